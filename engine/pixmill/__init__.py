@@ -1,0 +1,45 @@
+"""Turns huge image dumps into training-ready arrays.
+
+Names load on first use, so that reading a dataset imports numpy and nothing heavier.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pixmill.errors import DatasetError as DatasetError
+from pixmill.errors import ImageError as ImageError
+from pixmill.errors import PixmillError as PixmillError
+from pixmill.errors import RunError as RunError
+from pixmill.errors import SourceError as SourceError
+from pixmill.errors import UsageError as UsageError
+from pixmill.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from pixmill.pipeline.api import convert as convert
+    from pixmill.pipeline.api import generate_from_directory as generate_from_directory
+    from pixmill.pipeline.observer import Observer as Observer
+    from pixmill.pipeline.summary import Summary as Summary
+    from pixmill.store.dataset import Dataset as Dataset
+    from pixmill.store.opening import open as open
+    from pixmill.store.verify import verify as verify
+
+_HOMES = {
+    "convert": "pipeline.api",
+    "generate_from_directory": "pipeline.api",
+    "Observer": "pipeline.observer",
+    "Summary": "pipeline.summary",
+    "Dataset": "store.dataset",
+    "open": "store.opening",
+    "verify": "store.verify",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pixmill' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"pixmill.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

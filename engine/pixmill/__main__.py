@@ -1,0 +1,3 @@
+from pixmill.cli.main import main
+
+main()

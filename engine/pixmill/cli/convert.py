@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from pixmill.cli.describe import breakdown, class_table, fact_lines
+from pixmill.cli.output import JsonFlag, say, show, show_json, table
+from pixmill.display import byte_size, counted, duration, printable
+from pixmill.recipe import DECODERS, FILTERS, FITS, LAYOUTS, MAX_PIXELS
+
+
+def convert(
+    context: typer.Context,
+    sources: Annotated[list[Path], typer.Argument(metavar="SRC...", help="Folders of class folders.")],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
+    size: Annotated[
+        list[str] | None, Option(metavar="N|WxH", help="Repeat it for a dataset at each size.  [default: 32]")
+    ] = None,
+    fit: Annotated[str, Option(metavar="|".join(FITS), help="How an image meets the size.")] = "stretch",
+    filter: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(FILTERS)}.")] = "lanczos",
+    gray: Annotated[bool, Option("--gray", "--grey", help="One channel.")] = False,
+    background: Annotated[str | None, Option(metavar="COLOUR", help="Under transparency.  [default: white]")] = None,
+    padding: Annotated[
+        str | None, Option(metavar="COLOUR", help="Around a letterbox.  [default: --background if given, else 114]")
+    ] = None,
+    exif: Annotated[bool, Option(help="Turn images upright by their EXIF orientation.")] = True,
+    bit_depth: Annotated[int | None, Option(metavar="N", help="The true depth of data in 16-bit files.")] = None,
+    max_pixels: Annotated[int, Option(metavar="N", help="Reject larger images.")] = MAX_PIXELS,
+    decoder: Annotated[str, Option(metavar="|".join(DECODERS), help="The first decoder to try.")] = "auto",
+    exact: Annotated[bool, Option("--exact", help="Stock Pillow's full decode and resize, bit for bit.")] = False,
+    layout: Annotated[str, Option(metavar="|".join(LAYOUTS), help="What the top folders are.")] = "auto",
+    classes: Annotated[Path | None, Option(metavar="FILE", help="The classes in id order, one a line.")] = None,
+    limit_per_class: Annotated[int | None, Option(metavar="N", help="Take N of each class, for a trial.")] = None,
+    split: Annotated[
+        str | None, Option(metavar="SHARES", help="'train' alone takes all.  [default: train=0.8,test=0.2]")
+    ] = None,
+    group_by: Annotated[str | None, Option(metavar="REGEX", help="Keys with the same match share a split.")] = None,
+    dedupe: Annotated[bool, Option("--dedupe", help="Keep one of each set of identical images.")] = False,
+    seed: Annotated[int, Option(metavar="N", help="For the order and the split.")] = 0,
+    format: Annotated[str | None, Option(metavar="npy[,cifar]", help="[default: both, up to 16 GiB of rows]")] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="[default: all cores]")] = None,
+    memory: Annotated[str | None, Option(metavar="SIZE", help="Such as 2G.  [default: half of what is free]")] = None,
+    scratch: Annotated[Path | None, Option(metavar="DIR", help="Where shards wait.  [default: in OUT]")] = None,
+    max_rejects: Annotated[
+        str | None, Option(metavar="N|P%", help="Fail past this.  [default: past both 10% and 100]")
+    ] = None,
+    restart: Annotated[bool, Option("--restart", help="Replace the dataset or the interrupted run in OUT.")] = False,
+    as_json: JsonFlag = False,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
+) -> None:
+    """Convert images into npy caches and CIFAR batches.
+
+    \b
+      pixmill convert photos out
+      pixmill convert photos out --size 64 --size 224 --fit crop
+      pixmill convert photos out --split train=0.8,val=0.1,test=0.1 --group-by 'patient(\\d+)'
+    """
+    from pixmill.cli.progress import Progress
+    from pixmill.pipeline import api
+
+    # The flags and the keywords have the same names, and a flag that was not given leaves the keyword's default.
+    own = ("sources", "out", "as_json", "quiet")
+    keywords = {name: value for name, value in context.params.items() if name not in own and value not in (None, ())}
+    progress = Progress(quiet)
+    try:
+        summary = api.convert(sources, out, observer=progress, **keywords)
+    except SystemExit:
+        progress.clear()
+        say("interrupted; run the same command to continue")
+        raise
+    finally:
+        progress.clear()
+    facts = summary.to_json()
+    if as_json:
+        show_json(facts)
+    elif not quiet:
+        work = f"{counted(summary.decoded, 'image')} in {duration(summary.seconds)}"
+        lines = [
+            ("decoded", f"{work}, peak memory {byte_size(summary.peak_memory)}"),
+            ("ignored", breakdown(summary.ignored)),
+            *fact_lines(facts),
+            ("look at", printable(next(iter(summary.datasets)) / "preview.png")),
+        ]
+        show(f"\n{class_table(facts)}\n\n{table(lines, '<<')}")

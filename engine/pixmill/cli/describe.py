@@ -1,0 +1,48 @@
+"""A dataset's facts as text, for `convert` and `info`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pixmill.cli.output import table
+from pixmill.display import byte_size, printable
+
+_MOST_CLASSES = 30
+
+
+def breakdown(counts: Mapping[str, int]) -> str:
+    parts = [f"{count:,} {printable(name)}" for name, count in counts.items()]
+    shown = ", ".join(parts[:8] + ["..."] * (len(parts) > 8))
+    return f"{sum(counts.values()):,} ({shown})" if counts else "0"
+
+
+def class_table(facts: Mapping[str, Any]) -> str:
+    def line(number: str, name: str, counts: list[int]) -> list[str]:
+        return [number, name, *(f"{count:,}" for count in (*counts, sum(counts)))]
+
+    splits, classes = list(facts["splits"]), facts["classes"]
+    rows = [["id", "class", *splits, "all"]]
+    for number, name in enumerate(classes[:_MOST_CLASSES]):
+        rows.append(line(str(number), printable(name), [facts["class_counts"][split][number] for split in splits]))
+    if len(classes) > _MOST_CLASSES:
+        rest = [sum(facts["class_counts"][split][_MOST_CLASSES:]) for split in splits]
+        rows.append(line("", f"({len(classes) - _MOST_CLASSES:,} more; see --json)", rest))
+    if any(facts["unlabelled"].values()):
+        rows.append(line("-1", "(no label)", list(facts["unlabelled"].values())))
+    rows.append(line("", "all", list(facts["splits"].values())))
+    return table(rows, "><" + ">" * (len(splits) + 1))
+
+
+def fact_lines(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
+    lines = []
+    if facts["imbalance"]:
+        lines.append(("imbalance", f"{facts['imbalance']:.2f} (largest class over smallest)"))
+    lines.append(("rejected", breakdown(facts["rejects"]) + ", listed in rejects.csv" * bool(facts["rejected"])))
+    lines.append(("decoders", printable("; ".join(facts["decoders"].values()))))
+    for dataset in facts["datasets"]:
+        channels, height, width = dataset["shape"]
+        kind = f"{width}x{height} {'grey' if channels == 1 else 'RGB'}, npy{' and CIFAR' * dataset['cifar']}"
+        lines.append(("dataset", f"{printable(dataset['path'])} ({kind}, {byte_size(dataset['bytes'])})"))
+        for name in ("mean", "std"):
+            if dataset[name]:
+                lines.append((f"  {name}", " ".join(f"{value:.4f}" for value in dataset[name])))
+    return lines

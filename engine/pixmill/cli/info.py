@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pixmill.cli.describe import class_table, fact_lines
+from pixmill.cli.output import JsonFlag, show, show_json, table
+from pixmill.display import printable
+from pixmill.recipe import Recipe, flag
+
+
+def info(out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset.")], as_json: JsonFlag = False) -> None:
+    """Show a dataset's classes, splits, statistics and recipe.
+
+    \b
+      pixmill info out --json
+    """
+    from pixmill.pipeline.summary import describe_datasets
+    from pixmill.store.manifest import read_manifests
+
+    facts = describe_datasets(read_manifests(out))
+    if as_json:
+        show_json(facts)
+        return
+    chosen = {
+        name: value
+        for name, value in facts["recipe"].items()
+        if name in ("fit", "filter") or (name not in ("sizes", "classes") and value != getattr(Recipe, name))
+    }
+    recipe = ", ".join(f"{flag(name)[2:]} {value}" for name, value in chosen.items())
+    show(f"{class_table(facts)}\n\n{table([*fact_lines(facts), ('recipe', printable(recipe))], '<<')}")

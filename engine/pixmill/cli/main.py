@@ -1,0 +1,58 @@
+"""The `pixmill` command. Each command imports its engine when it runs, so that help comes at once."""
+
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from pixmill.cli import convert, doctor, info, install_simd, sample, verify
+from pixmill.cli.output import say
+from pixmill.errors import PixmillError, UsageError
+from pixmill.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (convert.convert, info.info, verify.verify, sample.sample, doctor.doctor, install_simd.install_simd):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pixmill {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Turn image dumps into training-ready arrays.
+
+    \b
+      pixmill sample photos
+      pixmill convert photos out --size 32
+    """
+
+
+def _interrupt(number: int, _: object) -> NoReturn:
+    # A second signal ends the process at once, which is as safe as any other crash.
+    signal.signal(number, signal.SIG_DFL)
+    raise SystemExit(128 + number)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        app(prog_name="pixmill")
+    except PixmillError as error:
+        say(f"error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,26 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pixmill.cli.output import JsonFlag, say, show, show_json
+from pixmill.display import byte_size, counted, printable
+
+
+def verify(out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset.")], as_json: JsonFlag = False) -> None:
+    """Check a dataset's hashes, shapes and labels.
+
+    \b
+      pixmill verify out
+    """
+    from pixmill.store.verify import verify as check
+
+    verdict = check(out)
+    if as_json:
+        show_json({"ok": verdict.ok, **asdict(verdict)})
+    elif verdict.ok:
+        show(f"{printable(out)} is sound: {counted(verdict.files, 'file')}, {byte_size(verdict.size)}")
+    for problem in verdict.problems:
+        say(f"error: {problem}")
+    raise typer.Exit(0 if verdict.ok else 1)

@@ -1,0 +1,29 @@
+"""Every error that pixmill raises on purpose. A message names the thing, the cause and the mend."""
+
+
+class PixmillError(Exception):
+    """The root of pixmill's errors."""
+
+
+class UsageError(PixmillError, ValueError):
+    """An option or argument is wrong."""
+
+
+class SourceError(PixmillError):
+    """A source cannot be read, or can be read in more than one way."""
+
+
+class ImageError(PixmillError):
+    """One image cannot be decoded."""
+
+
+class DatasetError(PixmillError):
+    """A dataset is missing, damaged or too new."""
+
+
+class RunError(PixmillError):
+    """A run cannot start or go on."""
+
+
+def install_hint(extra: str) -> str:
+    return f"install the `{extra}` extra: run `pip install '.[{extra}]'` in pixmill's source folder"

@@ -1,0 +1,1 @@
+"""Bytes in, one row out: decoder choice, orientation, colour and geometry."""

@@ -1,0 +1,32 @@
+"""Which decoders serve a recipe here, and their versions: pixels are only repeatable on the same build."""
+
+from PIL import __version__ as pillow_version
+from PIL import features
+
+from pixmill.errors import RunError
+from pixmill.imaging import simd
+from pixmill.recipe import Recipe
+
+Build = dict[str, str]
+"""The version of each decoder in use, in order of choice."""
+
+
+def available() -> Build:
+    build = {}
+    if module := simd.load():
+        build["simd"] = f"Pillow-SIMD {module.__version__} (AVX2)"
+    turbo = features.version("libjpeg_turbo")
+    jpeg = f"libjpeg-turbo {turbo}" if turbo else f"libjpeg {features.version('jpg')}"
+    return {**build, "pillow": f"Pillow {pillow_version}, {jpeg}"}
+
+
+def choose(recipe: Recipe) -> Build:
+    """The recipe's decoder, followed by those that take what it leaves."""
+    present = available()
+    first = "pillow" if recipe.exact else recipe.decoder
+    if first == "auto":
+        return present
+    if first not in present:
+        raise RunError(f"--decoder {first} is not installed; see `pixmill doctor`, or leave out --decoder")
+    names = list(present)
+    return {name: present[name] for name in names[names.index(first) :]}

@@ -1,0 +1,48 @@
+"""From any of Pillow's modes to plain 8-bit grey or RGB."""
+
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from pixmill.imaging import depth
+from pixmill.recipe import Colour, Recipe
+
+_GREY_STEPS = {"L;2": 85, "L;4": 17}
+
+
+def load_flat(image: ImageFile.ImageFile, reopen: Callable[[], ImageFile.ImageFile], recipe: Recipe) -> Image.Image:
+    """Decode `image` to mode L or RGB, laid over the background. Grey stays L, which resizes faster."""
+    flat = _load_eight_bits(image, reopen, recipe.bit_depth)
+    if flat.has_transparency_data:
+        layer = flat.convert("RGBA")
+        flat = Image.new("RGB", layer.size, recipe.background)
+        flat.paste(layer, mask=layer)
+    elif flat.mode not in ("L", "RGB"):
+        flat = flat.convert("L" if flat.mode == "1" else "RGB")
+    return flat.convert("L") if recipe.gray and flat.mode != "L" else flat
+
+
+def _load_eight_bits(
+    image: ImageFile.ImageFile, reopen: Callable[[], ImageFile.ImageFile], bit_depth: int | None
+) -> Image.Image:
+    transparent = image.info.get("transparency")
+    if image.mode in depth.WIDE_MODES:
+        stored_depth = 12 if depth.raw_mode(image) == "I;12" else None
+        return depth.to_eight_bits(np.asarray(image), bit_depth or stored_depth, transparent)
+    if bit_depth is not None or transparent is not None:
+        samples = depth.wide_colour_samples(image, reopen)
+        if samples is not None:
+            return depth.to_eight_bits(samples, bit_depth, transparent)
+        # Pillow stretches 2- and 4-bit grey to 0-255, but not the value that marks transparency.
+        step = _GREY_STEPS.get(depth.raw_mode(image))
+        if step and isinstance(transparent, int) and transparent * step <= 255:
+            image.info["transparency"] = transparent * step
+    image.load()
+    return image
+
+
+def channel_levels(colour: Colour, channels: int) -> list[int]:
+    """A colour as a row holds it, with grey by Pillow's weights."""
+    red, green, blue = colour
+    return [red, green, blue] if channels == 3 else [(red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16]

@@ -1,0 +1,165 @@
+"""Decoding with stock Pillow: bytes in, an upright 8-bit image out, or the reason why not."""
+
+import math
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from io import BytesIO
+from typing import NamedTuple
+
+from PIL import Image, ImageFile, features
+
+from pixmill import formats
+from pixmill.faults import Fault, Rejected
+from pixmill.imaging.colour import load_flat
+from pixmill.imaging.geometry import Box, frame, turned
+from pixmill.imaging.metadata import read_orientation, strip_metadata
+from pixmill.recipe import Recipe, Size
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_UNDO = {6: 8, 8: 6}
+_MARGIN = 2
+"""A JPEG decoded at reduced scale keeps this many pixels for each one of the row, on each axis."""
+
+Reserve = Callable[[int], None]
+"""Told the bytes that decoding will take, before they are taken. It may wait."""
+
+
+class Decoded(NamedTuple):
+    image: Image.Image
+    """Upright, in mode L or RGB, and perhaps at reduced scale."""
+    size: Size
+    """The upright size at full scale."""
+    scale: int = 1
+    origin: tuple[float, float] = (0, 0)
+    """Where the picture begins in `image`. Reducing rounds the size up, and a turn can bring that edge first."""
+
+    def locate(self, box: Box) -> Box:
+        """A box at full scale, in the coordinates of `image`."""
+        (x, y), (left, top, right, bottom) = self.origin, (edge / self.scale for edge in box)
+        return x + left, y + top, min(x + right, self.image.width), min(y + bottom, self.image.height)
+
+
+def decode(data: bytes, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decoded:
+    """Raises `Rejected`, and lets `MemoryError` pass: lack of memory is no fault of the image."""
+    kind = _identify(data)
+    with _our_settings():
+        try:
+            return _decode(data, b"", kind, recipe, reserve, reduce)
+        except (Rejected, MemoryError):
+            raise
+        except Exception as error:  # Decoders raise many kinds of error, and the bytes are in memory already.
+            fault = Fault.TRUNCATED if "truncated" in str(error).lower() else Fault.CORRUPT
+        bare, exif = strip_metadata(data, kind)
+        if len(bare) < len(data):
+            try:
+                return _decode(bare, exif, kind, recipe, reserve, reduce)
+            except (Rejected, MemoryError):
+                raise
+            except Exception:
+                pass
+    raise Rejected(fault)
+
+
+def _decode(data: bytes, exif: bytes, kind: str, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decoded:
+    reopen = partial(_open, data, kind)
+    image = reopen()
+    width, height = stored = image.size
+    if width * height > recipe.max_pixels:
+        raise Rejected(Fault.TOO_MANY_PIXELS, width * height)
+    if exif:
+        image.info["exif"] = exif
+    # A PNG's EXIF block may follow its pixels, so it is read after them.
+    orientation = 1 if kind == "PNG" else read_orientation(image)
+    scale = 1
+    if reduce and kind == "JPEG":
+        scale = _draft(image, recipe, orientation if recipe.exif else 1)
+    reserve(_peak_bytes(image, kind, width * height))
+    flat = load_flat(image, reopen, recipe)
+    if kind == "PNG":
+        orientation = read_orientation(image)
+    if kind == "TIFF":  # Pillow has turned it upright while loading.
+        stored, orientation = flat.size, 1 if recipe.exif else _UNDO.get(orientation, orientation)
+    elif not recipe.exif:
+        orientation = 1
+    if orientation == 1:
+        return Decoded(flat, stored, scale)
+    flat, size = flat.transpose(_TURNS[orientation]), turned(stored, orientation)
+    x = flat.width - size[0] / scale if orientation in (2, 3, 6, 7) else 0
+    y = flat.height - size[1] / scale if orientation in (3, 4, 7, 8) else 0
+    return Decoded(flat, size, scale, (x, y))
+
+
+def _open(data: bytes, kind: str) -> ImageFile.ImageFile:
+    return Image.open(BytesIO(data), formats=[kind])
+
+
+def _draft(image: Image.Image, recipe: Recipe, orientation: int) -> int:
+    """Have a JPEG decode at the smallest scale that serves every size, and return the divisor."""
+    stored = image.size
+    width, height = upright = turned(stored, orientation)
+    across = down = 0.0
+    for size in recipe.sizes:
+        (left, top, right, bottom), rect = frame(upright, size, recipe.fit)
+        across, down = max(across, rect[2] * width / (right - left)), max(down, rect[3] * height / (bottom - top))
+    drafted = image.draft(None, turned((math.ceil(_MARGIN * across), math.ceil(_MARGIN * down)), orientation))
+    return round(stored[0] / drafted[1][2]) if drafted else 1
+
+
+def _peak_bytes(image: Image.Image, kind: str, stored_pixels: int) -> int:
+    """An upper estimate: the decoded image, and the copies that converting and turning it make."""
+    plain = image.mode in ("L", "RGB") and kind in ("JPEG", "PNG", "BMP", "PPM") and "transparency" not in image.info
+    coefficients = 6 * stored_pixels if image.info.get("progressive") else 0
+    return image.width * image.height * (9 if plain else 17) + coefficients
+
+
+def _identify(data: bytes) -> str:
+    kind = formats.sniff(data)
+    if kind is None:
+        head = data[:64].lstrip(b"\xef\xbb\xbf \t\r\n").lower()
+        if head.startswith((b"<!doctype", b"<html", b"<head")):
+            raise Rejected(Fault.WEB_PAGE)
+        if head.startswith(b"version https://git-lfs"):
+            raise Rejected(Fault.LFS_POINTER)
+        raise Rejected(Fault.NOT_AN_IMAGE if data else Fault.EMPTY)
+    if not has_codec(kind):
+        raise Rejected(Fault.NEEDS_HEIC if kind == "HEIF" else Fault.NEEDS_CODEC)
+    return kind
+
+
+@cache
+def has_codec(kind: str) -> bool:
+    if kind == "HEIF":
+        try:
+            import pillow_heif
+        except ImportError:
+            return False
+        pillow_heif.register_heif_opener()
+    feature = {"JPEG": "jpg", "PNG": "zlib", "WEBP": "webp", "AVIF": "avif"}.get(kind)
+    return feature is None or bool(features.check(feature))
+
+
+_settings_lock = threading.Lock()
+
+
+@contextmanager
+def _our_settings() -> Iterator[None]:
+    """Pillow keeps these settings in globals, which the caller's program may have set otherwise."""
+    with _settings_lock, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        saved = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = None, False
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = saved

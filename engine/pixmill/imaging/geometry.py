@@ -1,0 +1,36 @@
+"""Which part of an upright image lands where in a row."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from pixmill.recipe import Size
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
+
+
+class Frame(NamedTuple):
+    box: Box
+    """The part of the image that is used."""
+    rect: tuple[int, int, int, int]
+    """The x, y, width and height that it fills in the row."""
+
+
+@lru_cache(maxsize=4096)
+def frame(image: Size, target: Size, fit: str) -> Frame:
+    (width, height), (across, down) = image, target
+    whole = (0.0, 0.0, float(width), float(height))
+    if fit == "crop" and width * down != height * across:
+        kept_width, kept_height = min(width, height * across / down), min(height, width * down / across)
+        left, top = (width - kept_width) / 2, (height - kept_height) / 2
+        return Frame((left, top, left + kept_width, top + kept_height), (0, 0, across, down))
+    if fit == "letterbox":
+        scale = min(across / width, down / height)
+        inner_width, inner_height = max(1, round(width * scale)), max(1, round(height * scale))
+        return Frame(whole, ((across - inner_width) // 2, (down - inner_height) // 2, inner_width, inner_height))
+    return Frame(whole, (0, 0, across, down))
+
+
+def turned(size: Size, orientation: int) -> Size:
+    """A size after (or before) an EXIF orientation is applied."""
+    return (size[1], size[0]) if orientation > 4 else size

@@ -1,0 +1,53 @@
+"""Reading the one tag that matters, and getting past metadata that Pillow trips on."""
+
+import struct
+
+from PIL import Image
+
+_ORIENTATION = 0x0112
+_PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+
+
+def read_orientation(image: Image.Image) -> int:
+    """The EXIF orientation, 1 to 8. It is 1 where the tag is missing or broken."""
+    try:
+        value = image.getexif().get(_ORIENTATION, 1)
+    except Exception:  # Pillow raises many kinds of error on broken metadata.
+        return 1
+    return int(value) if value in range(1, 9) else 1
+
+
+def strip_metadata(data: bytes, kind: str) -> tuple[bytes, bytes]:
+    """The file with only what its pixels need, and the EXIF block that it had."""
+    if kind == "PNG":
+        return _strip_png(data)
+    return _strip_jpeg(data) if kind == "JPEG" else (data, b"")
+
+
+def _strip_png(data: bytes) -> tuple[bytes, bytes]:
+    kept, exif, at = bytearray(data[:8]), b"", 8
+    while at + 12 <= len(data):
+        length, name = struct.unpack_from(">I4s", data, at)
+        if name in _PNG_PIXEL_CHUNKS:
+            kept += data[at : at + 12 + length]
+        elif name == b"eXIf":
+            exif = data[at + 8 : at + 8 + length]
+        at += 12 + length
+    return bytes(kept), exif
+
+
+def _strip_jpeg(data: bytes) -> tuple[bytes, bytes]:
+    kept, exif, at = bytearray(data[:2]), b"", 2
+    while at + 4 <= len(data) and data[at] == 0xFF and data[at + 1] != 0xDA:
+        marker, length = struct.unpack_from(">BH", data, at + 1)
+        if marker == 0xFF:
+            at += 1
+            continue
+        body = data[at + 4 : at + 2 + length]
+        says_colour_space = len(body) >= 12 and (marker, body[:4]) in ((0xE0, b"JFIF"), (0xEE, b"Adob"))
+        if marker < 0xE0 or says_colour_space:
+            kept += data[at : at + 2 + length]
+        elif marker == 0xE1 and body.startswith(b"Exif\0\0"):
+            exif = exif or body
+        at += 2 + length
+    return bytes(kept) + data[at:], exif

@@ -1,0 +1,63 @@
+"""One new image as a dataset would store it, for inference."""
+
+import os
+import warnings
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pixmill.columns import Array
+from pixmill.display import printable
+from pixmill.errors import ImageError, UsageError
+from pixmill.faults import Rejected
+from pixmill.imaging.build import Build, available
+from pixmill.imaging.metadata import read_orientation
+from pixmill.imaging.renderer import Renderer
+from pixmill.recipe import Recipe, Size
+
+
+class Preprocessor:
+    def __init__(self, recipe: Recipe, build: Build, size: Size) -> None:
+        here = available()
+        if changed := [version for name, version in build.items() if here.get(name) != version]:
+            warnings.warn(
+                f"the dataset was made with {' and '.join(changed)}, which this environment lacks; "
+                "preprocessed pixels may differ slightly from stored ones",
+                stacklevel=4,
+            )
+        self._renderer = Renderer(recipe, build)
+        self._shapes = recipe.shapes
+        self._wanted = recipe.sizes.index(size)
+
+    def __call__(self, image: object) -> Array:
+        # All sizes are rendered, because the largest decides the scale that a JPEG is decoded at.
+        rows = [np.empty(shape, np.uint8) for shape in self._shapes]
+        name = printable(image) if isinstance(image, str | os.PathLike) else "the image"
+        try:
+            self._renderer.render(_encoded(image), rows)
+        except Rejected as reject:
+            raise ImageError(f"{name}: {reject}") from None
+        except OSError as error:
+            raise ImageError(f"{name}: cannot be read ({error.strerror or error})") from None
+        return rows[self._wanted]
+
+
+def _encoded(image: object) -> bytes:
+    if isinstance(image, str | os.PathLike):
+        return Path(image).read_bytes()
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in ((), (3,), (4,)):
+        image = Image.fromarray(image)
+    if not isinstance(image, Image.Image):
+        raise UsageError("preprocess takes a path, a file's bytes, a PIL image or a uint8 (H, W[, 3 or 4]) array")
+    # Lossless bytes take the same way as any file, so that no rule is written twice.
+    buffer, exif = BytesIO(), Image.Exif()
+    exif[0x0112] = read_orientation(image)
+    if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16"):
+        image.save(buffer, "PNG", compress_level=0, exif=exif)
+    else:
+        (image if image.mode in ("I", "F") else image.convert("RGB")).save(buffer, "TIFF", exif=exif)
+    return buffer.getvalue()

@@ -1,0 +1,63 @@
+"""What this machine allows: cores and memory, within the limits of the process's cgroup."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for folder in _cgroup_folders("cpu"):
+        limit = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        if len(limit) == 2 and limit[0].isdigit():
+            cores = min(cores, math.ceil(int(limit[0]) / int(limit[1])))
+    return max(1, cores)
+
+
+def free_memory() -> int:
+    """Bytes that can be taken without swapping. File cache counts as free."""
+    free = psutil.virtual_memory().available
+    for folder in _cgroup_folders("memory"):
+        limit = _words(folder / "memory.max") or _words(folder / "memory.limit_in_bytes")
+        if limit and limit[0].isdigit():
+            words = _words(folder / "memory.stat")
+            stat = dict(zip(words[::2], words[1::2], strict=False))
+            used = sum(int(stat.get(name, 0)) for name in ("anon", "shmem", "total_rss", "total_shmem"))
+            free = min(free, max(0, int(limit[0]) - used))
+    return free
+
+
+def default_budget() -> int:
+    return free_memory() // 2
+
+
+def private_memory(pid: int) -> int:
+    """A process's resident bytes without its mapped files, which the kernel can drop. 0 once it has ended."""
+    try:
+        info = psutil.Process(pid).memory_info()
+    except psutil.Error:
+        return 0
+    return int(info.rss - getattr(info, "shared", 0))
+
+
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """The process's cgroup and all above it, in version 1 or 2: a limit on any of them binds."""
+    for line in _words(_MEMBERSHIP):
+        _, _, rest = line.partition(":")
+        controllers, _, path = rest.partition(":")
+        if not controllers or controller in controllers.split(","):
+            inner = Path(path.lstrip("/"))
+            yield from (_CGROUPS / controllers / level for level in (inner, *inner.parents))
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []

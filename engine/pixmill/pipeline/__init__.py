@@ -1,0 +1,1 @@
+"""The five stages of a conversion: scan, produce, place, merge and publish."""

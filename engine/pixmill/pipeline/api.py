@@ -1,0 +1,100 @@
+"""`pixmill.convert`: from keywords as people write them to a recipe and run options."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pixmill import machine
+from pixmill.options import RejectLimit, RunOptions, parse_bytes, parse_reject_limit
+from pixmill.pipeline.observer import Observer
+from pixmill.pipeline.run import run_conversion
+from pixmill.pipeline.summary import Summary
+from pixmill.recipe import (
+    MAX_PIXELS,
+    ColourLike,
+    Recipe,
+    SizeLike,
+    parse_colour,
+    parse_formats,
+    parse_sizes,
+    parse_split,
+)
+from pixmill.sources.classes import read_classes
+
+PathLike = str | os.PathLike[str]
+
+
+def convert(
+    source: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    size: SizeLike = 32,
+    fit: str = "stretch",
+    filter: str = "lanczos",
+    gray: bool = False,
+    background: ColourLike | None = None,
+    padding: ColourLike | None = None,
+    exif: bool = True,
+    bit_depth: int | None = None,
+    max_pixels: int = MAX_PIXELS,
+    decoder: str = "auto",
+    exact: bool = False,
+    layout: str = "auto",
+    classes: PathLike | Sequence[str] | None = None,
+    limit_per_class: int | None = None,
+    split: str | Mapping[str, float] | None = None,
+    group_by: str | None = None,
+    dedupe: bool = False,
+    seed: int = 0,
+    format: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    scratch: PathLike | None = None,
+    max_rejects: int | float | str | None = None,
+    restart: bool = False,
+    observer: Observer | None = None,
+) -> Summary:
+    """Convert one source, or a list of them, into a dataset in the folder `out`.
+
+    The keywords mirror the flags of `pixmill convert`. `size` is N, "WxH" or a (W, H) tuple; a list of those makes a
+    dataset for each. Raises `PixmillError` if the run fails, and keeps the finished shards for the next call.
+    """
+    padding = background if padding is None else padding
+    recipe = Recipe(
+        sizes=parse_sizes(size),
+        fit=fit,
+        filter=filter,
+        gray=bool(gray),
+        background=Recipe.background if background is None else parse_colour("--background", background),
+        padding=Recipe.padding if padding is None else parse_colour("--padding", padding),
+        exif=bool(exif),
+        bit_depth=bit_depth,
+        max_pixels=max_pixels,
+        decoder=decoder,
+        exact=bool(exact),
+        layout=layout,
+        classes=None if classes is None else read_classes(classes),
+        limit_per_class=limit_per_class,
+        split=None if split is None else parse_split(split),
+        group_by=group_by,
+        dedupe=bool(dedupe),
+        seed=seed,
+        format=None if format is None else parse_formats(format),
+    )
+    options = RunOptions(
+        workers=machine.usable_cores() if workers is None else workers,
+        memory=machine.default_budget() if memory is None else parse_bytes("--memory", memory),
+        scratch=None if scratch is None else Path(scratch).expanduser(),
+        max_rejects=RejectLimit() if max_rejects is None else parse_reject_limit(max_rejects),
+        restart=restart,
+    )
+    sources = [Path(path).expanduser() for path in ([source] if isinstance(source, str | os.PathLike) else source)]
+    return run_conversion(sources, Path(out).expanduser(), recipe, options, observer or Observer())
+
+
+def generate_from_directory(
+    raw_root: PathLike, output_dir: PathLike, img_size: SizeLike = 32, **options: Any
+) -> Summary:
+    """`convert` for one folder of class folders. It takes the same keywords."""
+    return convert(raw_root, output_dir, size=img_size, **options)

@@ -1,0 +1,40 @@
+"""What is recorded of each finished row: a digest, and exact sums for the mean and std."""
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from pixmill.columns import Array, chunks
+from pixmill.imaging.colour import channel_levels
+from pixmill.imaging.geometry import frame
+from pixmill.recipe import Recipe
+
+_FLAT_VARIANCE = 0.25
+
+
+def digests(rows: Array) -> Array:
+    """(N, 2) uint64."""
+    return np.frombuffer(b"".join(map(xxh3_128_digest, rows)), "<u8").reshape(-1, 2)
+
+
+def channel_sums(rows: Array) -> tuple[Array, Array]:
+    """The (N, C) sums of the samples, and of their squares."""
+    planes = rows.reshape(len(rows) * rows.shape[1], -1)
+    sums, squares = np.empty((2, len(planes)), np.uint64)
+    for part in chunks(len(planes), max(1, (1 << 18) // planes.shape[1])):
+        sums[part] = planes[part].sum(axis=1, dtype=np.uint64)
+        squares[part] = np.square(planes[part], dtype=np.uint16).sum(axis=1, dtype=np.uint64)
+    return sums.reshape(rows.shape[:2]), squares.reshape(rows.shape[:2])
+
+
+def is_flat(outcomes: Array, recipe: Recipe) -> Array:
+    """Which images have one colour, judged at the last size and without a letterbox's padding."""
+    size = recipe.sizes[-1]
+    area = np.full((len(outcomes), 1), float(size[0] * size[1]))
+    sums, squares = (outcomes[name][:, -1].astype(np.float64) for name in ("sums", "squares"))
+    if recipe.fit == "letterbox":
+        originals = zip(outcomes["width"].tolist(), outcomes["height"].tolist(), strict=True)
+        rects = np.array([frame((width or 1, height or 1), size, recipe.fit).rect for width, height in originals])
+        padded, levels = area - rects[:, 2:3] * rects[:, 3:4], np.array(channel_levels(recipe.padding, recipe.channels))
+        area, sums, squares = area - padded, sums - padded * levels, squares - padded * levels**2
+    flat: Array = (squares / area - (sums / area) ** 2 < _FLAT_VARIANCE).all(axis=1) & (outcomes["fault"] == 0)
+    return flat

@@ -1,0 +1,96 @@
+"""Whether an interrupted run's shards belong to this command, and what has changed if they do not."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import counted, printable, quoted
+from pixmill.errors import RunError
+from pixmill.hashing import hash_texts
+from pixmill.pipeline.shards import OUTCOMES, find_spans
+from pixmill.pipeline.workspace import Workspace
+from pixmill.recipe import Recipe, flag
+from pixmill.sources.listing import Listing
+from pixmill.store import npy
+from pixmill.store.files import FileSet, replace_file
+from pixmill.store.manifest import json_bytes
+from pixmill.version import __version__
+
+_SETTINGS = "run.json"
+_COLUMNS = ("entries", "keys", "key_offsets")
+
+
+def settings_of(recipe: Recipe, decoders: Mapping[str, str]) -> dict[str, Any]:
+    named = {flag(name): value for name, value in asdict(recipe).items()}
+    settings: dict[str, Any] = json.loads(json_bytes({**named, "the decoder build": decoders}))
+    return settings
+
+
+def changed_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in new.items():
+        if old.get(name) != value:
+            yield printable(f"{name} was {json.dumps(old.get(name))[:200]} and is now {json.dumps(value)[:200]}")
+
+
+def adopt_or_begin(space: Workspace, listing: Listing, settings: dict[str, Any], restart: bool) -> Listing:
+    """Record this run, or check it against the recorded one. Returns the listing in the order that shards count in."""
+    settings = {**settings, "pixmill's version": __version__}
+    record = space.folder / _SETTINGS
+    if restart or not (record.exists() and space.scratch.exists() and find_spans(space.scratch, OUTCOMES)):
+        record.unlink(missing_ok=True)
+        space.clear()
+        space.scratch.mkdir(parents=True)
+        with FileSet(space.folder) as files:
+            for name, values in zip(_COLUMNS, (listing.entries, listing.keys.blob, listing.keys.offsets), strict=True):
+                npy.write_array(files, f"{name}.npy", values.dtype, values)
+        replace_file(record, json_bytes(settings))
+        return listing
+    changes = list(changed_settings(json.loads(record.read_bytes()), settings))
+    if not changes:
+        old = _recorded_listing(space.folder, listing)
+        positions = match_keys(old.keys, listing.keys)
+        changes = list(_changed_files(old, listing, positions))
+        if not changes:
+            return listing.take(positions)
+    raise RunError(
+        f"{printable(space.out)}: holds an interrupted run, but {'; '.join(changes)}. "
+        "Put things back as they were to continue it, or pass --restart to start over"
+    )
+
+
+def _recorded_listing(folder: Path, like: Listing) -> Listing:
+    entries, blob, offsets = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in _COLUMNS)
+    return replace(like, keys=TextColumn(blob, offsets), entries=entries)
+
+
+def match_keys(wanted: TextColumn, among: TextColumn) -> Array:
+    """Where each of `wanted` stands in `among`, or -1."""
+    hashes, sought = hash_texts(among), hash_texts(wanted)
+    order = np.argsort(hashes)
+    positions = order[np.minimum(np.searchsorted(hashes, sought, sorter=order), len(order) - 1)]
+    return np.where(hashes[positions] == sought, positions, -1)
+
+
+def _changed_files(old: Listing, new: Listing, positions: Array) -> Iterator[str]:
+    found = np.flatnonzero(positions >= 0)
+    for what, keys, rows in (
+        ("gone", old.keys, np.flatnonzero(positions < 0)),
+        ("new", new.keys, np.setdiff1d(np.arange(len(new)), positions)),
+    ):
+        if len(rows):
+            yield f"the source had {counted(len(old), 'image')} and has {len(new):,}: {quoted(keys[rows[0]])} is {what}"
+    for field, show in (("size", "{:,} bytes".format), ("stamp", _moment)):
+        rows = found[old.entries[field][found] != new.entries[field][positions[found]]]
+        if len(rows):
+            before, after = show(old.entries[field][rows[0]]), show(new.entries[field][positions[rows[0]]])
+            yield f"{counted(len(rows), 'file')} changed: {quoted(old.keys[rows[0]])} had {before} and now has {after}"
+            return
+
+
+def _moment(stamp: int) -> str:
+    return f"the time {np.datetime64(int(stamp), 'ns')}"

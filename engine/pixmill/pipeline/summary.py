@@ -1,0 +1,86 @@
+"""What a finished run has to say."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pixmill.store.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Summary:
+    out: Path
+    datasets: dict[Path, Manifest]
+    """One for each size. They hold the same images in the same places."""
+    decoded: int
+    """The images that this run decoded, which leaves out those that an interrupted run had finished."""
+    ignored: dict[str, int]
+    warnings: tuple[str, ...]
+    seconds: float
+    peak_memory: int
+    workers: int
+
+    @property
+    def manifest(self) -> Manifest:
+        return next(iter(self.datasets.values()))
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.manifest.classes)
+
+    @property
+    def splits(self) -> dict[str, int]:
+        return {name: info.rows for name, info in self.manifest.splits.items()}
+
+    @property
+    def kept(self) -> int:
+        return sum(self.splits.values())
+
+    @property
+    def rejected(self) -> int:
+        return sum(self.manifest.rejects.values())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "out": str(self.out),
+            **describe_datasets(self.datasets),
+            "decoded": self.decoded,
+            "ignored": self.ignored,
+            "warnings": self.warnings,
+            "seconds": round(self.seconds, 3),
+            "peak_memory": self.peak_memory,
+            "workers": self.workers,
+        }
+
+    def __repr__(self) -> str:
+        return f"<pixmill.Summary {str(self.out)!r}: {self.splits}, {self.rejected} rejected>"
+
+
+def describe_datasets(datasets: dict[Path, Manifest]) -> dict[str, Any]:
+    """The facts that `convert` and `info` both give."""
+    first = next(iter(datasets.values()))
+    counts = {name: info.class_counts for name, info in first.splits.items()}
+    totals = [total for total in map(sum, zip(*counts.values(), strict=True)) if total]
+    return {
+        "kept": sum(info.rows for info in first.splits.values()),
+        "splits": {name: info.rows for name, info in first.splits.items()},
+        "classes": first.classes,
+        "class_counts": counts,
+        "unlabelled": {name: info.unlabelled for name, info in first.splits.items()},
+        "imbalance": max(totals) / min(totals) if totals else None,
+        "rejected": sum(first.rejects.values()),
+        "rejects": first.rejects,
+        "decoders": first.decoders,
+        "recipe": first.to_json()["recipe"],
+        "datasets": [
+            {
+                "path": str(path),
+                "shape": manifest.shape,
+                "mean": manifest.moments.mean,
+                "std": manifest.moments.std,
+                "bytes": sum(seal.size for seal in manifest.files.values()),
+                "cifar": any(name.startswith("cifar/") for name in manifest.files),
+            }
+            for path, manifest in datasets.items()
+        ],
+    }

@@ -1,0 +1,171 @@
+"""OUT while a run works on it: the lock, the scratch folder, and the swap that publishes.
+
+OUT/.pixmill/lock       held by the one writer
+             scratch    names the scratch folder, where --scratch put it elsewhere
+             shards/    the scratch folder otherwise
+             staged/    the dataset as it is written
+             ready/     the same once it is whole; the old dataset goes
+             moving/    the same while it moves into OUT
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import re
+import shutil
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from pixmill.display import byte_size, examples, printable
+from pixmill.errors import RunError, UsageError
+from pixmill.pipeline.publish import OWN_NAMES, move_in, withdraw
+from pixmill.store.files import replace_file, sync_folder
+from pixmill.store.manifest import CHECKSUMS, NAME, WORK_FOLDER
+
+_HARMLESS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", WORK_FOLDER)
+_SCRATCH_NAME = re.compile("pixmill-[0-9a-f]{32}")
+
+
+def check_output(out: Path, sources: list[Path]) -> None:
+    real = out.resolve()
+    for source in sources:
+        if real == source.resolve() or real in source.resolve().parents:
+            raise UsageError(f"{printable(out)}: the output must not be or hold a source; choose a new folder")
+    if out.exists() and not out.is_dir():
+        raise RunError(f"{printable(out)}: is a file; choose a new or empty folder for the output")
+
+
+class Workspace:
+    def __init__(self, out: Path, scratch_parent: Path | None) -> None:
+        self.out = out
+        self.folder = out.absolute() / WORK_FOLDER
+        self.staged = self.folder / "staged"
+        self._scratch_parent = scratch_parent
+
+    def __enter__(self) -> Workspace:
+        self._made_out = not self.out.exists()
+        if not self._made_out and not any((self.folder / name).exists() for name in ("ready", "moving")):
+            self._refuse_strangers()
+        self._lock = self._take_lock()
+        try:
+            self._swap()
+            self.scratch = self._find_scratch()
+        except BaseException:
+            os.close(self._lock)
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """What is worth resuming stays. A run that got nowhere leaves nothing."""
+        try:
+            shutil.rmtree(self.staged, ignore_errors=True)
+            is_swapping = any((self.folder / name).exists() for name in ("ready", "moving"))
+            if not is_swapping and not any(self.scratch.glob("*.outcomes.npy")):
+                self.clear()
+                shutil.rmtree(self.folder, ignore_errors=True)
+                if self._made_out:
+                    with suppress(OSError):
+                        self.out.rmdir()
+        finally:
+            os.close(self._lock)
+
+    def datasets(self) -> list[Path]:
+        """The published datasets: OUT itself, or a folder for each size."""
+        return [folder for folder in (self.out, *self._size_folders()) if _is_dataset(folder)]
+
+    def clear(self) -> None:
+        """Forget the work of earlier runs."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def check_room(self, output_bytes: int, scratch_bytes: int) -> None:
+        same_disk = self.folder.stat().st_dev == self.scratch.stat().st_dev
+        needs = [(self.out, output_bytes + same_disk * scratch_bytes), (self.scratch, scratch_bytes)]
+        for folder, needed in needs:
+            free = shutil.disk_usage(folder).free
+            if needed > free:
+                raise RunError(
+                    f"{printable(folder)}: the disk has {byte_size(free)} free, and the run needs {byte_size(needed)} "
+                    "there; make room, put --scratch on another disk, or pass --format npy"
+                )
+
+    def publish(self) -> None:
+        sync_folder(self.staged)
+        self.staged.rename(self.folder / "ready")
+        sync_folder(self.folder)
+        self._swap()
+
+    def _swap(self) -> None:
+        """Finish publishing, wherever it was cut off."""
+        ready, moving = self.folder / "ready", self.folder / "moving"
+        if ready.exists():
+            for folder in (self.out, *self._size_folders()):
+                withdraw(folder)
+                if folder != self.out:
+                    shutil.rmtree(folder)
+            ready.rename(moving)
+        if moving.exists():
+            move_in(moving, self.out)
+            shutil.rmtree(self._recorded_scratch(), ignore_errors=True)
+            moving.rmdir()
+
+    def _size_folders(self) -> list[Path]:
+        return [path for path in self.out.iterdir() if re.fullmatch(r"\d+(x\d+)?", path.name) and path.is_dir()]
+
+    def _refuse_strangers(self) -> None:
+        datasets = self.datasets()
+        strangers = [
+            path.relative_to(self.out).as_posix()
+            for folder in {self.out, *datasets}
+            for path in folder.iterdir()
+            if path.name not in _HARMLESS
+            and path not in datasets
+            and not (folder in datasets and path.name in OWN_NAMES)
+        ]
+        if strangers:
+            raise RunError(
+                f"{printable(self.out)}: holds other things ({examples(sorted(strangers), len(strangers))}); "
+                "choose a new or empty folder for the output"
+            )
+
+    def _take_lock(self) -> int:
+        path = self.folder / "lock"
+        while True:
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            except OSError as error:
+                raise RunError(f"{printable(self.out)}: cannot be written ({error.strerror}); choose another") from None
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(descriptor)
+                raise RunError(f"{printable(self.out)}: another run is writing to it; wait for that one") from None
+            # The writer before may have removed the file between our opening and locking it.
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(descriptor), path.stat()):
+                    return descriptor
+            os.close(descriptor)
+
+    def _recorded_scratch(self) -> Path:
+        with suppress(FileNotFoundError):
+            path = Path(os.fsdecode((self.folder / "scratch").read_bytes()))
+            if _SCRATCH_NAME.fullmatch(path.name):  # It gets removed, so it must be one that a run made.
+                return path
+        return self.folder / "shards"
+
+    def _find_scratch(self) -> Path:
+        """An interrupted run's shards stay where they are."""
+        scratch = self._recorded_scratch()
+        if not scratch.exists():
+            (self.folder / "scratch").unlink(missing_ok=True)
+            scratch = self.folder / "shards"
+            if self._scratch_parent is not None:
+                scratch = self._scratch_parent.absolute() / f"pixmill-{uuid.uuid4().hex}"
+                replace_file(self.folder / "scratch", os.fsencode(scratch))
+        return scratch
+
+
+def _is_dataset(folder: Path) -> bool:
+    return (folder / NAME).exists() and (folder / CHECKSUMS).exists()

@@ -1,0 +1,1 @@
+"""Views of a dataset that are made for people."""

@@ -1,0 +1,1 @@
+"""Names, labels and encoded bytes; never pixels."""

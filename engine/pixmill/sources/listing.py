@@ -1,0 +1,84 @@
+"""What a scan finds: each image's key, label and place, in columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn, run_starts
+from pixmill.faults import Rejected
+
+ENTRY = np.dtype(
+    [
+        ("container", "<i4"),
+        ("offset", "<i8"),  # Where the image lies, in the container's own terms.
+        ("size", "<i8"),
+        ("stamp", "<i8"),  # Changes when the content may have: a file's modification time.
+        ("label", "<i4"),  # -1 for none.
+        ("split", "i1"),  # The source's own split, or -1.
+        ("source", "<u4"),
+        ("group", "<u8"),  # The hash of a named group, or 0.
+    ]
+)
+
+Content = bytes | Rejected
+
+
+class Container(Protocol):
+    """Something that holds images. It travels to the workers, so it is small and holds nothing open."""
+
+    def read(self, names: TextColumn, entries: Array) -> Iterator[Content]:
+        """The content of each entry in turn, or the reason that it has none."""
+
+
+def new_entries(count: int) -> Array:
+    entries = np.zeros(count, ENTRY)
+    entries["label"] = entries["split"] = -1
+    return entries
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Images in the order that reads fastest. No byte of a dataset depends on that order."""
+
+    keys: TextColumn
+    names: TextColumn
+    """What each image is called in its container. Mostly the very same object as `keys`."""
+    entries: Array
+    containers: tuple[Container, ...]
+    classes: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def take(self, index: slice | Array) -> Listing:
+        keys = self.keys[index]
+        names = keys if self.names is self.keys else self.names[index]
+        return replace(self, keys=keys, names=names, entries=self.entries[index])
+
+    def parcel(self, index: slice | Array) -> Listing:
+        """Some entries with only what is needed to read them, to be sent to a worker."""
+        part = self.take(index)
+        entries = np.array(part.entries)
+        used, entries["container"] = np.unique(entries["container"], return_inverse=True)
+        return Listing(part.keys, part.names, entries, tuple(self.containers[number] for number in used))
+
+    def read(self) -> Iterator[Content]:
+        numbers = self.entries["container"]
+        for start, stop in pairwise([*run_starts(numbers).tolist(), len(self)]):
+            yield from self.containers[numbers[start]].read(self.names[start:stop], self.entries[start:stop])
+
+
+@dataclass
+class Findings:
+    """What a scan has to tell besides its listing."""
+
+    ignored: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,1 @@
+"""The on-disk contract: manifest, npy files, CIFAR batches, checksums and `Dataset`."""

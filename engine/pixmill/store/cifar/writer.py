@@ -1,0 +1,94 @@
+"""Streaming a split's rows into CIFAR-10 batches."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.store.cifar import opcodes
+from pixmill.store.files import FileSet, HashedFile
+
+FOLDER = "cifar"
+MAX_BATCH_BYTES = 1 << 30
+TRAIN_BATCHES = 5
+"""Many scripts read exactly five."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    name: str
+    title: str
+    rows: slice
+
+
+def plan_batches(split: str, rows: int, row_bytes: int) -> list[Batch]:
+    """Near-equal batches, more than usual only where one would pass `MAX_BATCH_BYTES`."""
+    needed = -(-rows // max(1, MAX_BATCH_BYTES // row_bytes))
+    count = max(needed, TRAIN_BATCHES if split == "train" else 1)
+    edges = [-(-rows * number // count) for number in range(count + 1)]
+    stem = "data_batch" if split == "train" else f"{split}_batch"
+    activity = {"train": "training", "val": "validation", "test": "testing"}[split]
+    return [
+        Batch(
+            f"{FOLDER}/{stem}_{number}" if count > 1 else f"{FOLDER}/{stem}",
+            f"{activity} batch {number} of {count}",
+            slice(edges[number - 1], edges[number]),
+        )
+        for number in range(1, count + 1)
+    ]
+
+
+class BatchWriter:
+    """Takes a split's rows in order, in pieces of any length. Each batch is sealed with its last row."""
+
+    def __init__(
+        self, files: FileSet, batches: Sequence[Batch], row_bytes: int, labels: Array, keys: TextColumn
+    ) -> None:
+        self._files, self._row_bytes, self._labels, self._keys = files, row_bytes, labels, keys
+        self._batches = deque(batches)
+        self._written = 0
+        self._file = self._begin()
+
+    def write(self, rows: Array) -> None:
+        while self._batches:
+            batch = self._batches[0]
+            taken = rows[: batch.rows.stop - self._written]
+            self._file.write(taken)
+            self._written += len(taken)
+            rows = rows[len(taken) :]
+            if self._written < batch.rows.stop:
+                return
+            self._end(self._batches.popleft())
+            if self._batches:
+                self._file = self._begin()
+
+    def _begin(self) -> HashedFile:
+        batch = self._batches[0]
+        shape = batch.rows.stop - batch.rows.start, self._row_bytes
+        file = self._files.create(batch.name)
+        file.write(opcodes.OPEN + opcodes.item(b"batch_label", opcodes.text(batch.title.encode())))
+        file.write(opcodes.array_opening(b"data", shape, np.dtype(np.uint8)))
+        return file
+
+    def _end(self, batch: Batch) -> None:
+        labels = opcodes.integers_item(b"labels", self._labels[batch.rows])
+        names = opcodes.texts_item(b"filenames", self._keys[batch.rows])
+        for piece in chain([opcodes.ARRAY_CLOSING], labels, names, [opcodes.CLOSE]):
+            self._file.write(piece)
+        self._files.finish(batch.name)
+
+
+def write_meta(files: FileSet, classes: Sequence[str], shape: tuple[int, int, int], batch_rows: int) -> None:
+    """`image_shape` is ours: a row's length alone does not tell the sides of an image that is not square."""
+    pieces = [
+        opcodes.OPEN,
+        *opcodes.texts_item(b"label_names", TextColumn.of(classes)),
+        opcodes.item(b"num_cases_per_batch", opcodes.integer(batch_rows)),
+        opcodes.item(b"num_vis", opcodes.integer(int(np.prod(shape)))),
+        *opcodes.integers_item(b"image_shape", np.array(shape)),
+        opcodes.CLOSE,
+    ]
+    files.write(f"{FOLDER}/batches.meta", b"".join(pieces))

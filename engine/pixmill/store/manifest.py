@@ -1,0 +1,159 @@
+"""`manifest.json`, without which a folder is no dataset."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from pixmill.display import printable
+from pixmill.errors import DatasetError, UsageError
+from pixmill.recipe import SPLITS, Recipe, Size
+from pixmill.store.files import Seal
+from pixmill.store.npy import MEND
+from pixmill.version import __version__
+
+NAME = "manifest.json"
+CHECKSUMS = "SHA256SUMS"
+WORK_FOLDER = ".pixmill"
+FORMAT_VERSION = 1
+
+_MAX_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class SplitInfo:
+    rows: int
+    class_counts: tuple[int, ...]
+
+    @property
+    def unlabelled(self) -> int:
+        return self.rows - sum(self.class_counts)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Exact integer sums for each channel, over `count` samples of each."""
+
+    count: int
+    sums: tuple[int, ...]
+    squares: tuple[int, ...]
+
+    @property
+    def mean(self) -> tuple[float, ...] | None:
+        return tuple(total / (255 * self.count) for total in self.sums) if self.count else None
+
+    @property
+    def std(self) -> tuple[float, ...] | None:
+        if not self.count:
+            return None
+        spreads = (self.count * square - total**2 for total, square in zip(self.sums, self.squares, strict=True))
+        return tuple(math.sqrt(spread / (255 * self.count) ** 2) for spread in spreads)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    recipe: Recipe
+    size: Size
+    """Which of the recipe's sizes this dataset holds."""
+    decoders: dict[str, str]
+    sources: tuple[str, ...]
+    classes: tuple[str, ...]
+    splits: dict[str, SplitInfo]
+    moments: Moments
+    """Of the train split."""
+    rejects: dict[str, int]
+    files: dict[str, Seal]
+    pixmill_version: str = __version__
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.recipe.channels, self.size[1], self.size[0]
+
+    def to_json(self) -> dict[str, Any]:
+        head = {"format": "pixmill", "format_version": FORMAT_VERSION, "shape": self.shape}
+        return {**head, "mean": self.moments.mean, "std": self.moments.std, **asdict(self)}
+
+    @staticmethod
+    def read(folder: Path) -> Manifest:
+        path = folder / NAME
+        try:
+            with path.open("rb") as file:
+                stored = json.loads(file.read(_MAX_BYTES))
+            if not isinstance(stored, dict) or stored.get("format") != "pixmill":
+                raise DatasetError(f"{printable(path)}: is not a pixmill manifest; pass the OUT folder of a conversion")
+            if stored["format_version"] > FORMAT_VERSION:
+                raise DatasetError(
+                    f"{printable(path)}: has format version {stored['format_version']}, and pixmill {__version__} "
+                    f"reads up to {FORMAT_VERSION}; upgrade pixmill"
+                )
+            return _parse(stored)
+        except (FileNotFoundError, NotADirectoryError):
+            raise DatasetError(f"{printable(folder)}: {_why_absent(folder)}") from None
+        except OSError as error:
+            raise DatasetError(f"{printable(path)}: cannot be read ({error.strerror}); {MEND}") from None
+        except (AttributeError, KeyError, RecursionError, TypeError, UsageError, ValueError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else printable(str(error))
+            raise DatasetError(f"{printable(path)}: is damaged ({cause}); {MEND}") from None
+
+
+def _parse(stored: dict[str, Any]) -> Manifest:
+    moments = stored["moments"]
+    manifest = Manifest(
+        recipe=Recipe.from_json(stored["recipe"]),
+        size=tuple(map(int, stored["size"])),  # type: ignore[arg-type]
+        decoders=dict(stored["decoders"]),
+        sources=tuple(map(str, stored["sources"])),
+        classes=tuple(map(str, stored["classes"])),
+        splits={
+            name: SplitInfo(int(info["rows"]), tuple(map(int, info["class_counts"])))
+            for name, info in stored["splits"].items()
+        },
+        moments=Moments(int(moments["count"]), tuple(map(int, moments["sums"])), tuple(map(int, moments["squares"]))),
+        rejects={reason: int(count) for reason, count in stored["rejects"].items()},
+        files={name: Seal(int(seal["size"]), str(seal["sha256"])) for name, seal in stored["files"].items()},
+        pixmill_version=str(stored["pixmill_version"]),
+    )
+    for name in manifest.files:
+        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\0" in name:
+            raise ValueError(f"the path {name!r} leads outside the dataset")
+    for name, info in manifest.splits.items():
+        if name not in SPLITS or info.rows < 0 or len(info.class_counts) != len(manifest.classes):
+            raise ValueError(f"the split {name!r} is not valid")
+    if manifest.size not in manifest.recipe.sizes:
+        raise ValueError("its size is not among those of its recipe")
+    return manifest
+
+
+def _why_absent(folder: Path) -> str:
+    if not folder.is_dir():
+        return "is not a folder; pass the OUT folder of a conversion"
+    if (folder / WORK_FOLDER).exists():
+        return "its conversion has not finished; run the same command again to continue it"
+    if inner := [printable(path) for path in datasets_in(folder)]:
+        return f"is not itself a dataset; open {' or '.join(inner)}"
+    return f"is not a dataset, for it has no {NAME}; make one with `pixmill convert`"
+
+
+def datasets_in(folder: Path) -> list[Path]:
+    """The folder itself, or the dataset for each size that it holds."""
+    if (folder / NAME).exists():
+        return [folder]
+    if (folder / WORK_FOLDER).exists():
+        return []
+    return sorted((path.parent for path in folder.glob(f"[0-9]*/{NAME}")), key=lambda path: (len(path.name), path.name))
+
+
+def read_manifests(folder: Path) -> dict[Path, Manifest]:
+    return {path: Manifest.read(path) for path in datasets_in(folder) or [folder]}
+
+
+def json_bytes(value: object) -> bytes:
+    """Readable UTF-8. A byte of a name that was not UTF-8 becomes a JSON escape, and so comes back."""
+    return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
+
+
+def checksum_lines(seals: dict[str, Seal]) -> bytes:
+    return "".join(f"{seal.sha256}  {name}\n" for name, seal in sorted(seals.items())).encode()

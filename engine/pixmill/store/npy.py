@@ -1,0 +1,79 @@
+"""Plain `.npy` files, written as a stream and read as a map."""
+
+import math
+import os
+from io import BytesIO
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import DTypeLike
+
+from pixmill.columns import Array, chunks
+from pixmill.display import printable
+from pixmill.errors import DatasetError
+from pixmill.store.files import FileSet
+
+MEND = "restore it from a copy, or convert again with --restart"
+
+
+def header(dtype: DTypeLike, shape: tuple[int, ...]) -> bytes:
+    """Its length does not depend on the number of rows, so a file can grow in place."""
+    buffer = BytesIO()
+    fields = {"descr": npy_format.dtype_to_descr(np.dtype(dtype)), "fortran_order": False}
+    npy_format.write_array_header_1_0(buffer, {**fields, "shape": tuple(map(int, shape))})
+    return buffer.getvalue()
+
+
+def read_header(file: BinaryIO) -> tuple[np.dtype[Any], tuple[int, ...]]:
+    """Leaves `file` at the first row. Raises ValueError for anything but a C-ordered array."""
+    try:
+        version = npy_format.read_magic(file)
+        shape, is_fortran, dtype = npy_format.read_array_header_1_0(file)
+    except (SyntaxError, TokenError, TypeError) as error:
+        raise ValueError(error) from None
+    if version != (1, 0) or is_fortran or not shape:
+        raise ValueError("not a C-ordered array")
+    return dtype, shape
+
+
+def write_array(files: FileSet, name: str, dtype: DTypeLike, values: Array) -> None:
+    file = files.create(name)
+    file.write(header(dtype, values.shape))
+    for part in chunks(len(values), 1 << 20):
+        file.write(np.ascontiguousarray(values[part], dtype))
+    files.finish(name)
+
+
+def map_rows(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
+    """The first `shape[0]` rows, read-only. The manifest counts the rows: the file may be growing past them."""
+    dtype = np.dtype(dtype)
+    try:
+        with path.open("rb") as file:
+            found, found_shape = read_header(file)
+            if found != dtype or found_shape[1:] != shape[1:]:
+                raise DatasetError(f"{printable(path)}: holds {found} {found_shape}, not {dtype} {shape}; {MEND}")
+            size, needed = os.fstat(file.fileno()).st_size, file.tell() + math.prod(shape) * dtype.itemsize
+            if size < needed:
+                raise DatasetError(f"{printable(path)}: is cut short, at {size:,} bytes of {needed:,}; {MEND}")
+            return np.memmap(file, dtype, "r", file.tell(), shape) if math.prod(shape) else np.empty(shape, dtype)
+    except ValueError:
+        raise DatasetError(f"{printable(path)}: has no valid npy header; {MEND}") from None
+    except OSError as error:
+        raise DatasetError(f"{printable(path)}: cannot be read ({error.strerror}); {MEND}") from None
+
+
+def create_map(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
+    """A new, zeroed, writable map. Its blocks are claimed now: a full disk would be a SIGBUS later."""
+    head = header(dtype, shape)
+    size = len(head) + math.prod(shape) * np.dtype(dtype).itemsize
+    with path.open("w+b", buffering=0) as file:
+        file.write(head)
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+        else:
+            while file.tell() < size:
+                file.write(bytes(min(1 << 20, size - file.tell())))
+        return np.asarray(np.memmap(file, np.dtype(dtype), "r+", len(head), shape))

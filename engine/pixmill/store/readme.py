@@ -1,0 +1,100 @@
+"""The README that travels with a dataset, for someone who has never heard of pixmill."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from pixmill.display import printable
+from pixmill.store.manifest import Manifest
+
+_MAX_CLASSES = 1000
+
+
+def dataset_readme(manifest: Manifest) -> str:
+    channels, height, width = manifest.shape
+    order = "grey" if channels == 1 else "in RGB order"
+    first = next(iter(manifest.splits))
+    batches = [name for name in manifest.files if name.startswith("cifar/") and not name.endswith(".meta")]
+    sizes = ", ".join(f"{name} {info.rows:,}" for name, info in manifest.splits.items())
+    settings = {**asdict(manifest.recipe), "decoders": manifest.decoders}
+    del settings["classes"]
+    recipe = "\n".join(f"    {name}: {json.dumps(value)}" for name, value in settings.items())
+    return f"""# Image dataset, {width}x{height}
+
+Written by pixmill {manifest.pixmill_version}. Rows: {sizes}.
+
+Images are uint8 of shape (N, {channels}, {height}, {width}): channels first, {order}.
+{_statistics(manifest)}
+
+## Files
+
+| path | content |
+|---|---|
+| `<split>/images.npy` | the images |
+| `<split>/labels.npy` | int64 class ids; -1 where an image has no label |
+| `<split>/keys.npy`, `key_offsets.npy` | each row's source path: UTF-8 bytes, and where each path begins |
+| `<split>/details.npy` | each row's source, original size, group and digests |
+| `label_map.json` | class name to id |
+| `rejects.csv` | the images that were left out, and why |
+| `manifest.json` | all of this for programs |
+| `SHA256SUMS` | for `sha256sum -c SHA256SUMS` |
+| `preview.png` | samples of each class |
+
+## Loading without pixmill
+
+```python
+import numpy as np
+
+images = np.load("{first}/images.npy", mmap_mode="r")
+labels = np.load("{first}/labels.npy")
+keys, offsets = np.load("{first}/keys.npy"), np.load("{first}/key_offsets.npy")
+first_key = keys[offsets[0] : offsets[1]].tobytes().decode(errors="surrogateescape")
+```
+{_cifar_section(manifest, batches)}
+## Classes
+
+{_class_table(manifest)}
+
+## Recipe
+
+{recipe}
+"""
+
+
+def _statistics(manifest: Manifest) -> str:
+    mean, std = manifest.moments.mean, manifest.moments.std
+    if mean is None or std is None:
+        return "There is no train split, and so no mean or standard deviation."
+    means, stds = (", ".join(f"{value:.6f}" for value in values) for values in (mean, std))
+    return f"On a 0-1 scale, from train alone, the mean is ({means}) and the standard deviation ({stds})."
+
+
+def _cifar_section(manifest: Manifest, batches: Sequence[str]) -> str:
+    if not batches:
+        return ""
+    return f"""
+`cifar/` holds the same rows as CIFAR-10 batches:
+
+```python
+import pickle
+
+with open("{min(batches)}", "rb") as file:
+    batch = pickle.load(file, encoding="bytes")
+batch_images = batch[b"data"].reshape(-1, {", ".join(map(str, manifest.shape))})
+batch_labels = batch[b"labels"]
+```
+"""
+
+
+def _class_table(manifest: Manifest) -> str:
+    if not manifest.classes:
+        return "The images have no labels."
+    lines = [f"| id | name | {' | '.join(manifest.splits)} |", "|---" * (2 + len(manifest.splits)) + "|"]
+    for number, name in enumerate(manifest.classes[:_MAX_CLASSES]):
+        counts = " | ".join(str(info.class_counts[number]) for info in manifest.splits.values())
+        plain = re.sub(r"[\\`*\[\]<>|&!~$]", r"\\\g<0>", printable(name))
+        lines.append(f"| {number} | {plain} | {counts} |")
+    if len(manifest.classes) > _MAX_CLASSES:
+        lines += ["", "`label_map.json` names the rest."]
+    return "\n".join(lines)

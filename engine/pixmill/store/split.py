@@ -1,0 +1,62 @@
+"""The files of one split, as both the writer and the reader know them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.store import npy
+from pixmill.store.files import FileSet
+from pixmill.store.manifest import Manifest
+
+DETAIL = np.dtype(
+    [
+        ("source", "<u4"),  # An index into the manifest's sources.
+        ("width", "<u4"),  # The upright size of the original.
+        ("height", "<u4"),
+        ("flags", "<u4"),
+        ("group", "<u8"),  # Shared by the rows that must stay on one side of a split.
+        ("named_group", "<u8"),  # The hash of the row's --group-by match, or 0.
+        ("content", "<u8"),  # XXH3-64 of the source file's bytes.
+        ("pixels", "<u8", (2,)),  # XXH3-128 of the row.
+    ]
+)
+FLAT = 1
+"""The flag of an image that has one colour."""
+
+
+@dataclass(frozen=True)
+class SplitColumns:
+    """What a split holds besides its images."""
+
+    labels: Array
+    keys: TextColumn
+    details: Array
+
+
+def images_name(split: str) -> str:
+    return f"{split}/images.npy"
+
+
+def write_columns(files: FileSet, split: str, columns: SplitColumns) -> None:
+    for name, dtype, values in (
+        ("labels", np.dtype("<i8"), columns.labels),
+        ("keys", np.dtype("u1"), columns.keys.blob),
+        ("key_offsets", np.dtype("<i8"), columns.keys.offsets),
+        ("details", DETAIL, columns.details),
+    ):
+        npy.write_array(files, f"{split}/{name}.npy", dtype, values)
+
+
+def map_images(root: Path, manifest: Manifest, split: str) -> Array:
+    return npy.map_rows(root / images_name(split), np.uint8, (manifest.splits[split].rows, *manifest.shape))
+
+
+def map_columns(root: Path, manifest: Manifest, split: str) -> SplitColumns:
+    folder, rows = root / split, manifest.splits[split].rows
+    offsets = np.asarray(npy.map_rows(folder / "key_offsets.npy", "<i8", (rows + 1,)))
+    blob = np.asarray(npy.map_rows(folder / "keys.npy", np.uint8, (int(offsets[-1]),)))
+    labels = np.asarray(npy.map_rows(folder / "labels.npy", "<i8", (rows,)))
+    details = np.asarray(npy.map_rows(folder / "details.npy", DETAIL, (rows,)))
+    return SplitColumns(labels, TextColumn(blob, offsets), details)
