@@ -1,0 +1,146 @@
+/* The Python face of the JPEG kernel. _jpeg.pyi states the contract. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "decoder.h"
+
+enum { MAX_TARGET_SIDE = 1 << 20 };
+
+typedef struct {
+    PyObject_HEAD
+    Decoder *decoder;
+    bool busy; /* guarded by the GIL */
+} DecoderObject;
+
+static Bytes bytes_of(const Py_buffer *view) {
+    return (Bytes){view->buf, (const uint8_t *)view->buf + view->len};
+}
+
+static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *data) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)) return NULL;
+    Header header;
+    bool taken = header_read(&header, bytes_of(&view), false);
+    PyBuffer_Release(&view);
+    if (!taken) Py_RETURN_NONE;
+    return Py_BuildValue("iii", header.width, header.height, header.orientation);
+}
+
+static const char *find_target_fault(const Py_buffer *view, const int rect[4]) {
+    if (view->ndim != 3 || strcmp(view->format, "B") || (view->shape[0] != 1 && view->shape[0] != 3))
+        return "out must be a uint8 array of shape (1, H, W) or (3, H, W)";
+    if (view->shape[1] > MAX_TARGET_SIDE || view->shape[2] > MAX_TARGET_SIDE) return "out is too large";
+    if (rect[0] < 0 || rect[1] < 0 || rect[2] < 1 || rect[3] < 1 || rect[2] > view->shape[2] - rect[0] ||
+        rect[3] > view->shape[1] - rect[1])
+        return "rect must be a non-empty (x, y, width, height) inside out";
+    return NULL;
+}
+
+/* On success the caller releases `view`. */
+static bool read_target(PyObject *item, Target *target, Py_buffer *view) {
+    PyObject *out;
+    float *box = target->box;
+    int *rect = target->rect;
+    if (!PyArg_Parse(item, "(O(ffff)(iiii))", &out, box, box + 1, box + 2, box + 3, rect, rect + 1, rect + 2, rect + 3)) return false;
+    if (PyObject_GetBuffer(out, view, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)) return false;
+    const char *fault = find_target_fault(view, rect);
+    if (fault) {
+        PyBuffer_Release(view);
+        PyErr_SetString(PyExc_ValueError, fault);
+        return false;
+    }
+    target->pixels = view->buf;
+    target->channels = (int)view->shape[0], target->height = (int)view->shape[1], target->width = (int)view->shape[2];
+    return true;
+}
+
+static int find_filter(const char *name) {
+    static const char *const NAMES[] = {[LANCZOS] = "lanczos", [BICUBIC] = "bicubic", [BILINEAR] = "bilinear", [BOX] = "box"};
+    for (int filter = LANCZOS; filter <= BOX; filter++)
+        if (!strcmp(name, NAMES[filter])) return filter;
+    return -1;
+}
+
+static PyObject *run_decoder(DecoderObject *self, Bytes file, int orientation, int filter, const Target *targets, int count) {
+    if (orientation < 1 || orientation > 8) return PyErr_Format(PyExc_ValueError, "orientation must be 1 to 8, not %d", orientation);
+    if (self->busy) return PyErr_Format(PyExc_RuntimeError, "this Decoder is in use; give each thread its own");
+    if (filter < 0) Py_RETURN_FALSE;
+    self->busy = true;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool done = decoder_decode(self->decoder, file, orientation, (Filter)filter, targets, count);
+    PyEval_RestoreThread(thread);
+    self->busy = false;
+    return PyBool_FromLong(done);
+}
+
+static PyObject *decode_items(DecoderObject *self, Bytes file, int orientation, int filter, PyObject *items) {
+    Py_ssize_t count = PyTuple_GET_SIZE(items), held = 0;
+    Target *targets = PyMem_New(Target, count);
+    Py_buffer *views = PyMem_New(Py_buffer, count);
+    PyObject *result = NULL;
+    if (!targets || !views || count > INT_MAX) {
+        PyErr_NoMemory();
+    } else {
+        while (held < count && read_target(PyTuple_GET_ITEM(items, held), &targets[held], &views[held])) held++;
+        if (held == count) result = run_decoder(self, file, orientation, filter, targets, (int)count);
+    }
+    while (held) PyBuffer_Release(&views[--held]);
+    PyMem_Free(targets);
+    PyMem_Free(views);
+    return result;
+}
+
+static PyObject *decode(PyObject *self, PyObject *args) {
+    Py_buffer data;
+    int orientation;
+    const char *filter;
+    PyObject *targets;
+    if (!PyArg_ParseTuple(args, "y*isO:decode", &data, &orientation, &filter, &targets)) return NULL;
+    PyObject *items = PySequence_Tuple(targets);
+    PyObject *result = items ? decode_items((DecoderObject *)self, bytes_of(&data), orientation, find_filter(filter), items) : NULL;
+    Py_XDECREF(items);
+    PyBuffer_Release(&data);
+    return result;
+}
+
+static PyObject *get_instructions(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyUnicode_FromString(((DecoderObject *)self)->decoder->fast ? "avx2" : "portable");
+}
+
+static PyObject *new_object(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    int portable = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$p:Decoder", (char *[]){"portable", NULL}, &portable)) return NULL;
+    DecoderObject *self = (DecoderObject *)type->tp_alloc(type, 0);
+    if (self && !(self->decoder = decoder_new(portable))) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    return (PyObject *)self;
+}
+
+static void free_object(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    decoder_free(((DecoderObject *)self)->decoder);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static PyMethodDef decoder_methods[] = {{"decode", decode, METH_VARARGS, NULL}, {0}};
+static PyGetSetDef decoder_properties[] = {{"instructions", get_instructions, NULL, NULL, NULL}, {0}};
+static PyType_Slot decoder_slots[] = {
+    {Py_tp_new, new_object}, {Py_tp_dealloc, free_object}, {Py_tp_methods, decoder_methods}, {Py_tp_getset, decoder_properties}, {0},
+};
+static PyType_Spec decoder_spec = {"pixmill.native._jpeg.Decoder", sizeof(DecoderObject), 0, Py_TPFLAGS_DEFAULT, decoder_slots};
+
+static int fill_module(PyObject *module) {
+    PyObject *type = PyType_FromSpec(&decoder_spec);
+    int status = type ? PyModule_AddObjectRef(module, "Decoder", type) : -1;
+    Py_XDECREF(type);
+    return status;
+}
+
+static PyMethodDef functions[] = {{"probe", probe, METH_O, NULL}, {0}};
+static PyModuleDef_Slot module_slots[] = {{Py_mod_exec, fill_module}, {0}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pixmill.native._jpeg", .m_methods = functions, .m_slots = module_slots};
+
+PyMODINIT_FUNC PyInit__jpeg(void) { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,174 @@
+/* Progressive files: reads every DC scan, then for each target only the AC scans that would show in it. */
+#include "decoder.h"
+
+/* Energies at the first positions of a very busy image, for use before anything is known. */
+#define BUSY_LUMA 8000.0f
+#define BUSY_CHROMA 2000.0f
+
+typedef struct {
+    uint32_t position;
+    int value[3];
+} DcReader;
+
+INLINE bool read_dc_block(Decoder *decoder, const Scan *scan, int i, DcReader *reader, int16_t *dc) {
+    uint64_t window = peek_bits(decoder->stream.bits, reader->position);
+    if (scan->high_bit) {
+        *dc |= (int16_t)(window >> 63 << scan->low_bit);
+        reader->position++;
+        return true;
+    }
+    Symbol symbol = huffman_read(&decoder->dc_tables[i], window);
+    reader->position += symbol_length(symbol) + symbol_size(symbol);
+    reader->value[i] += signed_value(window << symbol_length(symbol), symbol_size(symbol));
+    int value = reader->value[i] * (1 << scan->low_bit);
+    *dc = (int16_t)value;
+    return symbol && value == *dc;
+}
+
+INLINE bool read_dc_mcu(Decoder *decoder, const Scan *scan, DcReader *reader, size_t row, size_t column) {
+    for (int i = 0; i < scan->count; i++) {
+        const Component *component = &decoder->header.components[scan->component[i]];
+        size_t across = scan->count > 1 ? component->across : 1, down = scan->count > 1 ? component->down : 1;
+        int16_t *dc = decoder->planes[scan->component[i]].dc + row * down * component->stride + column * across;
+        for (size_t y = 0; y < down; y++, dc += component->stride)
+            for (size_t x = 0; x < across; x++)
+                if (!read_dc_block(decoder, scan, i, reader, dc + x)) return false;
+    }
+    return true;
+}
+
+static bool read_dc_scan(Decoder *decoder, const Scan *scan) {
+    const Header *header = &decoder->header;
+    const Component *only = scan->count == 1 ? &header->components[scan->component[0]] : NULL;
+    uint32_t columns = only ? only->columns : header->mcu_columns, rows = only ? only->rows : header->mcu_rows;
+    if (!stream_open(decoder, scan, columns * rows)) return false;
+    for (int i = 0; i < scan->count && !scan->high_bit; i++)
+        if (!huffman_build(&decoder->dc_tables[i], scan->dc[i], false)) return false;
+    const Stream *stream = &decoder->stream;
+    for (uint32_t interval = 0, row = 0, column = 0; interval < stream->interval_count; interval++) {
+        DcReader reader = {.position = stream->bounds[interval]};
+        for (uint32_t left = stream->interval_mcus; left && row < rows; left--) {
+            if (!read_dc_mcu(decoder, scan, &reader, row, column) || reader.position > stream->bounds[interval + 1]) return false;
+            if (++column == columns) column = 0, row++;
+        }
+        if (!stream_interval_ends(stream, interval, reader.position)) return false;
+    }
+    return true;
+}
+
+static size_t plane_size(const Header *header, int index) {
+    return (size_t)header->components[index].stride * header->mcu_rows * header->components[index].down;
+}
+
+static bool dc_is_plausible(const Decoder *decoder, int index) {
+    const int16_t *dc = decoder->planes[index].dc;
+    int16_t lowest = 0, highest = 0;
+    for (size_t i = 0, size = plane_size(&decoder->header, index); i < size; i++)
+        lowest = MIN(lowest, dc[i]), highest = MAX(highest, dc[i]);
+    return MAX(-lowest, highest) <= dc_limit(&decoder->header.components[index]);
+}
+
+bool progressive_open(Decoder *decoder) {
+    const Header *header = &decoder->header;
+    size_t blocks = 0, coded_blocks = 0, dc_bytes = 0;
+    for (int i = 0; i < header->component_count; i++) {
+        blocks += plane_size(header, i);
+        coded_blocks += (size_t)header->components[i].columns * header->components[i].rows;
+    }
+    const Scan *end = header->scans + header->scan_count;
+    for (const Scan *scan = header->scans; scan < end; scan++)
+        if (scan->first == 0 && scan->high_bit == 0) dc_bytes += (size_t)(scan->data.end - scan->data.start);
+    /* A block takes at least one bit, so the data's length bounds every allocation. */
+    int16_t *dc = coded_blocks / 8 <= dc_bytes ? scratch(decoder, DC_BUFFER, blocks * sizeof *dc) : NULL;
+    if (!dc) return false;
+    memset(dc, 0, blocks * sizeof *dc);
+    for (int i = 0; i < header->component_count; dc += plane_size(header, i++)) decoder->planes[i] = (Plane){.dc = dc};
+    for (const Scan *scan = header->scans; scan < end; scan++)
+        if (scan->first == 0 && !read_dc_scan(decoder, scan)) return false;
+    for (int i = 0; i < header->component_count; i++)
+        if (!dc_is_plausible(decoder, i)) return false;
+    return true;
+}
+
+/* Guesses the energy of unread positions from the three before them, falling off more slowly than photos do. */
+static void extrapolate_energy(Plane *plane, float busy) {
+    float level = busy;
+    for (int k = 1, known = 1; k < 64; k++) {
+        if (plane->low_bit[k] < 0) {
+            plane->energy[k] = level * (float)known / (float)k;
+        } else {
+            level = (plane->energy[k] + plane->energy[MAX(k - 1, 1)] + plane->energy[MAX(k - 2, 1)]) / 3;
+            known = k;
+        }
+    }
+}
+
+/* Reads a scan after every earlier one that it builds on. `done` has a bit for each scan. */
+static bool require_scan(Decoder *decoder, int index, uint64_t *done) {
+    const Scan *scans = decoder->header.scans, *scan = &scans[index];
+    if (*done >> index & 1) return true;
+    for (int i = 0; i < index; i++) {
+        bool overlaps = scans[i].component[0] == scan->component[0] && scans[i].first <= scan->last && scans[i].last >= scan->first;
+        if (overlaps && !require_scan(decoder, i, done)) return false;
+    }
+    *done |= (uint64_t)1 << index;
+    return progressive_read_band(decoder, scan);
+}
+
+static bool clear_ac(Decoder *decoder, int index, const float gain[64]) {
+    const Component *component = &decoder->header.components[index];
+    Plane *plane = &decoder->planes[index];
+    float worst[64];
+    for (int k = 0; k < 64; k++) worst[k] = BUSY_LUMA;
+    plane->stored = budget_last_position(worst, gain);
+    size_t blocks = (size_t)component->columns * component->rows, ac_size = blocks * (plane->stored + 1) * sizeof *plane->ac;
+    plane->ac = scratch(decoder, AC_BUFFER, ac_size);
+    plane->nonzero = scratch(decoder, NONZERO_BUFFER, blocks * sizeof *plane->nonzero);
+    if (!plane->ac || !plane->nonzero) return false;
+    memset(plane->ac, 0, ac_size);
+    memset(plane->nonzero, 0, blocks * sizeof *plane->nonzero);
+    memset(plane->low_bit, -1, sizeof plane->low_bit);
+    return true;
+}
+
+/* Starts afresh for each target, so that what one target needed cannot change another's pixels. Afterwards the plane's
+   energies are zero where it holds nothing. */
+bool progressive_read_component(Decoder *decoder, int index, const float gain[64]) {
+    const Header *header = &decoder->header;
+    Plane *plane = &decoder->planes[index];
+    if (!clear_ac(decoder, index, gain)) return false;
+    uint64_t done = 0;
+    for (int i = 0; i < header->scan_count; i++) {
+        const Scan *scan = &header->scans[i];
+        if (scan->first == 0 || scan->component[0] != index) continue;
+        extrapolate_energy(plane, index ? BUSY_CHROMA : BUSY_LUMA);
+        bool needed = scan->high_bit ? budget_needs_bits(&header->components[index], plane, gain, plane->stored)
+                                     : scan->first <= budget_last_position(plane->energy, gain);
+        if (needed && scan->first <= plane->stored && !require_scan(decoder, i, &done)) return false;
+    }
+    for (int k = 1; k < 64; k++)
+        if (k > plane->stored || plane->low_bit[k] < 0) plane->energy[k] = 0;
+    return true;
+}
+
+INLINE void unpack_row(const Decoder *decoder, const TileLayout *layout, int row, float *tile) {
+    const Component *component = &decoder->header.components[layout->component];
+    const Plane *plane = &decoder->planes[layout->component];
+    for (int k = 1, columns = layout->columns; k <= layout->last; k++) {
+        const int16_t *values = plane->ac + ((size_t)row * (plane->stored + 1) + k) * component->columns + layout->first_column;
+        float *out = tile + layout->offset[k], scale = component->quant[k];
+        /* Unread low bits would have raised the magnitude by a little under half their range. */
+        float lift = plane->low_bit[k] > 0 ? 0.45f * (float)((1 << plane->low_bit[k]) - 1) * scale : 0;
+        FLOATS(out + layout->stride - 16) = FLOATS(out + layout->stride - 8) = (Floats){0};
+        for (int i = 0; i < columns; i++) out[i] = values[i] * scale + (float)((values[i] > 0) - (values[i] < 0)) * lift;
+    }
+}
+
+FAST static void unpack_row_fast(const Decoder *decoder, const TileLayout *layout, int row, float *tile) {
+    unpack_row(decoder, layout, row, tile);
+}
+
+void progressive_unpack_row(const Decoder *decoder, const TileLayout *layout, int row, float *tile) {
+    if (decoder->fast) unpack_row_fast(decoder, layout, row, tile);
+    else unpack_row(decoder, layout, row, tile);
+}
