@@ -13,11 +13,11 @@ static const Huffman *build_table(Huffman *tables, const HuffmanSpec *specs, int
 static bool prepare_planes(Decoder *decoder, size_t blocks) {
     const Header *header = &decoder->header;
     int16_t *dc = scratch(decoder, DC_BUFFER, blocks * sizeof *dc);
-    uint32_t *ac_start = scratch(decoder, AC_BUFFER, blocks * sizeof *ac_start);
+    uint32_t *ac_start = scratch(decoder, AC_BUFFERS, blocks * sizeof *ac_start);
     if (!dc || !ac_start) return false;
     for (int i = 0; i < header->component_count; i++) {
         Plane *plane = &decoder->planes[i];
-        *plane = (Plane){.dc = dc, .ac_start = ac_start};
+        *plane = (Plane){.dc = dc, .ac_start = ac_start, .highest = 63};
         plane->dc_table = build_table(decoder->dc_tables, header->scans[0].dc, i, false);
         plane->ac_table = build_table(decoder->ac_tables, header->scans[0].ac, i, true);
         if (!plane->dc_table || !plane->ac_table) return false;

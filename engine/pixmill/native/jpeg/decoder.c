@@ -1,14 +1,19 @@
 /* Runs the stages for one file and its targets. */
-#include "decoder.h"
+#include "pixels.h"
 
-/* With less reduction than this, Pillow's rounding and clipping at full size show in its result. */
-#define MIN_REDUCTION 1.0f
+/* With fewer source pixels than this to an output pixel, most coefficients are needed anyway. */
+#define MIN_FOLDED_REDUCTION 6.0f
 #define MAX_KEPT_SCRATCH ((size_t)48 << 20)
 
 /* How to get from stored to upright: transpose first, then flip. */
 typedef struct {
     bool transposed, flip_x, flip_y;
 } Turn;
+
+typedef struct {
+    float *samples;
+    Colours colours;
+} Result;
 
 static const Turn TURNS[9] = {
     [2] = {false, true, false}, [3] = {false, true, true}, [4] = {false, false, true}, [5] = {true, false, false},
@@ -49,14 +54,20 @@ static Span stored_span(const Header *header, const Target *target, Turn turn, i
                   target->box[2 + upright], upright ? turn.flip_y : turn.flip_x};
 }
 
+static float reduction(const Target *target) {
+    const float *box = target->box;
+    return (box[2] - box[0]) * (box[3] - box[1]) / ((float)target->rect[2] * (float)target->rect[3]);
+}
+
+/* Where nothing is resized, the caller wants Pillow's very pixels. */
 static bool takes_target(const Header *header, const Target *target, Turn turn) {
-    float reduction = 1;
+    bool resized = false;
     for (int axis = 0; axis < 2; axis++) {
         Span span = stored_span(header, target, turn, axis);
         if (!(span.start >= 0 && span.stop - span.start >= 1 && span.stop <= (float)span.size)) return false;
-        reduction *= (span.stop - span.start) / (float)span.outputs;
+        resized |= span.stop - span.start != (float)span.outputs;
     }
-    return reduction > MIN_REDUCTION * MIN_REDUCTION;
+    return resized;
 }
 
 static int plane_count(const Header *header, const Target *target) { return MIN(header->component_count, target->channels); }
@@ -75,12 +86,12 @@ static bool build_axes(Decoder *decoder, int index, const Target *target, Turn t
                         smooth == (component[-1].shrink_x <= 2 && component[-1].shrink_y <= 2);
         Span span = stored_span(&decoder->header, target, turn, axis);
         Buffer *store = &decoder->buffers[AXIS_BUFFERS + axis];
-        if (!is_built && !weights_build(decoder, store, &axes[axis], span, filter, shrink, smooth && shrink == 2)) return false;
+        if (!is_built && !weights_for_blocks(decoder, store, &axes[axis], span, filter, shrink, smooth && shrink == 2)) return false;
     }
     return true;
 }
 
-static bool render_target(Decoder *decoder, const Target *target, Turn turn, Filter filter, float *result) {
+static bool render_folded(Decoder *decoder, const Target *target, Turn turn, Filter filter, float *result) {
     Axis axes[2];
     for (int i = 0; i < plane_count(&decoder->header, target); i++, result += plane_floats(target)) {
         float gain[64];
@@ -88,9 +99,31 @@ static bool render_target(Decoder *decoder, const Target *target, Turn turn, Fil
         budget_gains(&axes[0], &axes[1], gain);
         if (decoder->header.progressive && !progressive_read_component(decoder, i, gain)) return false;
         int last = budget_last_position(decoder->planes[i].energy, gain);
-        if (!resample_component(decoder, i, last, &axes[0], &axes[1], turn.transposed, result)) return false;
+        last = MIN(last, decoder->planes[i].highest);
+        if (!folded_resize(decoder, i, last, &axes[0], &axes[1], turn.transposed, result)) return false;
     }
     return true;
+}
+
+static bool render_stepwise(Decoder *decoder, const Target *target, Turn turn, Filter filter, float *result) {
+    Axis axes[2];
+    for (int axis = 0; axis < 2; axis++) {
+        Span span = stored_span(&decoder->header, target, turn, axis);
+        if (!weights_for_pixels(decoder, &decoder->buffers[AXIS_BUFFERS + axis], &axes[axis], span, filter)) return false;
+    }
+    return stepwise_resize(decoder, plane_count(&decoder->header, target), &axes[0], &axes[1], turn.transposed, result);
+}
+
+/* A progressive file's energies are known only once it is read, so the folded route is judged after it has run. */
+static bool render(Decoder *decoder, const Target *target, Turn turn, Filter filter, Result *result) {
+    int planes = plane_count(&decoder->header, target);
+    if (reduction(target) >= MIN_FOLDED_REDUCTION) {
+        result->colours = planes == 1 ? GREY : YCBCR;
+        if (!render_folded(decoder, target, turn, filter, result->samples)) return false;
+        if (!budget_fears_clipping(decoder, planes)) return true;
+    }
+    result->colours = planes == 1 ? GREY : RGB;
+    return pixels_takes(&decoder->header, planes) && render_stepwise(decoder, target, turn, filter, result->samples);
 }
 
 static bool decode_targets(Decoder *decoder, Bytes file, Turn turn, Filter filter, const Target *targets, int count) {
@@ -102,16 +135,15 @@ static bool decode_targets(Decoder *decoder, Bytes file, Turn turn, Filter filte
         floats += plane_count(header, &targets[i]) * plane_floats(&targets[i]);
     }
     if (!(header->progressive ? progressive_open(decoder) : baseline_open(decoder))) return false;
-    float *results = scratch(decoder, RESULT_BUFFER, floats * sizeof *results), *result = results;
-    if (!results) return false;
+    float *samples = scratch(decoder, RESULT_BUFFER, floats * sizeof *samples + count * sizeof(Result));
+    if (!samples) return false;
+    Result *results = (Result *)(samples + floats);
     for (int i = 0; i < count; i++) {
-        if (!render_target(decoder, &targets[i], turn, filter, result)) return false;
-        result += plane_count(header, &targets[i]) * plane_floats(&targets[i]);
+        results[i].samples = samples;
+        samples += plane_count(header, &targets[i]) * plane_floats(&targets[i]);
+        if (!render(decoder, &targets[i], turn, filter, &results[i])) return false;
     }
-    for (int i = 0; i < count; i++) {
-        colour_write(decoder, results, plane_count(header, &targets[i]), turn.flip_x, turn.flip_y, &targets[i]);
-        results += plane_count(header, &targets[i]) * plane_floats(&targets[i]);
-    }
+    for (int i = 0; i < count; i++) colour_write(decoder, results[i].samples, results[i].colours, turn.flip_x, turn.flip_y, &targets[i]);
     return true;
 }
 

@@ -6,6 +6,8 @@
 
 typedef enum { LANCZOS, BICUBIC, BILINEAR, BOX } Filter;
 
+typedef enum { GREY, YCBCR, RGB } Colours;
+
 typedef struct {
     uint8_t *pixels; /* (channels, height, width) */
     int channels, height, width;
@@ -20,18 +22,23 @@ typedef struct {
     uint32_t interval_count, interval_mcus;
 } Stream;
 
-enum { GROUP = 4, STRIP = 16, BLOCK_WEIGHTS = GROUP * 8 };
+enum { GROUP = 4, STRIP = 16, BLOCK_WEIGHTS = GROUP * 8, CURSOR_SIZE = 12 };
 
-/* How GROUP neighbouring outputs depend on a run of blocks. */
+#define RED_CR 1.402f
+#define GREEN_CB -0.344136f
+#define GREEN_CR -0.714136f
+#define BLUE_CB 1.772f
+
+/* How GROUP neighbouring outputs depend on a run of units: blocks on the folded route, pixels on the stepwise. */
 typedef struct {
     int first, count;
-    float *weights; /* [block][output][frequency] */
+    float *weights; /* [unit][output][frequency] */
 } Band;
 
-/* Inverse DCT, chroma upsampling and resize along one stored axis, as one banded matrix. */
+/* The resize along one stored axis, as a banded matrix. */
 typedef struct {
     const Band *bands; /* for whole strips of outputs; those past the end are empty */
-    int outputs, first, end, widest; /* it reads blocks first to end, at most `widest` for one band */
+    int outputs, first, end, widest; /* it reads units first to end, at most `widest` for one band */
     float gain[8];                   /* the share of a frequency's energy that reaches an output */
 } Axis;
 
@@ -54,6 +61,7 @@ typedef struct {
 typedef struct {
     int16_t *dc;
     float energy[64]; /* estimated mean square of each coefficient */
+    int highest;      /* the last position that can be unpacked */
     const Huffman *dc_table, *ac_table;
     uint32_t *ac_start;  /* baseline: the bit where each block's AC coefficients begin */
     int16_t *ac;         /* progressive: [row][position 0 to `stored`][column]; position 0 absorbs the rest */
@@ -73,9 +81,9 @@ typedef struct {
 } Machine;
 
 enum {
-    BITS_BUFFER, BOUNDS_BUFFER, JOBS_BUFFER, TRAILS_BUFFER, STARTS_BUFFER, DC_BUFFER, AC_BUFFER, NONZERO_BUFFER,
-    TAPS_BUFFER, CURSORS_BUFFER, TILES_BUFFER, POINTERS_BUFFER, STRIP_BUFFER, RESULT_BUFFER,
-    AXIS_BUFFERS, BUFFER_COUNT = AXIS_BUFFERS + 2,
+    BITS_BUFFER, BOUNDS_BUFFER, JOBS_BUFFER, TRAILS_BUFFER, STARTS_BUFFER, DC_BUFFER, NONZERO_BUFFER,
+    TAPS_BUFFER, CURSORS_BUFFER, TILES_BUFFER, POINTERS_BUFFER, STRIP_BUFFER, RING_BUFFER, RESULT_BUFFER,
+    AC_BUFFERS, AXIS_BUFFERS = AC_BUFFERS + 3, BUFFER_COUNT = AXIS_BUFFERS + 2,
 };
 
 typedef struct {
@@ -118,26 +126,29 @@ bool baseline_open(Decoder *decoder);
 void baseline_read_block(const Huffman *table, const uint8_t *bits, uint32_t position, int last, int16_t values[64]);
 void baseline_unpack_row(Decoder *decoder, const TileLayout *layout, int row, float *tile);
 
-/* progressive.c and bands.c */
+/* progressive.c and bands.c. With no `gain`, every scan is read. */
 bool progressive_open(Decoder *decoder);
 bool progressive_read_component(Decoder *decoder, int component, const float gain[64]);
 bool progressive_read_band(Decoder *decoder, const Scan *scan);
 void progressive_unpack_row(const Decoder *decoder, const TileLayout *layout, int row, float *tile);
 
 /* budget.c */
+bool budget_fears_clipping(const Decoder *decoder, int planes);
 void budget_gains(const Axis *across, const Axis *down, float gain[64]);
 int budget_last_position(const float energy[64], const float gain[64]);
 bool budget_needs_bits(const Component *component, const Plane *plane, const float gain[64], int last);
 
 /* weights.c. `shrink` is pixels a sample; `smooth` interpolates between samples where libjpeg does. */
 void weights_init(Decoder *decoder);
-bool weights_build(Decoder *decoder, Buffer *store, Axis *axis, Span span, Filter filter, int shrink, bool smooth);
+bool weights_for_blocks(Decoder *decoder, Buffer *store, Axis *axis, Span span, Filter filter, int shrink, bool smooth);
+bool weights_for_pixels(Decoder *decoder, Buffer *store, Axis *axis, Span span, Filter filter);
 
-/* resample.c. `result` has whole strips along both axes; its rows are stored columns where `transposed`. */
-bool resample_component(Decoder *decoder, int component, int last, const Axis *across, const Axis *down,
-                        bool transposed, float *result);
+/* folded.c makes one plane of YCbCr, stepwise.c all planes of RGB or grey. Samples are centred on zero. A plane has
+   whole strips along both axes, and its rows are stored columns where `transposed`. */
+bool folded_resize(Decoder *decoder, int component, int last, const Axis *across, const Axis *down, bool transposed, float *result);
+bool stepwise_resize(Decoder *decoder, int planes, const Axis *across, const Axis *down, bool transposed, float *result);
 
-/* colour.c. `result` holds 1 (luma) or 3 planes from resample_component. */
-void colour_write(const Decoder *decoder, const float *result, int planes, bool flip_x, bool flip_y, const Target *target);
+/* colour.c */
+void colour_write(const Decoder *decoder, const float *result, Colours colours, bool flip_x, bool flip_y, const Target *target);
 
 #endif

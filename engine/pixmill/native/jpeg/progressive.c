@@ -90,12 +90,13 @@ bool progressive_open(Decoder *decoder) {
     return true;
 }
 
-/* Guesses the energy of unread positions from the three before them, falling off more slowly than photos do. */
-static void extrapolate_energy(Plane *plane, float busy) {
-    float level = busy;
+/* Guesses the energy of unread positions from the three before them. A `cautious` guess is higher than photos are. */
+static void extrapolate_energy(Plane *plane, int index, bool cautious) {
+    float level = !cautious ? 0 : index ? BUSY_CHROMA : BUSY_LUMA;
     for (int k = 1, known = 1; k < 64; k++) {
         if (plane->low_bit[k] < 0) {
-            plane->energy[k] = level * (float)known / (float)k;
+            float falloff = (float)known / (float)k;
+            plane->energy[k] = level * falloff * (cautious ? 1 : falloff);
         } else {
             level = (plane->energy[k] + plane->energy[MAX(k - 1, 1)] + plane->energy[MAX(k - 2, 1)]) / 3;
             known = k;
@@ -120,9 +121,9 @@ static bool clear_ac(Decoder *decoder, int index, const float gain[64]) {
     Plane *plane = &decoder->planes[index];
     float worst[64];
     for (int k = 0; k < 64; k++) worst[k] = BUSY_LUMA;
-    plane->stored = budget_last_position(worst, gain);
+    plane->stored = gain ? budget_last_position(worst, gain) : 63;
     size_t blocks = (size_t)component->columns * component->rows, ac_size = blocks * (plane->stored + 1) * sizeof *plane->ac;
-    plane->ac = scratch(decoder, AC_BUFFER, ac_size);
+    plane->ac = scratch(decoder, AC_BUFFERS + index, ac_size);
     plane->nonzero = scratch(decoder, NONZERO_BUFFER, blocks * sizeof *plane->nonzero);
     if (!plane->ac || !plane->nonzero) return false;
     memset(plane->ac, 0, ac_size);
@@ -131,8 +132,7 @@ static bool clear_ac(Decoder *decoder, int index, const float gain[64]) {
     return true;
 }
 
-/* Starts afresh for each target, so that what one target needed cannot change another's pixels. Afterwards the plane's
-   energies are zero where it holds nothing. */
+/* Starts afresh for each target, so that what one target needed cannot change another's pixels. */
 bool progressive_read_component(Decoder *decoder, int index, const float gain[64]) {
     const Header *header = &decoder->header;
     Plane *plane = &decoder->planes[index];
@@ -141,13 +141,13 @@ bool progressive_read_component(Decoder *decoder, int index, const float gain[64
     for (int i = 0; i < header->scan_count; i++) {
         const Scan *scan = &header->scans[i];
         if (scan->first == 0 || scan->component[0] != index) continue;
-        extrapolate_energy(plane, index ? BUSY_CHROMA : BUSY_LUMA);
-        bool needed = scan->high_bit ? budget_needs_bits(&header->components[index], plane, gain, plane->stored)
-                                     : scan->first <= budget_last_position(plane->energy, gain);
+        extrapolate_energy(plane, index, true);
+        bool needed = !gain || (scan->high_bit ? budget_needs_bits(&header->components[index], plane, gain, plane->stored)
+                                               : scan->first <= budget_last_position(plane->energy, gain));
         if (needed && scan->first <= plane->stored && !require_scan(decoder, i, &done)) return false;
     }
-    for (int k = 1; k < 64; k++)
-        if (k > plane->stored || plane->low_bit[k] < 0) plane->energy[k] = 0;
+    extrapolate_energy(plane, index, false);
+    for (plane->highest = plane->stored; plane->highest && plane->low_bit[plane->highest] < 0;) plane->highest--;
     return true;
 }
 

@@ -1,5 +1,5 @@
-/* Builds the matrix that takes DCT coefficients straight to resized samples along one axis. The inverse DCT, libjpeg's
-   chroma upsampling and Pillow's resize are all linear, so they multiply into one. */
+/* Builds the matrix that resizes one axis. The inverse DCT, libjpeg's chroma upsampling and Pillow's resize are all
+   linear, so for the folded route they multiply into one that takes coefficients straight to resized samples. */
 #include <math.h>
 
 #include "decoder.h"
@@ -11,6 +11,7 @@ typedef struct {
     Span span;
     Filter filter;
     double scale, support, squeeze;
+    int unit; /* samples in a unit of a band: 8 or 1 */
     int shrink, samples;
     bool smooth;
 } Resize;
@@ -20,6 +21,11 @@ typedef struct {
     int first, end;
     double centre; /* upright */
 } Reach;
+
+typedef struct {
+    Band *bands;
+    float *weights, *taps, *samples;
+} Workspace;
 
 void weights_init(Decoder *decoder) {
     for (int x = 0; x < 8; x++)
@@ -122,51 +128,78 @@ INLINE bool fold_output(const Decoder *decoder, const Resize *resize, Reach reac
     return true;
 }
 
-INLINE bool fill_bands(Decoder *decoder, const Resize *resize, Axis *axis, Band *bands, float *weights, float *taps, float *samples) {
-    int outputs = axis->outputs;
-    FLOATS(taps - 8) = (Floats){0};
+/* Fills one output's weights in a band of pixels. */
+INLINE bool place_output(const Resize *resize, Reach reach, const Band *band, int output, float *taps) {
+    int count = reach.end - reach.first;
+    evaluate_filter(resize, reach, taps);
+    FLOATS(taps + count) = (Floats){0};
+    Floats sums = {0};
+    for (int i = 0; i < count; i += 8) sums += FLOATS(taps + i);
+    float sum = ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+    if (!(sum > 0.01f)) return false;
+    float *out = band->weights + (size_t)(reach.first - band->first) * GROUP + output, normal = 1 / sum;
+    for (int i = 0; i < count; i++) out[i * GROUP] = taps[i] * normal;
+    return true;
+}
+
+INLINE bool fill_bands(const Decoder *decoder, const Resize *resize, Axis *axis, Workspace space) {
+    int outputs = axis->outputs, unit = resize->unit;
+    FLOATS(space.taps - 8) = (Floats){0};
     for (int start = 0; start < outputs; start += GROUP) {
         Reach reaches[GROUP];
-        int count = MIN(GROUP, outputs - start), first = resize->samples, end = 0;
+        int count = MIN(GROUP, outputs - start), first = resize->samples, last = 0;
         for (int i = 0; i < count; i++) {
             reaches[i] = find_reach(resize, start + i);
             if (reaches[i].first >= reaches[i].end) return false;
-            first = MIN(first, first_sample(resize, reaches[i]) / 8);
-            end = MAX(end, last_sample(resize, reaches[i]) / 8 + 1);
+            first = MIN(first, first_sample(resize, reaches[i]));
+            last = MAX(last, last_sample(resize, reaches[i]));
         }
-        Band *band = &bands[start / GROUP];
-        *band = (Band){first, end - first, weights};
-        memset(weights, 0, (size_t)band->count * BLOCK_WEIGHTS * sizeof *weights);
-        weights += (size_t)band->count * BLOCK_WEIGHTS;
-        for (int i = 0; i < count; i++)
-            if (!fold_output(decoder, resize, reaches[i], band, i, taps, samples, axis->gain)) return false;
-        axis->end = end;
+        Band *band = &space.bands[start / GROUP];
+        axis->end = last / unit + 1;
+        *band = (Band){first / unit, axis->end - first / unit, space.weights};
         axis->widest = MAX(axis->widest, band->count);
+        memset(space.weights, 0, (size_t)band->count * GROUP * unit * sizeof(float));
+        space.weights += (size_t)band->count * GROUP * unit;
+        for (int i = 0; i < count; i++) {
+            bool sound = unit == 1 ? place_output(resize, reaches[i], band, i, space.taps)
+                                   : fold_output(decoder, resize, reaches[i], band, i, space.taps, space.samples, axis->gain);
+            if (!sound) return false;
+        }
     }
-    axis->first = bands[0].first;
+    axis->first = space.bands[0].first;
     for (int u = 0; u < 8; u++) axis->gain[u] /= (float)outputs;
     /* The gains treat blocks as independent, but along a straight edge they add up: go halfway to that. */
     axis->gain[0] = sqrtf(axis->gain[0] / 8);
     return true;
 }
 
-FAST static bool fill_bands_fast(Decoder *decoder, const Resize *resize, Axis *axis, Band *bands, float *weights, float *taps, float *samples) {
-    return fill_bands(decoder, resize, axis, bands, weights, taps, samples);
+FAST static bool fill_bands_fast(const Decoder *decoder, const Resize *resize, Axis *axis, Workspace space) {
+    return fill_bands(decoder, resize, axis, space);
 }
 
-bool weights_build(Decoder *decoder, Buffer *store, Axis *axis, Span span, Filter filter, int shrink, bool smooth) {
+static Resize plan_resize(Span span, Filter filter, int unit, int shrink, bool smooth) {
     static const double SUPPORTS[] = {[LANCZOS] = 3, [BICUBIC] = 2, [BILINEAR] = 1, [BOX] = 0.5};
     double scale = (double)(span.stop - span.start) / span.outputs, stretch = MAX(scale, 1);
-    Resize resize = {span, filter, scale, SUPPORTS[filter] * stretch, 1 / stretch, shrink, divide_up(span.size, shrink), smooth};
-    size_t band_count = round_up(span.outputs, STRIP) / GROUP, tap_room = (size_t)(2 * resize.support) + 48;
-    size_t band_blocks = (size_t)(2 * resize.support + GROUP * scale) / (8 * shrink) + 4;
-    size_t weights_size = band_count * band_blocks * BLOCK_WEIGHTS * sizeof(float);
+    return (Resize){span, filter, scale, SUPPORTS[filter] * stretch, 1 / stretch, unit, shrink, divide_up(span.size, shrink), smooth};
+}
+
+static bool build_axis(Decoder *decoder, Buffer *store, Axis *axis, Resize resize) {
+    size_t band_count = round_up(resize.span.outputs, STRIP) / GROUP, tap_room = (size_t)(2 * resize.support) + 48;
+    size_t band_units = (size_t)(2 * resize.support + GROUP * resize.scale) / (resize.unit * resize.shrink) + 4;
+    size_t weights_size = band_count * band_units * GROUP * resize.unit * sizeof(float);
     float *weights = buffer_reserve(store, weights_size + band_count * sizeof(Band));
     float *taps = scratch(decoder, TAPS_BUFFER, 2 * tap_room * sizeof *taps);
     if (!weights || !taps) return false;
-    Band *bands = (Band *)((char *)weights + weights_size);
-    memset(bands, 0, band_count * sizeof *bands);
-    *axis = (Axis){.bands = bands, .outputs = span.outputs};
-    return decoder->fast ? fill_bands_fast(decoder, &resize, axis, bands, weights, taps + 8, taps + tap_room)
-                         : fill_bands(decoder, &resize, axis, bands, weights, taps + 8, taps + tap_room);
+    Workspace space = {(Band *)((char *)weights + weights_size), weights, taps + 8, taps + tap_room};
+    memset(space.bands, 0, band_count * sizeof(Band));
+    *axis = (Axis){.bands = space.bands, .outputs = resize.span.outputs};
+    return decoder->fast ? fill_bands_fast(decoder, &resize, axis, space) : fill_bands(decoder, &resize, axis, space);
+}
+
+bool weights_for_blocks(Decoder *decoder, Buffer *store, Axis *axis, Span span, Filter filter, int shrink, bool smooth) {
+    return build_axis(decoder, store, axis, plan_resize(span, filter, 8, shrink, smooth));
+}
+
+bool weights_for_pixels(Decoder *decoder, Buffer *store, Axis *axis, Span span, Filter filter) {
+    return build_axis(decoder, store, axis, plan_resize(span, filter, 1, 1, false));
 }

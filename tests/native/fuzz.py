@@ -1,0 +1,81 @@
+"""Fuzz the C kernels with libFuzzer, ASan and UBSan. Needs clang and its sanitizer runtimes."""
+
+import argparse
+import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pictures import drawing, encode, photo, resampled
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+NATIVE = ROOT / "engine" / "pixmill" / "native"
+FLAGS = [
+    "-O2",
+    "-g",
+    "-fsanitize=fuzzer,address,undefined",
+    "-fno-sanitize-recover=all",
+    "-fno-sanitize-coverage=trace-cmp",  # Tracing comparisons makes the inner loops several times slower.
+    "-Wno-pass-failed",
+    "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION",
+]
+
+
+def seed_files():
+    exif = Image.Exif()
+    exif.update({0x010F: "a camera maker", 0x0112: 6})
+    for subsampling, progressive, restart in itertools.product(range(3), [False, True], [0, 3]):
+        coding = {"subsampling": subsampling, "progressive": progressive, "restart_marker_blocks": restart}
+        yield encode(photo(41, 27), quality=70, exif=exif, optimize=True, **coding)
+        yield encode(photo(33, 50).convert("L"), quality=95, xmp=b'tiff:Orientation="3"', **coding)
+        yield encode(drawing(64, 64), quality=30, **coding)
+    # Long enough to be split among lanes, with full blocks and long codes.
+    yield encode(photo(72, 64, grain=40), quality=100)
+    yield encode(photo(160, 120, grain=12), quality=90, restart_marker_rows=5)
+    yield encode(photo(48, 40, grain=40), quality=100, progressive=True)
+    for subsampling, across, down in [(1, 1, 2), (2, 4, 1), (2, 1, 4)]:
+        yield resampled(encode(photo(64, 48), subsampling=subsampling), across, down)
+
+
+def write_seeds(folder):
+    rng = np.random.default_rng(0)
+    for number, data in enumerate(seed_files()):
+        for copy in range(2):
+            (folder / f"jpeg-{number}-{copy}").write_bytes(data + rng.bytes(8))
+    rows = b"".join(bytes([kind]) + rng.bytes(12) for kind in range(5))
+    (folder / "png").write_bytes(rows + bytes([1, 1, 5, 4, 0, 0, 0, 0]))
+
+
+def build(binary):
+    sources = [path for path in sorted(NATIVE.glob("[jp]*g/*.c")) if path.name != "module.c"]
+    compiler = os.environ.get("CLANG", "clang")
+    subprocess.run([compiler, *FLAGS, f"-I{NATIVE}", HERE / "fuzz_target.c", *sources, "-o", binary], check=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    length = parser.add_mutually_exclusive_group(required=True)
+    length.add_argument("--seconds", type=int, help="explore for this long, adding to the kept corpus")
+    length.add_argument("--runs", type=int, help="try this many inputs from the seeds alone, with a fixed random seed")
+    parser.add_argument("--dir", type=Path, default=ROOT / "build" / "fuzz", help="for the binary, corpus and findings")
+    arguments = parser.parse_args()
+    binary, seeds, corpus = (arguments.dir / name for name in ("fuzzer", "seeds", "corpus"))
+    for folder in (seeds, corpus):
+        folder.mkdir(parents=True, exist_ok=True)
+    write_seeds(seeds)
+    build(binary)
+    command = [binary, "-timeout=25", "-max_len=20000", "-verbosity=0", "-print_final_stats=1"]
+    command.append(f"-artifact_prefix={arguments.dir}/")
+    if arguments.runs is None:
+        command += [f"-max_total_time={arguments.seconds}", corpus, seeds]
+    else:
+        command += [f"-runs={arguments.runs}", "-seed=1", "-seed_inputs=" + ",".join(map(str, sorted(seeds.iterdir())))]
+    return subprocess.run(command).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
