@@ -99,22 +99,27 @@ INLINE unsigned run_rounds(Skim *skim, size_t rounds) {
     }
     unsigned stalled = 0;
     do {
+        uint64_t window[LANES];
+        uint32_t taken[LANES];
 #pragma GCC unroll 8
-        for (int i = 0; i < LANES; i++) {
-            /* Two steps take at most 44 bits, which leaves the third its window. */
-            uint64_t window = peek_bits(bits, position[i]);
-            uint32_t taken = 0;
+        for (int i = 0; i < LANES; i++) window[i] = peek_bits(bits, position[i]);
+        /* Two steps take at most 44 bits, which leaves the third its window. */
 #pragma GCC unroll 4
-            for (int step = 0; step < STEPS_PER_ROUND; step++) {
-                size_t index = machine->table[state[i]] + (uint32_t)(window >> (64 - WINDOW_BITS));
-                taken = machine->steps[index].bits;
+        for (int step = 0; step < STEPS_PER_ROUND; step++) {
+#pragma GCC unroll 8
+            for (int i = 0; i < LANES; i++) {
+                size_t index = machine->table[state[i]] + (uint32_t)(window[i] >> (64 - WINDOW_BITS));
+                taken[i] = machine->steps[index].bits;
                 state[i] = machine->settled[state[i]] + machine->steps[index].advance;
-                window <<= taken;
-                *out[i] = position[i] += taken;
+                window[i] <<= taken[i];
+                *out[i] = position[i] += taken[i];
                 out[i] += machine->ended[state[i]];
             }
-            if (UNLIKELY(!taken || position[i] >= limit[i])) {
-                stalled = (unsigned)!taken << i;
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < LANES; i++) {
+            if (UNLIKELY(!taken[i] || position[i] >= limit[i])) {
+                stalled = (unsigned)!taken[i] << i;
                 goto stop;
             }
         }

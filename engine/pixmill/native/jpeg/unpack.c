@@ -35,12 +35,29 @@ FAST static __attribute__((noinline)) void read_long_codes(const Huffman *table,
     memcpy(&cursors->position, position, 32), memcpy(&cursors->k, k, 32), memcpy(&cursors->value, value, 32);
 }
 
+/* The 32 bits at each base + index * scale. Eight plain loads outrun the gather instruction. */
+FAST INLINE __m256i gather(const void *base, __m256i indices, size_t scale) {
+    uint32_t spilled[8];
+    _mm256_storeu_si256((__m256i *)spilled, indices);
+    __asm__("" : "+m"(spilled)); /* reloading the indices is cheaper than the extractions that a compiler prefers */
+    __m256i words[8];
+    for (int i = 0; i < 8; i++) {
+        int32_t word;
+        memcpy(&word, (const char *)base + spilled[i] * scale, sizeof word);
+        words[i] = SPLAT(word);
+    }
+#define BLEND _mm256_blend_epi32
+    __m256i low = BLEND(BLEND(words[0], words[1], 0x02), BLEND(words[2], words[3], 0x08), 0x0C);
+    __m256i high = BLEND(BLEND(words[4], words[5], 0x20), BLEND(words[6], words[7], 0x80), 0xC0);
+    return BLEND(low, high, 0xF0);
+}
+
 /* Reads the next symbol of the blocks in `due`. */
 FAST INLINE void advance(const Huffman *table, const uint8_t *bits, __m256i due, Cursors *cursors) {
     const __m256i byte_swap = _mm256_set_epi64x(0x0C0D0E0F08090A0B, 0x0405060700010203, 0x0C0D0E0F08090A0B, 0x0405060700010203);
-    __m256i window = _mm256_i32gather_epi32((const int *)bits, _mm256_srli_epi32(cursors->position, 3), 1);
+    __m256i window = gather(bits, _mm256_srli_epi32(cursors->position, 3), 1);
     window = _mm256_sllv_epi32(_mm256_shuffle_epi8(window, byte_swap), _mm256_and_si256(cursors->position, SPLAT(7)));
-    __m256i symbol = _mm256_i32gather_epi32((const int *)table->by_window, _mm256_srli_epi32(window, 32 - WINDOW_BITS), 2);
+    __m256i symbol = gather(table->by_window, _mm256_srli_epi32(window, 32 - WINDOW_BITS), 2);
     __m256i length = _mm256_add_epi32(_mm256_and_si256(symbol, SPLAT(15)), SPLAT(1));
     __m256i size = _mm256_and_si256(_mm256_srli_epi32(symbol, 4), SPLAT(15));
     __m256i step = _mm256_and_si256(_mm256_srli_epi32(symbol, 8), SPLAT(255));
