@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from pictures import drawing, encode, photo, resampled
+from PIL import Image
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]

@@ -130,7 +130,9 @@ def test_a_cut_file_is_declined_even_with_an_end_marker(decoder, data):
 def test_a_wrong_block_count_or_restart_number_is_declined(decoder):
     frame = BASELINE.index(b"\xff\xc0")
     for height in (200, 300):
-        assert declines(decoder, BASELINE[: frame + 5] + height.to_bytes(2, "big") + BASELINE[frame + 7 :], box=(0, 0, 99, 99))
+        assert declines(
+            decoder, BASELINE[: frame + 5] + height.to_bytes(2, "big") + BASELINE[frame + 7 :], box=(0, 0, 99, 99)
+        )
     restarted = encode(PHOTO, restart_marker_rows=1)
     assert not declines(decoder, restarted)
     assert declines(decoder, restarted.replace(b"\xff\xd2", b"\xff\xd3", 1))
@@ -173,7 +175,9 @@ def test_a_huge_claimed_size_reserves_no_memory(data):
         assert not Decoder().decode(data, 1, "lanczos", [(out, (0, 0, 65000, 65000), (0, 0, 8, 8))])
         assert peak_kb() - before < 20_000
     """
-    subprocess.run([sys.executable, "-c", script], input=data[: frame + 5] + b"\xfd\xe8" * 2 + data[frame + 9 :], check=True)
+    subprocess.run(
+        [sys.executable, "-c", script], input=data[: frame + 5] + b"\xfd\xe8" * 2 + data[frame + 9 :], check=True
+    )
 
 
 @pytest.mark.parametrize(

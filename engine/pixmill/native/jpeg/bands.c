@@ -120,7 +120,8 @@ INLINE bool read_blocks(const Stream *stream, BandReader reader, const Plane *pl
     return true;
 }
 
-FAST static bool read_blocks_fast(const Stream *stream, BandReader reader, const Plane *plane, size_t rows, bool refining) {
+FAST static bool read_blocks_fast(const Stream *stream, BandReader reader, const Plane *plane, size_t rows,
+                                  bool refining) {
     return refining ? read_blocks(stream, reader, plane, rows, true) : read_blocks(stream, reader, plane, rows, false);
 }
 
@@ -131,8 +132,14 @@ bool progressive_read_band(Decoder *decoder, const Scan *scan) {
     if (!stream_open(decoder, scan, blocks) || !huffman_build(decoder->ac_tables, scan->ac[0], true)) return false;
     int64_t squares[64] = {0};
     BandReader reader = {
-        .table = decoder->ac_tables, .bits = decoder->stream.bits, .first = scan->first, .last = scan->last,
-        .low_bit = scan->low_bit, .stored = plane->stored, .columns = component->columns, .squares = squares,
+        .table = decoder->ac_tables,
+        .bits = decoder->stream.bits,
+        .first = scan->first,
+        .last = scan->last,
+        .low_bit = scan->low_bit,
+        .stored = plane->stored,
+        .columns = component->columns,
+        .squares = squares,
     };
     bool sound = decoder->fast ? read_blocks_fast(&decoder->stream, reader, plane, component->rows, scan->high_bit)
                                : read_blocks(&decoder->stream, reader, plane, component->rows, scan->high_bit);
@@ -141,7 +148,7 @@ bool progressive_read_band(Decoder *decoder, const Scan *scan) {
         if (scan->high_bit) continue;
         /* A first scan rounds towards zero, so it understates the energy, most of all where that is small. */
         float step = component->quant[k] * (float)(1 << scan->low_bit), mean = (float)squares[k] / (float)blocks;
-        plane->energy[k] = step * step * (scan->low_bit ? mean + MIN(3 * mean + 0.02f, 0.5f) : mean);
+        plane->energy[k] = step * step * (scan->low_bit ? mean + MIN(2 * mean, 0.5f) : mean);
     }
     return sound;
 }

@@ -28,7 +28,8 @@ static bool prepare_planes(Decoder *decoder, size_t blocks) {
 }
 
 /* `starts` points at the component's first block in the first MCU. */
-INLINE bool read_dc_plane(const Decoder *decoder, int index, const uint32_t *starts, int mcu_blocks, int across, int down) {
+INLINE bool read_dc_plane(const Decoder *decoder, int index, const uint32_t *starts, int mcu_blocks, int across,
+                          int down) {
     const Component *component = &decoder->header.components[index];
     const Plane *plane = &decoder->planes[index];
     const Huffman *table = plane->dc_table;
@@ -59,7 +60,7 @@ INLINE bool read_dc_plane(const Decoder *decoder, int index, const uint32_t *sta
 INLINE bool read_dc(const Decoder *decoder, const uint32_t *starts, int mcu_blocks) {
     for (int i = 0; i < decoder->header.component_count; i++) {
         int across = decoder->header.components[i].across, down = decoder->header.components[i].down;
-        bool sound = across * down == 1        ? read_dc_plane(decoder, i, starts, mcu_blocks, 1, 1)
+        bool sound = across * down == 1         ? read_dc_plane(decoder, i, starts, mcu_blocks, 1, 1)
                      : across == 2 && down == 2 ? read_dc_plane(decoder, i, starts, mcu_blocks, 2, 2)
                                                 : read_dc_plane(decoder, i, starts, mcu_blocks, across, down);
         if (!sound) return false;
@@ -72,14 +73,15 @@ FAST static bool read_dc_fast(const Decoder *decoder, const uint32_t *starts, in
     return read_dc(decoder, starts, mcu_blocks);
 }
 
-/* Sets the nonzero AC values up to position `last`, and perhaps one more, of a block that the skim has checked. */
-void baseline_read_block(const Huffman *table, const uint8_t *bits, uint32_t position, int last, int16_t values[64]) {
+/* Sets values[k * step] for each nonzero position k up to `last`, and perhaps one more, of a skimmed block. */
+void baseline_read_block(const Huffman *table, const uint8_t *bits, uint32_t position, int last, int16_t *values,
+                         size_t step) {
     for (int k = 0; k < last;) {
         uint64_t window = peek_bits(bits, position);
         Symbol symbol = huffman_read(table, window);
         k += (int)symbol_advance(symbol);
         if (k > 63) break;
-        values[k] = (int16_t)signed_value(window << symbol_length(symbol), symbol_size(symbol));
+        values[k * step] = (int16_t)signed_value(window << symbol_length(symbol), symbol_size(symbol));
         position += symbol_length(symbol) + symbol_size(symbol);
     }
 }
@@ -87,7 +89,7 @@ void baseline_read_block(const Huffman *table, const uint8_t *bits, uint32_t pos
 static void add_energy(Plane *plane, const uint8_t *bits, uint32_t start, float weight) {
     Symbol dc = huffman_read(plane->dc_table, peek_bits(bits, start));
     int16_t values[64] = {0};
-    baseline_read_block(plane->ac_table, bits, start + symbol_length(dc) + symbol_size(dc), 63, values);
+    baseline_read_block(plane->ac_table, bits, start + symbol_length(dc) + symbol_size(dc), 63, values, 1);
     for (int k = 0; k < 64; k++) plane->energy[k] += weight * values[k] * values[k];
 }
 
@@ -104,7 +106,8 @@ static void sample_energy(Decoder *decoder, int index, const uint32_t *starts, s
     for (uint32_t i = 0; i < samples; i++) {
         /* Steps of the golden ratio keep the samples out of step with a periodic image. */
         uint32_t bit = (uint32_t)((i + (i * 0x9E3779B9u) / 4294967296.0) * spacing);
-        for (; passed + (starts[block + run] - starts[block]) <= bit; block += mcu_blocks) passed += starts[block + run] - starts[block];
+        for (; passed + (starts[block + run] - starts[block]) <= bit; block += mcu_blocks)
+            passed += starts[block + run] - starts[block];
         const uint32_t *start = starts + block;
         while (start[1] - starts[block] <= bit - passed) start++;
         add_energy(plane, decoder->stream.bits, *start, (float)spacing / (float)(start[1] - start[0]));
@@ -118,15 +121,19 @@ bool baseline_open(Decoder *decoder) {
     uint8_t mcu_components[MAX_MCU_BLOCKS];
     int mcu_blocks = 0;
     for (int i = 0; i < header->component_count; i++)
-        for (int n = header->components[i].across * header->components[i].down; n; n--) mcu_components[mcu_blocks++] = (uint8_t)i;
+        for (int n = header->components[i].across * header->components[i].down; n; n--)
+            mcu_components[mcu_blocks++] = (uint8_t)i;
     uint32_t mcus = (uint32_t)header->mcu_columns * header->mcu_rows;
     size_t blocks = (size_t)mcus * mcu_blocks;
     if (stream_open(decoder, &header->scans[0], mcus) != MARKER_EOI) return false;
     /* A block takes at least two bits, so the data's length bounds every allocation. */
-    if (blocks > decoder->stream.bounds[decoder->stream.interval_count] / 2 || !prepare_planes(decoder, blocks)) return false;
+    if (blocks > decoder->stream.bounds[decoder->stream.interval_count] / 2 || !prepare_planes(decoder, blocks))
+        return false;
     const uint32_t *starts = skim_blocks(decoder, mcu_components, mcu_blocks);
-    if (!starts || !(decoder->fast ? read_dc_fast(decoder, starts, mcu_blocks) : read_dc(decoder, starts, mcu_blocks))) return false;
+    if (!starts || !(decoder->fast ? read_dc_fast(decoder, starts, mcu_blocks) : read_dc(decoder, starts, mcu_blocks)))
+        return false;
     for (int i = 0; i < mcu_blocks; i++)
-        if (i == 0 || mcu_components[i] != mcu_components[i - 1]) sample_energy(decoder, mcu_components[i], starts + i, blocks, mcu_blocks);
+        if (i == 0 || mcu_components[i] != mcu_components[i - 1])
+            sample_energy(decoder, mcu_components[i], starts + i, blocks, mcu_blocks);
     return true;
 }

@@ -49,10 +49,13 @@ static float share_near_limits(const Decoder *decoder, int planes) {
     int near = 0;
     for (int y = 0; y < GRID; y++) {
         for (int x = 0; x < GRID; x++) {
-            int column = (2 * x + 1) * decoder->header.mcu_columns / (2 * GRID), row = (2 * y + 1) * decoder->header.mcu_rows / (2 * GRID);
+            int column = (2 * x + 1) * decoder->header.mcu_columns / (2 * GRID),
+                row = (2 * y + 1) * decoder->header.mcu_rows / (2 * GRID);
             float luma = mean_level(decoder, 0, column, row) + 0.5f;
-            float cb = planes == 3 ? mean_level(decoder, 1, column, row) : 0, cr = planes == 3 ? mean_level(decoder, 2, column, row) : 0;
-            near += (fabsf(luma + RED_CR * cr) > 123) + (fabsf(luma + GREEN_CB * cb + GREEN_CR * cr) > 123) + (fabsf(luma + BLUE_CB * cb) > 123);
+            float cb = planes == 3 ? mean_level(decoder, 1, column, row) : 0,
+                  cr = planes == 3 ? mean_level(decoder, 2, column, row) : 0;
+            near += (fabsf(luma + RED_CR * cr) > 123) + (fabsf(luma + GREEN_CB * cb + GREEN_CR * cr) > 123) +
+                    (fabsf(luma + BLUE_CB * cb) > 123);
         }
     }
     return (float)near / (3 * GRID * GRID);

@@ -39,7 +39,8 @@ INLINE void write_rows(const float *result, Colours colours, bool flip_x, bool f
         uint8_t *row = target->pixels + (size_t)(target->rect[1] + y) * target->width + target->rect[0];
         if (colours == YCBCR) convert_colour(luma, plane_size, width, row, row + channel_size, row + 2 * channel_size);
         for (int channel = 0; channel < target->channels; channel++) {
-            if (colours != YCBCR) convert_plane(luma + (colours == RGB ? channel * plane_size : 0), width, row + channel * channel_size);
+            if (colours != YCBCR)
+                convert_plane(luma + (colours == RGB ? channel * plane_size : 0), width, row + channel * channel_size);
             if (flip_x) reverse(row + channel * channel_size, width);
         }
     }
@@ -49,7 +50,8 @@ FAST static void write_rows_fast(const float *result, Colours colours, bool flip
     write_rows(result, colours, flip_x, flip_y, target);
 }
 
-void colour_write(const Decoder *decoder, const float *result, Colours colours, bool flip_x, bool flip_y, const Target *target) {
+void colour_write(const Decoder *decoder, const float *result, Colours colours, bool flip_x, bool flip_y,
+                  const Target *target) {
     if (decoder->fast) write_rows_fast(result, colours, flip_x, flip_y, target);
     else write_rows(result, colours, flip_x, flip_y, target);
 }

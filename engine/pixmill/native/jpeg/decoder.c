@@ -70,7 +70,9 @@ static bool takes_target(const Header *header, const Target *target, Turn turn) 
     return resized;
 }
 
-static int plane_count(const Header *header, const Target *target) { return MIN(header->component_count, target->channels); }
+static int plane_count(const Header *header, const Target *target) {
+    return MIN(header->component_count, target->channels);
+}
 
 static size_t plane_floats(const Target *target) {
     return (size_t)round_up(target->rect[2], STRIP) * round_up(target->rect[3], STRIP);
@@ -86,7 +88,8 @@ static bool build_axes(Decoder *decoder, int index, const Target *target, Turn t
                         smooth == (component[-1].shrink_x <= 2 && component[-1].shrink_y <= 2);
         Span span = stored_span(&decoder->header, target, turn, axis);
         Buffer *store = &decoder->buffers[AXIS_BUFFERS + axis];
-        if (!is_built && !weights_for_blocks(decoder, store, &axes[axis], span, filter, shrink, smooth && shrink == 2)) return false;
+        if (!is_built && !weights_for_blocks(decoder, store, &axes[axis], span, filter, shrink, smooth && shrink == 2))
+            return false;
     }
     return true;
 }
@@ -109,7 +112,8 @@ static bool render_stepwise(Decoder *decoder, const Target *target, Turn turn, F
     Axis axes[2];
     for (int axis = 0; axis < 2; axis++) {
         Span span = stored_span(&decoder->header, target, turn, axis);
-        if (!weights_for_pixels(decoder, &decoder->buffers[AXIS_BUFFERS + axis], &axes[axis], span, filter)) return false;
+        if (!weights_for_pixels(decoder, &decoder->buffers[AXIS_BUFFERS + axis], &axes[axis], span, filter))
+            return false;
     }
     return stepwise_resize(decoder, plane_count(&decoder->header, target), &axes[0], &axes[1], turn.transposed, result);
 }
@@ -143,7 +147,8 @@ static bool decode_targets(Decoder *decoder, Bytes file, Turn turn, Filter filte
         samples += plane_count(header, &targets[i]) * plane_floats(&targets[i]);
         if (!render(decoder, &targets[i], turn, filter, &results[i])) return false;
     }
-    for (int i = 0; i < count; i++) colour_write(decoder, results[i].samples, results[i].colours, turn.flip_x, turn.flip_y, &targets[i]);
+    for (int i = 0; i < count; i++)
+        colour_write(decoder, results[i].samples, results[i].colours, turn.flip_x, turn.flip_y, &targets[i]);
     return true;
 }
 

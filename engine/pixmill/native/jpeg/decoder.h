@@ -37,7 +37,7 @@ typedef struct {
 
 /* The resize along one stored axis, as a banded matrix. */
 typedef struct {
-    const Band *bands; /* for whole strips of outputs; those past the end are empty */
+    const Band *bands;               /* for whole strips of outputs; those past the end are empty */
     int outputs, first, end, widest; /* it reads units first to end, at most `widest` for one band */
     float gain[8];                   /* the share of a frequency's energy that reaches an output */
 } Axis;
@@ -63,11 +63,11 @@ typedef struct {
     float energy[64]; /* estimated mean square of each coefficient */
     int highest;      /* the last position that can be unpacked */
     const Huffman *dc_table, *ac_table;
-    uint32_t *ac_start;  /* baseline: the bit where each block's AC coefficients begin */
-    int16_t *ac;         /* progressive: [row][position 0 to `stored`][column]; position 0 absorbs the rest */
-    uint64_t *nonzero;   /* progressive: a bit for each position of each block */
+    uint32_t *ac_start; /* baseline: the bit where each block's AC coefficients begin */
+    int16_t *ac;        /* progressive: [row][position 0 to `stored`][column]; position 0 absorbs the rest */
+    uint64_t *nonzero;  /* progressive: a bit for each position of each block */
     int stored;
-    int8_t low_bit[64];  /* progressive: the lowest bit decoded of each position; -1 for none */
+    int8_t low_bit[64]; /* progressive: the lowest bit decoded of each position; -1 for none */
 } Plane;
 
 /* The skim's state is a block's place in the MCU, times 256, plus the next position in that block. */
@@ -81,9 +81,23 @@ typedef struct {
 } Machine;
 
 enum {
-    BITS_BUFFER, BOUNDS_BUFFER, JOBS_BUFFER, TRAILS_BUFFER, STARTS_BUFFER, DC_BUFFER, NONZERO_BUFFER,
-    TAPS_BUFFER, CURSORS_BUFFER, TILES_BUFFER, POINTERS_BUFFER, STRIP_BUFFER, RING_BUFFER, RESULT_BUFFER,
-    AC_BUFFERS, AXIS_BUFFERS = AC_BUFFERS + 3, BUFFER_COUNT = AXIS_BUFFERS + 2,
+    BITS_BUFFER,
+    BOUNDS_BUFFER,
+    JOBS_BUFFER,
+    TRAILS_BUFFER,
+    STARTS_BUFFER,
+    DC_BUFFER,
+    NONZERO_BUFFER,
+    TAPS_BUFFER,
+    CURSORS_BUFFER,
+    TILES_BUFFER,
+    POINTERS_BUFFER,
+    STRIP_BUFFER,
+    RING_BUFFER,
+    RESULT_BUFFER,
+    AC_BUFFERS,
+    AXIS_BUFFERS = AC_BUFFERS + 3,
+    BUFFER_COUNT = AXIS_BUFFERS + 2,
 };
 
 typedef struct {
@@ -97,7 +111,9 @@ typedef struct {
     Buffer buffers[BUFFER_COUNT];
 } Decoder;
 
-INLINE void *scratch(Decoder *decoder, int buffer, size_t size) { return buffer_reserve(&decoder->buffers[buffer], size); }
+INLINE void *scratch(Decoder *decoder, int buffer, size_t size) {
+    return buffer_reserve(&decoder->buffers[buffer], size);
+}
 
 /* Row times 8 plus column of each zigzag position. */
 extern const uint8_t ZIGZAG[64];
@@ -123,7 +139,8 @@ const uint32_t *skim_blocks(Decoder *decoder, const uint8_t *mcu_components, int
 
 /* baseline.c and unpack.c */
 bool baseline_open(Decoder *decoder);
-void baseline_read_block(const Huffman *table, const uint8_t *bits, uint32_t position, int last, int16_t values[64]);
+void baseline_read_block(const Huffman *table, const uint8_t *bits, uint32_t position, int last, int16_t *values,
+                         size_t step);
 void baseline_unpack_row(Decoder *decoder, const TileLayout *layout, int row, float *tile);
 
 /* progressive.c and bands.c. With no `gain`, every scan is read. */
@@ -145,10 +162,13 @@ bool weights_for_pixels(Decoder *decoder, Buffer *store, Axis *axis, Span span, 
 
 /* folded.c makes one plane of YCbCr, stepwise.c all planes of RGB or grey. Samples are centred on zero. A plane has
    whole strips along both axes, and its rows are stored columns where `transposed`. */
-bool folded_resize(Decoder *decoder, int component, int last, const Axis *across, const Axis *down, bool transposed, float *result);
-bool stepwise_resize(Decoder *decoder, int planes, const Axis *across, const Axis *down, bool transposed, float *result);
+bool folded_resize(Decoder *decoder, int component, int last, const Axis *across, const Axis *down, bool transposed,
+                   float *result);
+bool stepwise_resize(Decoder *decoder, int planes, const Axis *across, const Axis *down, bool transposed,
+                     float *result);
 
 /* colour.c */
-void colour_write(const Decoder *decoder, const float *result, Colours colours, bool flip_x, bool flip_y, const Target *target);
+void colour_write(const Decoder *decoder, const float *result, Colours colours, bool flip_x, bool flip_y,
+                  const Target *target);
 
 #endif

@@ -3,7 +3,7 @@
 
 enum { SOF0 = 0xC0, SOF1, SOF2, DHT = 0xC4, SOS = 0xDA, DQT, DRI = 0xDD, APP0 = 0xE0, APP1, APP2, APP14 = 0xEE, APP15 };
 enum { COM = 0xFE };
-enum { MIN_SIDE = 8, MAX_SIDE = 65500 }; /* libjpeg upsamples narrower images differently and refuses larger ones */
+enum { MIN_SIDE = 8, MAX_SIDE = 65500 };     /* libjpeg upsamples narrower images differently and refuses larger ones */
 #define MAX_FILE_SIZE ((ptrdiff_t)255 << 20) /* bit positions fit in 31 bits */
 
 typedef struct {
@@ -54,7 +54,8 @@ static bool read_frame(Header *header, Bytes segment, bool progressive) {
     for (int i = 0; i < count; i++) {
         const uint8_t *entry = bytes + 6 + 3 * i;
         Component *component = &header->components[i];
-        *component = (Component){.id = entry[0], .across = entry[1] >> 4, .down = entry[1] & 15, .quant_slot = entry[2]};
+        *component =
+            (Component){.id = entry[0], .across = entry[1] >> 4, .down = entry[1] & 15, .quant_slot = entry[2]};
         if (component->across < 1 || component->across > 4 || component->down < 1 || component->down > 4) return false;
         if (component->quant_slot > 3) return false;
         for (int earlier = 0; earlier < i; earlier++)

@@ -12,18 +12,18 @@ typedef struct {
 
 typedef struct {
     int id, quant_slot;
-    int across, down;     /* blocks in an MCU */
+    int across, down;       /* blocks in an MCU */
     int shrink_x, shrink_y; /* pixels a sample */
-    int columns, rows;    /* blocks that hold part of the image */
-    int stride;           /* columns, with those that only fill the last MCU */
-    float quant[64];      /* in zigzag order */
+    int columns, rows;      /* blocks that hold part of the image */
+    int stride;             /* columns, with those that only fill the last MCU */
+    float quant[64];        /* in zigzag order */
 } Component;
 
 typedef struct {
     int count, component[3];
     HuffmanSpec dc[3], ac[3];
-    int first, last;        /* the band, in zigzag positions */
-    int high_bit, low_bit;  /* successive approximation; high_bit is zero in a band's first scan */
+    int first, last;       /* the band, in zigzag positions */
+    int high_bit, low_bit; /* successive approximation; high_bit is zero in a band's first scan */
     int restart_interval;
     Bytes data; /* a baseline scan's runs to the end of the file */
 } Scan;

@@ -25,7 +25,7 @@ INLINE unsigned symbol_size(Symbol symbol) { return symbol >> 4 & 15u; }
 INLINE unsigned symbol_advance(Symbol symbol) { return symbol >> 8; }
 
 typedef struct {
-    Symbol by_window[WINDOW_SIZE + 2]; /* zero for a longer code; the spare pair is for 32-bit gathers */
+    Symbol by_window[WINDOW_SIZE + 2]; /* zero for a longer code; the spare pair is for 32-bit loads */
     Symbol by_rank[256];
     uint32_t limit[17]; /* by length: the first 16-bit window past its codes */
     int32_t rank_offset[17];

@@ -12,9 +12,7 @@ typedef struct {
     bool busy; /* guarded by the GIL */
 } DecoderObject;
 
-static Bytes bytes_of(const Py_buffer *view) {
-    return (Bytes){view->buf, (const uint8_t *)view->buf + view->len};
-}
+static Bytes bytes_of(const Py_buffer *view) { return (Bytes){view->buf, (const uint8_t *)view->buf + view->len}; }
 
 static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *data) {
     Py_buffer view;
@@ -41,7 +39,13 @@ static bool read_target(PyObject *item, Target *target, Py_buffer *view) {
     PyObject *out;
     float *box = target->box;
     int *rect = target->rect;
-    if (!PyArg_Parse(item, "(O(ffff)(iiii))", &out, box, box + 1, box + 2, box + 3, rect, rect + 1, rect + 2, rect + 3)) return false;
+    if (!PyTuple_Check(item)) {
+        PyErr_SetString(PyExc_TypeError, "a target must be a tuple (out, box, rect)");
+        return false;
+    }
+    if (!PyArg_ParseTuple(item, "O(ffff)(iiii):target", &out, box, box + 1, box + 2, box + 3, rect, rect + 1, rect + 2,
+                          rect + 3))
+        return false;
     if (PyObject_GetBuffer(out, view, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)) return false;
     const char *fault = find_target_fault(view, rect);
     if (fault) {
@@ -55,14 +59,17 @@ static bool read_target(PyObject *item, Target *target, Py_buffer *view) {
 }
 
 static int find_filter(const char *name) {
-    static const char *const NAMES[] = {[LANCZOS] = "lanczos", [BICUBIC] = "bicubic", [BILINEAR] = "bilinear", [BOX] = "box"};
+    static const char *const NAMES[] = {
+        [LANCZOS] = "lanczos", [BICUBIC] = "bicubic", [BILINEAR] = "bilinear", [BOX] = "box"};
     for (int filter = LANCZOS; filter <= BOX; filter++)
         if (!strcmp(name, NAMES[filter])) return filter;
     return -1;
 }
 
-static PyObject *run_decoder(DecoderObject *self, Bytes file, int orientation, int filter, const Target *targets, int count) {
-    if (orientation < 1 || orientation > 8) return PyErr_Format(PyExc_ValueError, "orientation must be 1 to 8, not %d", orientation);
+static PyObject *run_decoder(DecoderObject *self, Bytes file, int orientation, int filter, const Target *targets,
+                             int count) {
+    if (orientation < 1 || orientation > 8)
+        return PyErr_Format(PyExc_ValueError, "orientation must be 1 to 8, not %d", orientation);
     if (self->busy) return PyErr_Format(PyExc_RuntimeError, "this Decoder is in use; give each thread its own");
     if (filter < 0) Py_RETURN_FALSE;
     self->busy = true;
@@ -97,7 +104,8 @@ static PyObject *decode(PyObject *self, PyObject *args) {
     PyObject *targets;
     if (!PyArg_ParseTuple(args, "y*isO:decode", &data, &orientation, &filter, &targets)) return NULL;
     PyObject *items = PySequence_Tuple(targets);
-    PyObject *result = items ? decode_items((DecoderObject *)self, bytes_of(&data), orientation, find_filter(filter), items) : NULL;
+    PyObject *result =
+        items ? decode_items((DecoderObject *)self, bytes_of(&data), orientation, find_filter(filter), items) : NULL;
     Py_XDECREF(items);
     PyBuffer_Release(&data);
     return result;
@@ -109,7 +117,8 @@ static PyObject *get_instructions(PyObject *self, void *Py_UNUSED(closure)) {
 
 static PyObject *new_object(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     int portable = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$p:Decoder", (char *[]){"portable", NULL}, &portable)) return NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$p:Decoder", (char *[]){"portable", NULL}, &portable))
+        return NULL;
     DecoderObject *self = (DecoderObject *)type->tp_alloc(type, 0);
     if (self && !(self->decoder = decoder_new(portable))) {
         Py_DECREF(self);
@@ -128,9 +137,14 @@ static void free_object(PyObject *self) {
 static PyMethodDef decoder_methods[] = {{"decode", decode, METH_VARARGS, NULL}, {0}};
 static PyGetSetDef decoder_properties[] = {{"instructions", get_instructions, NULL, NULL, NULL}, {0}};
 static PyType_Slot decoder_slots[] = {
-    {Py_tp_new, new_object}, {Py_tp_dealloc, free_object}, {Py_tp_methods, decoder_methods}, {Py_tp_getset, decoder_properties}, {0},
+    {Py_tp_new, new_object},
+    {Py_tp_dealloc, free_object},
+    {Py_tp_methods, decoder_methods},
+    {Py_tp_getset, decoder_properties},
+    {0},
 };
-static PyType_Spec decoder_spec = {"pixmill.native._jpeg.Decoder", sizeof(DecoderObject), 0, Py_TPFLAGS_DEFAULT, decoder_slots};
+static PyType_Spec decoder_spec = {"pixmill.native._jpeg.Decoder", sizeof(DecoderObject), 0, Py_TPFLAGS_DEFAULT,
+                                   decoder_slots};
 
 static int fill_module(PyObject *module) {
     PyObject *type = PyType_FromSpec(&decoder_spec);
@@ -141,6 +155,7 @@ static int fill_module(PyObject *module) {
 
 static PyMethodDef functions[] = {{"probe", probe, METH_O, NULL}, {0}};
 static PyModuleDef_Slot module_slots[] = {{Py_mod_exec, fill_module}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pixmill.native._jpeg", .m_methods = functions, .m_slots = module_slots};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pixmill.native._jpeg", .m_methods = functions,
+                                 .m_slots = module_slots};
 
 PyMODINIT_FUNC PyInit__jpeg(void) { return PyModuleDef_Init(&definition); }

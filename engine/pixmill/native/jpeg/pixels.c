@@ -38,7 +38,9 @@ INLINE void transform_tile(bool fast, const SampleRows *rows, float *tile) {
     }
 }
 
-INLINE float *tile_of(const SampleRows *rows, int block_row) { return rows->tiles + block_row % RING_TILES * 64 * rows->pitch; }
+INLINE float *tile_of(const SampleRows *rows, int block_row) {
+    return rows->tiles + block_row % RING_TILES * 64 * rows->pitch;
+}
 
 /* Rows outside the image repeat its edge. */
 INLINE const float *sample_row(const SampleRows *rows, int y) {
@@ -59,7 +61,8 @@ INLINE void gather_strip(bool fast, const SampleRows *rows, int top) {
         const float *tile = tile_of(rows, MIN(top + y, rows->height - 1) / 8);
         for (size_t block = 0; block < (size_t)rows->layout.columns; block += 8)
             for (size_t x = 0; x < 8; x++)
-                transpose(fast, tile + 8 * x * rows->pitch + block, rows->pitch, rows->strip + (8 * block + x) * STRIP + y, 8 * STRIP);
+                transpose(fast, tile + 8 * x * rows->pitch + block, rows->pitch,
+                          rows->strip + (8 * block + x) * STRIP + y, 8 * STRIP);
     }
 }
 
@@ -123,11 +126,14 @@ INLINE void make_strip(bool fast, Decoder *decoder, PixelSource *source, int top
     }
     if (source->planes == 1) return;
     size_t width = decoder->header.width;
-    if (components[1].shrink_x == 2) convert_strip(fast, source, width, true, components[1].shrink_y == 2 ? NUDGE : -NUDGE);
+    if (components[1].shrink_x == 2)
+        convert_strip(fast, source, width, true, components[1].shrink_y == 2 ? NUDGE : -NUDGE);
     else convert_strip(fast, source, width, false, 0);
 }
 
-FAST static void make_strip_fast(Decoder *decoder, PixelSource *source, int top) { make_strip(true, decoder, source, top); }
+FAST static void make_strip_fast(Decoder *decoder, PixelSource *source, int top) {
+    make_strip(true, decoder, source, top);
+}
 
 void pixels_make_strip(Decoder *decoder, PixelSource *source, int top) {
     if (decoder->fast) make_strip_fast(decoder, source, top);
@@ -136,7 +142,8 @@ void pixels_make_strip(Decoder *decoder, PixelSource *source, int top) {
 
 bool pixels_takes(const Header *header, int planes) {
     const Component *cb = &header->components[1], *cr = cb + 1;
-    return planes == 1 || (cb->shrink_x <= 2 && cb->shrink_y <= 2 && cb->shrink_x == cr->shrink_x && cb->shrink_y == cr->shrink_y);
+    return planes == 1 ||
+           (cb->shrink_x <= 2 && cb->shrink_y <= 2 && cb->shrink_x == cr->shrink_x && cb->shrink_y == cr->shrink_y);
 }
 
 bool pixels_open(Decoder *decoder, PixelSource *source, int planes) {
@@ -154,8 +161,11 @@ bool pixels_open(Decoder *decoder, PixelSource *source, int planes) {
         SampleRows *rows = &source->rows[i];
         *rows = (SampleRows){
             .layout = {.component = i, .last = 63, .columns = component->columns, .stride = stride},
-            .width = divide_up(header->width, component->shrink_x), .height = divide_up(header->height, component->shrink_y),
-            .pitch = stride + 8, .tiles = tiles + i * ring_size, .strip = strips + i * strip_size + STRIP,
+            .width = divide_up(header->width, component->shrink_x),
+            .height = divide_up(header->height, component->shrink_y),
+            .pitch = stride + 8,
+            .tiles = tiles + i * ring_size,
+            .strip = strips + i * strip_size + STRIP,
         };
         for (int k = 0; k < 64; k++) rows->layout.offset[k] = (ZIGZAG[k] % 8 * 8 + ZIGZAG[k] / 8) * (int)rows->pitch;
         source->channels[i] = i && component->shrink_x == 2 ? strips + (2 + i) * strip_size : rows->strip;

@@ -48,7 +48,8 @@ static bool read_dc_scan(Decoder *decoder, const Scan *scan) {
     for (uint32_t interval = 0, row = 0, column = 0; interval < stream->interval_count; interval++) {
         DcReader reader = {.position = stream->bounds[interval]};
         for (uint32_t left = stream->interval_mcus; left && row < rows; left--) {
-            if (!read_dc_mcu(decoder, scan, &reader, row, column) || reader.position > stream->bounds[interval + 1]) return false;
+            if (!read_dc_mcu(decoder, scan, &reader, row, column) || reader.position > stream->bounds[interval + 1])
+                return false;
             if (++column == columns) column = 0, row++;
         }
         if (!stream_interval_ends(stream, interval, reader.position)) return false;
@@ -91,7 +92,8 @@ bool progressive_open(Decoder *decoder) {
 }
 
 /* Guesses the energy of unread positions from the three before them. A `cautious` guess is higher than photos are. */
-static void extrapolate_energy(Plane *plane, int index, bool cautious) {
+static void extrapolate_energy(Decoder *decoder, int index, bool cautious) {
+    Plane *plane = &decoder->planes[index];
     float level = !cautious ? 0 : index ? BUSY_CHROMA : BUSY_LUMA;
     for (int k = 1, known = 1; k < 64; k++) {
         if (plane->low_bit[k] < 0) {
@@ -99,6 +101,9 @@ static void extrapolate_energy(Plane *plane, int index, bool cautious) {
             plane->energy[k] = level * falloff * (cautious ? 1 : falloff);
         } else {
             level = (plane->energy[k] + plane->energy[MAX(k - 1, 1)] + plane->energy[MAX(k - 2, 1)]) / 3;
+            /* A coarse first scan can be empty where the full precision is not. */
+            float step = decoder->header.components[index].quant[k] * (float)(1 << plane->low_bit[k]);
+            if (cautious) level += 0.02f * step * step;
             known = k;
         }
     }
@@ -109,7 +114,8 @@ static bool require_scan(Decoder *decoder, int index, uint64_t *done) {
     const Scan *scans = decoder->header.scans, *scan = &scans[index];
     if (*done >> index & 1) return true;
     for (int i = 0; i < index; i++) {
-        bool overlaps = scans[i].component[0] == scan->component[0] && scans[i].first <= scan->last && scans[i].last >= scan->first;
+        bool overlaps =
+            scans[i].component[0] == scan->component[0] && scans[i].first <= scan->last && scans[i].last >= scan->first;
         if (overlaps && !require_scan(decoder, i, done)) return false;
     }
     *done |= (uint64_t)1 << index;
@@ -122,7 +128,8 @@ static bool clear_ac(Decoder *decoder, int index, const float gain[64]) {
     float worst[64];
     for (int k = 0; k < 64; k++) worst[k] = BUSY_LUMA;
     plane->stored = gain ? budget_last_position(worst, gain) : 63;
-    size_t blocks = (size_t)component->columns * component->rows, ac_size = blocks * (plane->stored + 1) * sizeof *plane->ac;
+    size_t blocks = (size_t)component->columns * component->rows,
+           ac_size = blocks * (plane->stored + 1) * sizeof *plane->ac;
     plane->ac = scratch(decoder, AC_BUFFERS + index, ac_size);
     plane->nonzero = scratch(decoder, NONZERO_BUFFER, blocks * sizeof *plane->nonzero);
     if (!plane->ac || !plane->nonzero) return false;
@@ -141,12 +148,13 @@ bool progressive_read_component(Decoder *decoder, int index, const float gain[64
     for (int i = 0; i < header->scan_count; i++) {
         const Scan *scan = &header->scans[i];
         if (scan->first == 0 || scan->component[0] != index) continue;
-        extrapolate_energy(plane, index, true);
-        bool needed = !gain || (scan->high_bit ? budget_needs_bits(&header->components[index], plane, gain, plane->stored)
-                                               : scan->first <= budget_last_position(plane->energy, gain));
+        extrapolate_energy(decoder, index, true);
+        bool needed =
+            !gain || (scan->high_bit ? budget_needs_bits(&header->components[index], plane, gain, plane->stored)
+                                     : scan->first <= budget_last_position(plane->energy, gain));
         if (needed && scan->first <= plane->stored && !require_scan(decoder, i, &done)) return false;
     }
-    extrapolate_energy(plane, index, false);
+    extrapolate_energy(decoder, index, false);
     for (plane->highest = plane->stored; plane->highest && plane->low_bit[plane->highest] < 0;) plane->highest--;
     return true;
 }
@@ -155,12 +163,14 @@ INLINE void unpack_row(const Decoder *decoder, const TileLayout *layout, int row
     const Component *component = &decoder->header.components[layout->component];
     const Plane *plane = &decoder->planes[layout->component];
     for (int k = 1, columns = layout->columns; k <= layout->last; k++) {
-        const int16_t *values = plane->ac + ((size_t)row * (plane->stored + 1) + k) * component->columns + layout->first_column;
+        const int16_t *values =
+            plane->ac + ((size_t)row * (plane->stored + 1) + k) * component->columns + layout->first_column;
         float *out = tile + layout->offset[k], scale = component->quant[k];
         /* Unread low bits would have raised the magnitude by a little under half their range. */
         float lift = plane->low_bit[k] > 0 ? 0.45f * (float)((1 << plane->low_bit[k]) - 1) * scale : 0;
         FLOATS(out + layout->stride - 16) = FLOATS(out + layout->stride - 8) = (Floats){0};
-        for (int i = 0; i < columns; i++) out[i] = values[i] * scale + (float)((values[i] > 0) - (values[i] < 0)) * lift;
+        for (int i = 0; i < columns; i++)
+            out[i] = values[i] * scale + (float)((values[i] > 0) - (values[i] < 0)) * lift;
     }
 }
 

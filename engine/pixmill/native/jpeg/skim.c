@@ -3,7 +3,8 @@
    One Huffman stream is a chain of dependent loads, so several lanes walk different parts of it in lock step, without
    branches. A lane that starts in mid-stream guesses that an MCU begins there. It is wrong at first, but Huffman codes
    resynchronise. Stitching follows the true chain from the start, and adopts a lane's trail only from a block that both
-   reach at the same bit and in the same phase, after which they cannot differ. So the guesses cost time, never truth. */
+   reach at the same bit and in the same phase, after which they cannot differ. So the guesses cost time, never truth.
+ */
 #include "decoder.h"
 
 enum { LANES = 4, STEPS_PER_ROUND = 3, MIN_SPLIT_BITS = 8192, MAX_SPLITS = 64 };
@@ -33,14 +34,16 @@ typedef struct {
 
 static uint32_t find_period(const Skim *skim, int mcu_blocks) {
     for (int i = 1; i < mcu_blocks; i++)
-        if (skim->planes[i]->dc_table != skim->planes[0]->dc_table || skim->planes[i]->ac_table != skim->planes[0]->ac_table)
+        if (skim->planes[i]->dc_table != skim->planes[0]->dc_table ||
+            skim->planes[i]->ac_table != skim->planes[0]->ac_table)
             return mcu_blocks;
     return 1;
 }
 
 static void build_steps(Decoder *decoder, int dc, int ac) {
     Step *steps = decoder->machine.steps;
-    if (!decoder->dc_tables[dc].has_steps) huffman_single_steps(&decoder->dc_tables[dc], steps + (DC_STEPS + dc) * WINDOW_SIZE);
+    if (!decoder->dc_tables[dc].has_steps)
+        huffman_single_steps(&decoder->dc_tables[dc], steps + (DC_STEPS + dc) * WINDOW_SIZE);
     if (!decoder->ac_tables[ac].has_steps) {
         huffman_single_steps(&decoder->ac_tables[ac], steps + (AC_STEPS + ac) * WINDOW_SIZE);
         huffman_leaps(&decoder->ac_tables[ac], steps + (AC_LEAPS + ac) * WINDOW_SIZE);
@@ -207,7 +210,8 @@ INLINE bool stitch(const Skim *skim, const Job *job, uint32_t end, uint32_t coun
             else if ((job = job->next)) seen = job->trail;
         }
         uint32_t phase = done % skim->period;
-        if (job && *seen == position && (uint32_t)(seen - job->trail) % skim->period == phase && seen + 1 < job->trail_end) {
+        if (job && *seen == position && (uint32_t)(seen - job->trail) % skim->period == phase &&
+            seen + 1 < job->trail_end) {
             uint32_t adopted = MIN((uint32_t)(job->trail_end - seen) - 1, count - done);
             for (size_t i = 1; i <= adopted; i++) damage |= starts[done + i] = seen[i];
             done += adopted;
@@ -230,7 +234,8 @@ INLINE bool skim_stream(Skim *skim, const Stream *stream, uint32_t mcu_blocks, u
     return true;
 }
 
-FAST static bool skim_stream_fast(Skim *skim, const Stream *stream, uint32_t mcu_blocks, uint32_t blocks, uint32_t *starts) {
+FAST static bool skim_stream_fast(Skim *skim, const Stream *stream, uint32_t mcu_blocks, uint32_t blocks,
+                                  uint32_t *starts) {
     return skim_stream(skim, stream, mcu_blocks, blocks, starts);
 }
 
@@ -246,8 +251,10 @@ const uint32_t *skim_blocks(Decoder *decoder, const uint8_t *mcu_components, int
     for (int i = 0; i < mcu_blocks; i++) skim.planes[i] = &decoder->planes[mcu_components[i]];
     skim.period = find_period(&skim, mcu_blocks);
     build_machine(decoder, &skim);
-    for (uint32_t i = 0; i < skim.intervals; i++) skim.jobs[i] = (Job){.start = stream->bounds[i], .limit = stream->bounds[i + 1]};
-    for (int i = 0; i < LANES; i++) skim.lanes[i] = (Lane){.out = trails + i * lane_room, .out_end = trails + (i + 1) * lane_room};
+    for (uint32_t i = 0; i < skim.intervals; i++)
+        skim.jobs[i] = (Job){.start = stream->bounds[i], .limit = stream->bounds[i + 1]};
+    for (int i = 0; i < LANES; i++)
+        skim.lanes[i] = (Lane){.out = trails + i * lane_room, .out_end = trails + (i + 1) * lane_room};
     bool whole = decoder->fast ? skim_stream_fast(&skim, stream, mcu_blocks, blocks, starts)
                                : skim_stream(&skim, stream, mcu_blocks, blocks, starts);
     return whole ? starts : NULL;

@@ -25,7 +25,7 @@ INLINE void resize_across(bool fast, const Pass *pass, int top) {
             float samples[8 * STRIP];
             for (int i = 0; i < 8; i += GROUP) {
                 const Band *band = &pass->across->bands[(x + i) / GROUP];
-                blend(band, 1, pass->columns + band->first, at, 0, 1, samples + i * STRIP, STRIP);
+                blend(fast, band, 1, pass->columns + band->first, at, 0, 1, samples + i * STRIP, STRIP);
             }
             for (int i = 0; i < 8 * STRIP; i += 8) quantise(fast, &FLOATS(samples + i), samples + i);
             for (int y = 0; y < STRIP; y += 8) transpose(fast, samples + y, STRIP, out + y * step, step);
@@ -33,11 +33,11 @@ INLINE void resize_across(bool fast, const Pass *pass, int top) {
     }
 }
 
-INLINE void resize_down(const Pass *pass, const Band *band, float *out, size_t plane_size) {
+INLINE void resize_down(bool fast, const Pass *pass, const Band *band, float *out, size_t plane_size) {
     for (int i = 0; i < band->count; i++) pass->rows[i] = ring_row(pass, band->first + i);
     for (int plane = 0; plane < pass->source.planes; plane++)
         for (size_t x = 0; x < pass->width; x += STRIP)
-            blend(band, 1, pass->rows, plane * pass->width + x, 0, 1, out + plane * plane_size + x, pass->width);
+            blend(fast, band, 1, pass->rows, plane * pass->width + x, 0, 1, out + plane * plane_size + x, pass->width);
 }
 
 INLINE void resize(bool fast, Decoder *decoder, Pass *pass, bool transposed, float *result) {
@@ -49,11 +49,13 @@ INLINE void resize(bool fast, Decoder *decoder, Pass *pass, bool transposed, flo
             pixels_make_strip(decoder, &pass->source, top);
             resize_across(fast, pass, top);
         }
-        resize_down(pass, band, transposed ? pass->done + y % 8 * width : result + y * width, width * (transposed ? 8 : height));
+        resize_down(fast, pass, band, transposed ? pass->done + y % 8 * width : result + y * width,
+                    width * (transposed ? 8 : height));
         if (!transposed || y % 8 == 0) continue;
         for (int plane = 0; plane < pass->source.planes; plane++)
             for (size_t x = 0; x < width; x += 8)
-                transpose(fast, pass->done + plane * 8 * width + x, width, result + (plane * width + x) * height + y - GROUP, height);
+                transpose(fast, pass->done + plane * 8 * width + x, width,
+                          result + (plane * width + x) * height + y - GROUP, height);
     }
 }
 
@@ -61,7 +63,8 @@ FAST static void resize_fast(Decoder *decoder, Pass *pass, bool transposed, floa
     resize(true, decoder, pass, transposed, result);
 }
 
-bool stepwise_resize(Decoder *decoder, int planes, const Axis *across, const Axis *down, bool transposed, float *result) {
+bool stepwise_resize(Decoder *decoder, int planes, const Axis *across, const Axis *down, bool transposed,
+                     float *result) {
     Pass pass = {.across = across, .down = down, .ring_rows = round_up(down->widest, STRIP) + STRIP};
     pass.width = round_up(across->outputs, STRIP), pass.height = round_up(down->outputs, STRIP);
     size_t row_size = planes * pass.width;

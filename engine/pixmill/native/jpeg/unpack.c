@@ -4,10 +4,15 @@
 static void unpack_portably(const Decoder *decoder, const TileLayout *layout, const uint32_t *starts, float *tile) {
     const Huffman *table = decoder->planes[layout->component].ac_table;
     const float *quant = decoder->header.components[layout->component].quant;
-    for (int i = 0; i < layout->stride; i++) {
-        int16_t values[64] = {0};
-        if (i < layout->columns) baseline_read_block(table, decoder->stream.bits, starts[i], layout->last, values);
-        for (int k = 1; k <= layout->last; k++) tile[layout->offset[k] + i] = values[k] * quant[k];
+    for (int first = 0; first < layout->stride; first += STRIP) {
+        int16_t values[64 * STRIP];
+        memset(values, 0, (size_t)(layout->last + 1) * STRIP * sizeof *values);
+        for (int i = 0; i < STRIP && first + i < layout->columns; i++)
+            baseline_read_block(table, decoder->stream.bits, starts[first + i], layout->last, values + i, STRIP);
+        for (int k = 1; k <= layout->last; k++) {
+            float *out = tile + layout->offset[k] + first, scale = quant[k];
+            for (int i = 0; i < STRIP; i++) out[i] = values[k * STRIP + i] * scale;
+        }
     }
 }
 
@@ -20,7 +25,8 @@ typedef struct {
 #define SPLAT _mm256_set1_epi32
 
 /* Redoes one at a time the blocks whose code is too long for the table. */
-FAST static __attribute__((noinline)) void read_long_codes(const Huffman *table, const uint8_t *bits, unsigned blocks, Cursors *cursors) {
+FAST static __attribute__((noinline)) void read_long_codes(const Huffman *table, const uint8_t *bits, unsigned blocks,
+                                                           Cursors *cursors) {
     int32_t position[8], k[8], value[8];
     memcpy(position, &cursors->position, 32), memcpy(k, &cursors->k, 32), memcpy(value, &cursors->value, 32);
     for (; blocks; blocks &= blocks - 1) {
@@ -54,7 +60,8 @@ FAST INLINE __m256i gather(const void *base, __m256i indices, size_t scale) {
 
 /* Reads the next symbol of the blocks in `due`. */
 FAST INLINE void advance(const Huffman *table, const uint8_t *bits, __m256i due, Cursors *cursors) {
-    const __m256i byte_swap = _mm256_set_epi64x(0x0C0D0E0F08090A0B, 0x0405060700010203, 0x0C0D0E0F08090A0B, 0x0405060700010203);
+    const __m256i byte_swap =
+        _mm256_set_epi64x(0x0C0D0E0F08090A0B, 0x0405060700010203, 0x0C0D0E0F08090A0B, 0x0405060700010203);
     __m256i window = gather(bits, _mm256_srli_epi32(cursors->position, 3), 1);
     window = _mm256_sllv_epi32(_mm256_shuffle_epi8(window, byte_swap), _mm256_and_si256(cursors->position, SPLAT(7)));
     __m256i symbol = gather(table->by_window, _mm256_srli_epi32(window, 32 - WINDOW_BITS), 2);

@@ -4,6 +4,10 @@
 
 #include "decoder.h"
 
+typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef int32_t QuadMask __attribute__((vector_size(16)));
+#define QUAD(pointer) (*(Quad *)(pointer))
+
 #if HAS_AVX2
 FAST static inline void transpose_avx2(const float *in, size_t in_step, float *out, size_t out_step) {
     for (int half = 0; half < 2; half++, in += 4, out += 4 * out_step) {
@@ -43,38 +47,50 @@ INLINE void quantise(bool fast, const Floats *in, float *out) {
         quantise_avx2(in, out);
         return;
     }
-    const float no_fraction = 0x1.8p23f;
-    float samples[8];
-    FLOATS(samples) = (*in + no_fraction) - no_fraction;
-#pragma GCC unroll 1
-    for (int i = 0; i < 8; i++) {
-        float sample = MAX(samples[i], -128);
-        out[i] = MIN(sample, 127);
+    for (int i = 0; i < 8; i += 4) {
+        const Quad lowest = {-128, -128, -128, -128}, highest = {127, 127, 127, 127};
+        const float no_fraction = 0x1.8p23f;
+        Quad whole = (QUAD((const float *)in + i) + no_fraction) - no_fraction;
+        QuadMask low = whole<lowest, high = whole> highest;
+        QUAD(out + i) =
+            (Quad)(((QuadMask)whole & ~(low | high)) | ((QuadMask)lowest & low) | ((QuadMask)highest & high));
     }
 }
 
+/* Blends two vectors' worth of columns. It exists for both widths, since GCC keeps a vector that is wider than the
+   machine's registers in memory. */
+#define DEFINE_BLEND(name, Vector)                                                                                     \
+    INLINE void name(const Band *band, int depth, const float *const *sources, size_t at, size_t step,                 \
+                     int frequencies, float *out, size_t out_step) {                                                   \
+        Vector sums[GROUP][2] = {0};                                                                                   \
+        const float *weights = band->weights;                                                                          \
+        for (int i = 0; i < band->count; i++, weights += GROUP * depth) {                                              \
+            for (int f = 0; f < frequencies; f++) {                                                                    \
+                const Vector *source = (const Vector *)(sources[i] + at + f * step);                                   \
+                for (int o = 0; o < GROUP; o++) {                                                                      \
+                    sums[o][0] += weights[depth * o + f] * source[0];                                                  \
+                    sums[o][1] += weights[depth * o + f] * source[1];                                                  \
+                }                                                                                                      \
+            }                                                                                                          \
+        }                                                                                                              \
+        for (int o = 0; o < GROUP; o++) {                                                                              \
+            ((Vector *)(out + o * out_step))[0] = sums[o][0];                                                          \
+            ((Vector *)(out + o * out_step))[1] = sums[o][1];                                                          \
+        }                                                                                                              \
+    }
+DEFINE_BLEND(blend_16_columns, Floats)
+DEFINE_BLEND(blend_8_columns, Quad)
+
 /* out[o][0..STRIP) = the sum over the band's units i and frequencies f of weight[i][o][f] * sources[i][at + f * step].
    The band holds `depth` weights for each unit and output: 8 for a block, 1 for a pixel. */
-INLINE void blend(const Band *band, int depth, const float *const *sources, size_t at, size_t step, int frequencies,
-                  float *out, size_t out_step) {
-    Floats sums[GROUP][2] = {0};
-    const float *weights = band->weights;
-    for (int i = 0; i < band->count; i++, weights += GROUP * depth) {
-        const float *source = sources[i] + at;
-        for (int f = 0; f < frequencies; f++, source += step) {
-            Floats left = FLOATS(source), right = FLOATS(source + 8);
-#pragma GCC unroll 4
-            for (int o = 0; o < GROUP; o++) {
-                sums[o][0] += weights[depth * o + f] * left;
-                sums[o][1] += weights[depth * o + f] * right;
-            }
-        }
+INLINE void blend(bool fast, const Band *band, int depth, const float *const *sources, size_t at, size_t step,
+                  int frequencies, float *out, size_t out_step) {
+    if (fast) {
+        blend_16_columns(band, depth, sources, at, step, frequencies, out, out_step);
+        return;
     }
-#pragma GCC unroll 4
-    for (int o = 0; o < GROUP; o++) {
-        FLOATS(out + o * out_step) = sums[o][0];
-        FLOATS(out + o * out_step + 8) = sums[o][1];
-    }
+    for (int x = 0; x < STRIP; x += 8)
+        blend_8_columns(band, depth, sources, at + x, step, frequencies, out + x, out_step);
 }
 
 /* Fills a tile with one row of blocks, dequantised. */

@@ -29,7 +29,8 @@ typedef struct {
 
 void weights_init(Decoder *decoder) {
     for (int x = 0; x < 8; x++)
-        for (int u = 0; u < 8; u++) decoder->basis[x][u] = (float)(u ? cos((2 * x + 1) * u * PI / 16) / 2 : sqrt(0.125));
+        for (int u = 0; u < 8; u++)
+            decoder->basis[x][u] = (float)(u ? cos((2 * x + 1) * u * PI / 16) / 2 : sqrt(0.125));
 }
 
 INLINE Reach find_reach(const Resize *resize, int output) {
@@ -37,7 +38,8 @@ INLINE Reach find_reach(const Resize *resize, int output) {
     /* Rounded as Pillow rounds it, without a fused multiply-add: a last bit decides a pixel on a box filter's edge. */
     volatile double offset = ((span.mirrored ? span.outputs - 1 - output : output) + 0.5) * resize->scale;
     double centre = span.start + offset;
-    int first = MAX((int)(centre - resize->support + 0.5), 0), end = MIN((int)(centre + resize->support + 0.5), span.size);
+    int first = MAX((int)(centre - resize->support + 0.5), 0),
+        end = MIN((int)(centre + resize->support + 0.5), span.size);
     return span.mirrored ? (Reach){span.size - end, span.size - first, centre} : (Reach){first, end, centre};
 }
 
@@ -52,8 +54,11 @@ INLINE int last_sample(const Resize *resize, Reach reach) {
 /* With s = sinc(x / 3) as a Taylor series, the triple-angle formula gives sinc(x) and no sine is called. */
 INLINE float lanczos(float x) {
     float t = x * x * (float)(PI * PI / 9);
-    float s = 1 + t * (-1 / 6.f + t * (1 / 120.f + t * (-1 / 5040.f + t * (1 / 362880.f +
-              t * (-1 / 39916800.f + t * (1 / 6227020800.f + t * (-1 / 1307674368000.f)))))));
+    float s =
+        1 + t * (-1 / 6.f +
+                 t * (1 / 120.f + t * (-1 / 5040.f +
+                                       t * (1 / 362880.f + t * (-1 / 39916800.f + t * (1 / 6227020800.f +
+                                                                                       t * (-1 / 1307674368000.f)))))));
     return s * s * (1 - 4 / 3.f * t * s * s);
 }
 
@@ -66,7 +71,8 @@ INLINE float bicubic(float x) {
 INLINE void evaluate_filter(const Resize *resize, Reach reach, float *restrict taps) {
     int count = reach.end - reach.first, direction = resize->span.mirrored ? -1 : 1;
     int upright = resize->span.mirrored ? resize->span.size - 1 - reach.first : reach.first;
-    float start = (float)((upright - reach.centre + 0.5) * resize->squeeze), step = (float)(direction * resize->squeeze);
+    float start = (float)((upright - reach.centre + 0.5) * resize->squeeze),
+          step = (float)(direction * resize->squeeze);
     int padded = (count + 7) & ~7;
     if (resize->filter == LANCZOS) {
         for (int i = 0; i < padded; i++) taps[i] = lanczos(start + (float)i * step);
@@ -161,8 +167,9 @@ INLINE bool fill_bands(const Decoder *decoder, const Resize *resize, Axis *axis,
         memset(space.weights, 0, (size_t)band->count * GROUP * unit * sizeof(float));
         space.weights += (size_t)band->count * GROUP * unit;
         for (int i = 0; i < count; i++) {
-            bool sound = unit == 1 ? place_output(resize, reaches[i], band, i, space.taps)
-                                   : fold_output(decoder, resize, reaches[i], band, i, space.taps, space.samples, axis->gain);
+            bool sound = unit == 1
+                             ? place_output(resize, reaches[i], band, i, space.taps)
+                             : fold_output(decoder, resize, reaches[i], band, i, space.taps, space.samples, axis->gain);
             if (!sound) return false;
         }
     }
@@ -180,7 +187,9 @@ FAST static bool fill_bands_fast(const Decoder *decoder, const Resize *resize, A
 static Resize plan_resize(Span span, Filter filter, int unit, int shrink, bool smooth) {
     static const double SUPPORTS[] = {[LANCZOS] = 3, [BICUBIC] = 2, [BILINEAR] = 1, [BOX] = 0.5};
     double scale = (double)(span.stop - span.start) / span.outputs, stretch = MAX(scale, 1);
-    return (Resize){span, filter, scale, SUPPORTS[filter] * stretch, 1 / stretch, unit, shrink, divide_up(span.size, shrink), smooth};
+    return (Resize){span,        filter, scale,  SUPPORTS[filter] * stretch,
+                    1 / stretch, unit,   shrink, divide_up(span.size, shrink),
+                    smooth};
 }
 
 static bool build_axis(Decoder *decoder, Buffer *store, Axis *axis, Resize resize) {
@@ -196,7 +205,8 @@ static bool build_axis(Decoder *decoder, Buffer *store, Axis *axis, Resize resiz
     return decoder->fast ? fill_bands_fast(decoder, &resize, axis, space) : fill_bands(decoder, &resize, axis, space);
 }
 
-bool weights_for_blocks(Decoder *decoder, Buffer *store, Axis *axis, Span span, Filter filter, int shrink, bool smooth) {
+bool weights_for_blocks(Decoder *decoder, Buffer *store, Axis *axis, Span span, Filter filter, int shrink,
+                        bool smooth) {
     return build_axis(decoder, store, axis, plan_resize(span, filter, 8, shrink, smooth));
 }
 

@@ -10,7 +10,8 @@ static PyObject *unfilter(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *out, *result = NULL;
     Py_buffer view;
     if (!PyArg_ParseTuple(args, "y#nO:unfilter", &rows, &size, &channels, &out)) return NULL;
-    if (channels != 1 && channels != 3) return PyErr_Format(PyExc_ValueError, "channels must be 1 or 3, not %zd", channels);
+    if (channels != 1 && channels != 3)
+        return PyErr_Format(PyExc_ValueError, "channels must be 1 or 3, not %zd", channels);
     if (PyObject_GetBuffer(out, &view, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)) return NULL;
     if (view.ndim != 3 || strcmp(view.format, "B") || (view.shape[0] != 1 && view.shape[0] != 3)) {
         PyErr_SetString(PyExc_ValueError, "out must be a uint8 array of shape (1, H, W) or (3, H, W)");

@@ -18,7 +18,8 @@ INLINE int predict(int filter, int left, int above, int corner) {
     return filter == SUB ? left : filter == UP ? above : filter == AVERAGE ? (left + above) / 2 : 0;
 }
 
-INLINE void undo_filter(int filter, const uint8_t *in, const uint8_t *above, size_t width, size_t channels, uint8_t *restrict row) {
+INLINE void undo_filter(int filter, const uint8_t *in, const uint8_t *above, size_t width, size_t channels,
+                        uint8_t *restrict row) {
     uint8_t left[3] = {0}, corner[3] = {0};
     for (size_t i = 0; i < width * channels; i += channels) {
         for (size_t c = 0; c < channels; c++) {
@@ -40,7 +41,9 @@ INLINE void undo_row(const uint8_t *in, const uint8_t *above, size_t width, size
 }
 
 /* Pillow's integer weights for convert("L"). */
-INLINE uint8_t luma(const uint8_t *rgb) { return (uint8_t)((rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16); }
+INLINE uint8_t luma(const uint8_t *rgb) {
+    return (uint8_t)((rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16);
+}
 
 INLINE void write_row(const uint8_t *row, size_t channels, Planes out, size_t y) {
     for (size_t c = 0; c < out.channels; c++) {
