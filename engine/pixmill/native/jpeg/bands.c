@@ -148,7 +148,8 @@ bool progressive_read_band(Decoder *decoder, const Scan *scan) {
         if (scan->high_bit) continue;
         /* A first scan rounds towards zero, so it understates the energy, most of all where that is small. */
         float step = component->quant[k] * (float)(1 << scan->low_bit), mean = (float)squares[k] / (float)blocks;
-        plane->energy[k] = step * step * (scan->low_bit ? mean + MIN(2 * mean, 0.5f) : mean);
+        plane->seen[k] = step * step * mean;
+        plane->hidden[k] = scan->low_bit ? step * step * MIN(3 * mean + 0.02f, 0.5f) : 0;
     }
     return sound;
 }

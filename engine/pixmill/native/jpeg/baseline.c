@@ -17,7 +17,7 @@ static bool prepare_planes(Decoder *decoder, size_t blocks) {
     if (!dc || !ac_start) return false;
     for (int i = 0; i < header->component_count; i++) {
         Plane *plane = &decoder->planes[i];
-        *plane = (Plane){.dc = dc, .ac_start = ac_start, .highest = 63};
+        *plane = (Plane){.dc = dc, .ac_start = ac_start};
         plane->dc_table = build_table(decoder->dc_tables, header->scans[0].dc, i, false);
         plane->ac_table = build_table(decoder->ac_tables, header->scans[0].ac, i, true);
         if (!plane->dc_table || !plane->ac_table) return false;

@@ -101,8 +101,8 @@ static bool render_folded(Decoder *decoder, const Target *target, Turn turn, Fil
         if (!build_axes(decoder, i, target, turn, filter, axes)) return false;
         budget_gains(&axes[0], &axes[1], gain);
         if (decoder->header.progressive && !progressive_read_component(decoder, i, gain)) return false;
-        int last = budget_last_position(decoder->planes[i].energy, gain);
-        last = MIN(last, decoder->planes[i].highest);
+        const Plane *plane = &decoder->planes[i];
+        int last = decoder->header.progressive ? plane->last : budget_last_position(plane->energy, gain);
         if (!folded_resize(decoder, i, last, &axes[0], &axes[1], turn.transposed, result)) return false;
     }
     return true;

@@ -61,13 +61,13 @@ typedef struct {
 typedef struct {
     int16_t *dc;
     float energy[64]; /* estimated mean square of each coefficient */
-    int highest;      /* the last position that can be unpacked */
     const Huffman *dc_table, *ac_table;
-    uint32_t *ac_start; /* baseline: the bit where each block's AC coefficients begin */
-    int16_t *ac;        /* progressive: [row][position 0 to `stored`][column]; position 0 absorbs the rest */
-    uint64_t *nonzero;  /* progressive: a bit for each position of each block */
-    int stored;
-    int8_t low_bit[64]; /* progressive: the lowest bit decoded of each position; -1 for none */
+    uint32_t *ac_start;         /* baseline: the bit where each block's AC coefficients begin */
+    int16_t *ac;                /* progressive: [row][position 0 to `stored`][column]; position 0 absorbs the rest */
+    uint64_t *nonzero;          /* progressive: a bit for each position of each block */
+    int stored, last;           /* progressive: the last position with room, and the last that the target needs */
+    float seen[64], hidden[64]; /* progressive: the energy in a first scan, and what its missing bits may add */
+    int8_t low_bit[64];         /* progressive: the lowest bit decoded of each position; -1 for none */
 } Plane;
 
 /* The skim's state is a block's place in the MCU, times 256, plus the next position in that block. */

@@ -92,18 +92,15 @@ bool progressive_open(Decoder *decoder) {
 }
 
 /* Guesses the energy of unread positions from the three before them. A `cautious` guess is higher than photos are. */
-static void extrapolate_energy(Decoder *decoder, int index, bool cautious) {
-    Plane *plane = &decoder->planes[index];
+static void extrapolate_energy(Plane *plane, int index, bool cautious) {
     float level = !cautious ? 0 : index ? BUSY_CHROMA : BUSY_LUMA;
     for (int k = 1, known = 1; k < 64; k++) {
         if (plane->low_bit[k] < 0) {
             float falloff = (float)known / (float)k;
             plane->energy[k] = level * falloff * (cautious ? 1 : falloff);
         } else {
+            plane->energy[k] = plane->seen[k] + (cautious ? plane->hidden[k] : 0);
             level = (plane->energy[k] + plane->energy[MAX(k - 1, 1)] + plane->energy[MAX(k - 2, 1)]) / 3;
-            /* A coarse first scan can be empty where the full precision is not. */
-            float step = decoder->header.components[index].quant[k] * (float)(1 << plane->low_bit[k]);
-            if (cautious) level += 0.02f * step * step;
             known = k;
         }
     }
@@ -148,14 +145,18 @@ bool progressive_read_component(Decoder *decoder, int index, const float gain[64
     for (int i = 0; i < header->scan_count; i++) {
         const Scan *scan = &header->scans[i];
         if (scan->first == 0 || scan->component[0] != index) continue;
-        extrapolate_energy(decoder, index, true);
+        extrapolate_energy(plane, index, true);
         bool needed =
             !gain || (scan->high_bit ? budget_needs_bits(&header->components[index], plane, gain, plane->stored)
                                      : scan->first <= budget_last_position(plane->energy, gain));
         if (needed && scan->first <= plane->stored && !require_scan(decoder, i, &done)) return false;
     }
-    extrapolate_energy(decoder, index, false);
-    for (plane->highest = plane->stored; plane->highest && plane->low_bit[plane->highest] < 0;) plane->highest--;
+    extrapolate_energy(plane, index, true);
+    int last = gain ? budget_last_position(plane->energy, gain) : 63;
+    while (last && (last > plane->stored || plane->low_bit[last] < 0)) last--;
+    plane->last = last;
+    /* The clipping risk wants the likely energy, or every coarsely quantised file would look at risk. */
+    extrapolate_energy(plane, index, false);
     return true;
 }
 
