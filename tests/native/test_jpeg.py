@@ -49,7 +49,7 @@ def declines(decoder, data, size=(32, 32), box=(0, 0, *PHOTO.size), filter="lanc
     return not decoder.decode(data, 1, filter, [(out, box, (0, 0, *size))]) and (out == 77).all()
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", [*range(120), 292, 1108])  # The last two hold rare, coarse coefficients.
 def test_random_files_and_targets_match_pillow(decoder, seed):
     rng = np.random.default_rng(seed)
     width, height = rng.integers(8, 320, 2).tolist()

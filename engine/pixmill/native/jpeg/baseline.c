@@ -113,7 +113,18 @@ static void sample_energy(Decoder *decoder, int index, const uint32_t *starts, s
         add_energy(plane, decoder->stream.bits, *start, (float)spacing / (float)(start[1] - start[0]));
     }
     float share = 1 / ((float)component->columns * (float)component->rows);
-    for (int k = 0; k < 64; k++) plane->energy[k] *= share * component->quant[k] * component->quant[k];
+    for (int k = 0; k < 64; k++) {
+        float step_squared = component->quant[k] * component->quant[k];
+        plane->energy[k] *= share * step_squared;
+        /* A coefficient that no sample held may still occur, and under coarse quantisation a single one shows. */
+        plane->hidden[k] = 0.5f / (float)samples * step_squared;
+    }
+}
+
+int baseline_last_position(const Plane *plane, const float gain[64]) {
+    float cautious[64];
+    for (int k = 0; k < 64; k++) cautious[k] = MAX(plane->energy[k], plane->hidden[k]);
+    return budget_last_position(cautious, gain);
 }
 
 bool baseline_open(Decoder *decoder) {

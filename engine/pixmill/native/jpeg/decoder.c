@@ -102,7 +102,7 @@ static bool render_folded(Decoder *decoder, const Target *target, Turn turn, Fil
         budget_gains(&axes[0], &axes[1], gain);
         if (decoder->header.progressive && !progressive_read_component(decoder, i, gain)) return false;
         const Plane *plane = &decoder->planes[i];
-        int last = decoder->header.progressive ? plane->last : budget_last_position(plane->energy, gain);
+        int last = decoder->header.progressive ? plane->last : baseline_last_position(plane, gain);
         if (!folded_resize(decoder, i, last, &axes[0], &axes[1], turn.transposed, result)) return false;
     }
     return true;

@@ -62,12 +62,13 @@ typedef struct {
     int16_t *dc;
     float energy[64]; /* estimated mean square of each coefficient */
     const Huffman *dc_table, *ac_table;
-    uint32_t *ac_start;         /* baseline: the bit where each block's AC coefficients begin */
-    int16_t *ac;                /* progressive: [row][position 0 to `stored`][column]; position 0 absorbs the rest */
-    uint64_t *nonzero;          /* progressive: a bit for each position of each block */
-    int stored, last;           /* progressive: the last position with room, and the last that the target needs */
-    float seen[64], hidden[64]; /* progressive: the energy in a first scan, and what its missing bits may add */
-    int8_t low_bit[64];         /* progressive: the lowest bit decoded of each position; -1 for none */
+    uint32_t *ac_start; /* baseline: the bit where each block's AC coefficients begin */
+    int16_t *ac;        /* progressive: [row][position 0 to `stored`][column]; position 0 absorbs the rest */
+    uint64_t *nonzero;  /* progressive: a bit for each position of each block */
+    int stored, last;   /* progressive: the last position with room, and the last that the target needs */
+    float seen[64];     /* progressive: the energy in a first scan */
+    float hidden[64];   /* the energy that sampling, or a first scan's missing bits, may have missed */
+    int8_t low_bit[64]; /* progressive: the lowest bit decoded of each position; -1 for none */
 } Plane;
 
 /* The skim's state is a block's place in the MCU, times 256, plus the next position in that block. */
@@ -139,6 +140,7 @@ const uint32_t *skim_blocks(Decoder *decoder, const uint8_t *mcu_components, int
 
 /* baseline.c and unpack.c */
 bool baseline_open(Decoder *decoder);
+int baseline_last_position(const Plane *plane, const float gain[64]);
 void baseline_read_block(const Huffman *table, const uint8_t *bits, uint32_t position, int last, int16_t *values,
                          size_t step);
 void baseline_unpack_row(Decoder *decoder, const TileLayout *layout, int row, float *tile);
