@@ -18,7 +18,7 @@ DEFAULT_RATIOS = (0.8, 0.0, 0.2)
 
 FITS = ("stretch", "crop", "letterbox")
 FILTERS = ("lanczos", "bicubic", "bilinear", "box", "nearest")
-DECODERS = ("auto", "simd", "pillow")
+DECODERS = ("auto", "native", "simd", "pillow")
 LAYOUTS = ("auto", "classes", "splits")
 FORMATS = ("npy", "cifar")
 MAX_SIDE = 8192

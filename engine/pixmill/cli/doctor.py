@@ -17,6 +17,8 @@ def doctor(as_json: JsonFlag = False) -> None:
     decoders = build.available()
     codecs = {kind: has_codec(kind) for kind in formats.KINDS}
     missing = {} if "simd" in decoders else {"simd": simd.obstacle() or "run `pixmill install-simd`"}
+    if "native" not in decoders:
+        missing["native"] = "it was not compiled; install gcc or clang, then install pixmill again"
     if not codecs["HEIF"]:
         missing["HEIC"] = install_hint("heic")
     cores, free, budget = machine.usable_cores(), machine.free_memory(), machine.default_budget()

@@ -3,6 +3,7 @@
 from PIL import __version__ as pillow_version
 from PIL import features
 
+from pixmill import native
 from pixmill.errors import RunError
 from pixmill.imaging import simd
 from pixmill.recipe import Recipe
@@ -13,6 +14,8 @@ Build = dict[str, str]
 
 def available() -> Build:
     build = {}
+    if kernels := native.load():
+        build["native"] = f"pixmill kernel {native.REVISION} ({kernels.Decoder().instructions})"
     if module := simd.load():
         build["simd"] = f"Pillow-SIMD {module.__version__} (AVX2)"
     turbo = features.version("libjpeg_turbo")

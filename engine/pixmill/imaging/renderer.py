@@ -5,37 +5,54 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from PIL import Image
 
+from pixmill import native
 from pixmill.columns import Array
 from pixmill.imaging import simd
 from pixmill.imaging.colour import channel_levels
-from pixmill.imaging.decode import Reserve, decode
+from pixmill.imaging.decode import Decoded, Reserve, decode
 from pixmill.imaging.geometry import frame
+from pixmill.imaging.native_route import NativeRoute
 from pixmill.recipe import Recipe, Size
 
 
 class Renderer:
+    """Gives each image to the first of `decoders` that takes it. One thread uses it at a time."""
+
     def __init__(self, recipe: Recipe, decoders: Collection[str], reserve: Reserve = lambda _: None) -> None:
         self._recipe = recipe
         self._reserve = reserve
-        self._simd = simd.load() if "simd" in decoders else None
+        kernels = native.load() if "native" in decoders else None
+        self._native = NativeRoute(kernels, recipe, reserve) if kernels else None
+        self._wants_simd = "simd" in decoders
         self._filter = Image.Resampling[recipe.filter.upper()]
         # Box and nearest take whole source pixels, so a reduced image would give other pixels altogether.
         self._reduce = not recipe.exact and recipe.filter not in ("box", "nearest")
         self._padding = np.array(channel_levels(recipe.padding, recipe.channels), np.uint8).reshape(-1, 1, 1)
 
-    def render(self, data: bytes, rows: Sequence[Array]) -> Size:
+    def render(self, content: bytes | Array, rows: Sequence[Array]) -> Size:
         """Fill one uint8 (C, H, W) row for each size of the recipe, and return the image's upright size.
 
-        Raises `Rejected`, after which the rows hold nothing of use.
+        `content` is an encoded image, or (C, H, W) pixels. Raises `Rejected`, which leaves nothing of use in the rows.
         """
         recipe = self._recipe
         if recipe.fit == "letterbox":
             for row in rows:
                 row[...] = self._padding
-        decoded = decode(data, recipe, self._reserve, self._reduce)
-        image = simd.adopt(self._simd, decoded.image) if self._simd else decoded.image
-        for size, row in zip(recipe.sizes, rows, strict=True):
-            box, (x, y, width, height) = frame(decoded.size, size, recipe.fit)
+        if isinstance(content, bytes):
+            if self._native and (size := self._native.render(content, rows)):
+                return size
+            return self._resize(decode(content, recipe, self._reserve, self._reduce), rows)
+        if recipe.shapes == [content.shape]:
+            rows[0][...] = content
+            return recipe.sizes[0]
+        image = Image.fromarray(content[0] if len(content) == 1 else content.transpose(1, 2, 0))
+        return self._resize(Decoded(image.convert("L") if recipe.gray else image, image.size), rows)
+
+    def _resize(self, decoded: Decoded, rows: Sequence[Array]) -> Size:
+        module = simd.load() if self._wants_simd else None
+        image = simd.adopt(module, decoded.image) if module else decoded.image
+        for size, row in zip(self._recipe.sizes, rows, strict=True):
+            box, (x, y, width, height) = frame(decoded.size, size, self._recipe.fit)
             small = image.resize((width, height), self._filter, decoded.locate(box))
             planes = b"".join([small.tobytes("raw", band) for band in small.mode])
             row[:, y : y + height, x : x + width] = np.frombuffer(planes, np.uint8).reshape(-1, height, width)

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
     from pixmill.native._jpeg import Decoder
 
+REVISION = 1
+"""Raised whenever a change to the kernels can change a pixel. Datasets record it."""
+
 
 @dataclass(frozen=True)
 class Kernels:

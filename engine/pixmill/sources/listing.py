@@ -26,7 +26,8 @@ ENTRY = np.dtype(
     ]
 )
 
-Content = bytes | Rejected
+Content = bytes | Array | Rejected
+"""An encoded image, a contiguous uint8 (C, H, W) one that was stored as pixels, or why there is neither."""
 
 
 class Container(Protocol):
