@@ -98,7 +98,7 @@ def _fill(task: Task, drafts: list[Path]) -> Report:
         try:
             if isinstance(content, Rejected):
                 raise content
-            contents[index] = xxh3_64_intdigest(content)
+            contents[index] = xxh3_64_intdigest(content if isinstance(content, bytes) else content.data)
             if index in task.condemned:
                 raise Rejected(task.condemned[index])
             flight[0] = index

@@ -1,0 +1,57 @@
+# Each target sets up what it needs in .venv. `make help` lists them.
+
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= out/dataset
+FUZZ_SECONDS ?= 1200
+
+BIN := $(VENV)/bin
+KERNELS := $(wildcard engine/pixmill/native/*/*.[ch])
+SAMPLE := out/sample
+
+.PHONY: help run test lint bench fuzz clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+
+run: $(VENV)/.simd $(if $(SRC),,$(SAMPLE)) ## Convert a drawn sample, or SRC=... OUT=... ARGS="--size 64"
+	$(BIN)/pixmill convert "$(or $(SRC),$(SAMPLE))" "$(OUT)" $(if $(filter file,$(origin OUT)),--restart) $(ARGS)
+
+test: $(VENV)/.dev $(VENV)/.simd ## Run the tests
+	$(BIN)/pytest -q
+
+lint: $(VENV)/.dev ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev $(VENV)/.simd ## Race scripts and peers on drawn photos, or on SRC=...
+	$(BIN)/python bench/race.py $(if $(SRC),"$(SRC)") --rows photos-32 --count 10000 --serial
+	$(BIN)/python bench/race.py $(if $(SRC),"$(SRC)")
+
+fuzz: $(VENV)/.dev ## Fuzz the JPEG kernel for FUZZ_SECONDS; needs clang with libFuzzer
+	$(BIN)/python tests/native/fuzz.py --seconds $(FUZZ_SECONDS)
+
+clean: ## Remove the environment and all that was built
+	rm -rf $(VENV) build dist engine/*.egg-info engine/pixmill/native/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q --upgrade pip
+
+$(VENV)/.base: pyproject.toml $(KERNELS) | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.base
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	@touch $@
+
+# Where Pillow-SIMD cannot be built, one line says why and stock Pillow serves.
+$(VENV)/.simd: $(VENV)/.base
+	@$(BIN)/pixmill install-simd 2>&1 | sed 's/^error: /note: /'
+	@touch $@
+
+$(SAMPLE): | $(VENV)/.base
+	$(BIN)/pixmill sample $@
