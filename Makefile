@@ -42,6 +42,7 @@ $(BIN)/python:
 
 $(VENV)/.base: pyproject.toml $(KERNELS) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m compileall -q engine
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.base

@@ -4,6 +4,7 @@ Contestants are whole processes and take turns; each figure is the median of the
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import statistics
@@ -111,6 +112,7 @@ def main() -> None:
     parser.add_argument("--decoder", default="auto")
     parser.add_argument("--serial", action="store_true", help="race the serial script too")
     options = parser.parse_args()
+    compileall.compile_dir(Path(pixmill.__file__).parent, quiet=1)  # As installing it does.
     options.tuned = tuned_environment()
     with tempfile.TemporaryDirectory() as work:
         photos = photos_in(options.folder, Path(work))

@@ -64,4 +64,6 @@ def _join_pixel_chunks(data: bytes) -> bytes | None:
 
 
 def _is_inert(name: bytes, body: bytes) -> bool:
-    return body.startswith(_INERT_KEYWORDS) if name == b"tEXt" else len(body) in _INERT_SIZES.get(name, ())
+    if name == b"tEXt":
+        return body.startswith(_INERT_KEYWORDS)
+    return name == b"iCCP" or len(body) in _INERT_SIZES.get(name, ())

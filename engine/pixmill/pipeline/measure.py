@@ -9,6 +9,7 @@ from pixmill.imaging.geometry import frame
 from pixmill.recipe import Recipe
 
 _FLAT_VARIANCE = 0.25
+_BLOCK = 1 << 16
 
 
 def digests(rows: Array) -> Array:
@@ -19,11 +20,15 @@ def digests(rows: Array) -> Array:
 def channel_sums(rows: Array) -> tuple[Array, Array]:
     """The (N, C) sums of the samples, and of their squares."""
     planes = rows.reshape(len(rows) * rows.shape[1], -1)
-    sums, squares = np.empty((2, len(planes)), np.uint64)
-    for part in chunks(len(planes), max(1, (1 << 18) // planes.shape[1])):
-        sums[part] = planes[part].sum(axis=1, dtype=np.uint64)
-        squares[part] = np.square(planes[part], dtype=np.uint16).sum(axis=1, dtype=np.uint64)
-    return sums.reshape(rows.shape[:2]), squares.reshape(rows.shape[:2])
+    sums, squares = np.zeros((2, len(planes)))
+    ones = np.ones(min(planes.shape[1], _BLOCK))
+    # Doubles hold these sums exactly, and their dot products are several times faster than integer sums.
+    for part in chunks(len(planes), max(1, _BLOCK // planes.shape[1])):
+        for columns in chunks(planes.shape[1], _BLOCK):
+            values = planes[part, columns].astype(np.float64)
+            sums[part] += values @ ones[: values.shape[1]]
+            squares[part] += (values[:, None] @ values[:, :, None]).ravel()
+    return sums.astype(np.uint64).reshape(rows.shape[:2]), squares.astype(np.uint64).reshape(rows.shape[:2])
 
 
 def is_flat(outcomes: Array, recipe: Recipe) -> Array:

@@ -20,7 +20,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 T = TypeVar("T")
 
 _ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",  # A worker does no linear algebra, and numpy starts faster without those threads.
+    "OPENBLAS_NUM_THREADS": "1",  # Each worker has one core.
     "PYTHONFAULTHANDLER": "",  # A crash is reported as a reject, not as a traceback.
 }
 

@@ -130,7 +130,7 @@ class _Walk:
                     self._findings.ignored["hidden"] += 1
                 elif entry.is_dir(follow_symlinks=False):
                     folders.append(prefix + entry.name)
-                elif entry.is_symlink() and os.path.isdir(entry.path):
+                elif entry.is_symlink() and _leads_to_folder(entry):
                     links.append(prefix + entry.name)
                 else:
                     self._add_file(entry, prefix + entry.name, number)
@@ -175,6 +175,13 @@ class _Walk:
 def _identity(path: bytes) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_dev, status.st_ino
+
+
+def _leads_to_folder(link: os.DirEntry[bytes]) -> bool:
+    try:
+        return link.is_dir()
+    except OSError:  # It loops.
+        return False
 
 
 def _is_dataset(path: bytes) -> bool:

@@ -29,8 +29,9 @@ class HashedFile:
         view = memoryview(data if isinstance(data, bytes) else data.reshape(-1).view("u1").data)
         self._size += self._file.write(view)
         if self._size - self._sent >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
-            # On dirty pages this starts the disk writing and drops nothing, so the last sync has little left to do.
-            os.posix_fadvise(self._file.fileno(), self._sent, self._size - self._sent, os.POSIX_FADV_DONTNEED)
+            # This starts the disk on the new pages and frees those that it has finished. The last sync then has
+            # little left to do, and a long file goes through a few reused pages instead of flooding the cache.
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             self._sent = self._size
         self._hash.update(view)
 
