@@ -10,6 +10,7 @@ from pixmill.recipe import Recipe
 
 _FLAT_VARIANCE = 0.25
 _BLOCK = 1 << 16
+"""The squares of this many samples just fit in 32 bits."""
 
 
 def digests(rows: Array) -> Array:
@@ -20,15 +21,13 @@ def digests(rows: Array) -> Array:
 def channel_sums(rows: Array) -> tuple[Array, Array]:
     """The (N, C) sums of the samples, and of their squares."""
     planes = rows.reshape(len(rows) * rows.shape[1], -1)
-    sums, squares = np.zeros((2, len(planes)))
-    ones = np.ones(min(planes.shape[1], _BLOCK))
-    # Doubles hold these sums exactly, and their dot products are several times faster than integer sums.
+    sums, squares = np.zeros((2, len(planes)), np.uint64)
     for part in chunks(len(planes), max(1, _BLOCK // planes.shape[1])):
         for columns in chunks(planes.shape[1], _BLOCK):
-            values = planes[part, columns].astype(np.float64)
-            sums[part] += values @ ones[: values.shape[1]]
-            squares[part] += (values[:, None] @ values[:, :, None]).ravel()
-    return sums.astype(np.uint64).reshape(rows.shape[:2]), squares.astype(np.uint64).reshape(rows.shape[:2])
+            values = planes[part, columns].astype(np.uint32)
+            sums[part] += values.sum(axis=1, dtype=np.uint32)
+            squares[part] += np.einsum("ij,ij->i", values, values)
+    return sums.reshape(rows.shape[:2]), squares.reshape(rows.shape[:2])
 
 
 def is_flat(outcomes: Array, recipe: Recipe) -> Array:
