@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.columns import Array, TextColumn
+from pixmill.display import printable
+from pixmill.errors import DatasetError
 from pixmill.store import npy
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest
@@ -56,6 +58,8 @@ def map_images(root: Path, manifest: Manifest, split: str) -> Array:
 def map_columns(root: Path, manifest: Manifest, split: str) -> SplitColumns:
     folder, rows = root / split, manifest.splits[split].rows
     offsets = np.asarray(npy.map_rows(folder / "key_offsets.npy", "<i8", (rows + 1,)))
+    if offsets[0] != 0 or offsets[-1] < 0:
+        raise DatasetError(f"{printable(folder / 'key_offsets.npy')}: is damaged; {npy.MEND}")
     blob = np.asarray(npy.map_rows(folder / "keys.npy", np.uint8, (int(offsets[-1]),)))
     labels = np.asarray(npy.map_rows(folder / "labels.npy", "<i8", (rows,)))
     details = np.asarray(npy.map_rows(folder / "details.npy", DETAIL, (rows,)))

@@ -1,0 +1,69 @@
+import json
+import os
+import pty
+import subprocess
+
+import numpy as np
+
+import pixmill
+from making import class_folders, command, run
+
+
+def test_a_drawn_sample_converts_and_can_be_learnt(tmp_path):
+    assert run("sample", tmp_path / "dump", "--count", 400, "--classes", 4).returncode == 0
+    done = run("convert", tmp_path / "dump", tmp_path / "out", "--size", 16, "--gray", "--json")
+    facts = json.loads(done.stdout)
+    assert (facts["kept"], facts["class_counts"]["test"], facts["imbalance"]) == (400, [20] * 4, 1)
+    assert facts["peak_memory"] > 1 << 20
+    assert done.stderr.startswith("400 images in 4 classes: about")
+    assert "\r" not in done.stderr
+    train, test = pixmill.open(tmp_path / "out"), pixmill.open(tmp_path / "out", "test")
+    known, asked = (ds.images.reshape(len(ds), -1) / 255 for ds in (train, test))
+    nearest = np.corrcoef(asked, known)[: len(test), len(test) :].argmax(axis=1)
+    assert (train.labels[nearest] == test.labels).mean() > 0.6
+    assert run("sample", tmp_path / "dump").returncode == 1
+
+
+def test_a_terminal_gets_a_live_line_and_names_stay_text(tmp_path):
+    source = class_folders(tmp_path / "src", {"\x1b[31mred": 5, "[bold]b": 5})
+    ours, theirs = pty.openpty()
+    env = {**os.environ, "TERM": "xterm"}
+    subprocess.run(command("convert", source, tmp_path / "out"), stdout=theirs, stderr=theirs, env=env, check=True)
+    screen = os.read(ours, 1 << 16).decode()
+    os.close(ours)
+    os.close(theirs)
+    assert "\rdecode [####################] 10/10" in screen
+    assert "\\x1b[31mred" in screen
+    assert "[bold]b" in screen
+    assert "\x1b[31m" not in screen
+
+
+def test_info_and_verify(own_copy):
+    assert json.loads(run("info", own_copy, "--json").stdout)["splits"] == {"train": 48, "test": 12}
+    assert "cat       24     6   30" in run("info", own_copy).stdout
+    assert run("verify", own_copy).returncode == 0
+    (own_copy / "cifar" / "test_batch").unlink()
+    damaged = run("verify", own_copy)
+    assert damaged.returncode == 1
+    assert "test_batch" in damaged.stderr
+
+
+def test_failure_and_wrong_usage_have_their_own_status(dump, tmp_path):
+    assert run("convert", tmp_path / "nowhere", tmp_path / "out").returncode == 1
+    assert run("convert", dump, tmp_path / "out", "--size", "huge").returncode == 2
+    assert run("convert", dump, dump).returncode == 2
+    assert run("convert", dump).returncode == 2
+    quiet = run("convert", dump, tmp_path / "out", "--quiet")
+    assert (quiet.returncode, quiet.stdout, quiet.stderr) == (0, "", "")
+
+
+def test_without_pillow_simd_doctor_says_why_and_stock_pillow_serves(dump, tmp_path):
+    env = {**os.environ, "PIXMILL_SIMD_DIR": str(tmp_path / "none"), "CC": "no-such-compiler"}
+    report = json.loads(run("doctor", "--json", env=env).stdout)
+    assert "simd" in report["missing"]
+    assert report["codecs"]["JPEG"]
+    refusal = run("install-simd", env=env)
+    assert (refusal.returncode, refusal.stderr.count("\n")) == (1, 1)
+    facts = json.loads(run("convert", dump, tmp_path / "out", "--json", env=env).stdout)
+    assert facts["kept"] == 60
+    assert "simd" not in facts["decoders"]
