@@ -34,7 +34,7 @@ def test_draws_never_change_since_datasets_depend_on_them():
 
 def test_natural_order_counts_numbers_and_ignores_case():
     names = ["1", "2", "10", "apple", "Banana", "class_2", "class_10"]
-    assert sorted(names[::-1], key=natural_key) == names
+    assert sorted(set(names), key=natural_key) == names
 
 
 def test_a_name_cannot_command_the_terminal():
