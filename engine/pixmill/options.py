@@ -11,6 +11,15 @@ MAX_WORKERS = 1024
 
 
 @dataclass(frozen=True)
+class Inputs:
+    """The paths that a run reads. They stay out of the recipe, since a dataset holds no path of its machine."""
+
+    sources: list[Path]
+    labels: list[Path]
+    label_map: Path | None = None
+
+
+@dataclass(frozen=True)
 class RejectLimit:
     """A run fails when its rejects pass both the count and the share."""
 

@@ -36,6 +36,23 @@ ColourLike = str | int | Sequence[int]
 
 
 @dataclass(frozen=True)
+class SourceOptions:
+    """How to read a source where it cannot say so itself. None leaves the matter to detection."""
+
+    image_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    split_column: str | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    label_field: str | None = None
+    source_splits: tuple[str, ...] | None = None
+    """A split's name, or "auto", for each source."""
+    allow_outside: bool = False
+
+
+@dataclass(frozen=True)
 class Recipe:
     """The settings that are stored in the manifest. None means that the user left the choice to pixmill."""
 
@@ -58,6 +75,11 @@ class Recipe:
     dedupe: bool = False
     seed: int = 0
     format: tuple[str, ...] | None = None
+    source: SourceOptions = SourceOptions()
+    shuffle: bool = True
+    keep_rejects: bool = False
+    min_size: int | None = None
+    max_aspect: float | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("fit", FITS), ("filter", FILTERS), ("decoder", DECODERS), ("layout", LAYOUTS)):
@@ -67,9 +89,12 @@ class Recipe:
             ("max_pixels", 1, 1 << 32),
             ("limit_per_class", 1, None),
             ("seed", 0, None),
+            ("min_size", 1, None),
         ):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, check_whole(flag(name), getattr(self, name), least, most))
+        if self.max_aspect is not None and not 1 <= self.max_aspect < math.inf:
+            raise UsageError(f"--max-aspect takes the longer side over the shorter, 1 or more; got {self.max_aspect}")
         if self.exact and self.decoder not in ("auto", "pillow"):
             raise UsageError(f"--exact always uses stock Pillow; leave out --decoder {self.decoder}")
         if self.group_by is not None:
@@ -94,8 +119,13 @@ class Recipe:
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Recipe:
-        known = {field.name for field in dataclasses.fields(Recipe)}
-        return Recipe(**{name: _tuples(value) for name, value in stored.items() if name in known})
+        source = SourceOptions(**_known(SourceOptions, stored.get("source", {})))
+        return Recipe(**{**_known(Recipe, stored), "source": source})
+
+
+def _known(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    names = {field.name for field in dataclasses.fields(kind)}
+    return {name: _tuples(value) for name, value in stored.items() if name in names}
 
 
 def _tuples(value: Any) -> Any:
@@ -181,6 +211,14 @@ def parse_split(value: str | Mapping[str, float]) -> Ratios:
         raise UsageError(f"the shares of --split must add up to 1; those of {value!r} add up to {total:g}")
     train, val, test = (round(shares.get(index, 0) / total, 12) for index in range(len(SPLITS)))
     return train, val, test
+
+
+def parse_source_splits(value: str | Sequence[str]) -> tuple[str, ...]:
+    names = [name.strip().lower() for name in (value.split(",") if isinstance(value, str) else value)]
+    names = [SPLITS[SPLIT_NAMES[name]] if name in SPLIT_NAMES else name for name in names]
+    for name in names:
+        check_choice("--source-splits", name, (*SPLITS, "auto"))
+    return tuple(names)
 
 
 def parse_formats(value: str | Sequence[str]) -> tuple[str, ...]:

@@ -12,7 +12,9 @@ from pixmill.recipe import DECODERS, FILTERS, FITS, LAYOUTS, MAX_PIXELS
 
 def convert(
     context: typer.Context,
-    sources: Annotated[list[Path], typer.Argument(metavar="SRC...", help="Folders of class folders.")],
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="SRC...", help="Folders, archives, label tables, shards or Parquet files.")
+    ],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
     size: Annotated[
         list[str] | None, Option(metavar="N|WxH", help="Repeat it for a dataset at each size.  [default: 32]")
@@ -39,6 +41,24 @@ def convert(
     dedupe: Annotated[bool, Option("--dedupe", help="Keep one of each set of identical images.")] = False,
     seed: Annotated[int, Option(metavar="N", help="For the order and the split.")] = 0,
     format: Annotated[str | None, Option(metavar="npy[,cifar]", help="[default: both, up to 16 GiB of rows]")] = None,
+    shuffle: Annotated[bool, Option(help="--no-shuffle keeps the table's order, or else that of the names.")] = True,
+    keep_rejects: Annotated[bool, Option("--keep-rejects", help="Leave a marked row for each reject.")] = False,
+    min_size: Annotated[int | None, Option(metavar="N", help="Leave out images with a shorter side.")] = None,
+    max_aspect: Annotated[float | None, Option(metavar="R", help="Leave out images more oblong than R to 1.")] = None,
+    labels: Annotated[list[Path] | None, Option(metavar="FILE", help="A label table; may be repeated.")] = None,
+    label_map: Annotated[Path | None, Option(metavar="FILE", help="The class name of each integer label.")] = None,
+    image_column: Annotated[str | None, Option(metavar="COLUMN", help="The column of images.")] = None,
+    label_column: Annotated[str | None, Option(metavar="COLUMN", help="The column of labels.")] = None,
+    group_column: Annotated[str | None, Option(metavar="COLUMN", help="Rows with equal values share a split.")] = None,
+    split_column: Annotated[str | None, Option(metavar="COLUMN", help="The column of train, val and test.")] = None,
+    delimiter: Annotated[str | None, Option(metavar="CHAR", help="A table's separator.  [default: detected]")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="A table's encoding.  [default: detected]")] = None,
+    header: Annotated[bool | None, Option(help="Whether a table has a header.  [default: detected]")] = None,
+    label_field: Annotated[str | None, Option(metavar="NAME", help="The JSON field with a shard's labels.")] = None,
+    source_splits: Annotated[
+        str | None, Option(metavar="A,B,...", help="The split of each SRC in turn: train, val, test or auto.")
+    ] = None,
+    allow_outside: Annotated[bool, Option("--allow-outside", help="Let a table's paths leave the source.")] = False,
     workers: Annotated[int | None, Option(metavar="N", help="[default: all cores]")] = None,
     memory: Annotated[str | None, Option(metavar="SIZE", help="Such as 2G.  [default: half of what is free]")] = None,
     scratch: Annotated[Path | None, Option(metavar="DIR", help="Where shards wait.  [default: in OUT]")] = None,

@@ -25,7 +25,7 @@ def info(out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset.")],
     chosen = {
         name: value
         for name, value in facts["recipe"].items()
-        if name in ("fit", "filter") or (name not in ("sizes", "classes") and value != getattr(Recipe, name))
+        if name in ("fit", "filter") or (name not in ("sizes", "classes", "source") and value != getattr(Recipe, name))
     }
     recipe = ", ".join(f"{flag(name)[2:]} {value}" for name, value in chosen.items())
     show(f"{class_table(facts)}\n\n{table([*fact_lines(facts), ('recipe', printable(recipe))], '<<')}")

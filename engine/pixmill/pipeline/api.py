@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pixmill import machine
-from pixmill.options import RejectLimit, RunOptions, parse_bytes, parse_reject_limit
+from pixmill.options import Inputs, RejectLimit, RunOptions, parse_bytes, parse_reject_limit
 from pixmill.pipeline.observer import Observer
 from pixmill.pipeline.run import run_conversion
 from pixmill.pipeline.summary import Summary
@@ -15,9 +15,11 @@ from pixmill.recipe import (
     ColourLike,
     Recipe,
     SizeLike,
+    SourceOptions,
     parse_colour,
     parse_formats,
     parse_sizes,
+    parse_source_splits,
     parse_split,
 )
 from pixmill.sources.classes import read_classes
@@ -48,6 +50,22 @@ def convert(
     dedupe: bool = False,
     seed: int = 0,
     format: str | Sequence[str] | None = None,
+    shuffle: bool = True,
+    keep_rejects: bool = False,
+    min_size: int | None = None,
+    max_aspect: float | None = None,
+    labels: PathLike | Sequence[PathLike] = (),
+    label_map: PathLike | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+    split_column: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    label_field: str | None = None,
+    source_splits: str | Sequence[str] | None = None,
+    allow_outside: bool = False,
     workers: int | None = None,
     memory: int | str | None = None,
     scratch: PathLike | None = None,
@@ -81,6 +99,22 @@ def convert(
         dedupe=bool(dedupe),
         seed=seed,
         format=None if format is None else parse_formats(format),
+        shuffle=bool(shuffle),
+        keep_rejects=bool(keep_rejects),
+        min_size=min_size,
+        max_aspect=None if max_aspect is None else float(max_aspect),
+        source=SourceOptions(
+            image_column=image_column,
+            label_column=label_column,
+            group_column=group_column,
+            split_column=split_column,
+            delimiter=delimiter,
+            encoding=encoding,
+            header=header,
+            label_field=label_field,
+            source_splits=None if source_splits is None else parse_source_splits(source_splits),
+            allow_outside=bool(allow_outside),
+        ),
     )
     options = RunOptions(
         workers=machine.usable_cores() if workers is None else workers,
@@ -89,8 +123,12 @@ def convert(
         max_rejects=RejectLimit() if max_rejects is None else parse_reject_limit(max_rejects),
         restart=restart,
     )
-    sources = [Path(path).expanduser() for path in ([source] if isinstance(source, str | os.PathLike) else source)]
-    return run_conversion(sources, Path(out).expanduser(), recipe, options, observer or Observer())
+    inputs = Inputs(_paths(source), _paths(labels), None if label_map is None else Path(label_map).expanduser())
+    return run_conversion(inputs, Path(out).expanduser(), recipe, options, observer or Observer())
+
+
+def _paths(value: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(path).expanduser() for path in ([value] if isinstance(value, str | os.PathLike) else value)]
 
 
 def generate_from_directory(

@@ -10,14 +10,14 @@ from pathlib import Path
 from pixmill.columns import Array
 from pixmill.display import byte_size, counted, printable
 from pixmill.errors import RunError
-from pixmill.hashing import draw, hash_texts
 from pixmill.imaging import build
-from pixmill.options import RunOptions
+from pixmill.options import Inputs, RunOptions
 from pixmill.pipeline import finished, rejects, resume
 from pixmill.pipeline.cautions import cautions
 from pixmill.pipeline.governor import Governor, affordable_workers
 from pixmill.pipeline.merge import Merger
 from pixmill.pipeline.observer import Messages, Observer, Plan
+from pixmill.pipeline.order import sort_keys
 from pixmill.pipeline.place import place
 from pixmill.pipeline.pool import Pool
 from pixmill.pipeline.produce import Producer
@@ -40,9 +40,9 @@ from pixmill.store.split import DETAIL
 CIFAR_BY_DEFAULT_UP_TO = 16 << 30
 
 
-def run_conversion(sources: list[Path], out: Path, recipe: Recipe, options: RunOptions, observer: Observer) -> Summary:
-    check_sources(sources)
-    check_output(out, sources)
+def run_conversion(inputs: Inputs, out: Path, recipe: Recipe, options: RunOptions, observer: Observer) -> Summary:
+    sources = check_sources(inputs.sources)
+    check_output(out, [Path(source) for source in sources])
     workers = affordable_workers(options.workers, options.memory)
     with (
         _plain_errors(out),
@@ -50,7 +50,7 @@ def run_conversion(sources: list[Path], out: Path, recipe: Recipe, options: RunO
         Pool(workers) as pool,
         Governor(options.memory, workers, pool.pids) as governor,
     ):
-        return _Run(recipe, options, space, pool, governor, Messages(observer)).convert(sources)
+        return _Run(recipe, options, space, pool, governor, Messages(observer)).convert(inputs)
 
 
 @contextmanager
@@ -73,21 +73,23 @@ class _Run:
         self._workers = governor.allowed
         self._decoders = build.choose(recipe)
 
-    def convert(self, sources: list[Path]) -> Summary:
+    def convert(self, inputs: Inputs) -> Summary:
         started = time.monotonic()
         recipe, options, space, messages = self._recipe, self._options, self._space, self._messages
         if space.datasets() and not options.restart:
             raise RunError(f"{printable(space.out)}: holds a dataset already; pass --restart to replace it")
         if self._workers < options.workers:
             messages.warn(f"--memory {byte_size(options.memory)} has room for {counted(self._workers, 'worker')}")
-        listing, findings = scan(sources, recipe, [space.out, *filter(None, [options.scratch])])
+        outputs = [space.out, *filter(None, [options.scratch])]
+        sources = check_sources(inputs.sources)
+        listing, findings = scan(sources, recipe, outputs, inputs.labels, inputs.label_map, space.folder)
         listing = select(listing, recipe, findings)
         for note in findings.notes:
             messages.note(note)
         for warning in findings.warnings:
             messages.warn(warning)
         listing = resume.adopt_or_begin(space, listing, resume.settings_of(recipe, self._decoders), options.restart)
-        order = draw(hash_texts(listing.keys), "order", recipe.seed)
+        order = sort_keys(listing, recipe)
 
         outcomes, decoded = self._produce(listing, order)
         placement = place(listing, outcomes, recipe)
