@@ -14,7 +14,7 @@ from pixmill import formats
 from pixmill.columns import Array, TextColumn, decode
 from pixmill.display import counted, examples, printable
 from pixmill.errors import SourceError
-from pixmill.sources.listing import Content, Findings
+from pixmill.sources.listing import Content, Findings, Listing
 from pixmill.sources.reading import read_file, read_soon, with_retries
 from pixmill.sources.tree import MAX_DEPTH, Tree, TreeBuilder, ignored_kind, is_hidden
 
@@ -91,6 +91,7 @@ class _Walk:
         # A link to a folder above the source is a loop too.
         self._seen = {_identity(os.fsencode(path)) for path in root.resolve().parents}
         self._builder = TreeBuilder()
+        self._others = TreeBuilder()
         self._folders: list[bytes] = [b""]
         self._links: deque[bytes] = deque()
         self._dangling: list[bytes] = []
@@ -105,8 +106,9 @@ class _Walk:
         self._warn(self._repeats, "link", " to a folder that is read already")
         tree = self._builder.finish((FolderFiles(self._root),))
         # Inode order is close to the order on disk, and a listing's own is not.
-        order = np.lexsort((tree.entries["offset"], tree.folder_of))
-        tree = replace(tree, paths=tree.paths[order], entries=tree.entries[order], folder_of=tree.folder_of[order])
+        tree = tree.take(np.lexsort((tree.entries["offset"], tree.folder_of)))
+        others = self._others.finish(tree.containers)
+        tree = replace(tree, others=Listing(others.paths, others.paths, others.entries, tree.containers))
         return self._without_output_holders(tree)
 
     def _visit(self, folder: bytes) -> None:
@@ -156,6 +158,7 @@ class _Walk:
             inode = entry.inode() if status.st_nlink == 1 else 0
             self._builder.add(path, folder, inode >> 1, status.st_size, status.st_mtime_ns)
         else:
+            self._others.add(path, folder, 0, status.st_size, status.st_mtime_ns)
             self._findings.ignored[ignored_kind(extension)] += 1
 
     def _warn(self, paths: list[bytes], noun: str, rest: str) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -18,11 +18,12 @@ ENTRY = np.dtype(
         ("container", "<i4"),
         ("offset", "<i8"),  # Where the image lies, in the container's own terms.
         ("size", "<i8"),
-        ("stamp", "<i8"),  # Changes when the content may have: a file's modification time.
+        ("stamp", "<i8"),  # Changes when the content may have: a modification time or a checksum.
         ("label", "<i4"),  # -1 for none.
         ("split", "i1"),  # The source's own split, or -1.
         ("source", "<u4"),
         ("group", "<u8"),  # The hash of a named group, or 0.
+        ("rank", "<i8"),  # The place in the source's own order, such as a table's rows, or -1.
     ]
 )
 
@@ -37,9 +38,31 @@ class Container(Protocol):
         """The content of each entry in turn, or the reason that it has none."""
 
 
+class Cursor(Protocol):
+    """Reads containers of one type, and keeps its place between calls."""
+
+    def read(self, container: Any, entries: Array) -> Iterator[Content]: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Streamable(Protocol):
+    """A container whose entries, where `is_streamed`, can only be reached by passing over those before them."""
+
+    @property
+    def is_streamed(self) -> bool: ...
+
+    def cursor(self) -> Cursor: ...
+
+
+ClassOrder = Literal["name", "own", "number"]
+"""What fixes class ids: the names' natural order, the source's own list, or integer labels that are their own ids."""
+
+
 def new_entries(count: int) -> Array:
     entries = np.zeros(count, ENTRY)
-    entries["label"] = entries["split"] = -1
+    entries["label"] = entries["split"] = entries["rank"] = -1
     return entries
 
 
@@ -54,6 +77,7 @@ class Listing:
     containers: tuple[Container, ...]
     classes: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
+    class_order: ClassOrder = "name"
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -83,3 +107,7 @@ class Findings:
     ignored: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    missing: TextColumn | None = None
+    """The ids of the table rows that have no file, as the table spells them."""
+    missing_ranks: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Their places among the entries' ranks."""

@@ -1,118 +1,212 @@
 """From the sources that the user names to one listing with one label map."""
 
+import os
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from pixmill.columns import TextColumn, encode
-from pixmill.display import counted, examples, natural_key, printable
+from pixmill.display import counted, examples, natural_key, printable, quoted
 from pixmill.errors import SourceError, UsageError
-from pixmill.hashing import hash_texts
 from pixmill.recipe import SPLIT_NAMES, Recipe
-from pixmill.sources.folder import scan_folder
-from pixmill.sources.layout import find_layout, label_by_folder
+from pixmill.sources.archives.nesting import archive_stem
+from pixmill.sources.join import join, relabel
+from pixmill.sources.label_map import read_label_map
+from pixmill.sources.labels import LabelColumn, LabelRules, whole_number
+from pixmill.sources.layout import Layout, find_layout, label_by_folder
 from pixmill.sources.listing import Findings, Listing
+from pixmill.sources.naming import distinct_names, expand, split_in_name
+from pixmill.sources.recognition import Request, is_table, recognise
+from pixmill.sources.tables.applying import apply_tables
+from pixmill.sources.tables.finding import likely_tables, load_table
+from pixmill.sources.tree import Tree
+
+_MOST_MESSAGES = 40
 
 
-def check_sources(paths: Sequence[Path]) -> None:
-    """Refuse what can be refused before any work is done."""
+@dataclass(frozen=True)
+class Source:
+    """A file or folder, and the position of the SRC that it came from, since a pattern stands for many."""
+
+    path: Path
+    typed: int
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def check_sources(paths: Sequence[os.PathLike[str]]) -> list[Source]:
+    """Expand patterns, and refuse what can be refused before any work is done."""
     if not paths:
         raise UsageError("no source was given; name a folder of images")
-    for path in paths:
-        if not path.exists():
-            raise SourceError(f"{printable(path)}: no such folder; check the path")
-        if not path.is_dir():
-            raise SourceError(f"{printable(path)}: is not a folder; pass the folder that holds the class folders")
-    resolved = Counter(path.resolve() for path in paths)
+    sources: list[Source] = []
+    for typed, path in enumerate(paths):
+        sources += [path] if isinstance(path, Source) else [Source(found, typed) for found in expand(Path(path))]
+    for source in sources:
+        if not source.path.exists():
+            raise SourceError(f"{printable(source)}: no such folder or file; check the path")
+        if not source.path.is_dir() and not source.path.is_file():
+            raise SourceError(f"{printable(source)}: is a pipe or a device, which cannot be read twice; pass a file")
+    resolved = Counter(source.path.resolve() for source in sources)
     for real, count in resolved.items():
-        if count > 1 or any(parent in resolved for parent in real.parents):
+        if count > 1 or (any(parent in resolved for parent in real.parents) and real.is_dir()):
             raise UsageError(f"{printable(real)} would be read twice; give sources that do not hold each other")
+    return sources
 
 
-def scan(paths: Sequence[Path], recipe: Recipe, outputs: Collection[Path] = ()) -> tuple[Listing, Findings]:
-    findings = Findings()
-    trees = [(scan_folder(path, findings, outputs), str(path)) for path in paths]
-    # A lone folder in one source is a class, and no wrapper, when another source has that class.
-    known = set(recipe.classes or ())
-    if len(trees) > 1:
-        known = known.union(*(find_layout(tree, shown, recipe.layout, known).classes(tree) for tree, shown in trees))
-    parts = [
-        label_by_folder(tree, find_layout(tree, shown, recipe.layout, known), shown, findings) for tree, shown in trees
-    ]
-    names = _source_names(paths)
-    if len(parts) > 1 and all(name.lower() in SPLIT_NAMES for name in names):
-        for part, name in zip(parts, names, strict=True):
-            part.entries["split"][part.entries["split"] < 0] = SPLIT_NAMES[name.lower()]
-        findings.notes.append("each source is the split that it is named after")
-    listing = _join(parts, names)
+def scan(
+    paths: Sequence[os.PathLike[str]],
+    recipe: Recipe,
+    outputs: Collection[Path] = (),
+    labels: Sequence[Path] = (),
+    label_map: Path | None = None,
+    scratch: Path | None = None,
+) -> tuple[Listing, Findings]:
+    sources = check_sources(paths)
+    given = _given_splits(sources, recipe)
+    tables = {source.path: given[source.path] for source in sources if is_table(source.path)}
+    holders = [source.path for source in sources if source.path not in tables]
+    only_tables = not holders
+    holders = holders or _outermost([table.parent for table in tables])
+    tables.update({found: -1 for path in labels for found in expand(path) if found not in tables})
+    rules = LabelRules(read_label_map(label_map) if label_map else None, recipe.classes)
+    request = Request(recipe, rules, Findings(), outputs, scratch, bool(tables))
+    findings = request.findings
+
+    contents = [recognise(path, request) for path in holders]
+    _check_flags(recipe, bool(tables), contents)
+    names = distinct_names(_name(path) for path in holders)
+    parts = _label_trees(contents, holders, request)
+    _give_splits(parts, holders, [given.get(path, -1) for path in holders], findings)
+    listing = join(parts, names)
+    roots = [os.path.abspath(path if path.is_dir() else path.with_name(archive_stem(path.name))) for path in holders]
+    trees = [(root, tree) for root, tree in zip(roots, contents, strict=True) if isinstance(tree, Tree)]
+    if tables:
+        files = [load_table(path, split, trees, findings) for path, split in tables.items()]
+        del contents, parts, trees
+        listing = apply_tables(listing, roots, files, recipe.source, rules, findings, only_tables)
+    elif not listing.classes and (likely := likely_tables(trees)):
+        findings.warnings.append(f"found {examples(likely, len(likely))}; to take labels from one, pass it as --labels")
     if recipe.classes is not None:
         listing = _keep_classes(listing, recipe.classes, findings)
     if not len(listing):
         ignored = ", ".join(f"{count:,} {printable(kind)}" for kind, count in findings.ignored.most_common(5))
         raise SourceError(
-            f"{', '.join(map(printable, paths))}: found no images{f' (ignored: {ignored})' if ignored else ''}; "
+            f"{', '.join(map(printable, holders[:5]))}: found no images{f' (ignored: {ignored})' if ignored else ''}; "
             + ("check the names in --classes" if recipe.classes else "pass the folder that holds the class folders")
         )
+    findings.notes, findings.warnings = _shortened(findings.notes, "note"), _shortened(findings.warnings, "warning")
     return listing, findings
 
 
-def _source_names(paths: Sequence[Path]) -> tuple[str, ...]:
-    names: dict[str, None] = {}
-    for path in paths:
-        name = base = path.resolve().name or "root"
-        count = 1
-        while name in names:
-            count += 1
-            name = f"{base}-{count}"
-        names[name] = None
-    return tuple(names)
+def _given_splits(sources: Sequence[Source], recipe: Recipe) -> dict[Path, int]:
+    typed = sources[-1].typed + 1
+    names = recipe.source.source_splits or ("auto",) * typed
+    if len(names) not in (typed, 1):
+        raise UsageError(f"--source-splits needs one name for each of the {typed} sources; got {len(names)}")
+    if len(names) == 1:
+        return dict.fromkeys((source.path for source in sources), SPLIT_NAMES.get(names[0], -1))
+    return {source.path: SPLIT_NAMES.get(names[source.typed], -1) for source in sources}
 
 
-def _join(parts: Sequence[Listing], sources: tuple[str, ...]) -> Listing:
-    if len(parts) == 1:
-        return replace(parts[0], sources=sources)
-    classes = tuple(sorted({name for part in parts for name in part.classes}, key=natural_key))
-    containers = 0
-    for number, part in enumerate(parts):
-        _relabel(part, classes)
-        part.entries["source"] = number
-        part.entries["container"] += containers
-        containers += len(part.containers)
-    entries = np.concatenate([part.entries for part in parts])
-    keys = TextColumn.concatenate([part.keys for part in parts])
-    names = keys if all(part.names is part.keys for part in parts) else TextColumn.concatenate([p.names for p in parts])
-    prefixes = [encode(name) + b"/" for name in sources]
-    # A key that gains its source's name can meet yet another key, so this repeats.
-    for _ in range(8):
-        _, inverse, counts = np.unique(hash_texts(keys), return_inverse=True, return_counts=True)
-        shared = counts[inverse] > 1
-        if not shared.any():
-            break
-        keys = TextColumn.of_bytes(
-            prefixes[source] + key if clash else key
-            for key, source, clash in zip(keys.iter_raw(), entries["source"], shared, strict=True)
+def _outermost(folders: Sequence[Path]) -> list[Path]:
+    real = {folder.resolve(): folder for folder in folders}
+    return [folder for path, folder in real.items() if not any(parent in real for parent in path.parents)]
+
+
+def _name(path: Path) -> str:
+    return path.resolve().name or "root" if path.is_dir() else archive_stem(path.name).removesuffix(".parquet")
+
+
+def _check_flags(recipe: Recipe, has_tables: bool, contents: Sequence[Tree | Listing]) -> None:
+    """A flag that would do nothing is a mistake, and would leave the user with other labels than they asked for."""
+    options = recipe.source
+    if options.group_column and recipe.group_by:
+        raise UsageError("--group-column and --group-by both name the groups; keep one")
+    if all(isinstance(content, Tree) for content in contents):
+        if options.label_field:
+            raise UsageError("--label-field needs WebDataset shards; for a table, use --label-column")
+        for name in ("image_column", "label_column", "group_column", "split_column"):
+            if getattr(options, name) and not has_tables:
+                raise UsageError(f"--{name.replace('_', '-')} needs a table or a Parquet file; pass --labels")
+
+
+def _label_trees(contents: Sequence[Tree | Listing], paths: Sequence[Path], request: Request) -> list[Listing]:
+    recipe, findings = request.recipe, request.findings
+
+    def layout_of(tree: Tree, shown: str) -> Layout:
+        try:
+            return find_layout(tree, shown, recipe.layout, known)
+        except SourceError:
+            if not request.has_tables or recipe.layout != "auto":
+                raise
+        findings.warnings.append(
+            f"{printable(shown)} has other folders beside those named after splits, so none is taken as a split; "
+            "pass --layout splits to read only those"
         )
-    return Listing(keys, names, entries, tuple(box for part in parts for box in part.containers), classes, sources)
+        return find_layout(tree, shown, "classes", known)
+
+    # A lone folder in one source is a class, and no wrapper, when another source has that class.
+    known = set(recipe.classes or ())
+    pairs = list(zip(contents, map(str, paths), strict=True))
+    if len(contents) > 1:
+        known = known.union(
+            *(layout_of(t, shown).classes(t) if isinstance(t, Tree) else t.classes for t, shown in pairs)
+        )
+    # What folders say about classes is beside the point where a table gives them.
+    heard = Findings(findings.ignored) if request.has_tables else findings
+    return [
+        _name_numbers(label_by_folder(tree, layout_of(tree, shown), shown, heard), request)
+        if isinstance(tree, Tree)
+        else tree
+        for tree, shown in pairs
+    ]
 
 
-def _relabel(listing: Listing, classes: Sequence[str]) -> None:
-    """Renumber the entries' labels as indexes into `classes`, with -2 for a class that is not among them."""
-    ids = {name: number for number, name in enumerate(classes)}
-    table = np.array([*(ids.get(name, -2) for name in listing.classes), -1], np.int32)
-    listing.entries["label"] = table[listing.entries["label"]]
+def _name_numbers(listing: Listing, request: Request) -> Listing:
+    """`--label-map` also names class folders that are all called by its ids."""
+    label_map = request.rules.label_map
+    if not label_map or not listing.classes or any(whole_number(name) not in label_map for name in listing.classes):
+        return listing
+    column = LabelColumn(lambda row: f"the folder {quoted(listing.classes[row])}")
+    for name in listing.classes:
+        column.add(name)
+    labelling = column.finish(request.rules, request.findings.warnings)
+    listing.entries["label"] = np.append(labelling.ids, -1)[listing.entries["label"]]
+    return replace(listing, classes=labelling.classes, class_order=labelling.order)
+
+
+def _give_splits(parts: Sequence[Listing], paths: Sequence[Path], given: Sequence[int], findings: Findings) -> None:
+    named = [SPLIT_NAMES.get(_name(path).lower(), -1) if path.is_dir() else split_in_name(path.name) for path in paths]
+    by_name = len(parts) > 1 and all(max(pair) >= 0 for pair in zip(named, given, strict=True))
+    for part, split, own in zip(parts, given, named, strict=True):
+        splits = part.entries["split"]
+        if split >= 0:
+            splits[:] = split
+        elif by_name and (splits < 0).any():
+            splits[splits < 0] = own
+            findings.notes.append("each source is the split that it is named after")
 
 
 def _keep_classes(listing: Listing, classes: tuple[str, ...], findings: Findings) -> Listing:
-    _relabel(listing, classes)
+    used = [listing.classes[label] for label in np.unique(listing.entries["label"]) if label >= 0]
+    relabel(listing, classes)
     outside = listing.entries["label"] == -2
     if count := int(outside.sum()):
-        names = sorted(set(listing.classes) - set(classes), key=natural_key)
+        names = sorted(set(used) - set(classes), key=natural_key)
         findings.ignored["outside --classes"] += count
         findings.warnings.append(
             f"left out {counted(count, 'image')} whose class is not in --classes: {examples(names, len(names))}"
         )
         listing = listing.take(~outside)
-    return replace(listing, classes=classes)
+    return replace(listing, classes=classes, class_order="own")
+
+
+def _shortened(messages: list[str], noun: str) -> list[str]:
+    """Thousands of shards can each have the same to say. What is said last concerns them all."""
+    distinct, half = list(dict.fromkeys(messages)), _MOST_MESSAGES // 2
+    if len(distinct) <= _MOST_MESSAGES:
+        return distinct
+    return [*distinct[:half], f"... and {counted(len(distinct) - 2 * half, f'more {noun}')}", *distinct[-half:]]

@@ -1,11 +1,13 @@
 """Text files in the encodings that people's programs save."""
 
 import codecs
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from pixmill.display import byte_size, printable
-from pixmill.errors import SourceError
+from pixmill.errors import SourceError, UsageError
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -39,19 +41,57 @@ def _decodes(raw: bytes, encoding: str) -> bool:
     return True
 
 
-def read_text(path: Path, limit: int) -> str:
-    """A whole file of at most `limit` bytes, with every line ending as a newline."""
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
-            raw = file.read(limit + 1)
+            # A read reserves all that it asks for, so a small file is not asked for the whole limit.
+            raw = file.read(min(limit, os.fstat(file.fileno()).st_size or limit) + 1)
     except OSError as error:
         raise SourceError(f"{printable(path)}: cannot be read ({error.strerror}); check the path") from None
     if len(raw) > limit:
         raise SourceError(f"{printable(path)}: is larger than {byte_size(limit)}; check that it is the right file")
+    return raw
+
+
+def decode_text(raw: bytes, where: str, encoding: str | None = None) -> tuple[str, str]:
+    """The text with every line ending as a newline, and its encoding, which is guessed unless it is given."""
+    used = encoding or guess_encoding(raw)
+    if not encoding and not used.startswith("utf"):
+        _refuse_mixture(raw, where)
     try:
-        text = raw.decode(guess_encoding(raw))
-    except UnicodeError:
+        text = raw.decode(used)
+    except LookupError:
+        raise UsageError(f"--encoding {used!r} is not a text encoding; try utf-8, gbk or cp1252") from None
+    except UnicodeError as error:
+        if encoding:
+            line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise SourceError(f"{where} line {line:,}: is not valid {used}; check --encoding") from None
         text = "\0"
     if "\0" in text:
-        raise SourceError(f"{printable(path)}: is not a text file; save it as UTF-8 text")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        raise SourceError(f"{where}: is not a text file; save it as UTF-8 text")
+    # Files that were joined keep a byte-order mark each, and DOS ended a file with Ctrl-Z.
+    return re.sub("\r+\n?", _newlines, text).replace("\ufeff", "").rstrip("\x1a"), used
+
+
+def _newlines(match: re.Match[str]) -> str:
+    return "\n" if match[0][-1] == "\n" else "\n" * len(match[0])
+
+
+def _refuse_mixture(raw: bytes, where: str) -> None:
+    """Any one encoding would garble a file that is UTF-8 but for a few lines."""
+    lines = [line for line in raw[: 1 << 22].splitlines() if not line.isascii()]
+    sound = [line for line in lines if _decodes(line, "utf-8")]
+    # Short Chinese words in GBK are often valid UTF-8 by chance.
+    if 2 * len(sound) >= len(lines) and sound and not (len(sound) < 0.9 * len(lines) and _decodes(raw, "gb2312")):
+        line = next(number for number, line in enumerate(raw.splitlines(), 1) if not _decodes(line, "utf-8"))
+        raise SourceError(f"{where} line {line:,}: is not UTF-8, though other lines are; save it all as UTF-8")
+
+
+def read_text(path: Path, limit: int) -> str:
+    """A whole file of at most `limit` bytes, with every line ending as a newline."""
+    return decode_text(read_bytes(path, limit), printable(path))[0]
+
+
+def iter_lines(text: str) -> Iterator[str]:
+    """Each line with its newline, and never all at once."""
+    return (match[0] for match in re.finditer(".*\n|.+", text))

@@ -1,12 +1,14 @@
 """The image files of a source with their folders, before any folder has a meaning."""
 
 from array import array
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pixmill.columns import Array, TextBuilder, TextColumn, decode
-from pixmill.sources.listing import Container, new_entries
+from pixmill.formats import extension
+from pixmill.sources.listing import Container, Findings, Listing, new_entries
 
 MAX_DEPTH = 100
 
@@ -36,6 +38,18 @@ class Tree:
     """Every folder, empty ones too."""
     folder_of: Array
     """Each file's index into `folders`."""
+    others: Listing
+    """The files that are no images: tables, sidecars, archives."""
+
+    def take(self, index: Array) -> "Tree":
+        return replace(self, paths=self.paths[index], entries=self.entries[index], folder_of=self.folder_of[index])
+
+    def part(self, is_image: Array) -> "Tree":
+        """Move the files that are no images to `others`."""
+        if is_image.all():
+            return self
+        names = self.paths[~is_image]
+        return replace(self.take(is_image), others=Listing(names, names, self.entries[~is_image], self.containers))
 
 
 class TreeBuilder:
@@ -58,4 +72,16 @@ class TreeBuilder:
         for name, column in zip(("offset", "size", "stamp", "container"), columns, strict=True):
             entries[name] = column
         folders = [tuple(decode(path).split("/")) if path else () for path in self._folders]
-        return Tree(self._paths.finish(), entries, containers, folders, folder_of.astype(np.int32))
+        nothing = Listing(TextColumn.of(()), TextColumn.of(()), new_entries(0), containers)
+        return Tree(self._paths.finish(), entries, containers, folders, folder_of.astype(np.int32), nothing)
+
+
+def with_suffix(files: Listing, suffixes: tuple[bytes, ...]) -> Listing:
+    """The files whose names end in one of `suffixes`, in any letter case."""
+    chosen = (name.lower().endswith(suffixes) for name in files.names.iter_raw())
+    return files.take(np.fromiter(chosen, bool, len(files)))
+
+
+def count_as_read(files: Listing, findings: Findings) -> None:
+    """These files were counted as ignored, and have found a use."""
+    findings.ignored -= Counter(ignored_kind(extension(name)) for name in files.names.iter_raw())

@@ -1,0 +1,201 @@
+"""One archive as a tree: the same that unpacking it and scanning the folder would give."""
+
+import posixpath
+import re
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from pixmill import formats
+from pixmill.columns import Array, TextBuilder, TextColumn, decode
+from pixmill.display import counted, examples, printable
+from pixmill.errors import SourceError
+from pixmill.faults import Fault
+from pixmill.hashing import hash_texts
+from pixmill.sources.archives import tar
+from pixmill.sources.archives import zip as zips
+from pixmill.sources.archives.files import ArchiveFiles, zip_stamp
+from pixmill.sources.archives.streams import Bytes, Damage, Opener, Place, Step, UnpackedBytes, codec_of
+from pixmill.sources.listing import Findings
+from pixmill.sources.lookup import find_last
+from pixmill.sources.tree import MAX_DEPTH, Tree, TreeBuilder, ignored_kind, is_hidden
+
+ENDLESS = 1 << 62
+MAX_NAME_BYTES = 4096
+
+_MOST_HOPS = 8
+_UNTIDY = re.compile(rb"^\.{0,2}/|//|/\./")
+
+
+@dataclass(frozen=True)
+class Archive:
+    place: Place
+    start: int
+    stop: int
+    stamp: int
+    """The outermost file's modification time. Those of a tar's members are often all the same."""
+    shown: str
+
+
+@contextmanager
+def naming_errors(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except Damage as error:
+        raise SourceError(f"{printable(shown)}: {error}; download or copy it again") from None
+    except SourceError as error:
+        raise SourceError(f"{printable(shown)}: {error}") from None
+    except OSError as error:
+        raise SourceError(f"{printable(shown)}: cannot be read ({error.strerror}); make it readable") from None
+
+
+def is_archive(head: bytes) -> bool:
+    return tar.is_tar(head) or zips.is_zip(head) or codec_of(head) is not None
+
+
+def index_archive(archive: Archive, opener: Opener, findings: Findings, encoding: str | None = None) -> Tree:
+    with naming_errors(archive.shown):
+        data, start, stop = opener.open(archive.place), archive.start, archive.stop
+        head = data.read_at(start, min(tar.BLOCK, stop - start))
+        index = _Index(archive, findings)
+        if not tar.is_tar(head):
+            if zips.is_zip(head):
+                return index.of_zip(data, encoding)
+            if (codec := codec_of(head)) is None:
+                raise Damage("is no zip or tar file, or has lost its beginning")
+            data, start, stop = opener.open(archive.place.inside(Step(start, stop, codec))), 0, ENDLESS
+            if not tar.is_tar(data.read_at(0, tar.BLOCK)):
+                raise SourceError(f"is compressed with {codec}, but holds no tar file; unpack it")
+        return index.of_tar(data, start, stop)
+
+
+class _Index:
+    def __init__(self, archive: Archive, findings: Findings) -> None:
+        self._archive, self._findings = archive, findings
+        self._builder = TreeBuilder()
+        self._folders = {b"": self._builder.folder(b"")}
+        self._is_image = bytearray()
+        self._links, self._targets = array("q"), TextBuilder()
+
+    def of_tar(self, data: Bytes, start: int, stop: int) -> Tree:
+        for name, kind, offset, size, target in tar.tar_members(data, start, stop):
+            name = _tidy(name)
+            if kind == tar.FOLDER:
+                self._folder(name.rstrip(b"/"))
+            elif kind == tar.SPECIAL:
+                self._findings.ignored["special file"] += 1
+            elif self._add(name, offset, size, self._archive.stamp):
+                if kind != tar.FILE:
+                    beside = posixpath.dirname(name) if kind == tar.SOFT_LINK else b""
+                    self._links.append(len(self._is_image) - 1)
+                    self._targets.add(_tidy(target) if kind == tar.HARD_LINK else _follow(beside, target))
+                elif not self._is_image[-1] and _may_be_image(name):
+                    self._is_image[-1] = bool(formats.sniff(data.read_at(offset, min(size, formats.HEAD_BYTES))))
+        tree = self._builder.finish((ArchiveFiles(data.place),))
+        if self._links:
+            self._resolve_links(tree)
+        return self._finish(tree)
+
+    def of_zip(self, data: Bytes, encoding: str | None) -> Tree:
+        for member in zips.ZipDirectory(data, self._archive.start, self._archive.stop).members(encoding):
+            name = _tidy(member.name.replace(b"\\", b"/"))
+            if name.endswith(b"/"):
+                self._folder(name.rstrip(b"/"))
+            else:
+                self._add(name, member.offset, member.size, zip_stamp(member.packed, member.crc))
+        tree = self._builder.finish((ArchiveFiles(data.place, is_zip=True),))
+        unknown = np.flatnonzero(~np.frombuffer(self._is_image, bool))
+        for row in unknown[np.argsort(tree.entries["offset"][unknown])]:
+            if _may_be_image(tree.paths.raw(row)):
+                self._is_image[row] = bool(formats.sniff(_zip_head(data, tree.entries[row])))
+        return self._finish(tree)
+
+    def _folder(self, path: bytes) -> int:
+        """The folder's number, or -1 if it is hidden. Archives often leave out the folders above a file."""
+        number = self._folders.get(path)
+        if number is None:
+            if path.count(b"/") >= MAX_DEPTH:
+                raise SourceError(f"folders nest deeper than {MAX_DEPTH} levels; flatten them")
+            above, _, name = path.rpartition(b"/")
+            is_shown = self._folder(above) >= 0
+            if is_shown and is_hidden(name):
+                self._findings.ignored["hidden"] += 1
+            number = self._folders[path] = self._builder.folder(path) if is_shown and not is_hidden(name) else -1
+        return number
+
+    def _add(self, path: bytes, offset: int, size: int, stamp: int) -> bool:
+        above, _, name = path.rpartition(b"/")
+        folder = self._folder(above)
+        if folder < 0 or is_hidden(name):
+            self._findings.ignored.update(["hidden"] * (folder >= 0))
+            return False
+        self._builder.add(path, folder, offset, size, stamp)
+        self._is_image.append(formats.extension(name) in formats.EXTENSIONS)
+        return True
+
+    def _resolve_links(self, tree: Tree) -> None:
+        links = np.frombuffer(self._links, np.int64)
+        # The last item stands for a target that is not in the archive.
+        leads_to = np.append(np.arange(len(tree.paths)), -1)
+        leads_to[links] = find_last(hash_texts(self._targets.finish()), hash_texts(tree.paths))
+        for _ in range(_MOST_HOPS):
+            leads_to[links] = leads_to[leads_to[links]]
+        ends = leads_to[links]
+        is_lost = (ends < 0) | np.isin(ends, links)
+        tree.entries["offset"][links] = np.where(is_lost, -Fault.MISSING, tree.entries["offset"][ends])
+        tree.entries["size"][links] = np.where(is_lost, 0, tree.entries["size"][ends])
+        is_image = np.frombuffer(self._is_image, bool)
+        is_image[links] |= is_image[ends] & ~is_lost
+        self._warn(tree.paths[links[is_lost]], "link", "leading to no file inside it")
+
+    def _finish(self, tree: Tree) -> Tree:
+        hashes, is_image = hash_texts(tree.paths), np.frombuffer(self._is_image, bool)
+        is_last = find_last(hashes, hashes) == np.arange(len(hashes))
+        offsets = tree.entries["offset"]
+        if not is_last.all() or (offsets[1:] < offsets[:-1]).any():
+            self._warn(tree.paths[~is_last], "member", "replaced by a later one of the same name")
+            self._findings.ignored.update({"replaced member": int((~is_last).sum())} if not is_last.all() else {})
+            order = np.flatnonzero(is_last)[np.argsort(offsets[is_last], kind="stable")]
+            tree, is_image = tree.take(order), is_image[order]
+        tree = tree.part(is_image)
+        self._findings.ignored.update(ignored_kind(formats.extension(name)) for name in tree.others.names.iter_raw())
+        return tree
+
+    def _warn(self, names: TextColumn, noun: str, rest: str) -> None:
+        if len(names):
+            self._findings.warnings.append(
+                f"{printable(self._archive.shown)} has {counted(len(names), noun)} {rest}: "
+                + examples(names[:3], len(names))
+            )
+
+
+def _tidy(name: bytes) -> bytes:
+    """A name as unpacking would read it, without a leading `/`, `./` or `../`."""
+    if len(name) > MAX_NAME_BYTES:
+        raise SourceError(
+            f"has a name over {MAX_NAME_BYTES:,} bytes long, {printable(decode(name[:40]))}...; shorten it"
+        )
+    if name == b"." or _UNTIDY.search(name):
+        parts = [part for part in name.split(b"/") if part not in (b"", b".", b"..")]
+        return b"/".join(parts) + b"/" * name.endswith(b"/")
+    return name
+
+
+def _follow(folder: bytes, target: bytes) -> bytes:
+    return posixpath.normpath(posixpath.join(folder, target))
+
+
+def _may_be_image(name: bytes) -> bool:
+    return formats.extension(name) not in formats.RAW_EXTENSIONS
+
+
+def _zip_head(data: Bytes, entry: Array) -> bytes:
+    with suppress(Damage):
+        step = zips.locate(data, int(entry["offset"]), int(entry["stamp"]) >> 32)
+        if step.codec:
+            return UnpackedBytes(data, step).read_at(0, formats.HEAD_BYTES)
+        return data.read_at(step.start, min(formats.HEAD_BYTES, step.stop - step.start))
+    return b""

@@ -1,0 +1,129 @@
+"""Archives inside a folder or another archive, such as ImageNet's tar of class tars."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import TextColumn, decode, encode
+from pixmill.display import printable
+from pixmill.errors import SourceError
+from pixmill.sources.archives import zip as zips
+from pixmill.sources.archives.files import ArchiveFiles
+from pixmill.sources.archives.index import Archive, index_archive, naming_errors
+from pixmill.sources.archives.streams import Opener, Place
+from pixmill.sources.folder import FolderFiles
+from pixmill.sources.listing import Container, Findings, Listing
+from pixmill.sources.lookup import is_repeated
+from pixmill.sources.tree import Folder, Tree, count_as_read, with_suffix
+
+SUFFIXES = tuple(b".zip .tar .tar.gz .tgz .tar.bz2 .tbz2 .tbz .tar.xz .txz .tar.zst .tar.zstd .tzst".split())
+MAX_NESTING = 3
+MAX_INNER_ARCHIVES = 200_000
+_MOST_STREAMED_ZIPS = 8
+"""A zip is listed from its end, so each one inside a compressed archive costs further passes over that."""
+
+_PART = re.compile(r"(?:^|[^a-z])(?:part|shard|chunk|batch|vol)[-_ .]?\d+$", re.IGNORECASE)
+
+
+def archive_stem(name: str) -> str:
+    suffix = next((suffix for suffix in map(decode, SUFFIXES) if name.lower().endswith(suffix)), "")
+    return name[: len(name) - len(suffix)] or name
+
+
+def scan_archive(path: Path, findings: Findings, encoding: str | None = None) -> Tree:
+    with closing(Opener()) as opener:
+        return index_archive(_on_disk(os.fsencode(path.absolute()), str(path)), opener, findings, encoding)
+
+
+def _on_disk(path: bytes, shown: str) -> Archive:
+    with naming_errors(shown):
+        status = os.stat(path)
+    return Archive(Place(path), 0, status.st_size, status.st_mtime_ns, shown)
+
+
+def open_inner(tree: Tree, shown: str, findings: Findings, encoding: str | None) -> list[tuple[str, Tree]]:
+    """The path and tree of each archive in `tree`. One that holds only more archives gives way to those."""
+    found: list[tuple[str, Tree]] = []
+
+    def descend(holder: Tree, above: str, where: str, depth: int) -> None:
+        files = with_suffix(holder.others, SUFFIXES)
+        count_as_read(files, findings)
+        for name, archive in _archives(files, where, opener):
+            if depth > MAX_NESTING or len(found) >= MAX_INNER_ARCHIVES:
+                raise SourceError(
+                    f"{printable(archive.shown)}: archives may nest {MAX_NESTING} deep and number "
+                    f"{MAX_INNER_ARCHIVES:,}; unpack the outer one"
+                )
+            inner = index_archive(archive, opener, findings, encoding)
+            if len(inner.paths) or not len(with_suffix(inner.others, SUFFIXES)):
+                found.append((above + name, inner))
+            else:
+                descend(inner, f"{above}{archive_stem(name)}/", archive.shown, depth + 1)
+
+    with closing(Opener()) as opener:
+        descend(tree, "", shown, 1 if isinstance(tree.containers[0], FolderFiles) else 2)
+    return found
+
+
+def _archives(files: Listing, shown: str, opener: Opener) -> Iterator[tuple[str, Archive]]:
+    (holder,) = files.containers
+    if isinstance(holder, FolderFiles):
+        for name in sorted(files.names):
+            yield name, _on_disk(holder.root + b"/" + encode(name), f"{shown}/{name}")
+        return
+    assert isinstance(holder, ArchiveFiles)
+    if holder.is_streamed and len(with_suffix(files, (b".zip",))) > _MOST_STREAMED_ZIPS:
+        raise SourceError(f"{printable(shown)}: is compressed, and holds over {_MOST_STREAMED_ZIPS} zips; unpack it")
+    outermost = _on_disk(holder.place.path, shown).stamp
+    for name, (offset, size, stamp) in zip(
+        files.names, files.entries[["offset", "size", "stamp"]].tolist(), strict=True
+    ):
+        place, where = holder.place, f"{shown}/{name}"
+        if holder.is_zip:
+            with naming_errors(where):
+                step = zips.locate(opener.open(place), offset, stamp >> 32)
+            # A stamp cannot hold a packed size past 2 GiB, and a compressed stream knows its own end.
+            step = step._replace(stop=step.start + 2 * size + (1 << 20))
+            place, offset = (place.inside(step), 0) if step.codec else (place, step.start)
+        if offset >= 0:
+            yield name, Archive(place, offset, offset + size, outermost, where)
+
+
+def graft(outer: Tree, inner: Sequence[tuple[str, Tree]], shown: str) -> Tree:
+    """One tree, in which each archive has become the folder that it is named after."""
+    containers: dict[Container, int] = {box: number for number, box in enumerate(outer.containers)}
+    folders: dict[Folder, int] = {folder: number for number, folder in enumerate(dict.fromkeys(outer.folders))}
+    paths, folder_of, other_names = [], [], [outer.others.names]
+    for name, tree in inner:
+        way = _way(name, tree)
+        prefix = encode("".join(f"{step}/" for step in way))
+        for depth in range(len(way)):
+            folders.setdefault(way[:depth], len(folders))
+        numbers = np.array([folders.setdefault(way + folder, len(folders)) for folder in tree.folders], np.int32)
+        folder_of.append(numbers[tree.folder_of])
+        paths.append(TextColumn.of_bytes(prefix + path for path in tree.paths.iter_raw()))
+        other_names.append(TextColumn.of_bytes(prefix + path for path in tree.others.names.iter_raw()))
+        number = containers.setdefault(tree.containers[0], len(containers))
+        tree.entries["container"] = tree.others.entries["container"] = number
+    names, boxes = TextColumn.concatenate(other_names), tuple(containers)
+    others = Listing(names, names, np.concatenate([outer.others.entries, *(t.others.entries for _, t in inner)]), boxes)
+    entries = np.concatenate([tree.entries for _, tree in inner])
+    whole = Tree(TextColumn.concatenate(paths), entries, boxes, list(folders), np.concatenate(folder_of), others)
+    if (twice := np.flatnonzero(is_repeated(whole.paths))).size:
+        raise SourceError(
+            f"{printable(shown)}: more than one archive holds {printable(whole.paths[int(twice[0])])}; "
+            "pass each archive as a source of its own"
+        )
+    return whole
+
+
+def _way(name: str, tree: Tree) -> Folder:
+    """`train.zip` that holds `train/` is not named twice, and `part1.zip` that holds folders is not named at all."""
+    *above, base = name.split("/")
+    stem = archive_stem(base)
+    tops = {tree.folders[number][:1] for number in np.unique(tree.folder_of).tolist()}
+    return tuple(above) if tops <= {(stem,)} or (_PART.search(stem) and () not in tops) else (*above, stem)

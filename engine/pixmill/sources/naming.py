@@ -1,0 +1,78 @@
+"""What the names of sources say: patterns, numbering and splits."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pixmill.display import natural_key, printable
+from pixmill.errors import SourceError, UsageError
+from pixmill.recipe import SPLIT_NAMES
+
+MAX_SOURCES = 200_000
+
+_BRACES = re.compile(r"\{(?:([0-9]{1,12})\.\.([0-9]{1,12})|([^{}]*,[^{}]*))\}")
+
+
+def expand(path: Path) -> list[Path]:
+    """The paths that brace ranges, brace lists and wildcards stand for. A path that exists stands for itself."""
+    if os.path.lexists(path):
+        return [path]
+    found: list[Path] = []
+    for text in _expand_braces(str(path)):
+        if os.path.lexists(text) or not re.search(r"[*?[]", text):
+            found.append(Path(text))
+        elif matches := glob.glob(text, recursive=True):
+            found += map(Path, sorted(matches, key=natural_key))
+        else:
+            raise SourceError(f"{printable(text)}: matches no file; check the pattern")
+        if len(found) > MAX_SOURCES:
+            raise UsageError(f"{printable(path)}: stands for over {MAX_SOURCES:,} sources; narrow it")
+    return found
+
+
+def _expand_braces(text: str) -> Iterator[str]:
+    match = _BRACES.search(text)
+    if not match:
+        yield text
+        return
+    if len(_BRACES.findall(text)) > 16:
+        raise UsageError(f"{printable(text)}: has over 16 pairs of braces; use a wildcard")
+    first, last, listed = match.groups()
+    choices: Iterable[str]
+    if listed:
+        choices = listed.split(",")
+    else:
+        width = max(len(first), len(last)) if any(len(end) > 1 and end[0] == "0" for end in (first, last)) else 0
+        step = 1 if int(first) <= int(last) else -1
+        choices = (str(number).zfill(width) for number in range(int(first), int(last) + step, step))
+    for choice in choices:
+        for rest in _expand_braces(text[match.end() :]):
+            yield text[: match.start()] + choice + rest
+
+
+def split_in_name(name: str) -> int:
+    """The one split among the words of `imagenet-val-0001.tar` or `trainLabels.csv`, or -1."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    splits = {SPLIT_NAMES[word] for word in map(str.lower, words) if word in SPLIT_NAMES}
+    return splits.pop() if len(splits) == 1 else -1
+
+
+def split_of_file(path: Path) -> int:
+    """The split in a shard's name, or else the one that its folder is named after."""
+    split = split_in_name(path.name)
+    return split if split >= 0 else SPLIT_NAMES.get(path.parent.name.lower().removeprefix("partial-"), -1)
+
+
+def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
+    """A name that comes again gains a number."""
+    distinct: dict[str, None] = {}
+    counts: dict[str, int] = {}
+    for base in names:
+        name = base
+        while name in distinct:
+            counts[base] = counts.get(base, 1) + 1
+            name = f"{base}-{counts[base]}"
+        distinct[name] = None
+    return tuple(distinct)

@@ -1,0 +1,83 @@
+"""Parcels for workers from containers that can only be read from their beginning."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import run_starts
+from pixmill.faults import Rejected
+from pixmill.sources.archives.files import ArchiveFiles
+from pixmill.sources.archives.streams import Place
+from pixmill.sources.listing import Content, Cursor, Listing, Streamable
+
+
+class Spooler:
+    """Makes one pass over each stream if parcels are asked for in ascending order, and is right in any order.
+
+    The scratch folder holds the streamed members of the parcels that are not yet released, and nothing more.
+    """
+
+    def __init__(self, listing: Listing, scratch: Path) -> None:
+        self._listing, self._scratch = listing, scratch
+        self._is_streamed = np.array([isinstance(box, Streamable) and box.is_streamed for box in listing.containers])
+        self._cursors: dict[type, Cursor] = {}
+        self._spools: dict[tuple[int, int], tuple[Listing, Path]] = {}
+
+    def __enter__(self) -> Spooler:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for cursor in self._cursors.values():
+            cursor.close()
+        for span in list(self._spools):
+            self.release(slice(*span))
+
+    def parcel(self, entries: slice) -> Listing:
+        start, stop, _ = entries.indices(len(self._listing))
+        if not self._is_streamed[self._listing.entries["container"][entries]].any():
+            return self._listing.parcel(entries)
+        for (first, last), (spooled, _path) in self._spools.items():
+            if first <= start and stop <= last:
+                return spooled.parcel(slice(start - first, stop - first))
+        path = self._scratch.absolute() / f"{uuid.uuid4().hex}.spool"
+        try:
+            spooled = self._spool(self._listing.parcel(entries), path)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+        self._spools[start, stop] = spooled, path
+        return spooled
+
+    def release(self, entries: slice) -> None:
+        """Delete the spool that was made for exactly these entries, if there is one."""
+        start, stop, _ = entries.indices(len(self._listing))
+        if held := self._spools.pop((start, stop), None):
+            held[1].unlink(missing_ok=True)
+
+    def _spool(self, parcel: Listing, path: Path) -> Listing:
+        entries = parcel.entries.copy()
+        with path.open("wb") as file:
+            for row, content in self._streamed_contents(parcel):
+                entry = entries[row]
+                entry["container"] = len(parcel.containers)
+                if isinstance(content, Rejected):
+                    entry["offset"], entry["size"], entry["stamp"] = -content.fault, 0, content.note
+                else:
+                    entry["offset"], entry["size"] = file.tell(), len(content)
+                    file.write(memoryview(content))
+        return Listing(parcel.keys, parcel.names, entries, (*parcel.containers, ArchiveFiles(Place(os.fsencode(path)))))
+
+    def _streamed_contents(self, parcel: Listing) -> Iterator[tuple[int, Content]]:
+        numbers = parcel.entries["container"]
+        for start, stop in pairwise([*run_starts(numbers).tolist(), len(parcel)]):
+            box = parcel.containers[numbers[start]]
+            if isinstance(box, Streamable) and box.is_streamed:
+                if type(box) not in self._cursors:
+                    self._cursors[type(box)] = box.cursor()
+                yield from enumerate(self._cursors[type(box)].read(box, parcel.entries[start:stop]), start)

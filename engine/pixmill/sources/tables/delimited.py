@@ -1,0 +1,99 @@
+"""Tables as lines of text: which sign parts the cells, and the cells."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+from pixmill import formats
+from pixmill.errors import SourceError, UsageError
+from pixmill.sources.tables.grid import Grid, Row
+from pixmill.sources.textfile import iter_lines
+
+PAIR, SPACE, NONE = "pair", " ", ""
+"""A pair is an image and a label, parted by spaces that either may also hold."""
+
+_NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", SPACE: "space"}
+_SAMPLE_LINES = 300
+_MAX_CELL = 1 << 24
+_ENDING = r"\.(?i:" + "|".join(extension.decode() for extension in formats.EXTENSIONS) + ")"
+_PAIRS = [re.compile(pattern) for pattern in (r'"([^"]*)"\s+(.*)', rf"(.*?{_ENDING})(?:\s+|$)(.*)", r"(\S+)\s*(.*)")]
+_WORD = re.compile(r'"([^"]*)"|(\S+)')
+
+Evidence = Callable[[Sequence[str]], int]
+"""How strongly a column's cells point to the source's images."""
+
+
+def text_grid(text: str, where: str, encoding: str, delimiter: str | None, evidence: Evidence) -> Grid:
+    if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):  # Excel's hint.
+        delimiter, text = delimiter or stated[1], text[stated.end() :]
+    if delimiter is None:
+        chosen = _detect(text, [*_NAMES, PAIR, NONE], evidence)
+    else:
+        chosen = {name: sign for sign, name in _NAMES.items()}.get(delimiter.lower(), delimiter.replace("\\t", "\t"))
+        if len(chosen) != 1 or chosen in '"\n\r':
+            raise UsageError(f"--delimiter takes one character, or {', '.join(_NAMES.values())}; got {delimiter!r}")
+        chosen = _detect(text, [SPACE, PAIR], evidence) if chosen == SPACE else chosen
+    form = f"{_NAMES.get(SPACE if chosen == PAIR else chosen, repr(chosen))}-separated" if chosen else "one column"
+    return Grid.of(split_rows(iter_lines(text), chosen, where), where, f"{form} in {encoding}")
+
+
+def split_rows(lines: Iterable[str], delimiter: str, where: str, strict: bool = True) -> Iterator[Row]:
+    if delimiter in (PAIR, SPACE, NONE):
+        for number, line in enumerate(map(str.strip, lines), 1):
+            if line:
+                yield number, _split_plain(line, delimiter)
+        return
+    csv.field_size_limit(max(_MAX_CELL, csv.field_size_limit()))
+    padded = re.compile(rf'" +(?={re.escape(delimiter)}|$)')
+    tidy = (padded.sub('"', line) if '" ' in line else line for line in lines)
+    reader, number = csv.reader(tidy, delimiter=delimiter, skipinitialspace=True, strict=strict), 1
+    try:
+        for cells in reader:
+            yield number, [_unwrap(cell) if cell.startswith(("=", "'")) else cell for cell in cells]
+            number = reader.line_num + 1
+    except csv.Error:
+        if strict:
+            raise SourceError(
+                f'{where} line {number:,}: has a quotation mark that is not closed at the end of its cell; write "" '
+                "for one inside a quoted cell"
+            ) from None
+
+
+def _unwrap(cell: str) -> str:
+    """`="007"` keeps a spreadsheet from dropping the zeros, and some programs quote with apostrophes."""
+    match = re.fullmatch(r"""="(.*)"\s*|'(.*)'\s*""", cell)
+    return match[1] or match[2] or "" if match else cell
+
+
+def _split_plain(line: str, delimiter: str) -> list[str]:
+    if delimiter == SPACE:
+        return [inside or word for inside, word in _WORD.findall(line)]
+    cells = [line] if delimiter == NONE else next(match for rule in _PAIRS if (match := rule.fullmatch(line))).groups()
+    return [cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell for cell in cells]
+
+
+def _detect(text: str, candidates: Sequence[str], evidence: Evidence) -> str:
+    """The delimiter that best lays bare the names of images, then the one that parts the lines most evenly."""
+    lines = [line[: 1 << 16] for line in islice(filter(str.strip, iter_lines(text)), _SAMPLE_LINES)]
+
+    def merit(delimiter: str) -> tuple[int, float]:
+        rows = [cells for _, cells in split_rows(lines, delimiter, "", strict=False)]
+        if delimiter == PAIR:
+            rows = [[*filter(None, cells)] for cells in rows]
+        widths = Counter(map(len, rows))
+        width = max(widths, key=lambda width: (widths[width], width), default=0)
+        if delimiter == SPACE:
+            # Spaces inside names part the lines unevenly. A title may stand above the first even one.
+            body = [*map(len, rows)]
+            body = body[min(body.index(width), 5) :] if body else []
+            if set(body) != {width}:
+                return -1, 0
+        if width < 2 and delimiter != NONE:
+            return -1, 0
+        columns = ([cells[number].strip() for cells in rows if len(cells) > number] for number in range(min(width, 64)))
+        evenness = widths[width] / len(rows) if delimiter in _NAMES and delimiter != SPACE else 0.5
+        return max(map(evidence, columns), default=0), evenness - (delimiter == NONE)
+
+    return max(candidates, key=merit)

@@ -1,0 +1,69 @@
+"""A table's cells as text, before any row or column has a meaning."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pixmill.columns import Array, TextBuilder, TextColumn
+from pixmill.errors import SourceError
+
+MAX_TABLE_BYTES = 1 << 30
+MAX_COLUMNS = 4096
+
+Row = tuple[int, Sequence[str]]
+"""The line on which a row begins, and its cells."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows that are not blank, without the empty cells at their ends. Cell 0 is empty, and fills short rows."""
+
+    where: str
+    form: str
+    """What was detected, in words."""
+    cells: TextColumn
+    starts: Array
+    widths: Array
+    lines: Array
+    header: tuple[str, ...] | None = None
+
+    @staticmethod
+    def of(rows: Iterable[Row], where: str, form: str) -> "Grid":
+        cells, numbers, count = TextBuilder(), array("q"), 1
+        cells.add(b"")
+        for line, row in rows:
+            texts = [cell.strip() for cell in row]
+            while texts and not texts[-1]:
+                texts.pop()
+            if len(texts) > MAX_COLUMNS:
+                raise SourceError(
+                    f"{where} line {line:,}: has over {MAX_COLUMNS:,} cells; keep the image and its label"
+                )
+            if texts:
+                numbers.extend((count, len(texts), line))
+                count += len(texts)
+                for text in texts:
+                    cells.add(text.encode("utf-8", "replace"))
+        starts, widths, lines = np.frombuffer(numbers, np.int64).reshape(-1, 3).T
+        return Grid(where, form, cells.finish(), starts, widths, lines)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def width(self) -> int:
+        return max(int(self.widths.max(initial=0)), len(self.header or ()))
+
+    def row(self, index: int) -> list[str]:
+        return list(self.cells[self.starts[index] : self.starts[index] + self.widths[index]])
+
+    def column(self, number: int) -> TextColumn:
+        return self.cells[np.where(self.widths > number, self.starts + number, 0)]
+
+    def take(self, index: slice | Array) -> "Grid":
+        return replace(self, starts=self.starts[index], widths=self.widths[index], lines=self.lines[index])
+
+    def place(self, index: int) -> str:
+        return f"{self.where} line {self.lines[index]:,}"

@@ -1,0 +1,164 @@
+"""Which image a cell of a table names."""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from pixmill import formats
+from pixmill.columns import Array, TextColumn, encode
+from pixmill.display import quoted
+from pixmill.errors import SourceError
+from pixmill.recipe import SPLIT_NAMES
+from pixmill.sources.layout import class_name
+from pixmill.sources.listing import Listing
+
+_EXTENSIONS = frozenset(extension.decode() for extension in formats.EXTENSIONS)
+_ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/|[a-z][a-z0-9+]*://")
+_MOST_DEPTHS = 16
+
+_Form = Callable[[str], str]
+
+
+def has_extension(name: str) -> bool:
+    _, dot, extension = name.rpartition(".")
+    return bool(dot) and extension.lower() in _EXTENSIONS
+
+
+def tidy_path(cell: str) -> str:
+    path = class_name(cell.replace("\\", "/"))
+    return posixpath.normpath(path) if "./" in path or ("//" in path and "://" not in path) else path
+
+
+def is_absolute(path: str) -> bool:
+    return bool(_ABSOLUTE.match(path))
+
+
+def _stem(path: str) -> str:
+    return path.rpartition(".")[0] if has_extension(path) else path
+
+
+def _loose(path: str) -> str:
+    """What a file and any cell that names it have in common."""
+    name = path.rpartition("/")[2].casefold()
+    while has_extension(name):
+        name = name.rpartition(".")[0]
+    return name
+
+
+def _hashes(texts: Iterable[str]) -> Array:
+    return np.fromiter((xxh3_64_intdigest(encode(text)) for text in texts), np.uint64)
+
+
+def _tail(path: str, depth: int) -> str:
+    return "/".join(path.rsplit("/", depth)[-depth:])
+
+
+class Matcher:
+    """`roots` holds the absolute path of each source, which for an archive is that of the folder it would unpack to."""
+
+    def __init__(self, listing: Listing, roots: Sequence[str]) -> None:
+        self._listing, self._roots = listing, [class_name(root).rstrip("/") + "/" for root in roots]
+        self._loose = _hashes(_loose(class_name(name)) for name in listing.names)
+        self._known = np.unique(self._loose)
+
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        folders = {name.rpartition("/")[0] for name in self._listing.names} | set(self._roots)
+        return {class_name(name).casefold() for folder in folders for name in folder.split("/")}
+
+    def _is_known(self, hashes: Array) -> Array:
+        if not len(self._known):
+            return np.zeros(len(hashes), bool)
+        found: Array = self._known[np.searchsorted(self._known, hashes) % len(self._known)] == hashes
+        return found
+
+    def resembles(self, cells: Iterable[str]) -> Array:
+        """Which cells have the name of some image, whatever its folder, letter case and extension."""
+        return self._is_known(_hashes(_loose(tidy_path(cell)) for cell in cells))
+
+    def evidence(self, cells: Sequence[str]) -> int:
+        """How strongly a few cells point to the images. A cell that repeats counts once, as labels repeat."""
+        paths = [*map(tidy_path, set(cells))]
+        folders = (path.rpartition("/")[0].rpartition("/")[2].casefold() for path in paths)
+        return sum(
+            4 * is_known + has_extension(path) + (is_known and (not folder or folder in self._folder_names))
+            for path, folder, is_known in zip(paths, folders, self.resembles(paths).tolist(), strict=True)
+        )
+
+    def distinct_hits(self, cells: TextColumn) -> int:
+        hashes = _hashes(_loose(tidy_path(cell)) for cell in cells)
+        return len(np.unique(hashes[self._is_known(hashes)]))
+
+    def match(self, paths: TextColumn, base: str, splits: Array, place: Callable[[int], str]) -> Array:
+        """Each tidy path's entry, or -1. `base` is the table's folder; a row's split chooses among equal names.
+
+        A path is tried from the table's folder, from each source's top, then as the end of an image's path: first
+        as it is, then as a stem, then both again in any letter case.
+        """
+        found, loose = np.full(len(paths), -1, np.int64), _hashes(map(_loose, paths))
+        depths = np.fromiter((path.count(b"/") + 1 for path in paths.iter_raw()), np.int32, len(paths))
+        base = class_name(base)
+
+        def attempt(chosen: Array, row_form: _Form, file_form: _Form, whole: bool) -> None:
+            rows = np.flatnonzero(chosen & (found < 0))
+            if len(rows):
+                files = np.flatnonzero(np.isin(self._loose, loose[rows]))
+                hashes = _hashes(map(file_form, self._paths(files, whole)))
+                order = np.argsort(hashes)
+                hashes, files, wanted = hashes[order], files[order], _hashes(map(row_form, paths[rows]))
+                first, stop = np.searchsorted(hashes, wanted), np.searchsorted(hashes, wanted, side="right")
+                found[rows[stop - first == 1]] = files[first[stop - first == 1]]
+                for at in np.flatnonzero(stop - first > 1):
+                    row = int(rows[at])
+                    found[row] = self._choose(files[first[at] : stop[at]], splits[row], place(row), paths[row])
+
+        hopeful = self._is_known(loose)
+        forms: list[tuple[_Form, _Form]] = [(str, str), (str, _stem), (str.casefold, str), (str.casefold, _stem)]
+        for fold, cut in forms:
+            shape = partial(_shaped, fold, cut, 0)
+            attempt(hopeful, partial(_anchored, fold, base), shape, whole=True)
+            attempt(hopeful, fold, shape, whole=False)
+            for depth in np.unique(depths[hopeful & (found < 0)])[:_MOST_DEPTHS].tolist():
+                attempt(hopeful & (depths == depth), fold, partial(_shaped, fold, cut, depth), whole=True)
+        return found
+
+    def _paths(self, files: Array, whole: bool) -> Iterator[str]:
+        names = map(class_name, self._listing.names[files])
+        if not whole:
+            return names
+        sources = self._listing.entries["source"][files]
+        return (self._roots[source] + name for source, name in zip(sources, names, strict=True))
+
+    def _choose(self, files: Array, split: int, where: str, path: str) -> int:
+        inside = files[self._listing.entries["split"][files] == split]
+        if split >= 0 and len(inside) == 1:
+            return int(inside[0])
+        first, second, *_ = sorted(self._listing.keys[(inside if len(inside) > 1 else files)[:100]])
+        raise SourceError(
+            f"{where}: {quoted(path)} matches both {quoted(first)} and {quoted(second)}; give the folder and the "
+            "extension in the table, or pass a source that holds only one of them"
+        )
+
+
+def _shaped(fold: _Form, cut: _Form, depth: int, path: str) -> str:
+    return fold(cut(_tail(path, depth) if depth else path))
+
+
+def _anchored(fold: _Form, base: str, path: str) -> str:
+    return fold(os.path.normpath(os.path.join(base, path)) if path.startswith((".", "/")) else f"{base}/{path}")
+
+
+def shared_prefixes(paths: TextColumn) -> Iterator[str]:
+    """Ever longer runs of the folders that all paths begin with, up to one that is named after a split."""
+    common = os.path.commonprefix([min(paths), max(paths)]) if len(paths) else ""
+    prefix = ""
+    for name in common.split("/")[:-1][:32]:
+        if name.lower() in SPLIT_NAMES:
+            return
+        prefix += name + "/"
+        yield prefix

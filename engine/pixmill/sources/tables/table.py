@@ -1,0 +1,131 @@
+"""One table, read and matched against the images."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import counted, examples, printable, quoted
+from pixmill.errors import SourceError
+from pixmill.hashing import hash_texts
+from pixmill.recipe import SourceOptions
+from pixmill.sources.listing import Findings
+from pixmill.sources.tables import vocabulary
+from pixmill.sources.tables.delimited import text_grid
+from pixmill.sources.tables.grid import Grid
+from pixmill.sources.tables.matching import Matcher, has_extension
+from pixmill.sources.tables.records import json_grid, xlsx_grid
+from pixmill.sources.tables.roles import Roles, check_widths, find_body, find_roles, looks_like_id, title
+from pixmill.sources.textfile import decode_text
+
+SUFFIXES = tuple(b".csv .tsv .txt .lst .list .jsonl .ndjson .json .xlsx .xlsm .xls .ods".split())
+
+
+@dataclass(frozen=True)
+class TableFile:
+    path: Path
+    raw: bytes
+    folder: str
+    """The absolute path from which its relative paths start."""
+    split: int = -1
+    """The split that the user gave to all its rows."""
+
+
+@dataclass(frozen=True)
+class Table:
+    file: TableFile
+    grid: Grid
+    ids: TextColumn | None
+    """None for a list of labels alone."""
+    labels: TextColumn | None
+    splits: Array
+    groups: Array
+
+
+def read_grid(raw: bytes, where: str, matcher: Matcher, options: SourceOptions) -> Grid:
+    if raw.startswith(b"PK\x03\x04"):
+        return xlsx_grid(raw, where, lambda grid: bool(matcher.distinct_hits(grid.cells) > 1))
+    if raw.startswith(b"\xd0\xcf\x11\xe0"):
+        raise SourceError(f"{where}: is an old or password-protected Excel file; save it as xlsx or CSV")
+    text, encoding = decode_text(raw, where, options.encoding)
+    if options.delimiter is None and re.match(r'\s*(\{\s*["}\']|\[\s*[\[{"\]])', text):
+        return json_grid(text, where, encoding)
+    return text_grid(text, where, encoding, options.delimiter, matcher.evidence)
+
+
+def read_table(file: TableFile, matcher: Matcher, options: SourceOptions, findings: Findings) -> Table:
+    where = printable(file.path)
+    whole = read_grid(file.raw, where, matcher, options)
+    if _is_label_list(whole, matcher):
+        grid = whole.take(slice(1, None)) if options.header or _is_heading(whole.row(0)[0]) else whole
+        roles = Roles(None, 0, None, None)
+    else:
+        grid = find_body(whole, matcher, options.header)
+        if not len(grid):
+            raise SourceError(f"{where}: has no rows; check that it is the right file")
+        check_widths(grid)
+        roles = find_roles(grid, matcher, options, findings.warnings)
+        if roles.image is None:
+            raise SourceError(f"{where}: has no column left to name the images; choose one with --image-column")
+        grid = _without_remarks(grid, roles.image, matcher)
+    if options.label_column is None and vocabulary.plain(os.path.splitext(file.path.name)[0]) == "samplesubmission":
+        roles = Roles(roles.image, None, roles.split, roles.group)  # Its labels are made up.
+
+    columns = {role: grid.column(number) for role, number in vars(roles).items() if number is not None}
+    for column in columns.values():
+        if len(breaks := np.flatnonzero(column.blob == ord("\n"))):
+            row = int(np.searchsorted(column.offsets, breaks[0], side="right")) - 1
+            raise SourceError(f"{grid.place(row)}: a cell runs over several lines; check its quotation marks")
+    found = [f"{role} in {title(grid, number)}" for role, number in vars(roles).items() if number is not None]
+    findings.notes.append(
+        f"{where}: {counted(len(grid), 'row')}, {grid.form}, {'a' if grid.header else 'no'} header; "
+        + ", ".join(found + ["no label"] * (roles.label is None))
+    )
+    splits, groups = np.full(len(grid), -1, np.int8), np.zeros(len(grid), np.uint64)
+    if "split" in columns:
+        splits = vocabulary.split_numbers(columns["split"], grid.place)
+    if "group" in columns:
+        groups = vocabulary.group_hashes(columns["group"])
+    return Table(file, grid, columns.get("image"), columns.get("label"), splits, groups)
+
+
+def _is_heading(cell: str) -> bool:
+    return vocabulary.plain(cell) in vocabulary.LABEL_WORDS
+
+
+def _is_label_list(grid: Grid, matcher: Matcher) -> bool:
+    """One column that names no images, or whose values repeat as ids do not."""
+    if grid.width != 1 or grid.header is not None or has_extension(grid.row(len(grid) - 1)[0]):
+        return False
+    column = grid.column(0)
+    if vocabulary.plain(column[0]) in vocabulary.PATH_WORDS | vocabulary.ID_WORDS:
+        return False
+    return not matcher.distinct_hits(column) or 4 * len(np.unique(hash_texts(column))) <= 3 * len(column)
+
+
+def _without_remarks(grid: Grid, image: int, matcher: Matcher) -> Grid:
+    """Drop comments and totals. Any other row that has no file is reported later."""
+    firsts, ids = grid.column(0), grid.column(image)
+    is_data = np.ones(len(grid), bool)
+    suspects = np.flatnonzero(np.fromiter((first.startswith(b"#") for first in firsts.iter_raw()), bool, len(grid)))
+    is_data[suspects] = matcher.resembles(ids[suspects])
+    for row in range(len(grid) - 1, max(0, len(grid) - 4), -1):
+        if looks_like_id(ids[row]) or matcher.resembles([ids[row]])[0]:
+            break
+        is_data[row] &= not re.match(r"(?i)(grand )?total\b|sum\b|count\b|合计|总计|\(?[0-9,]+ rows", firsts[row])
+    if len(blank := np.flatnonzero(is_data & (np.diff(ids.offsets) == 0))):
+        cells = grid.row(blank[0])
+        raise SourceError(
+            f"{grid.place(blank[0])}: names no image in {title(grid, image)}, only {examples(cells, len(cells), 6)}; "
+            "fill it in or remove the row"
+        )
+    return grid.take(is_data)
+
+
+def lines_of(table: Table, rows: Array, cells: TextColumn) -> str:
+    """Some rows by their line and one cell each."""
+    shown = [f"line {table.grid.lines[row]:,} {quoted(cells[int(row)][:120])}" for row in rows[:3]]
+    return ", ".join(shown) + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")

@@ -1,0 +1,46 @@
+"""The words that people put at the top of a column, and in a column of splits."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from pixmill.columns import Array, encode
+from pixmill.display import quoted
+from pixmill.errors import SourceError
+from pixmill.recipe import SPLIT_NAMES
+
+PATH_WORDS = frozenset(
+    ["image", "images", "img", "file", "files", "filename", "filenames", "fname", "filepath", "filepaths", "path", "paths", "imagename", "imgname", "imagepath", "imgpath", "imagefile", "imgfile", "imagefilename", "relativepath", "photo", "picture", "图片", "图像", "文件", "文件名", "路径", "bild", "datei"]
+)
+ID_WORDS = frozenset(["id", "ids", "imageid", "imgid", "fileid", "photoid", "idcode", "uid", "key", "编号"])
+LABEL_WORDS = frozenset(
+    ["label", "labels", "class", "classes", "cls", "classname", "classid", "classindex", "classidx", "labelname", "labelid", "category", "categories", "categoryid", "categoryname", "target", "targets", "y", "level", "grade", "diagnosis", "dx", "breed", "species", "tag", "tags", "synset", "wnid", "groundtruth", "predictionstring", "标签", "类别", "分类", "klasse", "classe", "clase"]
+)
+SPLIT_WORDS = frozenset(["split", "splits", "set", "subset", "dataset", "partition", "phase", "usage"])
+INDEX_WORDS = frozenset(["", "index", "idx", "unnamed0", "row", "no", "nr"])
+HEADER_WORDS = PATH_WORDS | ID_WORDS | LABEL_WORDS | SPLIT_WORDS | {"name"}
+
+
+def plain(name: str) -> str:
+    """`Image ID`, `image_id` and `# imageId` are one name."""
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def split_numbers(texts: Iterable[str], where: Callable[[int], str]) -> Array:
+    """Each row's split, or -1 for an empty cell."""
+
+    def number(row: int, text: str) -> int:
+        if text and text.lower() not in SPLIT_NAMES:
+            raise SourceError(
+                f"{where(row)}: the split {quoted(text[:80])} is not train, val or test; mend it, or choose another "
+                "--split-column"
+            )
+        return SPLIT_NAMES.get(text.lower(), -1)
+
+    return np.fromiter((number(row, text) for row, text in enumerate(texts)), np.int8)
+
+
+def group_hashes(texts: Iterable[str]) -> Array:
+    return np.fromiter((xxh3_64_intdigest(encode(text)) if text else 0 for text in texts), np.uint64)

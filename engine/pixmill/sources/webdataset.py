@@ -1,0 +1,138 @@
+"""WebDataset shards: tar files in which the members that share a name up to its first dot are one sample."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from pixmill.columns import Array, TextColumn, decode, encode
+from pixmill.display import counted, examples, printable, quoted
+from pixmill.errors import SourceError
+from pixmill.recipe import Recipe
+from pixmill.sources.archives.files import ArchiveFiles
+from pixmill.sources.archives.nesting import archive_stem
+from pixmill.sources.labels import LabelColumn, LabelRules
+from pixmill.sources.listing import Findings, Listing
+from pixmill.sources.lookup import find_last
+from pixmill.sources.naming import split_of_file
+from pixmill.sources.tables.records import cell_text, flatten
+from pixmill.sources.tree import Tree, count_as_read, with_suffix
+
+MAX_SIDECAR_BYTES = 16 << 20
+
+_CLASS_SUFFIXES = (b".cls", b".class")
+_NUMBERED = re.compile(r"(?:^|[-_.])([0-9]+)(?:-of-[0-9]+)?$")
+
+
+def is_shard(tree: Tree, name: str, recipe: Recipe) -> bool:
+    """Its samples have labels, or it is numbered like a shard and does not look like class folders."""
+    box = tree.containers[0]
+    if not isinstance(box, ArchiveFiles) or box.is_zip or recipe.layout != "auto" or not len(tree.paths):
+        return False
+    if recipe.source.label_field or recipe.source.image_column or len(with_suffix(tree.others, _CLASS_SUFFIXES)):
+        return True
+    number = _NUMBERED.search(archive_stem(name))
+    if not number:
+        return False
+    is_padded = len(number[1]) > 3 and number[1].startswith("0")
+    if len(tree.folders) > 1 and not is_padded:
+        return False
+    has_sidecars = 2 * np.isin(_samples(tree.paths), _samples(tree.others.names)).sum() > len(tree.paths)
+    return bool(has_sidecars or (is_padded and len(tree.folders) == 1))
+
+
+def _parts(name: bytes) -> tuple[bytes, bytes]:
+    """The sample's name and the field's."""
+    dot = name.find(b".", name.rfind(b"/") + 1)
+    return (name, b"") if dot < 0 else (name[:dot], name[dot + 1 :].lower())
+
+
+def _samples(names: TextColumn) -> Array:
+    return np.fromiter((xxh3_64_intdigest(_parts(name)[0]) for name in names.iter_raw()), np.uint64, len(names))
+
+
+def read_shard(tree: Tree, path: Path, recipe: Recipe, rules: LabelRules, findings: Findings) -> Listing:
+    shown, field = printable(path), recipe.source.label_field
+    images = _one_image_each(tree, shown, recipe.source.image_column, findings)
+    entries = images.entries
+    entries["rank"], entries["split"] = np.arange(len(entries)), split_of_file(path)
+    sidecars = with_suffix(tree.others, (b".json",) if field else _CLASS_SUFFIXES)
+    owners = find_last(_samples(sidecars.names), _samples(images.paths))
+    sidecars, owners = sidecars.take(owners >= 0), owners[owners >= 0]
+    if (twice := np.flatnonzero(find_last(owners, owners) != np.arange(len(owners)))).size:
+        raise SourceError(f"{shown}: the sample of {quoted(sidecars.names[int(twice[0])])} has two labels; keep one")
+    count_as_read(sidecars, findings)
+
+    labels = LabelColumn(lambda row: f"{shown} member {quoted(sidecars.names[row])}")
+    fields: dict[str, object] = {}
+    has_field = False
+    for name, text in zip(sidecars.names, _texts(sidecars, shown), strict=True):
+        if field:
+            fields = _fields(text, f"{shown} member {quoted(name)}")
+            has_field |= field in fields
+        labels.add(cell_text(fields.get(field)) if field else text)
+    labelling = labels.finish(rules, findings.warnings)
+    entries["label"][owners] = labelling.ids
+
+    if field and not has_field and entries["split"][0] != 2:
+        found = f"its fields are {examples(fields, len(fields), 12)}" if fields else "it has no .json members"
+        raise SourceError(f"{shown}: no sample has the field {quoted(field)}; {found}. Check --label-field")
+    bare = np.flatnonzero(entries["label"] < 0)
+    if labelling.classes and len(bare):
+        findings.warnings.append(
+            f"{shown} has {counted(len(bare), 'sample')} without a label, kept with label -1: "
+            + examples(images.paths[bare[:3]], len(bare))
+        )
+    how = f"the JSON field {quoted(field)}" if field else ".cls members" if len(sidecars) else None
+    hint = "; pass --label-field to take one from the .json members" * bool(len(with_suffix(tree.others, (b".json",))))
+    findings.notes.append(f"found WebDataset shards with {f'labels in {how}' if how else 'no labels' + hint}")
+    return Listing(images.paths, images.paths, entries, tree.containers, labelling.classes, (), labelling.order)
+
+
+def _one_image_each(tree: Tree, shown: str, wanted: str | None, findings: Findings) -> Tree:
+    """Beside `7.jpg`, `7.mask.png` is a sidecar."""
+    samples = _samples(tree.paths)
+    fields = (_parts(name)[1] for name in tree.paths.iter_raw())
+    if wanted:
+        suffix = encode(wanted).lower().lstrip(b".")
+        kept = np.fromiter((field == suffix for field in fields), bool, len(samples))
+        if not kept.any():
+            names = examples(tree.paths[:3], len(samples))
+            raise SourceError(f"{shown}: no image ends in {quoted(wanted)}; it has {names}. Check --image-column")
+    else:
+        is_plain = np.fromiter((b"." not in field for field in fields), bool, len(samples))
+        kept = is_plain | ~np.isin(samples, samples[is_plain])
+    if not kept.all():
+        findings.ignored["other image of a sample"] += int((~kept).sum())
+        tree, samples = tree.take(kept), samples[kept]
+    last = find_last(samples, samples)
+    if (twice := np.flatnonzero(last != np.arange(len(samples)))).size:
+        first, second = tree.paths.raw(int(twice[0])), tree.paths.raw(int(last[twice[0]]))
+        raise SourceError(
+            f"{shown}: {quoted(decode(first))} and {quoted(decode(second))} are images of one sample; choose with "
+            f"--image-column {printable(decode(_parts(first)[1]))}, or pass --layout classes if this is no WebDataset"
+        )
+    return tree
+
+
+def _texts(sidecars: Listing, shown: str) -> Iterable[str]:
+    if (large := np.flatnonzero(sidecars.entries["size"] > MAX_SIDECAR_BYTES)).size:
+        raise SourceError(f"{shown}: {quoted(sidecars.names[int(large[0])])} is over 16 MiB, too large for a label")
+    for name, content in zip(sidecars.names, sidecars.read(), strict=True):
+        try:
+            if not isinstance(content, bytes):
+                raise ValueError(content)
+            yield content.decode("utf-8-sig")
+        except ValueError:
+            raise SourceError(f"{shown}: {quoted(name)} cannot be read as UTF-8 text; write the shard again") from None
+
+
+def _fields(text: str, where: str) -> dict[str, object]:
+    try:
+        stored = json.loads(text)
+        return flatten(stored) if isinstance(stored, dict) else {}
+    except (ValueError, RecursionError):
+        raise SourceError(f"{where}: is not valid JSON; write the shard again") from None
