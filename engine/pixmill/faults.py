@@ -25,6 +25,9 @@ class Fault(IntEnum):
     UNREADABLE = 13
     CRASH = 14
     TIMEOUT = 15
+    TOO_SMALL = 16
+    TOO_OBLONG = 17
+    NO_FILE = 18
 
     @property
     def reason(self) -> str:
@@ -50,7 +53,13 @@ _WORDS = {
     Fault.UNREADABLE: ("unreadable", "reading it failed with {errno}"),
     Fault.CRASH: ("crash", "it crashed the decoder, also when tried alone"),
     Fault.TIMEOUT: ("timeout", "decoding it passed the limit of CPU time, also when tried alone"),
+    Fault.TOO_SMALL: ("too-small", "its shorter side has {note} pixels, under --min-size"),
+    Fault.TOO_OBLONG: ("too-oblong", "its sides pass --max-aspect"),
+    Fault.NO_FILE: ("no-file", "the table has a row for it, but the source has no file"),
 }
+
+EXCUSED = (Fault.NONE, Fault.TOO_SMALL, Fault.TOO_OBLONG, Fault.NO_FILE)
+"""What does not count toward `--max-rejects`."""
 
 
 class Rejected(ImageError):

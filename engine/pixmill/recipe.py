@@ -95,6 +95,8 @@ class Recipe:
                 object.__setattr__(self, name, check_whole(flag(name), getattr(self, name), least, most))
         if self.max_aspect is not None and not 1 <= self.max_aspect < math.inf:
             raise UsageError(f"--max-aspect takes the longer side over the shorter, 1 or more; got {self.max_aspect}")
+        if self.dedupe and self.keep_rejects:
+            raise UsageError("--dedupe drops rows and --keep-rejects keeps one for every input; choose one")
         if self.exact and self.decoder not in ("auto", "pillow"):
             raise UsageError(f"--exact always uses stock Pillow; leave out --decoder {self.decoder}")
         if self.group_by is not None:

@@ -28,6 +28,8 @@ def class_table(facts: Mapping[str, Any]) -> str:
         rows.append(line("", f"({len(classes) - _MOST_CLASSES:,} more; see --json)", rest))
     if any(facts["unlabelled"].values()):
         rows.append(line("-1", "(no label)", list(facts["unlabelled"].values())))
+    if any(facts["placeholders"].values()):
+        rows.append(line("-1", "(placeholders)", list(facts["placeholders"].values())))
     rows.append(line("", "all", list(facts["splits"].values())))
     return table(rows, "><" + ">" * (len(splits) + 1))
 

@@ -14,7 +14,8 @@ from pixmill.sources.listing import Listing
 
 
 def cautions(listing: Listing, outcomes: Array, placement: Placement, recipe: Recipe) -> Iterator[str]:
-    kept, labels, splits = placement.splits >= 0, listing.entries["label"], placement.splits
+    labels, splits = listing.entries["label"], placement.splits
+    kept = (splits >= 0) & ~placement.placeholders
     if heic := int(np.count_nonzero(outcomes["fault"] == Fault.NEEDS_HEIC)):
         yield f"{counted(heic, 'image')} could not be read, being {Fault.NEEDS_HEIC.detail(0)}"
     flat = np.flatnonzero(outcomes["flat"] & kept)
@@ -40,9 +41,9 @@ def class_counts(labels: Array, classes: int) -> Array:
 
 
 def _class_cautions(listing: Listing, placement: Placement, recipe: Recipe) -> Iterator[str]:
-    classes, labels = listing.classes, listing.entries["label"]
+    classes, labels = listing.classes, placement.labels
     if not classes:
-        yield "found no class folders, so every label is -1"
+        yield "found no classes, so every label is -1"
         return
     counts = np.array([class_counts(labels[placement.splits == split], len(classes)) for split in range(len(SPLITS))])
     is_empty = counts.sum(axis=0) == 0

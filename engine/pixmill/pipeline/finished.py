@@ -10,7 +10,7 @@ from pixmill.columns import Array, chunks
 from pixmill.errors import DatasetError
 from pixmill.faults import Fault
 from pixmill.pipeline import measure
-from pixmill.pipeline.shards import OUTCOMES, Span, find_spans, outcome_dtype, rows_kind, stored_order
+from pixmill.pipeline.shards import OUTCOMES, Span, count_failures, find_spans, outcome_dtype, rows_kind, stored_order
 from pixmill.recipe import Recipe
 from pixmill.store.npy import create_map, map_rows
 
@@ -80,7 +80,7 @@ def _sound_files(
 
 
 def count_rejects(scratch: Path, shards: list[Span], recipe: Recipe) -> int:
-    return sum(int(np.count_nonzero(_outcomes(scratch, span, recipe)["fault"])) for span in shards)
+    return sum(count_failures(_outcomes(scratch, span, recipe)) for span in shards)
 
 
 def gather_outcomes(scratch: Path, recipe: Recipe, total: int) -> Array:

@@ -1,7 +1,6 @@
 """The fourth stage: one pass over the shards feeds the npy files, the CIFAR batches and their hashes."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -14,12 +13,10 @@ from pixmill.pipeline.windows import ShardRows
 from pixmill.recipe import SPLITS
 from pixmill.sources.listing import Listing
 from pixmill.store import npy
-from pixmill.store.cifar.writer import BatchWriter, plan_batches, write_meta
+from pixmill.store.batches import CifarCopy, Sink
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Moments, SplitInfo
-from pixmill.store.split import DETAIL, FLAT, SplitColumns, images_name, write_columns
-
-Sink = Callable[[Array], None]
+from pixmill.store.split import DETAIL, FLAT, PLACEHOLDER, SplitColumns, images_name, write_columns
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,8 @@ class Merger:
         self, files: FileSet, rows: ShardRows, size_number: int, shape: tuple[int, int, int], cifar: bool
     ) -> Iterator[int]:
         """Write every split at one size. Yields the number of entries in each window as it is passed on."""
-        row_bytes, sinks, batch_rows = math.prod(shape), list[tuple[int, Sink]](), 0
+        sinks: list[tuple[int, Sink]] = []
+        batches = CifarCopy(files, self.listing.classes, shape)
         for split, name in self._filled_splits():
             columns = self._columns(split, size_number)
             write_columns(files, name, columns)
@@ -42,12 +40,8 @@ class Merger:
             images.write(npy.header(np.uint8, (len(columns.labels), *shape)))
             sinks.append((split, images.write))
             if cifar:
-                batches = plan_batches(name, len(columns.labels), row_bytes)
-                sinks.append((split, BatchWriter(files, batches, row_bytes, columns.labels, columns.keys).write))
-                batch_rows = batch_rows or batches[0].rows.stop
+                sinks.append((split, batches.sink(name, columns)))
             del columns
-        if cifar:
-            write_meta(files, self.listing.classes, shape, batch_rows)
 
         splits = self.placement.splits
         with ThreadPoolExecutor(len(sinks)) as threads:
@@ -62,12 +56,15 @@ class Merger:
             files.finish(images_name(name))
 
     def split_infos(self) -> dict[str, SplitInfo]:
-        labels, classes = self.listing.entries["label"], len(self.listing.classes)
-        chosen = {name: labels[self.placement.splits == split] for split, name in self._filled_splits()}
-        return {name: SplitInfo(len(own), tuple(class_counts(own, classes).tolist())) for name, own in chosen.items()}
+        placement, infos = self.placement, {}
+        for split, name in self._filled_splits():
+            own = placement.splits == split
+            counts = class_counts(placement.labels[own], len(self.listing.classes))
+            infos[name] = SplitInfo(int(own.sum()), tuple(counts.tolist()), int(placement.placeholders[own].sum()))
+        return infos
 
     def moments(self, size_number: int, shape: tuple[int, int, int]) -> Moments:
-        is_train = self.placement.splits == 0
+        is_train = (self.placement.splits == 0) & ~self.placement.placeholders
         # Python's integers take over from chunk to chunk, and cannot overflow.
         sums, squares = np.zeros((2, shape[0]), object)
         for part in chunks(len(is_train)):
@@ -85,10 +82,11 @@ class Merger:
         details["source"], details["named_group"] = entries["source"][rows], entries["group"][rows]
         for name in ("width", "height", "content"):
             details[name] = outcomes[name][rows]
-        details["flags"] = outcomes["flat"][rows] * FLAT
+        details["flags"] = outcomes["flat"][rows] * FLAT + self.placement.placeholders[rows] * PLACEHOLDER
+        details["named_group"][self.placement.placeholders[rows]] = 0
         details["group"] = self.placement.groups[rows]
         details["pixels"] = outcomes["pixels"][rows, size_number]
-        return SplitColumns(entries["label"][rows], self.listing.keys[rows], details)
+        return SplitColumns(self.placement.labels[rows], self.listing.keys[rows], details)
 
 
 def _finish(writing: list[Future[None]]) -> None:

@@ -19,6 +19,9 @@ class Placement:
     splits: Array
     """For each entry of the listing: its split, or `DROPPED`."""
     groups: Array
+    placeholders: Array
+    """Which entries are rejects that keep a row."""
+    labels: Array
     copies: Array
     """The entries that `--dedupe` dropped."""
     originals: Array
@@ -47,7 +50,10 @@ def place(listing: Listing, outcomes: Array, recipe: Recipe) -> Placement:
         splits[divided] = assign_splits(entries["label"][divided] + 1, groups[divided], ratios, recipe.seed)
     _follow(splits, groups, leaders=divided, followers=free & ~divided)
     _follow(splits, groups, leaders=fixed, followers=free)
-    return Placement(splits, groups, copies, originals)
+    placeholders = ~kept & recipe.keep_rejects
+    splits[placeholders] = np.maximum(entries["split"][placeholders], 0)
+    groups[placeholders] = hash_texts(listing.keys[placeholders])
+    return Placement(splits, groups, placeholders, np.where(kept, entries["label"], -1), copies, originals)
 
 
 def _joint_digests(outcomes: Array) -> Array:

@@ -14,6 +14,7 @@ from pixmill.pipeline.pool import Pool, Worker, fatal_signal, is_death
 from pixmill.pipeline.shards import Span, plan_shards
 from pixmill.pipeline.worker import Job, Report, Task, produce_shard
 from pixmill.sources.listing import Listing
+from pixmill.sources.spool import Spooler
 
 
 class Producer:
@@ -23,11 +24,16 @@ class Producer:
         self._job, self._listing, self._order = job, listing, order
         self._pool, self._governor, self._messages = pool, governor, messages
         self._inquest = Inquest(job, listing)
+        self._spooler = Spooler(listing, job.scratch)
         self._again: deque[Span] = deque()
         self._running: dict[Future[Report], tuple[Worker, Task, Span]] = {}
 
     def run(self, todo: list[Span]) -> Iterator[tuple[int, int]]:
         """Decode `todo`. Yields the images and the rejects that were finished since the last yield."""
+        with self._spooler:
+            yield from self._run(todo)
+
+    def _run(self, todo: list[Span]) -> Iterator[tuple[int, int]]:
         job = self._job
         planned = plan_shards(todo, self._listing.entries["size"], job.recipe.row_bytes, job.workers)
         idle = list(self._pool.workers)
@@ -51,11 +57,12 @@ class Producer:
                     self._again.append(shard)
                 else:
                     images, rejects = images + shard.length, rejects + future.result().rejects
+                    self._spooler.release(shard.entries)
                     self._review(future.result())
             yield images, rejects
 
     def _submit(self, worker: Worker, span: Span, shard: Span, is_trial: bool = False) -> None:
-        listing, order = self._listing.parcel(span.entries), self._order[span.entries]
+        listing, order = self._spooler.parcel(span.entries), self._order[span.entries]
         task = Task(self._job, span, listing, order, self._inquest.condemned(span), is_trial)
         self._running[worker.submit(produce_shard, task)] = worker, task, shard
 

@@ -8,8 +8,9 @@ import numpy as np
 from pixmill import formats
 from pixmill.columns import Array, decode
 from pixmill.display import printable, quoted
-from pixmill.faults import Fault
+from pixmill.faults import EXCUSED, Fault
 from pixmill.pipeline.place import Placement
+from pixmill.pipeline.shards import count_failures
 from pixmill.sources.listing import Listing
 
 HEADER = ("key", "reason", "detail")
@@ -44,7 +45,7 @@ def count_reasons(outcomes: Array, placement: Placement) -> dict[str, int]:
 
 def common_ground(listing: Listing, outcomes: Array) -> str:
     """What most rejects share: a fault, and where it is so, an extension and a folder."""
-    faulty = np.flatnonzero(outcomes["fault"])
+    faulty = np.flatnonzero(~np.isin(outcomes["fault"], EXCUSED) if count_failures(outcomes) else outcomes["fault"])
     fault = Fault(int(np.bincount(outcomes["fault"][faulty]).argmax()))
     alike = faulty[outcomes["fault"][faulty] == fault]
     detail = fault.detail(int(outcomes["note"][alike[0]]))

@@ -41,8 +41,7 @@ CIFAR_BY_DEFAULT_UP_TO = 16 << 30
 
 
 def run_conversion(inputs: Inputs, out: Path, recipe: Recipe, options: RunOptions, observer: Observer) -> Summary:
-    sources = check_sources(inputs.sources)
-    check_output(out, [Path(source) for source in sources])
+    check_output(out, [Path(source) for source in check_sources(inputs.sources)])
     workers = affordable_workers(options.workers, options.memory)
     with (
         _plain_errors(out),
@@ -81,8 +80,7 @@ class _Run:
         if self._workers < options.workers:
             messages.warn(f"--memory {byte_size(options.memory)} has room for {counted(self._workers, 'worker')}")
         outputs = [space.out, *filter(None, [options.scratch])]
-        sources = check_sources(inputs.sources)
-        listing, findings = scan(sources, recipe, outputs, inputs.labels, inputs.label_map, space.folder)
+        listing, findings = scan(inputs.sources, recipe, outputs, inputs.labels, inputs.label_map, space.folder)
         listing = select(listing, recipe, findings)
         for note in findings.notes:
             messages.note(note)
@@ -124,7 +122,7 @@ class _Run:
         self._governor.sample()
         self._pool.close()
         outcomes = finished.gather_outcomes(scratch, recipe, total)
-        if faults == total:
+        if outcomes["fault"].all():
             message = f"no image could be kept, of {total:,}. {rejects.common_ground(listing, outcomes)}"
             self._space.clear()
             raise RunError(message)

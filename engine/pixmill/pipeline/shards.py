@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pixmill.columns import Array
+from pixmill.faults import EXCUSED
 from pixmill.recipe import Recipe
 
 # Work is counted in bytes read and written, plus a fixed share for each file.
@@ -59,6 +60,10 @@ def outcome_dtype(recipe: Recipe) -> np.dtype[Any]:
             ("squares", "<u8", (sizes, channels)),
         ]
     )
+
+
+def count_failures(outcomes: Array) -> int:
+    return int(np.count_nonzero(~np.isin(outcomes["fault"], EXCUSED)))
 
 
 def stored_order(order: Array) -> Array:

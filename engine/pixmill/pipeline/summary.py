@@ -34,7 +34,7 @@ class Summary:
 
     @property
     def kept(self) -> int:
-        return sum(self.splits.values())
+        return sum(info.rows - info.placeholders for info in self.manifest.splits.values())
 
     @property
     def rejected(self) -> int:
@@ -62,11 +62,12 @@ def describe_datasets(datasets: dict[Path, Manifest]) -> dict[str, Any]:
     counts = {name: info.class_counts for name, info in first.splits.items()}
     totals = [total for total in map(sum, zip(*counts.values(), strict=True)) if total]
     return {
-        "kept": sum(info.rows for info in first.splits.values()),
+        "kept": sum(info.rows - info.placeholders for info in first.splits.values()),
         "splits": {name: info.rows for name, info in first.splits.items()},
         "classes": first.classes,
         "class_counts": counts,
         "unlabelled": {name: info.unlabelled for name, info in first.splits.items()},
+        "placeholders": {name: info.placeholders for name, info in first.splits.items()},
         "imbalance": max(totals) / min(totals) if totals else None,
         "rejected": sum(first.rejects.values()),
         "rejects": first.rejects,

@@ -15,10 +15,11 @@ from pixmill.faults import Fault, Rejected
 from pixmill.imaging.renderer import Renderer
 from pixmill.pipeline import measure
 from pixmill.pipeline.admission import Admission
-from pixmill.pipeline.shards import OUTCOMES, Span, outcome_dtype, rows_kind, stored_order
+from pixmill.pipeline.shards import OUTCOMES, Span, count_failures, outcome_dtype, rows_kind, stored_order
 from pixmill.recipe import Recipe
 from pixmill.sources.listing import Listing
 from pixmill.store.npy import create_map
+from pixmill.store.split import PLACEHOLDER_LEVEL
 
 FLIGHT = "flight"
 """A shard's file that holds the position of the image being decoded, or -1. It outlives a crash."""
@@ -104,9 +105,12 @@ def _fill(task: Task, drafts: list[Path]) -> Report:
             flight[0] = index
             # The signal's default action ends the process, even where it is stuck in C.
             signal.setitimer(signal.ITIMER_PROF, job.image_seconds)
-            widths[index], heights[index] = renderer.render(content, [buffer[slot] for buffer in buffers])
+            widths[index], heights[index] = size = renderer.render(content, [buffer[slot] for buffer in buffers])
+            _check_sides(min(size), max(size), job.recipe)
         except Rejected as reject:
             faults[index], notes[index] = reject.fault, min(reject.note, (1 << 63) - 1)
+            for buffer in buffers:
+                buffer[slot] = PLACEHOLDER_LEVEL
         finally:
             flight[0] = -1
             signal.setitimer(signal.ITIMER_PROF, 0)
@@ -116,4 +120,11 @@ def _fill(task: Task, drafts: list[Path]) -> Report:
         outcomes["sums"][:, number], outcomes["squares"][:, number] = sums[slots], squares[slots]
         outcomes["pixels"][:, number] = measure.digests(buffer)[slots]
     outcomes["flat"] = measure.is_flat(outcomes, job.recipe)
-    return Report(int(np.count_nonzero(faults)), admission.largest)
+    return Report(count_failures(outcomes), admission.largest)
+
+
+def _check_sides(shorter: int, longer: int, recipe: Recipe) -> None:
+    if recipe.min_size and shorter < recipe.min_size:
+        raise Rejected(Fault.TOO_SMALL, shorter)
+    if recipe.max_aspect and longer > recipe.max_aspect * shorter:
+        raise Rejected(Fault.TOO_OBLONG)

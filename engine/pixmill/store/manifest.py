@@ -27,10 +27,11 @@ _MAX_BYTES = 256 << 20
 class SplitInfo:
     rows: int
     class_counts: tuple[int, ...]
+    placeholders: int = 0
 
     @property
     def unlabelled(self) -> int:
-        return self.rows - sum(self.class_counts)
+        return self.rows - sum(self.class_counts) - self.placeholders
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ def _parse(stored: dict[str, Any]) -> Manifest:
         sources=tuple(map(str, stored["sources"])),
         classes=tuple(map(str, stored["classes"])),
         splits={
-            name: SplitInfo(int(info["rows"]), tuple(map(int, info["class_counts"])))
+            name: SplitInfo(int(info["rows"]), tuple(map(int, info["class_counts"])), int(info.get("placeholders", 0)))
             for name, info in stored["splits"].items()
         },
         moments=Moments(int(moments["count"]), tuple(map(int, moments["sums"])), tuple(map(int, moments["squares"]))),

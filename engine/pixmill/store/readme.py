@@ -34,7 +34,7 @@ Images are uint8 of shape (N, {channels}, {height}, {width}): channels first, {o
 | `<split>/images.npy` | the images |
 | `<split>/labels.npy` | int64 class ids; -1 where an image has no label |
 | `<split>/keys.npy`, `key_offsets.npy` | each row's source path: UTF-8 bytes, and where each path begins |
-| `<split>/details.npy` | each row's source, original size, group and digests |
+| `<split>/details.npy` | each row's source, original size, group, digests and `flags` (2 marks a placeholder) |
 | `label_map.json` | class name to id |
 | `rejects.csv` | the images that were left out, and why |
 | `manifest.json` | all of this for programs |

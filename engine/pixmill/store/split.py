@@ -26,6 +26,9 @@ DETAIL = np.dtype(
 )
 FLAT = 1
 """The flag of an image that has one colour."""
+PLACEHOLDER = 2
+"""The flag of a row that only keeps a reject's place. Its label is -1 and its samples are all `PLACEHOLDER_LEVEL`."""
+PLACEHOLDER_LEVEL = 128
 
 
 @dataclass(frozen=True)
