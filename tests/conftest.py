@@ -1,10 +1,11 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import pixmill
-from making import class_folders
+from making import class_folders, write_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -25,3 +26,11 @@ def converted(dump):
 @pytest.fixture
 def own_copy(converted, tmp_path):
     return shutil.copytree(converted, tmp_path / "copy")
+
+
+@pytest.fixture
+def poisoned(dump, tmp_path, monkeypatch):
+    """The dump with two more files, each of which crashes a worker that is started from now on."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "poison"))
+    source = shutil.copytree(dump, tmp_path / "dump")
+    return write_files(source, dict.fromkeys(["cat/crash.png", "eel/crash.png"], b"CRASH"))

@@ -15,6 +15,7 @@ from pixmill.errors import UsageError as UsageError
 from pixmill.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from pixmill.pipeline.api import append as append
     from pixmill.pipeline.api import convert as convert
     from pixmill.pipeline.api import generate_from_directory as generate_from_directory
     from pixmill.pipeline.observer import Observer as Observer
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "convert": "pipeline.api",
+    "append": "pipeline.api",
     "generate_from_directory": "pipeline.api",
     "Observer": "pipeline.observer",
     "Summary": "pipeline.summary",

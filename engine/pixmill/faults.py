@@ -58,6 +58,8 @@ _WORDS = {
     Fault.NO_FILE: ("no-file", "the table has a row for it, but the source has no file"),
 }
 
+PASSING = (Fault.MISSING, Fault.UNREADABLE, Fault.NEEDS_HEIC, Fault.NEEDS_CODEC, Fault.NO_FILE)
+"""What depends on the machine and the moment, so that a later run tries again."""
 EXCUSED = (Fault.NONE, Fault.TOO_SMALL, Fault.TOO_OBLONG, Fault.NO_FILE)
 """What does not count toward `--max-rejects`."""
 

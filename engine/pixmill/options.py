@@ -32,16 +32,19 @@ class RejectLimit:
 
 @dataclass(frozen=True)
 class RunOptions:
-    workers: int
+    workers: int | None
+    """None takes all cores, or what the caller's `joblib.parallel_config` says."""
     memory: int
     scratch: Path | None = None
+    scheduler: str | None = None
     max_rejects: RejectLimit = RejectLimit()
     restart: bool = False
     image_seconds: float = 120.0
     """The CPU time that one image may take."""
 
     def __post_init__(self) -> None:
-        check_whole("--workers", self.workers, 1, MAX_WORKERS)
+        if self.workers is not None:
+            check_whole("--workers", self.workers, 1, MAX_WORKERS)
 
 
 def parse_bytes(name: str, value: int | str) -> int:

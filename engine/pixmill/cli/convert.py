@@ -4,17 +4,14 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from pixmill.cli.describe import breakdown, class_table, fact_lines
-from pixmill.cli.output import JsonFlag, say, show, show_json, table
-from pixmill.display import byte_size, counted, duration, printable
+from pixmill.cli import running
+from pixmill.cli.output import JsonFlag
 from pixmill.recipe import DECODERS, FILTERS, FITS, LAYOUTS, MAX_PIXELS
 
 
 def convert(
     context: typer.Context,
-    sources: Annotated[
-        list[Path], typer.Argument(metavar="SRC...", help="Folders, archives, label tables, shards or Parquet files.")
-    ],
+    sources: running.Sources,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
     size: Annotated[
         list[str] | None, Option(metavar="N|WxH", help="Repeat it for a dataset at each size.  [default: 32]")
@@ -45,8 +42,8 @@ def convert(
     keep_rejects: Annotated[bool, Option("--keep-rejects", help="Leave a marked row for each reject.")] = False,
     min_size: Annotated[int | None, Option(metavar="N", help="Leave out images with a shorter side.")] = None,
     max_aspect: Annotated[float | None, Option(metavar="R", help="Leave out images more oblong than R to 1.")] = None,
-    labels: Annotated[list[Path] | None, Option(metavar="FILE", help="A label table; may be repeated.")] = None,
-    label_map: Annotated[Path | None, Option(metavar="FILE", help="The class name of each integer label.")] = None,
+    labels: running.Labels = None,
+    label_map: running.LabelMap = None,
     image_column: Annotated[str | None, Option(metavar="COLUMN", help="The column of images.")] = None,
     label_column: Annotated[str | None, Option(metavar="COLUMN", help="The column of labels.")] = None,
     group_column: Annotated[str | None, Option(metavar="COLUMN", help="Rows with equal values share a split.")] = None,
@@ -55,19 +52,16 @@ def convert(
     encoding: Annotated[str | None, Option(metavar="NAME", help="A table's encoding.  [default: detected]")] = None,
     header: Annotated[bool | None, Option(help="Whether a table has a header.  [default: detected]")] = None,
     label_field: Annotated[str | None, Option(metavar="NAME", help="The JSON field with a shard's labels.")] = None,
-    source_splits: Annotated[
-        str | None, Option(metavar="A,B,...", help="The split of each SRC in turn: train, val, test or auto.")
-    ] = None,
+    source_splits: running.SourceSplits = None,
     allow_outside: Annotated[bool, Option("--allow-outside", help="Let a table's paths leave the source.")] = False,
-    workers: Annotated[int | None, Option(metavar="N", help="[default: all cores]")] = None,
-    memory: Annotated[str | None, Option(metavar="SIZE", help="Such as 2G.  [default: half of what is free]")] = None,
-    scratch: Annotated[Path | None, Option(metavar="DIR", help="Where shards wait.  [default: in OUT]")] = None,
-    max_rejects: Annotated[
-        str | None, Option(metavar="N|P%", help="Fail past this.  [default: past both 10% and 100]")
-    ] = None,
+    workers: running.Workers = None,
+    memory: running.Memory = None,
+    scratch: running.Scratch = None,
+    scheduler: running.Scheduler = None,
+    max_rejects: running.MaxRejects = None,
     restart: Annotated[bool, Option("--restart", help="Replace the dataset or the interrupted run in OUT.")] = False,
     as_json: JsonFlag = False,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
+    quiet: running.Quiet = False,
 ) -> None:
     """Convert images into npy caches and CIFAR batches.
 
@@ -76,30 +70,6 @@ def convert(
       pixmill convert photos out --size 64 --size 224 --fit crop
       pixmill convert photos out --split train=0.8,val=0.1,test=0.1 --group-by 'patient(\\d+)'
     """
-    from pixmill.cli.progress import Progress
     from pixmill.pipeline import api
 
-    # The flags and the keywords have the same names, and a flag that was not given leaves the keyword's default.
-    own = ("sources", "out", "as_json", "quiet")
-    keywords = {name: value for name, value in context.params.items() if name not in own and value not in (None, ())}
-    progress = Progress(quiet)
-    try:
-        summary = api.convert(sources, out, observer=progress, **keywords)
-    except SystemExit:
-        progress.clear()
-        say("interrupted; run the same command to continue")
-        raise
-    finally:
-        progress.clear()
-    facts = summary.to_json()
-    if as_json:
-        show_json(facts)
-    elif not quiet:
-        work = f"{counted(summary.decoded, 'image')} in {duration(summary.seconds)}"
-        lines = [
-            ("decoded", f"{work}, peak memory {byte_size(summary.peak_memory)}"),
-            ("ignored", breakdown(summary.ignored)),
-            *fact_lines(facts),
-            ("look at", printable(next(iter(summary.datasets)) / "preview.png")),
-        ]
-        show(f"\n{class_table(facts)}\n\n{table(lines, '<<')}")
+    running.run_and_report(api.convert, context.params)

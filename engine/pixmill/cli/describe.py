@@ -1,6 +1,6 @@
 """A dataset's facts as text, for `convert` and `info`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pixmill.cli.output import table
@@ -46,5 +46,10 @@ def fact_lines(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
         lines.append(("dataset", f"{printable(dataset['path'])} ({kind}, {byte_size(dataset['bytes'])})"))
         for name in ("mean", "std"):
             if dataset[name]:
-                lines.append((f"  {name}", " ".join(f"{value:.4f}" for value in dataset[name])))
+                before = f"  (was {_levels(dataset[f'old_{name}'])})" if dataset.get(f"old_{name}") else ""
+                lines.append((f"  {name}", _levels(dataset[name]) + before))
     return lines
+
+
+def _levels(values: Iterable[float]) -> str:
+    return " ".join(f"{value:.4f}" for value in values)

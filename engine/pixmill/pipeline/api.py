@@ -1,4 +1,4 @@
-"""`pixmill.convert`: from keywords as people write them to a recipe and run options."""
+"""`pixmill.convert` and `pixmill.append`: from keywords as people write them to a recipe and run options."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,10 @@ from typing import Any
 
 from pixmill import machine
 from pixmill.options import Inputs, RejectLimit, RunOptions, parse_bytes, parse_reject_limit
+from pixmill.pipeline.appending.run import AppendOptions, run_append
+from pixmill.pipeline.conversion import run_conversion
 from pixmill.pipeline.observer import Observer
-from pixmill.pipeline.run import run_conversion
+from pixmill.pipeline.session import open_session
 from pixmill.pipeline.summary import Summary
 from pixmill.recipe import (
     MAX_PIXELS,
@@ -23,6 +25,7 @@ from pixmill.recipe import (
     parse_split,
 )
 from pixmill.sources.classes import read_classes
+from pixmill.store.manifest import WORK_FOLDER, read_manifests
 
 PathLike = str | os.PathLike[str]
 
@@ -69,6 +72,7 @@ def convert(
     workers: int | None = None,
     memory: int | str | None = None,
     scratch: PathLike | None = None,
+    scheduler: str | None = None,
     max_rejects: int | float | str | None = None,
     restart: bool = False,
     observer: Observer | None = None,
@@ -116,15 +120,66 @@ def convert(
             allow_outside=bool(allow_outside),
         ),
     )
-    options = RunOptions(
-        workers=machine.usable_cores() if workers is None else workers,
+    options = _run_options(workers, memory, scratch, scheduler, max_rejects, restart)
+    inputs = _inputs(source, labels, label_map)
+    with open_session(inputs, Path(out).expanduser(), options, observer or Observer()) as session:
+        return run_conversion(session, recipe)
+
+
+def append(
+    source: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    new_classes: bool = False,
+    sync: bool = False,
+    prune: bool = False,
+    layout: str | None = None,
+    labels: PathLike | Sequence[PathLike] = (),
+    label_map: PathLike | None = None,
+    source_splits: str | Sequence[str] | None = None,
+    workers: int | None = None,
+    memory: int | str | None = None,
+    scratch: PathLike | None = None,
+    scheduler: str | None = None,
+    max_rejects: int | float | str | None = None,
+    restart: bool = False,
+    observer: Observer | None = None,
+) -> Summary:
+    """Add the new images of one source, or a list of them, to the dataset in `out`, with its stored recipe.
+
+    The keywords mirror the flags of `pixmill append`. `summary.appended` counts what differed.
+    """
+    splits = None if source_splits is None else parse_source_splits(source_splits)
+    wishes = AppendOptions(bool(new_classes), bool(sync), bool(prune), layout, splits)
+    options, folder = _run_options(workers, memory, scratch, scheduler, max_rejects, restart), Path(out).expanduser()
+    if not (folder / WORK_FOLDER).exists():
+        read_manifests(folder)  # Nothing is made in a folder that is no dataset.
+    with open_session(_inputs(source, labels, label_map), folder, options, observer or Observer()) as session:
+        return run_append(session, wishes)
+
+
+def _run_options(
+    workers: int | None,
+    memory: int | str | None,
+    scratch: PathLike | None,
+    scheduler: str | None,
+    max_rejects: int | float | str | None,
+    restart: bool,
+) -> RunOptions:
+    return RunOptions(
+        workers=workers,
         memory=machine.default_budget() if memory is None else parse_bytes("--memory", memory),
         scratch=None if scratch is None else Path(scratch).expanduser(),
+        scheduler=scheduler,
         max_rejects=RejectLimit() if max_rejects is None else parse_reject_limit(max_rejects),
         restart=restart,
     )
-    inputs = Inputs(_paths(source), _paths(labels), None if label_map is None else Path(label_map).expanduser())
-    return run_conversion(inputs, Path(out).expanduser(), recipe, options, observer or Observer())
+
+
+def _inputs(
+    source: PathLike | Sequence[PathLike], labels: PathLike | Sequence[PathLike], label_map: PathLike | None
+) -> Inputs:
+    return Inputs(_paths(source), _paths(labels), None if label_map is None else Path(label_map).expanduser())
 
 
 def _paths(value: PathLike | Sequence[PathLike]) -> list[Path]:

@@ -1,39 +1,56 @@
 """What a user should hear about a placed dataset before training on it."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from pixmill.columns import Array
+from pixmill.columns import Array, TextColumn
 from pixmill.display import counted, examples, quoted
 from pixmill.faults import Fault
 from pixmill.pipeline.groups import mixed_groups
 from pixmill.pipeline.place import Placement
 from pixmill.recipe import DEFAULT_RATIOS, SPLITS, Recipe
 from pixmill.sources.listing import Listing
+from pixmill.store.cifar.writer import TRAIN_BATCHES, plan_batches
+from pixmill.store.manifest import Manifest
 
 
 def cautions(listing: Listing, outcomes: Array, placement: Placement, recipe: Recipe) -> Iterator[str]:
-    labels, splits = listing.entries["label"], placement.splits
-    kept = (splits >= 0) & ~placement.placeholders
-    if heic := int(np.count_nonzero(outcomes["fault"] == Fault.NEEDS_HEIC)):
-        yield f"{counted(heic, 'image')} could not be read, being {Fault.NEEDS_HEIC.detail(0)}"
-    flat = np.flatnonzero(outcomes["flat"] & kept)
-    if len(flat):
-        yield f"kept {counted(len(flat), 'image')} of one colour: {examples(listing.keys[flat[:3]], len(flat))}"
+    yield from outcome_cautions(listing.keys, outcomes)
     yield from _class_cautions(listing, placement, recipe)
+    is_good, entries = outcomes["fault"] == 0, listing.entries
+    pixels, named = outcomes["pixels"][:, -1, 0] * is_good, entries["group"] * is_good
+    yield from leak_cautions(listing.keys, entries["label"], placement.splits, pixels, named)
 
-    pixels = np.where(outcomes["fault"] == 0, outcomes["pixels"][:, -1, 0], 0)
+
+def outcome_cautions(keys: TextColumn, outcomes: Array) -> Iterator[str]:
+    if heic := int(np.count_nonzero(outcomes["fault"] == Fault.NEEDS_HEIC)):
+        yield f"{counted(heic, 'file')} could not be read, each {Fault.NEEDS_HEIC.detail(0)}"
+    flat = np.flatnonzero(outcomes["flat"])
+    if len(flat):
+        yield f"kept {counted(len(flat), 'image')} of one colour: {examples(keys[flat[:3]], len(flat))}"
+
+
+def leak_cautions(keys: TextColumn, labels: Array, splits: Array, pixels: Array, named: Array) -> Iterator[str]:
+    """`pixels` and `named` are each image's digest and named group, or 0 to leave it out."""
     for links, values, what in (
         (pixels, labels, "set of identical images has more than one label"),
-        (np.where(kept, pixels, 0), splits, "set of identical images lies across the source's own splits"),
-        (np.where(kept, listing.entries["group"], 0), splits, "named group lies across the source's own splits"),
+        (pixels * (splits >= 0), splits, "set of identical images lies across splits that are fixed"),
+        (named * (splits >= 0), splits, "named group lies across splits that are fixed"),
     ):
         first, second = mixed_groups(links, values)
         if len(first):
-            pair = " and ".join(sorted(quoted(listing.keys[int(index[0])]) for index in (first, second)))
+            pair = " and ".join(sorted(quoted(keys[int(index[0])]) for index in (first, second)))
             more = f" (and {len(first) - 1:,} more like it)" if len(first) > 1 else ""
             yield f"a {what}: {pair}{more}"
+
+
+def batch_cautions(manifest: Manifest) -> Iterator[str]:
+    for split, info in manifest.splits.items():
+        count = len(plan_batches(split, info.rows, math.prod(manifest.shape)))
+        if manifest.has_cifar and count > (TRAIN_BATCHES if split == "train" else 1):
+            yield f"{split} is cut into {count} CIFAR batches, so that none passes 1 GiB"
 
 
 def class_counts(labels: Array, classes: int) -> Array:

@@ -8,14 +8,11 @@ import numpy as np
 
 from pixmill.columns import Array, chunks
 from pixmill.errors import DatasetError
-from pixmill.faults import Fault
+from pixmill.faults import PASSING
 from pixmill.pipeline import measure
 from pixmill.pipeline.shards import OUTCOMES, Span, count_failures, find_spans, outcome_dtype, rows_kind, stored_order
 from pixmill.recipe import Recipe
 from pixmill.store.npy import create_map, map_rows
-
-# These depend on the machine and the moment, so a later run tries them again.
-_PASSING = [Fault.MISSING, Fault.UNREADABLE, Fault.NEEDS_HEIC, Fault.NEEDS_CODEC]
 
 
 def widest_spans(scratch: Path, kind: str) -> list[Span]:
@@ -57,7 +54,7 @@ def _outcomes(scratch: Path, span: Span, recipe: Recipe) -> Array:
 
 def _is_final(scratch: Path, span: Span, recipe: Recipe) -> bool:
     try:
-        return not np.isin(_outcomes(scratch, span, recipe)["fault"], _PASSING).any()
+        return not np.isin(_outcomes(scratch, span, recipe)["fault"], PASSING).any()
     except DatasetError:
         return False
 

@@ -1,7 +1,7 @@
 """What is recorded of each finished row: a digest, and exact sums for the mean and std."""
 
 import numpy as np
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from pixmill.columns import Array, chunks
 from pixmill.imaging.colour import channel_levels
@@ -11,6 +11,10 @@ from pixmill.recipe import Recipe
 _FLAT_VARIANCE = 0.25
 _BLOCK = 1 << 16
 """The squares of this many samples just fit in 32 bits."""
+
+
+def content_digest(content: bytes | Array) -> int:
+    return xxh3_64_intdigest(content if isinstance(content, bytes) else content.data)
 
 
 def digests(rows: Array) -> Array:
@@ -28,6 +32,15 @@ def channel_sums(rows: Array) -> tuple[Array, Array]:
             sums[part] += values.sum(axis=1, dtype=np.uint32)
             squares[part] += np.einsum("ij,ij->i", values, values)
     return sums.reshape(rows.shape[:2]), squares.reshape(rows.shape[:2])
+
+
+def total_sums(outcomes: Array, chosen: Array, size_number: int) -> Array:
+    """The (2, C) sums and squares over the chosen outcomes, as Python's integers, which cannot overflow."""
+    totals = np.zeros((2, outcomes["sums"].shape[2]), object)
+    for part in chunks(len(chosen)):
+        for total, name in zip(totals, ("sums", "squares"), strict=True):
+            total += outcomes[name][part, size_number][chosen[part]].sum(axis=0).astype(object)
+    return totals
 
 
 def is_flat(outcomes: Array, recipe: Recipe) -> Array:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pixmill.columns import Array, chunks
+from pixmill.columns import Array
 from pixmill.pipeline.cautions import class_counts
+from pixmill.pipeline.measure import total_sums
 from pixmill.pipeline.place import Placement
 from pixmill.pipeline.windows import ShardRows
 from pixmill.recipe import SPLITS
@@ -56,37 +57,45 @@ class Merger:
             files.finish(images_name(name))
 
     def split_infos(self) -> dict[str, SplitInfo]:
-        placement, infos = self.placement, {}
-        for split, name in self._filled_splits():
-            own = placement.splits == split
-            counts = class_counts(placement.labels[own], len(self.listing.classes))
-            infos[name] = SplitInfo(int(own.sum()), tuple(counts.tolist()), int(placement.placeholders[own].sum()))
-        return infos
+        placement = self.placement
+        return split_infos(placement.splits, placement.labels, placement.placeholders, len(self.listing.classes))
 
     def moments(self, size_number: int, shape: tuple[int, int, int]) -> Moments:
         is_train = (self.placement.splits == 0) & ~self.placement.placeholders
-        # Python's integers take over from chunk to chunk, and cannot overflow.
-        sums, squares = np.zeros((2, shape[0]), object)
-        for part in chunks(len(is_train)):
-            sums += self.outcomes["sums"][part, size_number][is_train[part]].sum(axis=0).astype(object)
-            squares += self.outcomes["squares"][part, size_number][is_train[part]].sum(axis=0).astype(object)
-        return Moments(int(is_train.sum()) * shape[1] * shape[2], tuple(sums), tuple(squares))
+        totals = total_sums(self.outcomes, is_train, size_number)
+        return Moments(int(is_train.sum()) * shape[1] * shape[2], *map(tuple, totals))
 
     def _filled_splits(self) -> list[tuple[int, str]]:
         return [(split, name) for split, name in enumerate(SPLITS) if (self.placement.splits == split).any()]
 
     def _columns(self, split: int, size_number: int) -> SplitColumns:
         rows = self.sequence[self.placement.splits[self.sequence] == split]
-        entries, outcomes = self.listing.entries, self.outcomes
-        details = np.empty(len(rows), DETAIL)
-        details["source"], details["named_group"] = entries["source"][rows], entries["group"][rows]
-        for name in ("width", "height", "content"):
-            details[name] = outcomes[name][rows]
-        details["flags"] = outcomes["flat"][rows] * FLAT + self.placement.placeholders[rows] * PLACEHOLDER
-        details["named_group"][self.placement.placeholders[rows]] = 0
+        details = describe_rows(self.listing.entries, self.outcomes, rows, size_number)
+        placeholders = self.placement.placeholders[rows]
+        details["flags"][placeholders], details["named_group"][placeholders] = PLACEHOLDER, 0
         details["group"] = self.placement.groups[rows]
-        details["pixels"] = outcomes["pixels"][rows, size_number]
         return SplitColumns(self.placement.labels[rows], self.listing.keys[rows], details)
+
+
+def describe_rows(entries: Array, outcomes: Array, rows: Array, size_number: int) -> Array:
+    """The details that do not depend on placement."""
+    details = np.zeros(len(rows), DETAIL)
+    details["source"], details["named_group"] = entries["source"][rows], entries["group"][rows]
+    for name in ("width", "height", "content"):
+        details[name] = outcomes[name][rows]
+    details["flags"] = outcomes["flat"][rows] * FLAT
+    details["pixels"] = outcomes["pixels"][rows, size_number]
+    return details
+
+
+def split_infos(splits: Array, labels: Array, placeholders: Array, classes: int) -> dict[str, SplitInfo]:
+    return {
+        name: SplitInfo(
+            int(own.sum()), tuple(class_counts(labels[own], classes).tolist()), int(placeholders[own].sum())
+        )
+        for split, name in enumerate(SPLITS)
+        if (own := splits == split).any()
+    }
 
 
 def _finish(writing: list[Future[None]]) -> None:

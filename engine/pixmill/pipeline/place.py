@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pixmill.columns import Array
+from pixmill.columns import Array, TextColumn
 from pixmill.hashing import hash_texts, mix
 from pixmill.pipeline.groups import connect, find_copies
 from pixmill.pipeline.splits import assign_splits
@@ -15,6 +15,17 @@ DROPPED = -1
 
 
 @dataclass(frozen=True)
+class Copies:
+    """What `--dedupe` dropped."""
+
+    entries: Array
+    originals: TextColumn
+    """The key that each of them repeats."""
+    conflicts: Array
+    """Whether that has another label."""
+
+
+@dataclass(frozen=True)
 class Placement:
     splits: Array
     """For each entry of the listing: its split, or `DROPPED`."""
@@ -22,17 +33,14 @@ class Placement:
     placeholders: Array
     """Which entries are rejects that keep a row."""
     labels: Array
-    copies: Array
-    """The entries that `--dedupe` dropped."""
-    originals: Array
-    """The entry that each of them repeats."""
+    copies: Copies
 
 
 def place(listing: Listing, outcomes: Array, recipe: Recipe) -> Placement:
     entries, kept = listing.entries, outcomes["fault"] == 0
     copies = originals = np.zeros(0, np.int64)
     if recipe.dedupe:
-        copies, originals = find_copies(_joint_digests(outcomes)[kept], listing.keys, np.flatnonzero(kept))
+        copies, originals = find_copies(joint_digests(outcomes["pixels"])[kept], listing.keys, np.flatnonzero(kept))
     # A dropped copy still ties its named group to that of its original, but a reject ties nothing.
     links = (entries["group"], *outcomes["pixels"][:, :, 0].T)
     groups = connect(hash_texts(listing.keys), (np.where(kept, link, 0) for link in links))
@@ -48,23 +56,24 @@ def place(listing: Listing, outcomes: Array, recipe: Recipe) -> Placement:
     if divided.any():
         ratios = recipe.split or DEFAULT_RATIOS
         splits[divided] = assign_splits(entries["label"][divided] + 1, groups[divided], ratios, recipe.seed)
-    _follow(splits, groups, leaders=divided, followers=free & ~divided)
-    _follow(splits, groups, leaders=fixed, followers=free)
+    follow(splits, groups, leaders=divided, followers=free & ~divided)
+    follow(splits, groups, leaders=fixed, followers=free)
     placeholders = ~kept & recipe.keep_rejects
     splits[placeholders] = np.maximum(entries["split"][placeholders], 0)
     groups[placeholders] = hash_texts(listing.keys[placeholders])
-    return Placement(splits, groups, placeholders, np.where(kept, entries["label"], -1), copies, originals)
+    dropped = Copies(copies, listing.keys[originals], entries["label"][copies] != entries["label"][originals])
+    return Placement(splits, groups, placeholders, np.where(kept, entries["label"], -1), dropped)
 
 
-def _joint_digests(outcomes: Array) -> Array:
+def joint_digests(pixels: Array) -> Array:
     """(N, 2) digests that are equal only where the rows of every size are."""
-    joint: Array = np.array(outcomes["pixels"][:, 0])
-    for number in range(1, outcomes["pixels"].shape[1]):
-        joint = mix(joint) ^ outcomes["pixels"][:, number]
+    joint = np.array(pixels[:, 0])
+    for number in range(1, pixels.shape[1]):
+        joint = mix(joint) ^ pixels[:, number]
     return joint
 
 
-def _follow(splits: Array, groups: Array, leaders: Array, followers: Array) -> None:
+def follow(splits: Array, groups: Array, leaders: Array, followers: Array) -> None:
     """Move each follower to the first split in which its group has a leader."""
     if leaders.any() and followers.any():
         for split in (2, 1, 0):

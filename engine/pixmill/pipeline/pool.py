@@ -13,9 +13,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+if TYPE_CHECKING:
+    from pixmill.pipeline.worker import Job
+    from pixmill.sources.listing import Listing
 
 T = TypeVar("T")
 
@@ -25,9 +29,27 @@ _ENVIRONMENT = {
 }
 
 
+class WorkerLost(Exception):
+    """A cluster lost the worker that had a shard."""
+
+
+class Runner(Protocol):
+    """Runs one task at a time."""
+
+    @property
+    def pid(self) -> int | None: ...
+
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]: ...
+
+    def stop(self) -> None: ...
+
+
 class Worker:
-    def __init__(self) -> None:
-        self._executor = ProcessPoolExecutor(1, initializer=_prepare, initargs=(os.getpid(),), env=_ENVIRONMENT)
+    def __init__(self, idle_seconds: float | None = None) -> None:
+        """With `idle_seconds`, the process ends when it has had no task for so long, and starts again on demand."""
+        self._executor = ProcessPoolExecutor(
+            1, timeout=idle_seconds, initializer=_prepare, initargs=(os.getpid(),), env=_ENVIRONMENT
+        )
         # The child inherits the mask, so Ctrl-C cannot catch it half started.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
@@ -56,7 +78,7 @@ class Pool:
     """Starts its workers at once, so that they import while the parent scans."""
 
     def __init__(self, size: int) -> None:
-        self.workers: list[Worker] = []
+        self.workers: list[Runner] = []
         self._size = size
 
     def __enter__(self) -> Pool:
@@ -67,11 +89,25 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def add(self) -> Worker:
-        self.workers.append(worker := Worker())
+    @property
+    def local_workers(self) -> int:
+        """How many take their memory from this machine's budget."""
+        return self._size
+
+    def prepare(self, job: Job, listing: Listing) -> None:
+        """Make sure that the workers can do the job. Those on this machine can."""
+
+    def watch(self) -> None:
+        """Called often while tasks are out. Raises if they can no longer finish."""
+
+    def _start_worker(self) -> Runner:
+        return Worker()
+
+    def add(self) -> Runner:
+        self.workers.append(worker := self._start_worker())
         return worker
 
-    def retire(self, worker: Worker) -> None:
+    def retire(self, worker: Runner) -> None:
         self.workers.remove(worker)
         worker.stop()
 
@@ -84,11 +120,13 @@ class Pool:
 
 
 def is_death(error: BaseException | None) -> bool:
-    return isinstance(error, BrokenProcessPool)
+    return isinstance(error, BrokenProcessPool | WorkerLost)
 
 
 def fatal_signal(death: BaseException) -> int:
     """The signal that ended a worker, or 0. joblib gives it only in its message."""
+    if isinstance(death, WorkerLost):
+        return signal.SIGHUP
     match = re.search(r"\{\w+\(-(\d+)\)", str(death))
     return int(match[1]) if match else 0
 

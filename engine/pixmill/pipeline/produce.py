@@ -2,7 +2,7 @@
 
 import signal
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from pixmill.columns import Array
@@ -10,7 +10,7 @@ from pixmill.display import byte_size
 from pixmill.pipeline.governor import Governor
 from pixmill.pipeline.isolation import Inquest
 from pixmill.pipeline.observer import Messages
-from pixmill.pipeline.pool import Pool, Worker, fatal_signal, is_death
+from pixmill.pipeline.pool import Pool, Runner, fatal_signal, is_death
 from pixmill.pipeline.shards import Span, plan_shards
 from pixmill.pipeline.worker import Job, Report, Task, produce_shard
 from pixmill.sources.listing import Listing
@@ -26,9 +26,9 @@ class Producer:
         self._inquest = Inquest(job, listing)
         self._spooler = Spooler(listing, job.scratch)
         self._again: deque[Span] = deque()
-        self._running: dict[Future[Report], tuple[Worker, Task, Span]] = {}
+        self._running: dict[Future[Report], tuple[Runner, Task, Span]] = {}
 
-    def run(self, todo: list[Span]) -> Iterator[tuple[int, int]]:
+    def run(self, todo: list[Span]) -> Generator[tuple[int, int], None, None]:
         """Decode `todo`. Yields the images and the rejects that were finished since the last yield."""
         with self._spooler:
             yield from self._run(todo)
@@ -47,6 +47,7 @@ class Producer:
                 self._submit(idle.pop() if idle else self._pool.add(), shard, shard)
             if not self._running:
                 return
+            self._pool.watch()
             images = rejects = 0
             for future in wait(self._running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                 worker, task, shard = self._running.pop(future)
@@ -61,12 +62,12 @@ class Producer:
                     self._review(future.result())
             yield images, rejects
 
-    def _submit(self, worker: Worker, span: Span, shard: Span, is_trial: bool = False) -> None:
+    def _submit(self, worker: Runner, span: Span, shard: Span, is_trial: bool = False) -> None:
         listing, order = self._spooler.parcel(span.entries), self._order[span.entries]
         task = Task(self._job, span, listing, order, self._inquest.condemned(span), is_trial)
         self._running[worker.submit(produce_shard, task)] = worker, task, shard
 
-    def _died(self, future: Future[Report], worker: Worker, task: Task, shard: Span) -> bool:
+    def _died(self, future: Future[Report], worker: Runner, task: Task, shard: Span) -> bool:
         error = future.exception()
         if error is None:
             return False

@@ -6,41 +6,31 @@ from collections.abc import Iterator
 import numpy as np
 
 from pixmill import formats
-from pixmill.columns import Array, decode
+from pixmill.columns import Array, TextColumn, decode
 from pixmill.display import printable, quoted
 from pixmill.faults import EXCUSED, Fault
-from pixmill.pipeline.place import Placement
+from pixmill.pipeline.place import Copies
 from pixmill.pipeline.shards import count_failures
 from pixmill.sources.listing import Listing
 
-HEADER = ("key", "reason", "detail")
-DUPLICATE = "duplicate"
+RejectRow = tuple[str, str, str]
+"""Key, reason and detail."""
 
 _SAMPLE = 20_000
 
 
-def reject_rows(listing: Listing, outcomes: Array, placement: Placement) -> Iterator[tuple[str, str, str]]:
+def reject_rows(keys: TextColumn, outcomes: Array, copies: Copies) -> Iterator[RejectRow]:
     """Sorted by key."""
     faulty = np.flatnonzero(outcomes["fault"])
-    dropped = np.concatenate([faulty, placement.copies])
-    keys, labels = listing.keys[dropped], listing.entries["label"]
-    for position in keys.argsort():
-        index = dropped[position]
+    dropped = keys[np.concatenate([faulty, copies.entries])]
+    for position in dropped.argsort():
         if position < len(faulty):
-            fault = Fault(outcomes["fault"][index])
-            yield keys[position], fault.reason, fault.detail(int(outcomes["note"][index]))
+            fault = Fault(outcomes["fault"][faulty[position]])
+            yield dropped[position], fault.reason, fault.detail(int(outcomes["note"][faulty[position]]))
         else:
-            original = placement.originals[position - len(faulty)]
-            conflict = ", which has another label" if labels[original] != labels[index] else ""
-            yield keys[position], DUPLICATE, f"same pixels as {listing.keys[original]}{conflict}"
-
-
-def count_reasons(outcomes: Array, placement: Placement) -> dict[str, int]:
-    reasons: Counter[str] = Counter({DUPLICATE: len(placement.copies)})
-    for code, count in enumerate(np.bincount(outcomes["fault"]).tolist()):
-        if code:
-            reasons[Fault(code).reason] += count
-    return {reason: count for reason, count in sorted(reasons.items()) if count}
+            copy = position - len(faulty)
+            conflict = ", which has another label" if copies.conflicts[copy] else ""
+            yield dropped[position], "duplicate", f"same pixels as {copies.originals[copy]}{conflict}"
 
 
 def common_ground(listing: Listing, outcomes: Array) -> str:

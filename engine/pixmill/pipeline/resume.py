@@ -16,6 +16,7 @@ from pixmill.pipeline.shards import OUTCOMES, find_spans
 from pixmill.pipeline.workspace import Workspace
 from pixmill.recipe import Recipe, flag
 from pixmill.sources.listing import Listing
+from pixmill.sources.lookup import find_last
 from pixmill.store import npy
 from pixmill.store.files import FileSet, replace_file
 from pixmill.store.manifest import json_bytes
@@ -26,7 +27,8 @@ _COLUMNS = ("entries", "keys", "key_offsets")
 
 
 def settings_of(recipe: Recipe, decoders: Mapping[str, str]) -> dict[str, Any]:
-    named = {flag(name): value for name, value in asdict(recipe).items()}
+    fields = asdict(recipe)
+    named = {flag(name): value for name, value in {**fields.pop("source"), **fields}.items()}
     settings: dict[str, Any] = json.loads(json_bytes({**named, "the decoder build": decoders}))
     return settings
 
@@ -53,7 +55,7 @@ def adopt_or_begin(space: Workspace, listing: Listing, settings: dict[str, Any],
     changes = list(changed_settings(json.loads(record.read_bytes()), settings))
     if not changes:
         old = _recorded_listing(space.folder, listing)
-        positions = match_keys(old.keys, listing.keys)
+        positions = find_last(hash_texts(old.keys), hash_texts(listing.keys))
         changes = list(_changed_files(old, listing, positions))
         if not changes:
             return listing.take(positions)
@@ -68,14 +70,6 @@ def _recorded_listing(folder: Path, like: Listing) -> Listing:
     return replace(like, keys=TextColumn(blob, offsets), entries=entries)
 
 
-def match_keys(wanted: TextColumn, among: TextColumn) -> Array:
-    """Where each of `wanted` stands in `among`, or -1."""
-    hashes, sought = hash_texts(among), hash_texts(wanted)
-    order = np.argsort(hashes)
-    positions = order[np.minimum(np.searchsorted(hashes, sought, sorter=order), len(order) - 1)]
-    return np.where(hashes[positions] == sought, positions, -1)
-
-
 def _changed_files(old: Listing, new: Listing, positions: Array) -> Iterator[str]:
     found = np.flatnonzero(positions >= 0)
     for what, keys, rows in (
@@ -84,7 +78,8 @@ def _changed_files(old: Listing, new: Listing, positions: Array) -> Iterator[str
     ):
         if len(rows):
             yield f"the source had {counted(len(old), 'image')} and has {len(new):,}: {quoted(keys[rows[0]])} is {what}"
-    for field, show in (("size", "{:,} bytes".format), ("stamp", _moment)):
+    # Labels play no part in a shard, but a table's order decides that of its rows.
+    for field, show in (("size", "{:,} bytes".format), ("stamp", _moment), ("rank", "the place {:,}".format)):
         rows = found[old.entries[field][found] != new.entries[field][positions[found]]]
         if len(rows):
             before, after = show(old.entries[field][rows[0]]), show(new.entries[field][positions[rows[0]]])
@@ -93,4 +88,5 @@ def _changed_files(old: Listing, new: Listing, positions: Array) -> Iterator[str
 
 
 def _moment(stamp: int) -> str:
-    return f"the time {np.datetime64(int(stamp), 'ns')}"
+    """A stamp is a time in nanoseconds where the source has one, and else a checksum."""
+    return f"the time {np.datetime64(int(stamp), 'ns')}" if 10**17 < stamp < 4 * 10**18 else f"the stamp {stamp}"

@@ -15,7 +15,7 @@ from pixmill.recipe import Recipe
 from pixmill.sources.listing import Content, Findings, Listing, new_entries
 
 
-def select(listing: Listing, recipe: Recipe, findings: Findings) -> Listing:
+def select(listing: Listing, recipe: Recipe, findings: Findings, must_match: bool = True) -> Listing:
     """Apply `--limit-per-class`, record each image's `--group-by` match, and list the rows of `--keep-rejects`."""
     if recipe.limit_per_class is not None:
         strata = listing.entries["label"].astype(np.int64) * 4 + listing.entries["split"]
@@ -27,7 +27,7 @@ def select(listing: Listing, recipe: Recipe, findings: Findings) -> Listing:
         groups = listing.entries["group"] = name_groups(listing.keys, recipe.group_by)
         loose = np.flatnonzero(groups == 0)
         names = examples(listing.keys[loose[:3]], len(loose))
-        if len(loose) == len(listing):
+        if must_match and len(loose) == len(listing):
             raise UsageError(f"--group-by {recipe.group_by!r} matches no key; the keys are {names}")
         if len(loose):
             findings.warnings.append(f"--group-by misses {counted(len(loose), 'key')}, each its own group: {names}")

@@ -11,14 +11,18 @@ from pixmill.hashing import draw
 from pixmill.recipe import Ratios
 
 
-def assign_splits(labels: Array, groups: Array, ratios: Ratios, seed: int) -> Array:
+def assign_splits(labels: Array, groups: Array, ratios: Ratios, seed: int, held: Array | None = None) -> Array:
     """The split (0 train, 1 val, 2 test) of each item. `labels` count from 0.
+
+    `held` is the (classes, 3) items that are placed already, and count toward the shares.
 
     Groups of several items go first, largest first, each where its classes lack most. Single items then fill each
     class up to its quota, so without groups every class is within one item of its share in every split.
     """
     lots = draw(groups, "split", seed)
-    quotas = class_quotas(np.bincount(labels), ratios)
+    held = np.zeros((labels.max() + 1, 3), np.int64) if held is None else held
+    quotas = class_quotas(np.bincount(labels, minlength=len(held)) + held.sum(axis=1), ratios)
+    quotas = np.maximum(quotas - held, 0)
     order = np.lexsort((labels, lots))
     ordered = lots[order]
     same = ordered[1:] == ordered[:-1]

@@ -8,6 +8,17 @@ from pixmill.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
+class Appended:
+    """What an append added, and what else it found, whether or not `sync` and `prune` applied it."""
+
+    added: int
+    changed: int
+    moved: int
+    vanished: int
+    before: dict[Path, Manifest]
+
+
+@dataclass(frozen=True)
 class Summary:
     out: Path
     datasets: dict[Path, Manifest]
@@ -19,6 +30,9 @@ class Summary:
     seconds: float
     peak_memory: int
     workers: int
+    written: bool
+    """False where the dataset was up to date."""
+    appended: Appended | None = None
 
     @property
     def manifest(self) -> Manifest:
@@ -41,9 +55,15 @@ class Summary:
         return sum(self.manifest.rejects.values())
 
     def to_json(self) -> dict[str, Any]:
+        facts = describe_datasets(self.datasets)
+        if appended := self.appended:
+            facts |= {name: getattr(appended, name) for name in ("added", "changed", "moved", "vanished")}
+            for dataset, old in zip(facts["datasets"], appended.before.values(), strict=True):
+                dataset |= {"old_mean": old.moments.mean, "old_std": old.moments.std}
         return {
             "out": str(self.out),
-            **describe_datasets(self.datasets),
+            **facts,
+            "written": self.written,
             "decoded": self.decoded,
             "ignored": self.ignored,
             "warnings": self.warnings,
@@ -80,7 +100,7 @@ def describe_datasets(datasets: dict[Path, Manifest]) -> dict[str, Any]:
                 "mean": manifest.moments.mean,
                 "std": manifest.moments.std,
                 "bytes": sum(seal.size for seal in manifest.files.values()),
-                "cifar": any(name.startswith("cifar/") for name in manifest.files),
+                "cifar": manifest.has_cifar,
             }
             for path, manifest in datasets.items()
         ],

@@ -40,6 +40,14 @@ class ShardRows:
             step = min(fan_in, math.isqrt(len(self._spans)) + 1)
             self._spans = [self._merge(self._spans[part], order) for part in chunks(len(self._spans), step)]
 
+    def as_one(self, order: Array) -> Array:
+        """All rows in their sorted order, as one map."""
+        self.compact(order)
+        if not self._spans:
+            return np.empty((0, *self._shape), np.uint8)
+        self._spans = [run := self._merge(self._spans, order)]
+        return np.asarray(npy.map_rows(run.file(self._scratch, self._kind), np.uint8, (run.length, *self._shape)))
+
     def _merge(self, spans: Sequence[Span], order: Array) -> Span:
         run = Span(spans[0].start, spans[-1].stop)
         if len(spans) > 1:

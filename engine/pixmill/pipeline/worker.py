@@ -2,13 +2,13 @@
 
 import gc
 import signal
+import socket
 import uuid
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from pixmill.columns import Array
 from pixmill.faults import Fault, Rejected
@@ -31,7 +31,8 @@ class Job:
     """What all shards of a run share."""
 
     recipe: Recipe
-    decoders: tuple[str, ...]
+    decoders: tuple[tuple[str, str], ...]
+    """The name and version of each."""
     scratch: Path
     image_seconds: float
     decode_memory: int
@@ -77,8 +78,8 @@ def produce_shard(task: Task) -> Report:
 
 @lru_cache(maxsize=1)
 def _tools(job: Job) -> tuple[Renderer, Admission]:
-    admission = Admission(job.scratch / "memory.lock", job.decode_memory, job.workers)
-    return Renderer(job.recipe, job.decoders, admission.reserve), admission
+    admission = Admission(job.scratch / f"memory.{socket.gethostname()}.lock", job.decode_memory, job.workers)
+    return Renderer(job.recipe, dict(job.decoders), admission.reserve), admission
 
 
 def _fill(task: Task, drafts: list[Path]) -> Report:
@@ -99,7 +100,7 @@ def _fill(task: Task, drafts: list[Path]) -> Report:
         try:
             if isinstance(content, Rejected):
                 raise content
-            contents[index] = xxh3_64_intdigest(content if isinstance(content, bytes) else content.data)
+            contents[index] = measure.content_digest(content)
             if index in task.condemned:
                 raise Rejected(task.condemned[index])
             flight[0] = index

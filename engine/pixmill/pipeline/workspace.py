@@ -6,6 +6,7 @@ OUT/.pixmill/lock       held by the one writer
              staged/    the dataset as it is written
              ready/     the same once it is whole; the old dataset goes
              moving/    the same while it moves into OUT
+             growing    says that images.npy files may have rows past the manifest's count
 """
 
 from __future__ import annotations
@@ -20,11 +21,12 @@ from pathlib import Path
 
 from pixmill.display import byte_size, examples, printable
 from pixmill.errors import RunError, UsageError
-from pixmill.pipeline.publish import OWN_NAMES, move_in, withdraw
+from pixmill.pipeline import stamps
+from pixmill.pipeline.publish import OWN_NAMES, move_in, settle_images, withdraw
 from pixmill.store.files import replace_file, sync_folder
 from pixmill.store.manifest import CHECKSUMS, NAME, WORK_FOLDER
 
-_HARMLESS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", WORK_FOLDER)
+_HARMLESS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", WORK_FOLDER, stamps.NAME)
 _SCRATCH_NAME = re.compile("pixmill-[0-9a-f]{32}")
 
 
@@ -46,8 +48,8 @@ class Workspace:
 
     def __enter__(self) -> Workspace:
         self._made_out = not self.out.exists()
-        if not self._made_out and not any((self.folder / name).exists() for name in ("ready", "moving")):
-            self._refuse_strangers()
+        if not self._made_out and not self.folder.exists() and not self.datasets():
+            self.refuse_strangers()
         self._lock = self._take_lock()
         try:
             self._swap()
@@ -62,6 +64,8 @@ class Workspace:
         try:
             shutil.rmtree(self.staged, ignore_errors=True)
             is_swapping = any((self.folder / name).exists() for name in ("ready", "moving"))
+            if not is_swapping:
+                self._settle()
             if not is_swapping and not any(self.scratch.glob("*.outcomes.npy")):
                 self.clear()
                 shutil.rmtree(self.folder, ignore_errors=True)
@@ -90,9 +94,13 @@ class Workspace:
                     "there; make room, put --scratch on another disk, or pass --format npy"
                 )
 
-    def publish(self) -> None:
+    def begin_growing(self) -> None:
+        replace_file(self.folder / "growing", b"")
+
+    def publish(self, in_place: bool = False) -> None:
+        """Renaming the staged folder commits the run. `in_place` lays it over the dataset, which opens throughout."""
         sync_folder(self.staged)
-        self.staged.rename(self.folder / "ready")
+        self.staged.rename(self.folder / ("moving" if in_place else "ready"))
         sync_folder(self.folder)
         self._swap()
 
@@ -101,19 +109,27 @@ class Workspace:
         ready, moving = self.folder / "ready", self.folder / "moving"
         if ready.exists():
             for folder in (self.out, *self._size_folders()):
-                withdraw(folder)
-                if folder != self.out:
-                    shutil.rmtree(folder)
+                if (folder / CHECKSUMS).exists():
+                    withdraw(folder)
+                with suppress(OSError):  # Only a size's emptied folder goes.
+                    folder.rmdir()
             ready.rename(moving)
         if moving.exists():
             move_in(moving, self.out)
             shutil.rmtree(self._recorded_scratch(), ignore_errors=True)
             moving.rmdir()
+        self._settle()
+
+    def _settle(self) -> None:
+        if (self.folder / "growing").exists():
+            for folder in self.datasets():
+                settle_images(folder)
+            (self.folder / "growing").unlink()
 
     def _size_folders(self) -> list[Path]:
         return [path for path in self.out.iterdir() if re.fullmatch(r"\d+(x\d+)?", path.name) and path.is_dir()]
 
-    def _refuse_strangers(self) -> None:
+    def refuse_strangers(self) -> None:
         datasets = self.datasets()
         strangers = [
             path.relative_to(self.out).as_posix()

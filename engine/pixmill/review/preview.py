@@ -1,5 +1,6 @@
 """`preview.png`: samples of each class beside its id and name, drawn from the stored rows."""
 
+from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from pixmill.columns import Array, chunks
 from pixmill.display import counted, printable
 from pixmill.review.fonts import Fonts
 from pixmill.store.manifest import Manifest
-from pixmill.store.split import map_columns, map_images
+from pixmill.store.npy import map_rows
+from pixmill.store.split import images_name
 
 MAX_CLASSES = 100
 SAMPLES = 10
@@ -25,7 +27,8 @@ def to_picture(row: Array) -> Image.Image:
     return Image.fromarray(row[0] if len(row) == 1 else row.transpose(1, 2, 0)).convert("RGB")
 
 
-def preview_png(root: Path, manifest: Manifest) -> bytes:
+def preview_png(locate: Callable[[str], Path], manifest: Manifest) -> bytes:
+    """`locate` gives the path of each of the manifest's files."""
     infos = manifest.splits.values()
     lines = [
         (number, f"{number}  {printable(name)}", sum(info.class_counts[number] for info in infos))
@@ -37,7 +40,7 @@ def preview_png(root: Path, manifest: Manifest) -> bytes:
     step = _TILE + _GAP
     sheet = Image.new("RGB", (_NAME_WIDTH + SAMPLES * step, _GAP + step * len(lines) + 28 * (left_out > 0)), _PAPER)
     pen, fonts = ImageDraw.Draw(sheet), Fonts(15)
-    samples = _samples(root, manifest, {label: min(count, SAMPLES) for label, _, count in lines})
+    samples = _samples(locate, manifest, {label: min(count, SAMPLES) for label, _, count in lines})
     for line, (label, title, count) in enumerate(lines):
         top = _GAP + line * step
         font, title = fonts.choose(title[:60])
@@ -57,11 +60,12 @@ def preview_png(root: Path, manifest: Manifest) -> bytes:
     return buffer.getvalue()
 
 
-def _samples(root: Path, manifest: Manifest, wanted: dict[int, int]) -> dict[int, list[Array]]:
+def _samples(locate: Callable[[str], Path], manifest: Manifest, wanted: dict[int, int]) -> dict[int, list[Array]]:
     """The first rows of each label, from train where it has enough."""
     samples: dict[int, list[Array]] = {label: [] for label in wanted}
-    for split in manifest.splits:
-        images, labels = map_images(root, manifest, split), map_columns(root, manifest, split).labels
+    for split, info in manifest.splits.items():
+        images = map_rows(locate(images_name(split)), np.uint8, (info.rows, *manifest.shape))
+        labels = map_rows(locate(f"{split}/labels.npy"), "<i8", (info.rows,))
         for part in chunks(len(labels)):
             for label, rows in samples.items():
                 if missing := wanted[label] - len(rows):

@@ -63,6 +63,7 @@ def scan(
     labels: Sequence[Path] = (),
     label_map: Path | None = None,
     scratch: Path | None = None,
+    known_classes: Collection[str] = (),
 ) -> tuple[Listing, Findings]:
     sources = check_sources(paths)
     given = _given_splits(sources, recipe)
@@ -78,7 +79,7 @@ def scan(
     contents = [recognise(path, request) for path in holders]
     _check_flags(recipe, bool(tables), contents)
     names = distinct_names(_name(path) for path in holders)
-    parts = _label_trees(contents, holders, request)
+    parts = _label_trees(contents, holders, request, known_classes)
     _give_splits(parts, holders, [given.get(path, -1) for path in holders], findings)
     listing = join(parts, names)
     roots = [os.path.abspath(path if path.is_dir() else path.with_name(archive_stem(path.name))) for path in holders]
@@ -133,7 +134,9 @@ def _check_flags(recipe: Recipe, has_tables: bool, contents: Sequence[Tree | Lis
                 raise UsageError(f"--{name.replace('_', '-')} needs a table or a Parquet file; pass --labels")
 
 
-def _label_trees(contents: Sequence[Tree | Listing], paths: Sequence[Path], request: Request) -> list[Listing]:
+def _label_trees(
+    contents: Sequence[Tree | Listing], paths: Sequence[Path], request: Request, known_classes: Collection[str]
+) -> list[Listing]:
     recipe, findings = request.recipe, request.findings
 
     def layout_of(tree: Tree, shown: str) -> Layout:
@@ -149,7 +152,7 @@ def _label_trees(contents: Sequence[Tree | Listing], paths: Sequence[Path], requ
         return find_layout(tree, shown, "classes", known)
 
     # A lone folder in one source is a class, and no wrapper, when another source has that class.
-    known = set(recipe.classes or ())
+    known = {*(recipe.classes or ()), *known_classes}
     pairs = list(zip(contents, map(str, paths), strict=True))
     if len(contents) > 1:
         known = known.union(

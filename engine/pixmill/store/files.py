@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,19 +20,22 @@ class Seal:
 
 
 class HashedFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, kept: int = 0) -> None:
+        """The first `kept` bytes that are given are only hashed: the file keeps what it has there."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("wb")
+        self._file = io.BufferedWriter(io.FileIO(path, "r+" if kept else "w"))
+        self._file.seek(kept)
         self._hash = hashlib.sha256()
-        self._size = self._sent = 0
+        self._size, self._sent, self._kept = 0, kept, kept
 
     def write(self, data: bytes | Array) -> None:
         view = memoryview(data if isinstance(data, bytes) else data.reshape(-1).view("u1").data)
-        self._size += self._file.write(view)
+        self._file.write(view[max(0, self._kept - self._size) :])
+        self._size += len(view)
         if self._size - self._sent >= _WRITE_BEHIND and hasattr(os, "posix_fadvise"):
             # This starts the disk on the new pages and frees those that it has finished. The last sync then has
             # little left to do, and a long file goes through a few reused pages instead of flooding the cache.
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            os.posix_fadvise(self._file.fileno(), self._kept, 0, os.POSIX_FADV_DONTNEED)
             self._sent = self._size
         self._hash.update(view)
 
@@ -52,9 +56,19 @@ class FileSet:
         self.root = root
         self.seals: dict[str, Seal] = {}
         self._open: dict[str, HashedFile] = {}
+        self._elsewhere: dict[str, Path] = {}
+
+    def locate(self, name: str) -> Path:
+        return self._elsewhere.get(name, self.root / name)
 
     def create(self, name: str) -> HashedFile:
         file = self._open[name] = HashedFile(self.root / name)
+        return file
+
+    def extend(self, name: str, path: Path, kept: int) -> HashedFile:
+        """Stand for `name` with a file elsewhere, which grows past its first `kept` bytes."""
+        self._elsewhere[name] = path
+        file = self._open[name] = HashedFile(path, kept)
         return file
 
     def finish(self, name: str) -> None:

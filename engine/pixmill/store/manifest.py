@@ -68,6 +68,12 @@ class Manifest:
     rejects: dict[str, int]
     files: dict[str, Seal]
     pixmill_version: str = __version__
+    source_has_splits: bool = False
+    """Whether the splits are the source's own."""
+
+    @property
+    def has_cifar(self) -> bool:
+        return any(name.startswith("cifar/") for name in self.files)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -116,6 +122,7 @@ def _parse(stored: dict[str, Any]) -> Manifest:
         rejects={reason: int(count) for reason, count in stored["rejects"].items()},
         files={name: Seal(int(seal["size"]), str(seal["sha256"])) for name, seal in stored["files"].items()},
         pixmill_version=str(stored["pixmill_version"]),
+        source_has_splits=bool(stored.get("source_has_splits")),
     )
     for name in manifest.files:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\0" in name:
@@ -132,7 +139,7 @@ def _why_absent(folder: Path) -> str:
     if not folder.is_dir():
         return "is not a folder; pass the OUT folder of a conversion"
     if (folder / WORK_FOLDER).exists():
-        return "its conversion has not finished; run the same command again to continue it"
+        return "a run on it has not finished; run the same command again to continue it"
     if inner := [printable(path) for path in datasets_in(folder)]:
         return f"is not itself a dataset; open {' or '.join(inner)}"
     return f"is not a dataset, for it has no {NAME}; make one with `pixmill convert`"

@@ -10,10 +10,19 @@ from pixmill.columns import CHUNK, encode
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
+def spelt(text: str) -> str:
+    """A byte that is not UTF-8 is spelt `\\xe9`."""
+    return encode(text).decode("utf-8", "backslashreplace")
+
+
 def cell(text: str) -> str:
-    """An apostrophe goes before what a spreadsheet would run, and a byte that is not UTF-8 is spelt `\\xe9`."""
-    text = encode(text).decode("utf-8", "backslashreplace")
-    return "'" + text if text.startswith(_FORMULA_STARTS) else text
+    """An apostrophe goes before what a spreadsheet would run."""
+    return "'" + spelt(text) if text.startswith(_FORMULA_STARTS) else spelt(text)
+
+
+def text_of(cell: str) -> str:
+    """What was put into a cell, as `spelt` gives it."""
+    return cell[1:] if cell.startswith("'") and cell.startswith(_FORMULA_STARTS, 1) else cell
 
 
 def csv_blocks(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[bytes]:

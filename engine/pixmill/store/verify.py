@@ -11,7 +11,7 @@ import numpy as np
 from pixmill.display import printable
 from pixmill.errors import DatasetError
 from pixmill.store.files import Seal, seal_of
-from pixmill.store.manifest import CHECKSUMS, NAME, Manifest, checksum_lines, read_manifests
+from pixmill.store.manifest import CHECKSUMS, NAME, WORK_FOLDER, Manifest, checksum_lines, read_manifests
 from pixmill.store.npy import MEND
 from pixmill.store.split import map_columns, map_images
 
@@ -43,6 +43,8 @@ def verify(path: str | os.PathLike[str]) -> Verdict:
         problems = [problem for problem in threads.map(_check_seal, seals, seals.values()) if problem]
     for folder, manifest in manifests.items():
         problems += [*_check_checksums(folder, manifest), *_check_arrays(folder, manifest)]
+    if problems and (work := Path(path).expanduser() / WORK_FOLDER).exists():
+        problems.insert(0, f"{printable(work)}: a run has not finished, which may explain the rest; run it again")
     return Verdict(len(seals), sum(seal.size for seal in seals.values()), tuple(problems))
 
 

@@ -12,11 +12,78 @@ from pixmill.errors import SourceError
 from pixmill.recipe import SPLIT_NAMES
 
 PATH_WORDS = frozenset(
-    ["image", "images", "img", "file", "files", "filename", "filenames", "fname", "filepath", "filepaths", "path", "paths", "imagename", "imgname", "imagepath", "imgpath", "imagefile", "imgfile", "imagefilename", "relativepath", "photo", "picture", "图片", "图像", "文件", "文件名", "路径", "bild", "datei"]
+    [
+        "image",
+        "images",
+        "img",
+        "file",
+        "files",
+        "filename",
+        "filenames",
+        "fname",
+        "filepath",
+        "filepaths",
+        "path",
+        "paths",
+        "imagename",
+        "imgname",
+        "imagepath",
+        "imgpath",
+        "imagefile",
+        "imgfile",
+        "imagefilename",
+        "relativepath",
+        "photo",
+        "picture",
+        "图片",
+        "图像",
+        "文件",
+        "文件名",
+        "路径",
+        "bild",
+        "datei",
+    ]
 )
 ID_WORDS = frozenset(["id", "ids", "imageid", "imgid", "fileid", "photoid", "idcode", "uid", "key", "编号"])
 LABEL_WORDS = frozenset(
-    ["label", "labels", "class", "classes", "cls", "classname", "classid", "classindex", "classidx", "labelname", "labelid", "category", "categories", "categoryid", "categoryname", "target", "targets", "y", "level", "grade", "diagnosis", "dx", "breed", "species", "tag", "tags", "synset", "wnid", "groundtruth", "predictionstring", "标签", "类别", "分类", "klasse", "classe", "clase"]
+    [
+        "label",
+        "labels",
+        "class",
+        "classes",
+        "cls",
+        "classname",
+        "classid",
+        "classindex",
+        "classidx",
+        "labelname",
+        "labelid",
+        "category",
+        "categories",
+        "categoryid",
+        "categoryname",
+        "target",
+        "targets",
+        "y",
+        "level",
+        "grade",
+        "diagnosis",
+        "dx",
+        "breed",
+        "species",
+        "tag",
+        "tags",
+        "synset",
+        "wnid",
+        "groundtruth",
+        "predictionstring",
+        "标签",
+        "类别",
+        "分类",
+        "klasse",
+        "classe",
+        "clase",
+    ]
 )
 SPLIT_WORDS = frozenset(["split", "splits", "set", "subset", "dataset", "partition", "phase", "usage"])
 INDEX_WORDS = frozenset(["", "index", "idx", "unnamed0", "row", "no", "nr"])

@@ -1,0 +1,181 @@
+"""How the given sources differ from the rows that a dataset has of them. No image is decoded."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, chunks, rank_within
+from pixmill.display import counted, examples
+from pixmill.faults import Rejected
+from pixmill.hashing import mix
+from pixmill.pipeline import stamps
+from pixmill.pipeline.holdings import Holdings
+from pixmill.pipeline.measure import content_digest
+from pixmill.sources.listing import Listing
+from pixmill.sources.lookup import find_last
+from pixmill.sources.spool import Spooler
+from pixmill.store.split import PLACEHOLDER
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Entries are numbered as in the listing, and rows as in the holdings."""
+
+    sources: tuple[str, ...]
+    """The dataset's sources, followed by those that are new to it."""
+    source_ids: Array
+    """Which of them each entry is from."""
+    new: Array
+    changed: Array
+    """(2, N): an entry, and the row that has its path but other content."""
+    moved: Array
+    """(2, N): an entry, and the row that has its content but another class, split or name."""
+    vanished: Array
+    """The rows of the given sources for which there is no entry."""
+    stamps: Array
+    """A record for each entry whose content is known."""
+
+    def without_known_rejects(self, listing: Listing, holdings: Holdings) -> Changes:
+        return replace(self, new=self.new[~holdings.has_rejected(listing.keys[self.new])])
+
+    def told(self, listing: Listing, holdings: Holdings) -> dict[str, str]:
+        """A phrase for each kind of change that there is."""
+        kinds = {
+            "new": ("new", listing.keys, self.new),
+            "changed": ("changed", listing.keys, self.changed[0]),
+            "moved": ("moved to another class or name", listing.keys, self.moved[0]),
+            "vanished": ("vanished", holdings.keys, self.vanished),
+        }
+        return {
+            kind: f"{counted(len(rows), 'file')} {words} ({examples(keys[rows[:3]], len(rows))})"
+            for kind, (words, keys, rows) in kinds.items()
+            if len(rows)
+        }
+
+
+def compare(listing: Listing, holdings: Holdings, scratch: Path, replacing: bool) -> Changes:
+    """`replacing` says that a source whose files all differ from those of its namesake is still that source."""
+    entries, manifest = listing.entries, holdings.manifest
+    paths = stamps.hash_paths(listing.keys, entries["source"], listing.sources)
+    row_sources, row_contents = holdings.detail("source"), holdings.detail("content")
+    row_paths = stamps.hash_paths(holdings.keys, row_sources, manifest.sources)
+    contents = _Contents(listing, stamps.read(holdings.out), scratch)
+    contents.learn(np.isin(paths, row_paths))
+
+    files, row_files = mix(paths) ^ contents.digests, mix(row_paths) ^ row_contents
+    evidence = [(files, row_files), (contents.digests, row_contents), *[(paths, row_paths)] * replacing]
+    sources, ids = _identify_sources(listing, manifest.sources, row_sources, evidence, contents)
+    source_ids = ids[entries["source"]]
+    free, row_free = np.ones(len(listing), bool), np.isin(row_sources, ids)
+
+    def pair_by(ours: Array, theirs: Array) -> Array:
+        """Match free entries and rows one to one where they are of one source and have the same value."""
+        left, right = np.flatnonzero(free), np.flatnonzero(row_free)
+        found = find_last(
+            _numbered(ours[left], source_ids[left], paths[left]),
+            _numbered(theirs[right], row_sources[right], row_paths[right]),
+        )
+        pairs = np.stack([left[found >= 0], right[found[found >= 0]]])
+        free[pairs[0]] = row_free[pairs[1]] = False
+        return pairs
+
+    same = pair_by(files, row_files)
+    changed = pair_by(paths, row_paths)
+    free &= ~(contents.is_known & np.isin(files, row_files))  # It is there already, from a source of another name.
+    if row_free.any():
+        contents.learn(free)
+    renamed = pair_by(contents.digests, row_contents)
+    moved = np.concatenate([same[:, _is_relabelled(listing, holdings, same)], renamed], axis=1)
+    new = np.flatnonzero(free & ~contents.was_rejected)
+    return Changes(sources, source_ids, new, changed, moved, np.flatnonzero(row_free), contents.stamps())
+
+
+class _Contents:
+    """The digests of a listing's files: from the stamps where those are current, and else by reading."""
+
+    def __init__(self, listing: Listing, records: Array, scratch: Path) -> None:
+        self._listing, self._scratch = listing, scratch
+        self._records = stamps.of_contents(stamps.identify(listing), np.zeros(len(listing), np.uint64))
+        found = find_last(self._records["identity"], records["identity"])
+        self.is_known = found >= 0
+        self._records[self.is_known] = records[found[self.is_known]]
+        self.digests, self.was_rejected = self._records["content"], self._records["rejected"]
+
+    def learn(self, wanted: Array) -> None:
+        rows = np.flatnonzero(wanted & ~self.is_known)
+        with Spooler(self._listing.take(rows), self._scratch) as spooler:
+            for part in chunks(len(rows), 256):
+                for row, content in zip(rows[part], spooler.parcel(part).read(), strict=True):
+                    if not isinstance(content, Rejected):
+                        self.digests[row], self.is_known[row] = content_digest(content), True
+                spooler.release(part)
+
+    def stamps(self) -> Array:
+        known: Array = self._records[self.is_known]
+        return known
+
+
+def _identify_sources(
+    listing: Listing,
+    known: tuple[str, ...],
+    row_sources: Array,
+    evidence: list[tuple[Array, Array]],
+    contents: _Contents,
+) -> tuple[tuple[str, ...], Array]:
+    """A source is one of the dataset's if it has that one's name and some of its files.
+
+    `january/photos` and `february/photos` are two sources, the second of which becomes `photos-2`.
+    """
+    names, ids = list(known), list[int]()
+    rows_of, entries_of = _members(row_sources, len(known)), _members(listing.entries["source"], len(listing.sources))
+    namesakes: dict[str, list[int]] = {}
+    for number, name in enumerate(known):
+        for alias in {name, re.sub(r"-\d+$", "", name)}:
+            namesakes.setdefault(alias, []).append(number)
+    for name, own in zip(listing.sources, entries_of, strict=True):
+        candidates = [number for number in namesakes.get(name, []) if number not in ids]
+        shared: list[int] = []
+        for step, (ours, theirs) in enumerate(evidence if candidates else []):
+            if step == 1:
+                contents.learn(np.isin(np.arange(len(listing)), own))
+            shared = [int(np.isin(ours[own], theirs[rows_of[number]]).sum()) for number in candidates]
+            if any(shared):
+                break
+        if any(shared):
+            ids.append(candidates[shared.index(max(shared))])
+        else:
+            ids.append(len(names))
+            numbered = (f"{name}-{count}" if count > 1 else name for count in range(1, len(names) + 2))
+            names.append(next(choice for choice in numbered if choice not in names))
+    return tuple(names), np.array(ids, np.uint32)
+
+
+def _members(owners: Array, count: int) -> list[Array]:
+    return np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners, minlength=count))[:-1])
+
+
+def _numbered(values: Array, sources: Array, order: Array) -> Array:
+    """Values made distinct: by source, and among equals by their turn."""
+    joined = mix(values) ^ sources.astype(np.uint64)
+    distinct: Array = mix(joined) ^ rank_within(joined, order).astype(np.uint64)
+    return distinct
+
+
+def _is_relabelled(listing: Listing, holdings: Holdings, pairs: Array) -> Array:
+    """A source that says nothing of a file's label or split leaves them as they are."""
+    entries, rows = listing.entries[pairs[0]], pairs[1]
+    labels = holdings.class_ids(listing)[pairs[0]]
+    splits = fixed_splits(entries, holdings)
+    differs = ((labels >= 0) & (labels != holdings.labels[rows])) | ((splits >= 0) & (splits != holdings.splits[rows]))
+    is_real: Array = holdings.detail("flags")[rows] & PLACEHOLDER == 0
+    return np.asarray(differs & is_real)
+
+
+def fixed_splits(entries: Array, holdings: Holdings) -> Array:
+    """The split that the source dictates for each entry, or -1. An explicit `--split` divides the source's train."""
+    splits = entries["split"]
+    return np.where((splits == 0) & (holdings.recipe.split is not None), -1, splits)

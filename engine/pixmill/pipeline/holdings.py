@@ -1,0 +1,100 @@
+"""What a published dataset holds, with the rows of all its splits numbered as one sequence."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import printable
+from pixmill.errors import DatasetError
+from pixmill.hashing import hash_texts
+from pixmill.pipeline.publish import REJECTS, dataset_name
+from pixmill.recipe import SPLITS, Recipe
+from pixmill.sources.listing import Listing
+from pixmill.store.files import seal_of
+from pixmill.store.manifest import Manifest, read_manifests
+from pixmill.store.npy import MEND
+from pixmill.store.report import spelt, text_of
+from pixmill.store.split import SplitColumns, map_columns, map_images
+
+
+@dataclass(frozen=True)
+class Holdings:
+    out: Path
+    manifests: dict[Path, Manifest]
+    """In the order of the recipe's sizes."""
+
+    @staticmethod
+    def read(out: Path) -> Holdings:
+        found = read_manifests(out)
+        recipe = next(iter(found.values())).recipe
+        folders = [out / dataset_name(recipe, number) for number in range(len(recipe.sizes))]
+        if set(folders) != set(found) or len({repr((each.recipe, each.splits)) for each in found.values()}) > 1:
+            raise DatasetError(
+                f"{printable(out)}: is not the whole output of one conversion, which made {len(folders)} size(s) "
+                "together; pass the OUT that holds them all, or convert again with --restart"
+            )
+        return Holdings(out, {folder: found[folder] for folder in folders})
+
+    @property
+    def manifest(self) -> Manifest:
+        return next(iter(self.manifests.values()))
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.manifest.recipe
+
+    def check_columns(self) -> None:
+        """What is copied into a new version gets a new hash, so damage must be found before."""
+        for folder, manifest in self.manifests.items():
+            for name, seal in manifest.files.items():
+                is_copied = name == REJECTS or (name.endswith(".npy") and not name.endswith("images.npy"))
+                if is_copied and not ((folder / name).exists() and seal_of(folder / name) == seal):
+                    raise DatasetError(f"{printable(folder / name)}: has changed since it was written; {MEND}")
+
+    def _columns(self, size_number: int) -> list[SplitColumns]:
+        folder, manifest = list(self.manifests.items())[size_number]
+        return [map_columns(folder, manifest, split) for split in manifest.splits]
+
+    def images(self, size_number: int) -> list[Array]:
+        folder, manifest = list(self.manifests.items())[size_number]
+        return [np.asarray(map_images(folder, manifest, split)) for split in manifest.splits]
+
+    def detail(self, field: str, size_number: int = 0) -> Array:
+        return np.concatenate([columns.details[field] for columns in self._columns(size_number)])
+
+    @cached_property
+    def keys(self) -> TextColumn:
+        return TextColumn.concatenate([columns.keys for columns in self._columns(0)])
+
+    @cached_property
+    def labels(self) -> Array:
+        return np.concatenate([columns.labels for columns in self._columns(0)], dtype=np.int32)
+
+    @cached_property
+    def splits(self) -> Array:
+        infos = self.manifest.splits
+        return np.repeat(np.array([*map(SPLITS.index, infos)], np.int8), [info.rows for info in infos.values()])
+
+    def rejects(self) -> Iterator[tuple[str, str, str]]:
+        with (next(iter(self.manifests)) / REJECTS).open(newline="", encoding="utf-8", errors="replace") as file:
+            rows = csv.reader(file)
+            next(rows, None)
+            yield from ((text_of(row[0]), row[1], text_of(row[2])) for row in rows if len(row) == 3)
+
+    def has_rejected(self, keys: TextColumn) -> Array:
+        """Which keys are in `rejects.csv`."""
+        rejected = hash_texts(TextColumn.of(key for key, _, _ in self.rejects()))
+        return np.isin(hash_texts(TextColumn.of(map(spelt, keys))), rejected)
+
+    def class_ids(self, listing: Listing) -> Array:
+        """The dataset's id for each entry's class: -1 for none, and one past the last for a class that it lacks."""
+        ids = {name: number for number, name in enumerate(self.manifest.classes)}
+        table = np.array([*(ids.get(name, len(ids)) for name in listing.classes), -1], np.int32)
+        return table.take(listing.entries["label"])

@@ -1,0 +1,72 @@
+"""`.stamps.npy`: the digest that each source file had at its last size and time, so that it need not be read again.
+
+It holds times, so it is not hashed. It is only a cache: without it, files are read and compared.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn, encode
+from pixmill.faults import PASSING
+from pixmill.hashing import hash_texts, mix
+from pixmill.sources.listing import Listing
+from pixmill.store import npy
+from pixmill.store.files import FileSet
+
+NAME = ".stamps.npy"
+STAMP = np.dtype([("identity", "<u8"), ("content", "<u8"), ("rejected", "?")])
+
+
+def hash_paths(keys: TextColumn, source_ids: Array, sources: tuple[str, ...]) -> Array:
+    """Each key's hash without its source's name, which a key gains or not by the company that it is read in."""
+    hashes = hash_texts(keys)
+    prefixes = [encode(name) + b"/" for name in sources]
+    first_bytes = np.array([prefix[0] for prefix in prefixes], np.uint8)
+    suspects = np.flatnonzero(keys.blob[keys.offsets[:-1]] == first_bytes[source_ids])
+    pairs = zip(keys[suspects].iter_raw(), source_ids[suspects], strict=True)
+    hashes[suspects] = hash_texts(TextColumn.of_bytes(_without(key, prefixes[source]) for key, source in pairs))
+    return hashes
+
+
+def _without(key: bytes, prefix: bytes) -> bytes:
+    while key.startswith(prefix):
+        key = key[len(prefix) :]
+    return key
+
+
+def identify(listing: Listing) -> Array:
+    entries = listing.entries
+    identities: Array = hash_texts(TextColumn.of(listing.sources))[entries["source"]]
+    for part in (hash_paths(listing.keys, entries["source"], listing.sources), entries["size"], entries["stamp"]):
+        identities = mix(identities) ^ part.astype(np.uint64)
+    return identities
+
+
+def of_contents(identities: Array, contents: Array) -> Array:
+    records = np.zeros(len(identities), STAMP)
+    records["identity"], records["content"] = identities, contents
+    return records
+
+
+def of_outcomes(identities: Array, outcomes: Array, copies: Array) -> Array:
+    records = of_contents(identities, outcomes["content"])
+    records["rejected"] = outcomes["fault"] != 0
+    records["rejected"][copies] = True
+    kept: Array = records[~np.isin(outcomes["fault"], PASSING)]
+    return kept
+
+
+def read(out: Path) -> Array:
+    try:
+        records: Array = np.load(out / NAME)
+    except (OSError, ValueError, EOFError):
+        return np.zeros(0, STAMP)
+    return records if records.dtype == STAMP and records.ndim == 1 else np.zeros(0, STAMP)
+
+
+def write(folder: Path, *batches: Array) -> None:
+    """Where a file has several records, the one from the last batch stays."""
+    records = np.concatenate(batches[::-1])
+    with FileSet(folder) as files:
+        npy.write_array(files, NAME, STAMP, records[np.unique(records["identity"], return_index=True)[1]])

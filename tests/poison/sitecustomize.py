@@ -1,0 +1,19 @@
+"""On a worker's path, this makes marked files crash or hang its decoder, as no file at hand really does."""
+
+import ctypes
+import re
+import sys
+
+if "loky" in " ".join(sys.orig_argv) and "--process-name" in sys.orig_argv:
+    from pixmill.imaging.renderer import Renderer
+
+    _render = Renderer.render
+
+    def _poisoned(self, content, rows):
+        if content.endswith(b"CRASH"):
+            ctypes.string_at(0)
+        if content.endswith(b"HANG"):
+            re.match("(a+)+b", "a" * 100)
+        return _render(self, content, rows)
+
+    Renderer.render = _poisoned
