@@ -22,8 +22,12 @@ if TYPE_CHECKING:
     from pixmill.store.dataset import Dataset as Dataset
     from pixmill.store.opening import open as open
     from pixmill.store.verify import verify as verify
+    from pixmill.train.loader import Loader as Loader
+    from pixmill.train.augment import Augment as Augment
 
 _HOMES = {
+    "Augment": "train.augment",
+    "Loader": "train.loader",
     "convert": "pipeline.api",
     "generate_from_directory": "pipeline.api",
     "Observer": "pipeline.observer",

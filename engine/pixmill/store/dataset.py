@@ -9,10 +9,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pixmill.columns import Array, TextColumn
+from pixmill.errors import UsageError
+from pixmill.recipe import check_whole
+from pixmill.store.folds import assign_folds
+from pixmill.store.levels import Normalize, restore_levels
 from pixmill.store.manifest import Manifest
+from pixmill.store.picks import PickedRows, parse_index
 from pixmill.store.split import map_columns, map_images
+
+PLACEHOLDER = 2
+"""The flag of a row that only keeps the place of a rejected image."""
 
 
 @dataclass(eq=False, repr=False)
@@ -62,6 +71,31 @@ class Dataset:
     def __iter__(self) -> Iterator[tuple[Array, int]]:
         return (self[index] for index in range(len(self)))
 
+    def subset(self, index: ArrayLike | slice) -> Subset:
+        """A view of the rows that indexes, a mask or a slice choose, in that order. No pixel is copied."""
+        return Subset(self, parse_index(index, len(self)))
+
+    def folds(self, count: int = 5, *, seed: int = 0) -> list[tuple[Subset, Subset]]:
+        """The (train, held-out) views of a stratified cross-validation that keeps each group on one side."""
+        count, seed = check_whole("the number of folds", count, 2, 1000), check_whole("seed", seed, 0)
+        rows = np.flatnonzero(~self.placeholders)
+        folds = assign_folds(self.labels[rows], self.details["group"][rows], count, seed)
+        if (filled := len(np.unique(folds))) < count:
+            raise UsageError(f"{self!r} has {filled} independent images or groups, too few for {count} folds")
+        return [(self.subset(rows[folds != fold]), self.subset(rows[folds == fold])) for fold in range(count)]
+
+    @property
+    def placeholders(self) -> Array:
+        """A mask of the rows that stand in for rejected images."""
+        return np.asarray(self.details["flags"] & PLACEHOLDER != 0)
+
+    def denormalize(self, images: Any, normalize: Normalize = True, *, layout: str | None = None) -> Array:
+        """The uint8 levels of a loader's batch, or of one image of it, in the same layout. It may be a tensor.
+
+        `normalize` is what the loader was given. `layout` is needed only where the shape fits both NCHW and NHWC.
+        """
+        return restore_levels(images, normalize, layout, self.manifest.moments, self.images.shape[1])
+
     def preprocess(self, image: object) -> Array:
         """The uint8 (C, H, W) row that `convert` would store for a path, bytes, a PIL image or an HWC array."""
         return self._preprocessor(image)
@@ -77,3 +111,48 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<pixmill.Dataset {str(self.path)!r} {self.split}: {self.images.shape}, {len(self.classes)} classes>"
+
+
+class Subset(Dataset):
+    """Some rows of a dataset. `images` reads them from `base` when indexed; the mean and std stay those of `base`."""
+
+    base: Dataset
+    """Never itself a subset."""
+    rows: Array
+    """The index in `base` of each row."""
+
+    def __init__(self, base: Dataset, rows: Array) -> None:
+        self.base, self.rows = (base.base, base.rows[rows]) if isinstance(base, Subset) else (base, rows)
+        self.path, self.split, self.manifest = base.path, base.split, base.manifest
+        self.images = PickedRows(self.base.images, self.rows)  # type: ignore[assignment]
+
+    # The columns are taken on first use: a list of folds holds many views that are never read.
+    @cached_property
+    def labels(self) -> Array:  # type: ignore[override]
+        return _read_only(self.base.labels[self.rows])
+
+    @cached_property
+    def keys(self) -> TextColumn:  # type: ignore[override]
+        return self.base.keys[self.rows]
+
+    @cached_property
+    def details(self) -> Array:  # type: ignore[override]
+        return _read_only(self.base.details[self.rows])
+
+    @property
+    def placeholders(self) -> Array:
+        return np.asarray(self.base.placeholders[self.rows])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Subset, (self.base, self.rows)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rows of {self.base!r}>"
+
+
+def _read_only(values: Array) -> Array:
+    values.flags.writeable = False
+    return values

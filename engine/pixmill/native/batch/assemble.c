@@ -1,0 +1,101 @@
+/* Takes one image at a time through every stage, so that only the stored row and the output leave the cache. */
+#include <stdlib.h>
+
+#include "effects.h"
+
+enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
+
+typedef struct {
+    uint8_t *staged, *mask, *mixed, *finished[2];
+} Scratch;
+
+INLINE ptrdiff_t image_bytes(Shape shape) { return shape.channels * shape.height * shape.width; }
+
+INLINE const uint8_t *stored_image(const Batch *batch, ptrdiff_t sample) {
+    return batch->images + batch->rows[sample] * batch->stride;
+}
+
+/* Returns the sample with every effect but the mix: in `spare`, or where it is stored if it has none. */
+INLINE const uint8_t *augment(const Batch *batch, ptrdiff_t sample, const Scratch *scratch, uint8_t *spare) {
+    Shape shape = batch->shape;
+    const uint8_t *image = stored_image(batch, sample);
+    bool moves = batch->warps || batch->shifts;
+    if (!moves && !batch->colours && !batch->holes) return image;
+    uint8_t *staged = moves ? scratch->staged : spare;
+    if (batch->colours) recolour(shape, batch->colours + sample, image, staged);
+    else memcpy(staged, image, (size_t)image_bytes(shape));
+    if (batch->warps) warp_image(shape, batch->warps + sample, staged, spare);
+    else if (batch->shifts) shift_image(shape, batch->shifts + sample, staged, spare, scratch->mask);
+    if (batch->holes) cut_hole(shape, batch->holes + sample, batch->hole_levels, spare);
+    return spare;
+}
+
+INLINE void emit_levels(const Batch *batch, const uint8_t *restrict image, uint8_t *restrict out) {
+    ptrdiff_t area = batch->shape.height * batch->shape.width;
+    if (batch->channels_last && batch->shape.channels == 3) {
+        for (ptrdiff_t i = 0; i < area; i++)
+            for (int c = 0; c < 3; c++) out[3 * i + c] = image[c * area + i];
+    } else {
+        memcpy(out, image, (size_t)image_bytes(batch->shape));
+    }
+}
+
+INLINE void emit_floats(const Batch *batch, const uint8_t *restrict image, float *restrict out) {
+    ptrdiff_t area = batch->shape.height * batch->shape.width;
+    const float *restrict scale = batch->scale, *restrict bias = batch->bias;
+    if (batch->channels_last && batch->shape.channels == 3) {
+        for (ptrdiff_t i = 0; i < area; i++)
+            for (int c = 0; c < 3; c++) out[3 * i + c] = (float)image[c * area + i] * scale[c] + bias[c];
+    } else {
+        for (ptrdiff_t c = 0; c < batch->shape.channels; c++)
+            for (ptrdiff_t i = c * area; i < (c + 1) * area; i++) out[i] = (float)image[i] * scale[c] + bias[c];
+    }
+}
+
+INLINE void run(const Batch *batch, const Scratch *scratch) {
+    ptrdiff_t size = image_bytes(batch->shape);
+    const uint8_t *previous = batch->mixes ? augment(batch, batch->count - 1, scratch, scratch->finished[1]) : NULL;
+    for (ptrdiff_t sample = 0; sample < batch->count; sample++) {
+        if (sample + 1 < batch->count)
+            for (ptrdiff_t at = 0; at < size && at < PREFETCH_BYTES; at += CACHE_LINE)
+                __builtin_prefetch(stored_image(batch, sample + 1) + at);
+        const uint8_t *image = augment(batch, sample, scratch, scratch->finished[previous ? sample & 1 : 0]);
+        if (previous) {
+            mix_images(batch->shape, batch->mixes + sample, image, previous, scratch->mixed);
+            previous = image;
+            image = scratch->mixed;
+        }
+        if (batch->scale) emit_floats(batch, image, (float *)batch->out + sample * size);
+        else emit_levels(batch, image, (uint8_t *)batch->out + sample * size);
+    }
+}
+
+#if defined(__x86_64__)
+__attribute__((target("avx2"))) static void run_avx2(const Batch *batch, const Scratch *scratch) {
+    run(batch, scratch);
+}
+#endif
+
+static void run_best(const Batch *batch, const Scratch *scratch, bool portable) {
+#if defined(__x86_64__)
+    if (!portable && __builtin_cpu_supports("avx2")) {
+        run_avx2(batch, scratch);
+        return;
+    }
+#endif
+    (void)portable;
+    run(batch, scratch);
+}
+
+bool batch_assemble(const Batch *batch, bool portable) {
+    if (!batch->count || !image_bytes(batch->shape)) return true;
+    ptrdiff_t margin = (shift_margin(batch->shape) / CACHE_LINE + 1) * CACHE_LINE;
+    ptrdiff_t slot = (image_bytes(batch->shape) / CACHE_LINE + 1) * CACHE_LINE + margin;
+    void *memory;
+    if (posix_memalign(&memory, CACHE_LINE, (size_t)(margin + 5 * slot))) return false;
+    uint8_t *first = (uint8_t *)memory + margin;
+    Scratch scratch = {first, first + slot, first + 2 * slot, {first + 3 * slot, first + 4 * slot}};
+    run_best(batch, &scratch, portable);
+    free(memory);
+    return true;
+}

@@ -1,0 +1,60 @@
+"""Between stored levels and the numbers that a model takes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pixmill.columns import Array
+from pixmill.errors import UsageError
+from pixmill.recipe import check_choice
+from pixmill.store.manifest import Moments
+
+LAYOUTS = ("NCHW", "NHWC")
+
+Normalize = bool | str | tuple[float | Sequence[float], float | Sequence[float]]
+"""True for the dataset's mean and std, "unit" for 0 to 1, (mean, std) on a 0-1 scale, or False for uint8."""
+
+
+def level_map(normalize: Normalize, moments: Moments, channels: int) -> tuple[Array, Array] | None:
+    """The float32 scale and bias that take each channel's levels to normalised values. None for uint8."""
+    if normalize is False:
+        return None
+    pair: Any = (0, 1) if isinstance(normalize, str) and normalize == "unit" else normalize
+    if normalize is True:
+        if moments.mean is None or moments.std is None:
+            raise UsageError(
+                "this dataset has no train split and so no mean and std; pass normalize=(train.mean, train.std) "
+                'of the dataset that the model was trained on, "unit" or False'
+            )
+        pair = moments.mean, [spread or 1 for spread in moments.std]  # A channel of one level has no spread.
+    try:
+        mean, std = (np.broadcast_to(np.asarray(values, np.float64), channels) for values in pair)
+        valid = not isinstance(pair, str) and np.isfinite([mean, std]).all() and (std > 0).all()
+    except (TypeError, ValueError):
+        valid = False
+    if not valid:
+        raise UsageError(
+            f'normalize takes True, False, "unit" or (mean, std), each one number or {channels} and std above 0; '
+            f"got {normalize!r}"
+        )
+    if mean.max() > 1:
+        raise UsageError(f"normalize takes a mean and std on a 0-1 scale; divide {normalize!r} by 255")
+    return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)
+
+
+def restore_levels(images: Any, normalize: Normalize, layout: str | None, moments: Moments, channels: int) -> Array:
+    if hasattr(images, "detach"):
+        images = images.detach().cpu()
+        images = images.float() if images.is_floating_point() else images  # numpy has no bfloat16.
+        images = images.numpy()
+    values = np.asarray(images)
+    if layout is None:
+        layout = "NCHW" if values.shape[-3:-2] == (channels,) else "NHWC"
+    check_choice("layout", layout, LAYOUTS)
+    if values.ndim < 3 or values.shape[-3 if layout == "NCHW" else -1] != channels:
+        raise UsageError(f"denormalize takes an image or a batch with {channels} channels; got shape {values.shape}")
+    if values.dtype != np.uint8 and (terms := level_map(normalize, moments, channels)):
+        scale, bias = (term.reshape(-1, 1, 1) if layout == "NCHW" else term for term in terms)
+        values = np.rint((values - bias) / scale)
+    return np.asarray(values.clip(0, 255), np.uint8)

@@ -1,0 +1,17 @@
+"""Datasets and loaders for PyTorch."""
+
+from pixmill.errors import install_hint
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    if error.name != "torch":
+        raise
+    raise ModuleNotFoundError(f"pixmill.torch needs PyTorch; {install_hint('torch')}", name="torch") from None
+
+from pixmill.torch.cifar import CIFAR
+from pixmill.torch.dataset import TorchDataset
+from pixmill.torch.loader import TorchLoader
+from pixmill.torch.source import SourceDataset
+
+__all__ = ["CIFAR", "SourceDataset", "TorchDataset", "TorchLoader"]

@@ -1,0 +1,68 @@
+"""`CIFAR`: torchvision's interface for any dataset that `pixmill.open` reads."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pixmill.columns import Array
+from pixmill.store import opening
+from pixmill.store.manifest import NAME
+from pixmill.torch.dataset import without_placeholders
+from pixmill.torch.samples import SampleDataset, Transform
+
+_DOWNLOADED = ("cifar-10-batches-py", "cifar-100-python")
+
+
+class CIFAR(SampleDataset):
+    """Takes the place of `torchvision.datasets.CIFAR10`, for images of any size and any number of classes.
+
+    `data` is a read-only uint8 (N, H, W, C) view and `targets` a list; assigning to either changes the samples.
+    `download` is accepted and ignored. `split` overrides `train`.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        train: bool = True,
+        transform: Transform | None = None,
+        target_transform: Transform | None = None,
+        download: bool = False,
+        *,
+        split: str | None = None,
+    ) -> None:
+        super().__init__(transform, target_transform, pil=True)
+        self.root, self.train = root, train
+        self._dataset = without_placeholders(opening.open(_locate(root), split or ("train" if train else "test")))
+        self._data: Array | None = None
+        self.targets: list[int] = self._dataset.labels.tolist()
+        self.classes = self._dataset.classes
+        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
+
+    @property
+    def data(self) -> Array:
+        if self._data is not None:
+            return self._data
+        view = np.asarray(self._dataset.images).transpose(0, 2, 3, 1)
+        view.flags.writeable = False
+        return view
+
+    @data.setter
+    def data(self, images: Array) -> None:
+        self._data = images
+
+    def __len__(self) -> int:
+        return len(self._dataset if self._data is None else self._data)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        if self._data is None:
+            return self._sample(np.array(self._dataset.images[int(index)]), self.targets[index])
+        return self._sample(np.atleast_3d(np.array(self._data[index])).transpose(2, 0, 1), self.targets[index])
+
+
+def _locate(root: str | os.PathLike[str]) -> Path:
+    """torchvision's `root` is the folder above the batches."""
+    path = Path(root).expanduser()
+    inner = [] if (path / NAME).exists() else [path / name for name in _DOWNLOADED if (path / name).is_dir()]
+    return inner[0] if inner else path

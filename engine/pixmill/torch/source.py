@@ -1,0 +1,166 @@
+"""`SourceDataset`: images decoded on demand, straight from what `convert` reads."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import printable
+from pixmill.errors import ImageError, SourceError
+from pixmill.faults import Rejected
+from pixmill.imaging.build import choose
+from pixmill.imaging.decode import decode
+from pixmill.imaging.renderer import Renderer
+from pixmill.recipe import SPLIT_NAMES, SPLITS, ColourLike, Recipe, SizeLike, check_choice, parse_colour, parse_sizes
+from pixmill.sources.classes import read_classes
+from pixmill.sources.listing import Content
+from pixmill.sources.scan import check_sources, scan
+from pixmill.torch.samples import SampleDataset, Transform
+
+PathLike = str | os.PathLike[str]
+Sample = tuple[Any, Any] | None
+
+
+class SourceDataset(SampleDataset):
+    """Samples like `TorchDataset`'s, with no cache: upright images at their own size, or at `size`.
+
+    `split` picks among the source's own splits; a source that has none is all train. An image that cannot be decoded
+    raises `ImageError`. With `skip_rejects` it gives a warning and the sample None, which `collate` drops. The other
+    keywords are those of `convert`.
+    """
+
+    def __init__(
+        self,
+        source: PathLike | Sequence[PathLike],
+        transform: Transform | None = None,
+        target_transform: Transform | None = None,
+        *,
+        split: str = "train",
+        pil: bool = False,
+        skip_rejects: bool = False,
+        size: SizeLike | None = None,
+        fit: str = "stretch",
+        filter: str = "lanczos",
+        gray: bool = False,
+        background: ColourLike | None = None,
+        exif: bool = True,
+        bit_depth: int | None = None,
+        exact: bool = False,
+        layout: str = "auto",
+        classes: PathLike | Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(transform, target_transform, pil)
+        check_choice("split", split, tuple(SPLIT_NAMES))
+        colour = None if background is None else parse_colour("--background", background)
+        self._recipe = Recipe(
+            sizes=Recipe.sizes if size is None else parse_sizes([size]),
+            fit=fit,
+            filter=filter,
+            gray=bool(gray),
+            background=colour or Recipe.background,
+            padding=colour or Recipe.padding,
+            exif=bool(exif),
+            bit_depth=bit_depth,
+            exact=bool(exact),
+            layout=layout,
+            classes=None if classes is None else read_classes(classes),
+        )
+        self._resizes, self._skips = size is not None, skip_rejects
+        paths = [Path(path).expanduser() for path in ([source] if isinstance(source, str | os.PathLike) else source)]
+        check_sources(paths)
+        listing, findings = scan(paths, self._recipe)
+        for warning in findings.warnings:
+            warnings.warn(warning, stacklevel=2)
+        splits = np.maximum(listing.entries["split"], 0)
+        rows = np.flatnonzero(splits == SPLIT_NAMES[split])
+        if not len(rows):
+            held = " or ".join(SPLITS[number] for number in np.unique(splits))
+            raise SourceError(f"{', '.join(map(printable, paths))}: has no split {split!r}; choose {held}")
+        # A scan's order can differ between machines, and ranks must agree on what an index means.
+        self._listing = listing.take(rows[listing.keys[rows].argsort()])
+        self._decoders = choose(self._recipe) if self._resizes else {}
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._listing.classes)
+
+    @property
+    def keys(self) -> TextColumn:
+        return self._listing.keys
+
+    @property
+    def targets(self) -> Array:
+        return self._listing.entries["label"].astype(np.int64)
+
+    def __len__(self) -> int:
+        return len(self._listing)
+
+    def __getitem__(self, index: int) -> Sample:
+        return self._read([index])[0]
+
+    def __getitems__(self, indexes: Sequence[int]) -> list[Sample]:
+        if type(self).__getitem__ is not SourceDataset.__getitem__:  # DataLoader must not bypass a subclass's own.
+            return [self[index] for index in indexes]
+        return self._read(indexes)
+
+    @staticmethod
+    def collate(samples: Sequence[Sample]) -> tuple[Any, Any]:
+        """For `collate_fn`. Tensors of one shape are stacked; images of different sizes, and PIL images, stay a list."""
+        kept = [sample for sample in samples if sample is not None]
+        if not kept:
+            return [], torch.zeros(0, dtype=torch.int64)
+        return _gather([image for image, _ in kept]), _gather([label for _, label in kept])
+
+    def _read(self, indexes: Sequence[int]) -> list[Sample]:
+        rows = np.array([range(len(self))[index] for index in indexes], np.int64)
+        entries = self._listing.entries[rows]
+        order = np.lexsort((rows, entries["offset"], entries["container"]))  # An archive reads fastest forwards.
+        distinct = list(dict.fromkeys(rows[order].tolist()))
+        contents = dict(zip(distinct, self._listing.parcel(np.array(distinct, np.int64)).read(), strict=True))
+        renderer = Renderer(self._recipe, self._decoders) if self._resizes else None
+        return [self._decode(row, contents[row], renderer) for row in rows.tolist()]
+
+    def _decode(self, row: int, content: Content, renderer: Renderer | None) -> Sample:
+        try:
+            if isinstance(content, Rejected):
+                raise content
+            if renderer is None:
+                planes = _full_size(content, self._recipe)
+            else:
+                planes = np.empty(self._recipe.shapes[0], np.uint8)
+                renderer.render(content, [planes])
+        except Rejected as reject:
+            message = f"{printable(self.keys[row])}: {reject}"
+            if not self._skips:
+                raise ImageError(f"{message}; pass skip_rejects=True and use SourceDataset.collate") from None
+            warnings.warn(f"skipped {message}", stacklevel=2)
+            return None
+        return self._sample(planes, int(self._listing.entries["label"][row]))
+
+
+def _full_size(content: bytes | Array, recipe: Recipe) -> Array:
+    if isinstance(content, bytes):
+        image = decode(content, recipe, lambda _: None, reduce=False).image
+    else:
+        image = Image.fromarray(content[0] if len(content) == 1 else content.transpose(1, 2, 0))
+    pixels = np.atleast_3d(np.asarray(image.convert("L" if recipe.gray else "RGB")))
+    return np.array(pixels.transpose(2, 0, 1), order="C")
+
+
+def _gather(items: list[Any]) -> Any:
+    try:
+        return torch.utils.data.default_collate(items) if len(set(map(_shape, items))) == 1 else items
+    except TypeError:  # Such as PIL images, which have no batched form.
+        return items
+
+
+def _shape(item: Any) -> object:
+    if isinstance(item, dict | tuple | list):
+        return tuple(map(_shape, item.values() if isinstance(item, dict) else item))
+    return tuple(getattr(item, "shape", ()))

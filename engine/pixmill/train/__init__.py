@@ -1,0 +1,1 @@
+"""Batches for training: their order, their reading and their augmentation."""

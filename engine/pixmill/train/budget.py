@@ -1,0 +1,23 @@
+"""How much of a dataset a loader may keep in memory."""
+
+import psutil
+
+from pixmill.machine import _cgroup_folders, _words
+
+_MOST_WINDOW_BYTES = 1 << 30
+_RANKS_PER_MACHINE = 8
+
+
+def default_memory() -> int:
+    """Half of what the machine and cgroup allow. Not of what is free: the order of an epoch must not depend on that."""
+    limits = [psutil.virtual_memory().total]
+    for folder in _cgroup_folders("memory"):
+        words = _words(folder / "memory.max") or _words(folder / "memory.limit_in_bytes")
+        limits += [int(word) for word in words if word.isdigit()]
+    return min(limits) // 2
+
+
+def window_batches(memory: int, batch_bytes: int, world_size: int) -> int:
+    """A rank has up to three windows in memory at once, and shares the machine with other ranks."""
+    share = memory // (4 * min(world_size, _RANKS_PER_MACHINE))
+    return max(1, min(share, _MOST_WINDOW_BYTES) // batch_bytes)

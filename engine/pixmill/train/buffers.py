@@ -1,0 +1,48 @@
+"""Memory for batches, used again only once nothing refers to it.
+
+Fresh pages cost more than filling them does, and the allocator gives large blocks back to the system at once.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pixmill.columns import Array
+
+_ALIGNMENT = 64
+
+
+class BufferPool:
+    def __init__(self, size: int, spares: int) -> None:
+        self._size, self._spares = size, spares
+        self._free: deque[Array] = deque(maxlen=spares)
+
+    def take(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """A writable array of undefined content. Any thread may call this."""
+        dtype = np.dtype(dtype)
+        try:
+            memory = self._free.pop()
+        except IndexError:
+            memory = np.empty(self._size + _ALIGNMENT, np.uint8)
+        start = -memory.ctypes.data % _ALIGNMENT
+        array = memory[start : start + math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
+        return np.asarray(_Lease(array, memory, self._free))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BufferPool, (self._size, self._spares)
+
+
+class _Lease:
+    """The base of a handed-out array. Every view and tensor of the array keeps it alive."""
+
+    def __init__(self, array: Array, memory: Array, free: deque[Array]) -> None:
+        self.__array_interface__ = array.__array_interface__
+        self._memory, self._free = memory, free
+
+    def __del__(self) -> None:
+        self._free.append(self._memory)

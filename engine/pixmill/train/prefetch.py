@@ -1,0 +1,30 @@
+"""Work done ahead on threads, and handed out in order."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def prefetched(
+    work: Callable[[Job], Result], jobs: Iterable[Job], threads: int, ahead: int
+) -> Generator[Result, None, None]:
+    """`map(work, jobs)`, with `ahead` results in the making. Closing it, or dropping it, ends the threads."""
+    if not threads:
+        yield from map(work, jobs)
+        return
+    pool = ThreadPoolExecutor(threads, "pixmill-loader")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(work, job))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        # No waiting: the garbage collector can get here on one of the pool's own threads.
+        pool.shutdown(wait=False, cancel_futures=True)
