@@ -12,7 +12,7 @@ from PIL import Image
 
 from pixmill.columns import Array, TextColumn
 from pixmill.display import printable
-from pixmill.errors import ImageError, SourceError
+from pixmill.errors import ImageError, SourceError, UsageError
 from pixmill.faults import Rejected
 from pixmill.imaging.build import choose
 from pixmill.imaging.decode import decode
@@ -59,7 +59,7 @@ class SourceDataset(SampleDataset):
         check_choice("split", split, tuple(SPLIT_NAMES))
         colour = None if background is None else parse_colour("--background", background)
         self._recipe = Recipe(
-            sizes=Recipe.sizes if size is None else parse_sizes([size]),
+            sizes=Recipe.sizes if size is None else parse_sizes(size),
             fit=fit,
             filter=filter,
             gray=bool(gray),
@@ -71,6 +71,8 @@ class SourceDataset(SampleDataset):
             layout=layout,
             classes=None if classes is None else read_classes(classes),
         )
+        if len(self._recipe.sizes) > 1:
+            raise UsageError(f'size takes one size: N, "WxH" or a (W, H) tuple; got {size!r}')
         self._resizes, self._skips = size is not None, skip_rejects
         paths = [Path(path).expanduser() for path in ([source] if isinstance(source, str | os.PathLike) else source)]
         check_sources(paths)
@@ -111,7 +113,7 @@ class SourceDataset(SampleDataset):
 
     @staticmethod
     def collate(samples: Sequence[Sample]) -> tuple[Any, Any]:
-        """For `collate_fn`. Tensors of one shape are stacked; images of different sizes, and PIL images, stay a list."""
+        """For `collate_fn`. Stacks tensors of one shape. Images of different sizes, and PIL images, stay a list."""
         kept = [sample for sample in samples if sample is not None]
         if not kept:
             return [], torch.zeros(0, dtype=torch.int64)

@@ -32,7 +32,7 @@ _DEFAULT_THREADS = 2
 class Job(NamedTuple):
     """One batch to assemble."""
 
-    index: Array
+    indexes: Array
     """Of each sample in the loader's dataset."""
     rows: Array
     """Of each sample in `EpochLoader._stored`."""
@@ -126,7 +126,9 @@ class EpochLoader(ABC, Generic[Batch]):
         settings = self._settings()
         if missing := [name for name in ("epoch", "batch", "window", *settings) if name not in state]:
             raise UsageError(f"this state lacks {', '.join(missing)}; pass what a loader's state_dict() returned")
-        if changes := [f"{name} was {state[name]} and is {now}" for name, now in settings.items() if state[name] != now]:
+        if changes := [
+            f"{name} was {state[name]} and is {now}" for name, now in settings.items() if state[name] != now
+        ]:
             raise UsageError(
                 f"the state is that of another loader: {'; '.join(changes)}. "
                 "Use the saved settings, or start an epoch afresh with set_epoch"

@@ -93,13 +93,13 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         if effects.mixes is not None:
             shares = partner_shares(effects.mixes, *stored.images.shape[2:])
             labels = _mix_labels(labels, shares, len(stored.manifest.classes))
-        return (images, labels, job.index.copy()) if self._with_index else (images, labels)
+        return (images, labels, job.indexes.copy()) if self._with_index else (images, labels)
 
 
 def _kernel_for(images: Array) -> Callable[..., None]:
     kernel = batch_kernel.load()
     fits = images.shape[1] in (1, 3) and images[:1].flags.c_contiguous
-    return kernel.assemble if kernel and fits else portable.assemble  # type: ignore[no-any-return]
+    return kernel.assemble if kernel and fits else portable.assemble
 
 
 def _mix_labels(labels: Array, shares: Array, classes: int) -> Array:

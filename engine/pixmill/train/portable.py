@@ -52,7 +52,7 @@ def _recolour(batch: Array, colours: Array) -> Array:
     offsets = ((colours[:, 9] * grey >> 8) + 2048).astype(np.int32)
     matrices = colours[:, : 3 * channels].astype(np.int32).reshape(count, channels, 3, 1, 1)
     fixed = sum((matrices[:, :, c] * batch[:, c % channels, None] for c in range(3)), offsets[:, None, None, None])
-    return np.clip(fixed >> 12, 0, 255)
+    return np.asarray(np.clip(fixed >> 12, 0, 255))
 
 
 def _shift(batch: Array, shifts: Array) -> Array:
@@ -89,5 +89,6 @@ def _inside(boxes: Array, batch: Array) -> Array:
 
 
 def _mix(own: Array, other: Array, mixes: Array) -> Array:
-    weight = mixes[:, 0, None, None, None].astype(np.uint16)
-    return np.where(_inside(mixes[:, 1:], own), other, (own * (256 - weight) + other * weight + 128) >> 8)
+    weight: Array = mixes[:, 0, None, None, None].astype(np.uint16)
+    blend: Array = own * (256 - weight) + other * weight + 128
+    return np.where(_inside(mixes[:, 1:], own), other, blend >> 8)

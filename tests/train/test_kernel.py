@@ -1,0 +1,102 @@
+import mmap
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pixmill import Augment
+from pixmill.hashing import draw
+from pixmill.native import batch_kernel
+from pixmill.train import portable
+from pixmill.train.effects import draw_effects
+
+kernel = batch_kernel.load()
+pytestmark = pytest.mark.skipif(kernel is None, reason="the batch kernel was not built")
+
+SETTINGS = {
+    "crop_padding": st.integers(1, 50),
+    "flip": st.just(0.5),
+    "vertical_flip": st.just(0.5),
+    "rotate": st.floats(0, 180),
+    "scale": st.sampled_from([(0.0625, 16), (0.8, 1.25)]),
+    "brightness": st.floats(0, 1),
+    "contrast": st.floats(0, 1),
+    "saturation": st.floats(0, 1),
+    "hue": st.floats(0, 0.5),
+    "cutout": st.integers(1, 50),
+    "mixup": st.floats(0, 32),
+    "cutmix": st.floats(0, 32),
+}
+augments = st.sets(st.sampled_from(sorted(SETTINGS))).flatmap(
+    lambda names: st.builds(Augment, **{name: SETTINGS[name] for name in sorted(names)})
+)
+shapes = st.tuples(st.sampled_from([1, 3]), st.integers(1, 20), st.integers(1, 41))
+
+
+@settings(deadline=None, derandomize=True, max_examples=250)
+@given(augments, shapes, st.integers(1, 9), st.booleans(), st.booleans(), st.integers(0, 3))
+def test_all_three_builds_agree_to_the_bit(augment, shape, count, floats, channels_last, gap):
+    chance = np.random.default_rng(count)
+    records = chance.integers(0, 256, (5, gap + np.prod(shape)), np.uint8)  # As in a binary CIFAR file.
+    images, rows = records[:, gap:].reshape(5, *shape), chance.integers(0, 5, count)
+    options = draw_effects(augment, draw(np.arange(count), gap), *shape[1:])._asdict()
+    options.update(hole_levels=images[0, :, 0, 0].copy(), channels_last=channels_last)
+    if floats:
+        options["scale"], options["bias"] = chance.normal(size=(2, shape[0])).astype(np.float32)
+    layout = (*shape[1:], shape[0]) if channels_last else shape
+    fast, plain, expected = np.empty((3, count, *layout), np.float32 if floats else np.uint8)
+    kernel.assemble(images, rows, fast, **options)
+    kernel.assemble(images, rows, plain, **options, portable=True)
+    portable.assemble(images, rows, expected, **options)
+    assert fast.tobytes() == plain.tobytes() == expected.tobytes()
+
+
+def test_the_fallback_mixes_across_its_own_chunks():
+    images, rows = np.random.default_rng(0).integers(0, 256, (5, 1, 400, 320), np.uint8), np.arange(5)
+    effects = draw_effects(Augment(crop_padding=9, mixup=2, cutmix=2), draw(rows), 400, 320)._asdict()
+    ours, theirs = np.empty((2, *images.shape), np.uint8)
+    kernel.assemble(images, rows, ours, **effects)
+    portable.assemble(images, rows, theirs, **effects)
+    assert np.array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"rows": np.array([0, 4])},
+        {"rows": np.array([-1, 0])},
+        {"rows": np.array([0, 1], np.int32)},
+        {"images": np.ones((4, 3, 5, 10), np.uint8)[..., ::2]},
+        {"images": np.ones((4, 2, 5, 5), np.uint8)},
+        {"images": np.ones((4, 3, 5, 6), np.uint8)},
+        {"shifts": np.zeros((1, 4), np.int64)},
+        {"warps": np.zeros((2, 6))},
+        {"holes": np.zeros((2, 4), np.int64)},
+        {"scale": np.ones(3, np.float32), "bias": np.ones(3, np.float32)},
+    ],
+)
+def test_misfitting_arrays_are_refused_before_any_write(wrong):
+    out = np.zeros((2, 3, 5, 5), np.uint8)
+    with pytest.raises(ValueError, match="must be"):
+        kernel.assemble(**{"images": np.ones((4, 3, 5, 5), np.uint8), "rows": np.arange(2), "out": out, **wrong})
+    assert not out.any()
+
+
+@pytest.mark.parametrize("geometry", [("shifts", 4), ("warps", 6)])
+def test_wild_records_stay_inside_the_output(geometry):
+    chance = np.random.default_rng(0)
+    widths = dict([geometry], colours=10, holes=4, mixes=5)
+    records = {name: chance.integers(-(2**63), 2**63, (500, width)) for name, width in widths.items()}
+    records = {name: table >> chance.integers(0, 64, table.shape) for name, table in records.items()}
+    out, images = np.full((502, 3, 7, 5), 99, np.uint8), np.ones((1, 3, 7, 5), np.uint8)
+    kernel.assemble(images, np.zeros(500, np.int64), out[1:-1], hole_levels=np.ones(3, np.uint8), **records)
+    assert (out[[0, -1]] == 99).all()
+
+
+def test_advice_never_reaches_memory_that_it_could_erase():
+    with mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE) as private:
+        private[0] = 1
+        with pytest.raises(ValueError, match="read-only"):
+            kernel.advise(private, mmap.MADV_DONTNEED, np.array([[0, mmap.PAGESIZE]]))
+        assert private[0] == 1
