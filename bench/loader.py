@@ -13,10 +13,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from loader_data import noise_dataset
 from numpy.lib.stride_tricks import sliding_window_view
 
 import pixmill
+from loader_data import noise_dataset
 from pixmill.machine import usable_cores
 
 BATCH, PADDING = 256, 4

@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from loader_data import noise_dataset
 
 import pixmill
+from loader_data import noise_dataset
 from pixmill.store.split import images_name
 
 ROW_BYTES, BATCH, RANDOM_ROWS = 3 * 32 * 32, 256, 2000

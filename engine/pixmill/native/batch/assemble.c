@@ -16,7 +16,7 @@ INLINE const uint8_t *stored_image(const Batch *batch, ptrdiff_t sample) {
 }
 
 /* Returns the sample with every effect but the mix: in `spare`, or where it is stored if it has none. */
-INLINE const uint8_t *augment(const Batch *batch, ptrdiff_t sample, const Scratch *scratch, uint8_t *spare) {
+INLINE const uint8_t *augment(const Batch *batch, ptrdiff_t sample, const Scratch *scratch, uint8_t *spare, bool avx2) {
     Shape shape = batch->shape;
     const uint8_t *image = stored_image(batch, sample);
     bool moves = batch->warps || batch->shifts;
@@ -25,7 +25,7 @@ INLINE const uint8_t *augment(const Batch *batch, ptrdiff_t sample, const Scratc
     if (batch->colours) recolour(shape, batch->colours + sample, image, staged);
     else memcpy(staged, image, (size_t)image_bytes(shape));
     if (batch->warps) warp_image(shape, batch->warps + sample, staged, spare);
-    else if (batch->shifts) shift_image(shape, batch->shifts + sample, staged, spare, scratch->mask);
+    else if (batch->shifts) shift_image(shape, batch->shifts + sample, staged, spare, scratch->mask, avx2);
     if (batch->holes) cut_hole(shape, batch->holes + sample, batch->hole_levels, spare);
     return spare;
 }
@@ -52,19 +52,29 @@ INLINE void emit_floats(const Batch *batch, const uint8_t *restrict image, float
     }
 }
 
-INLINE void run(const Batch *batch, const Scratch *scratch) {
+/* The rows lie at random. Touching the ends of a later one has its pages looked up before its bytes are asked for. */
+INLINE void prefetch(const Batch *batch, ptrdiff_t sample) {
+    ptrdiff_t size = clamp(image_bytes(batch->shape), 1, PREFETCH_BYTES);
+    if (sample + 4 < batch->count) {
+        __builtin_prefetch(stored_image(batch, sample + 4));
+        __builtin_prefetch(stored_image(batch, sample + 4) + size - 1);
+    }
+    if (sample + 1 < batch->count)
+        for (ptrdiff_t at = 0; at < size; at += CACHE_LINE) __builtin_prefetch(stored_image(batch, sample + 1) + at);
+}
+
+INLINE void run(const Batch *batch, const Scratch *scratch, bool avx2) {
     ptrdiff_t size = image_bytes(batch->shape);
-    const uint8_t *previous = batch->mixes ? augment(batch, batch->count - 1, scratch, scratch->finished[1]) : NULL;
+    const uint8_t *previous =
+        batch->mixes ? augment(batch, batch->count - 1, scratch, scratch->finished[1], avx2) : NULL;
     for (ptrdiff_t sample = 0; sample < batch->count; sample++) {
-        if (sample + 1 < batch->count)
-            for (ptrdiff_t at = 0; at < size && at < PREFETCH_BYTES; at += CACHE_LINE)
-                __builtin_prefetch(stored_image(batch, sample + 1) + at);
-        const uint8_t *image = augment(batch, sample, scratch, scratch->finished[previous ? sample & 1 : 0]);
+        const uint8_t *image = augment(batch, sample, scratch, scratch->finished[previous ? sample & 1 : 0], avx2);
         if (previous) {
             mix_images(batch->shape, batch->mixes + sample, image, previous, scratch->mixed);
             previous = image;
             image = scratch->mixed;
         }
+        prefetch(batch, sample);
         if (batch->scale) emit_floats(batch, image, (float *)batch->out + sample * size);
         else emit_levels(batch, image, (uint8_t *)batch->out + sample * size);
     }
@@ -72,7 +82,7 @@ INLINE void run(const Batch *batch, const Scratch *scratch) {
 
 #if defined(__x86_64__)
 __attribute__((target("avx2"))) static void run_avx2(const Batch *batch, const Scratch *scratch) {
-    run(batch, scratch);
+    run(batch, scratch, true);
 }
 #endif
 
@@ -84,7 +94,7 @@ static void run_best(const Batch *batch, const Scratch *scratch, bool portable) 
     }
 #endif
     (void)portable;
-    run(batch, scratch);
+    run(batch, scratch, false);
 }
 
 bool batch_assemble(const Batch *batch, bool portable) {

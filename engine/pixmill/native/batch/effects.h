@@ -44,38 +44,71 @@ INLINE void recolour(Shape shape, const Colour *colour, const uint8_t *restrict 
     }
 }
 
+enum { VECTOR_BYTES = 32 };
+
+/* How far `shift_image` reads and writes beyond either end of its buffers. */
+INLINE ptrdiff_t shift_margin(Shape shape) { return shape.width + VECTOR_BYTES; }
+
+/* Lines are moved in whole words and then masked, so that none needs a branch for its edges. */
+typedef struct {
+    ptrdiff_t count, width, step;
+    bool mirrored;
+    const uint8_t *mask;
+} Lines;
+
 INLINE uint64_t load_word(const uint8_t *bytes) {
     uint64_t word;
     memcpy(&word, bytes, sizeof word);
     return word;
 }
 
-/* How far `shift_image` reads and writes beyond either end of its buffers. */
-INLINE ptrdiff_t shift_margin(Shape shape) { return shape.width + 8; }
+INLINE void move_lines(Lines lines, const uint8_t *restrict in, uint8_t *restrict out) {
+    for (ptrdiff_t y = 0; y < lines.count; y++)
+        for (ptrdiff_t x = 0; x < lines.width; x += 8) {
+            uint64_t word = load_word(in + y * lines.step + (lines.mirrored ? lines.width - 8 - x : x));
+            word = (lines.mirrored ? __builtin_bswap64(word) : word) & load_word(lines.mask + x);
+            memcpy(out + y * lines.width + x, &word, sizeof word);
+        }
+}
 
-/* Moves whole words and masks off what came from outside the line, so that no line needs a branch for its edges. */
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+/* Column by column from the right: a last vector that runs into the next line is overwritten by the first column. */
+__attribute__((target("avx2"))) static inline void move_lines_avx2(Lines lines, const uint8_t *in, uint8_t *out) {
+    __m256i reverse = _mm256_broadcastsi128_si256(_mm_set_epi8(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
+    for (ptrdiff_t x = (lines.width - 1) / VECTOR_BYTES * VECTOR_BYTES; x >= 0; x -= VECTOR_BYTES) {
+        __m256i mask = _mm256_loadu_si256((const __m256i *)(lines.mask + x));
+        const uint8_t *column = in + (lines.mirrored ? lines.width - VECTOR_BYTES - x : x);
+        for (ptrdiff_t y = 0; y < lines.count; y++) {
+            __m256i levels = _mm256_loadu_si256((const __m256i *)(column + y * lines.step));
+            if (lines.mirrored) levels = _mm256_permute4x64_epi64(_mm256_shuffle_epi8(levels, reverse), 0x4E);
+            _mm256_storeu_si256((__m256i *)(out + y * lines.width + x), _mm256_and_si256(levels, mask));
+        }
+    }
+}
+#else
+#define move_lines_avx2 move_lines
+#endif
+
 INLINE void shift_image(Shape shape, const Shift *shift, const uint8_t *restrict in, uint8_t *restrict out,
-                        uint8_t *restrict mask) {
+                        uint8_t *restrict mask, bool avx2) {
     ptrdiff_t width = shape.width, height = shape.height;
     ptrdiff_t dx = clamp(shift->x, -width, width), dy = clamp(shift->y, -height, height);
-    bool flip_x = shift->flip_x, flip_y = shift->flip_y;
-    ptrdiff_t lead = flip_x ? dx : -dx, first = clamp(lead, 0, width), last = clamp(width + lead, 0, width);
-    memset(mask, 0, (size_t)width + 8);
-    memset(mask + first, 255, (size_t)(last - first));
-    for (ptrdiff_t c = 0; c < shape.channels; c++)
-        for (ptrdiff_t y = 0; y < height; y++, out += width) {
-            ptrdiff_t from = (flip_y ? height - 1 - y : y) + dy;
-            if (from < 0 || from >= height) {
-                memset(out, 0, (size_t)width);
-                continue;
-            }
-            const uint8_t *line = in + (c * height + from) * width + dx;
-            for (ptrdiff_t x = 0; x < width; x += 8) {
-                uint64_t word = flip_x ? __builtin_bswap64(load_word(line + width - 8 - x)) : load_word(line + x);
-                word &= load_word(mask + x);
-                memcpy(out + x, &word, sizeof word);
-            }
-        }
+    /* Output pixels from `left` to `right` and from `top` to `bottom` come from inside the image. */
+    ptrdiff_t across = shift->flip_x ? dx : -dx, left = clamp(across, 0, width),
+              right = clamp(width + across, 0, width);
+    ptrdiff_t down = shift->flip_y ? dy : -dy, top = clamp(down, 0, height), bottom = clamp(height + down, 0, height);
+    memset(mask, 0, (size_t)shift_margin(shape));
+    memset(mask + left, 255, (size_t)(right - left));
+    Lines lines = {bottom - top, width, shift->flip_y ? -width : width, shift->flip_x, mask};
+    ptrdiff_t first = clamp((shift->flip_y ? height - 1 - top : top) + dy, 0, height - 1) * width + dx;
+    for (ptrdiff_t c = 0; c < shape.channels; c++, in += height * width, out += height * width) {
+        memset(out, 0, (size_t)(top * width));
+        if (avx2) move_lines_avx2(lines, in + first, out + top * width);
+        else move_lines(lines, in + first, out + top * width);
+        memset(out + bottom * width, 0, (size_t)((height - bottom) * width));
+    }
 }
 
 INLINE int level_or_black(Shape shape, const uint8_t *plane, int64_t x, int64_t y) {
@@ -101,10 +134,10 @@ INLINE void warp_image(Shape shape, const Warp *warp, const uint8_t *restrict in
                     const uint8_t *at = plane + top * width + left;
                     out[c * area] = interpolate(at[0], at[1], at[width], at[width + 1], across, down);
                 } else {
-                    out[c * area] = interpolate(
-                        level_or_black(shape, plane, left, top), level_or_black(shape, plane, left + 1, top),
-                        level_or_black(shape, plane, left, top + 1), level_or_black(shape, plane, left + 1, top + 1),
-                        across, down);
+                    out[c * area] = interpolate(level_or_black(shape, plane, left, top),
+                                                level_or_black(shape, plane, left + 1, top),
+                                                level_or_black(shape, plane, left, top + 1),
+                                                level_or_black(shape, plane, left + 1, top + 1), across, down);
                 }
             }
         }

@@ -8,8 +8,8 @@
 
 enum { IMAGES, ROWS, OUT, COLOURS, SHIFTS, WARPS, HOLES, MIXES, HOLE_LEVELS, SCALE, BIAS, ARRAYS };
 
-static char *keywords[] = {"images",      "rows",  "out",  "colours",       "shifts",   "warps", "holes", "mixes",
-                           "hole_levels", "scale", "bias", "channels_last", "portable", NULL};
+static char *keywords[] = {"images", "rows",        "out",   "colours", "shifts",        "warps",    "holes",
+                           "mixes",  "hole_levels", "scale", "bias",    "channels_last", "portable", NULL};
 
 static bool refuse(int argument, const char *expected) {
     PyErr_Format(PyExc_ValueError, "%s must be %s", keywords[argument], expected);
