@@ -52,12 +52,13 @@ def test_all_three_builds_agree_to_the_bit(augment, shape, count, floats, channe
     assert fast.tobytes() == plain.tobytes() == expected.tobytes()
 
 
-def test_the_fallback_mixes_across_its_own_chunks():
-    images, rows = np.random.default_rng(0).integers(0, 256, (5, 1, 400, 320), np.uint8), np.arange(5)
-    effects = draw_effects(Augment(crop_padding=9, mixup=2, cutmix=2), draw(rows), 400, 320)._asdict()
-    ours, theirs = np.empty((2, *images.shape), np.uint8)
-    kernel.assemble(images, rows, ours, **effects)
-    portable.assemble(images, rows, theirs, **effects)
+def test_a_batch_that_is_streamed_natively_and_chunked_in_numpy_agrees():
+    images, rows = np.random.default_rng(0).integers(0, 256, (5, 3, 301, 323), np.uint8), np.arange(5)
+    options = draw_effects(Augment(crop_padding=9, flip=0.5, mixup=2, cutmix=2), draw(rows), 301, 323)._asdict()
+    options["scale"], options["bias"] = np.float32([[0.013, 0.017, 0.019], [-1.9, -2.1, -1.7]])
+    ours, theirs = np.empty((2, *images.shape), np.float32)
+    kernel.assemble(images, rows, ours, **options)
+    portable.assemble(images, rows, theirs, **options)
     assert np.array_equal(ours, theirs)
 
 

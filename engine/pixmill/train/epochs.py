@@ -24,7 +24,7 @@ from pixmill.train.readahead import ReadAhead
 
 Batch = TypeVar("Batch")
 
-_PLANNED_AT_ONCE = 8192
+_PLANNED_AT_ONCE = 2048
 """Samples. A numpy call costs as much as assembling a few small images, so many batches share each."""
 _DEFAULT_THREADS = 2
 

@@ -3,7 +3,7 @@
 
 #include "effects.h"
 
-enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
+enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096, STREAM_BYTES = 2 << 20 };
 
 typedef struct {
     uint8_t *staged, *mask, *mixed, *finished[2];
@@ -52,6 +52,25 @@ INLINE void emit_floats(const Batch *batch, const uint8_t *restrict image, float
     }
 }
 
+#if defined(__x86_64__)
+/* Planar floats written past the cache, which spares reading every line of the output before it is filled. */
+__attribute__((target("avx2"))) static void stream_floats(const Batch *batch, const uint8_t *image, float *out) {
+    ptrdiff_t area = batch->shape.height * batch->shape.width;
+    for (ptrdiff_t c = 0; c < batch->shape.channels; c++, image += area, out += area) {
+        float scale = batch->scale[c], bias = batch->bias[c];
+        ptrdiff_t i = 0;
+        for (; i < area && (uintptr_t)(out + i) % sizeof(__m256); i++) out[i] = (float)image[i] * scale + bias;
+        for (; i + 8 <= area; i += 8) {
+            __m256 levels = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(image + i))));
+            _mm256_stream_ps(out + i, levels * _mm256_set1_ps(scale) + _mm256_set1_ps(bias));
+        }
+        for (; i < area; i++) out[i] = (float)image[i] * scale + bias;
+    }
+}
+#else
+#define stream_floats emit_floats
+#endif
+
 /* The rows lie at random. Touching the ends of a later one has its pages looked up before its bytes are asked for. */
 INLINE void prefetch(const Batch *batch, ptrdiff_t sample) {
     ptrdiff_t size = clamp(image_bytes(batch->shape), 1, PREFETCH_BYTES);
@@ -65,6 +84,7 @@ INLINE void prefetch(const Batch *batch, ptrdiff_t sample) {
 
 INLINE void run(const Batch *batch, const Scratch *scratch, bool avx2) {
     ptrdiff_t size = image_bytes(batch->shape);
+    bool streams = avx2 && batch->scale && !batch->channels_last && 4 * size * batch->count >= STREAM_BYTES;
     const uint8_t *previous =
         batch->mixes ? augment(batch, batch->count - 1, scratch, scratch->finished[1], avx2) : NULL;
     for (ptrdiff_t sample = 0; sample < batch->count; sample++) {
@@ -75,7 +95,8 @@ INLINE void run(const Batch *batch, const Scratch *scratch, bool avx2) {
             image = scratch->mixed;
         }
         prefetch(batch, sample);
-        if (batch->scale) emit_floats(batch, image, (float *)batch->out + sample * size);
+        if (streams) stream_floats(batch, image, (float *)batch->out + sample * size);
+        else if (batch->scale) emit_floats(batch, image, (float *)batch->out + sample * size);
         else emit_levels(batch, image, (uint8_t *)batch->out + sample * size);
     }
 }
@@ -83,6 +104,7 @@ INLINE void run(const Batch *batch, const Scratch *scratch, bool avx2) {
 #if defined(__x86_64__)
 __attribute__((target("avx2"))) static void run_avx2(const Batch *batch, const Scratch *scratch) {
     run(batch, scratch, true);
+    _mm_sfence(); /* Another thread reads the streamed floats. */
 }
 #endif
 
