@@ -1,0 +1,133 @@
+/* Takes one image at a time through every stage, so that only the stored row and the output leave the cache. */
+#include <stdlib.h>
+
+#include "effects.h"
+
+enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096, STREAM_BYTES = 2 << 20 };
+
+typedef struct {
+    uint8_t *staged, *mask, *mixed, *finished[2];
+} Scratch;
+
+INLINE ptrdiff_t image_bytes(Shape shape) { return shape.channels * shape.height * shape.width; }
+
+INLINE const uint8_t *stored_image(const Batch *batch, ptrdiff_t sample) {
+    return batch->images + batch->rows[sample] * batch->stride;
+}
+
+/* Returns the sample with every effect but the mix: in `spare`, or where it is stored if it has none. */
+INLINE const uint8_t *augment(const Batch *batch, ptrdiff_t sample, const Scratch *scratch, uint8_t *spare, bool avx2) {
+    Shape shape = batch->shape;
+    const uint8_t *image = stored_image(batch, sample);
+    bool moves = batch->warps || batch->shifts;
+    if (!moves && !batch->colours && !batch->holes) return image;
+    uint8_t *staged = moves ? scratch->staged : spare;
+    if (batch->colours) recolour(shape, batch->colours + sample, image, staged);
+    else memcpy(staged, image, (size_t)image_bytes(shape));
+    if (batch->warps) warp_image(shape, batch->warps + sample, staged, spare);
+    else if (batch->shifts) shift_image(shape, batch->shifts + sample, staged, spare, scratch->mask, avx2);
+    if (batch->holes) cut_hole(shape, batch->holes + sample, batch->hole_levels, spare);
+    return spare;
+}
+
+INLINE void emit_levels(const Batch *batch, const uint8_t *restrict image, uint8_t *restrict out) {
+    ptrdiff_t area = batch->shape.height * batch->shape.width;
+    if (batch->channels_last && batch->shape.channels == 3) {
+        for (ptrdiff_t i = 0; i < area; i++)
+            for (int c = 0; c < 3; c++) out[3 * i + c] = image[c * area + i];
+    } else {
+        memcpy(out, image, (size_t)image_bytes(batch->shape));
+    }
+}
+
+INLINE void emit_floats(const Batch *batch, const uint8_t *restrict image, float *restrict out) {
+    ptrdiff_t area = batch->shape.height * batch->shape.width;
+    const float *restrict scale = batch->scale, *restrict bias = batch->bias;
+    if (batch->channels_last && batch->shape.channels == 3) {
+        for (ptrdiff_t i = 0; i < area; i++)
+            for (int c = 0; c < 3; c++) out[3 * i + c] = (float)image[c * area + i] * scale[c] + bias[c];
+    } else {
+        for (ptrdiff_t c = 0; c < batch->shape.channels; c++)
+            for (ptrdiff_t i = c * area; i < (c + 1) * area; i++) out[i] = (float)image[i] * scale[c] + bias[c];
+    }
+}
+
+#if defined(__x86_64__)
+/* Planar floats written past the cache, which spares reading every line of the output before it is filled. */
+__attribute__((target("avx2"))) static void stream_floats(const Batch *batch, const uint8_t *image, float *out) {
+    ptrdiff_t area = batch->shape.height * batch->shape.width;
+    for (ptrdiff_t c = 0; c < batch->shape.channels; c++, image += area, out += area) {
+        float scale = batch->scale[c], bias = batch->bias[c];
+        ptrdiff_t i = 0;
+        for (; i < area && (uintptr_t)(out + i) % sizeof(__m256); i++) out[i] = (float)image[i] * scale + bias;
+        for (; i + 8 <= area; i += 8) {
+            __m256 levels = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(image + i))));
+            _mm256_stream_ps(out + i, levels * _mm256_set1_ps(scale) + _mm256_set1_ps(bias));
+        }
+        for (; i < area; i++) out[i] = (float)image[i] * scale + bias;
+    }
+}
+#else
+#define stream_floats emit_floats
+#endif
+
+/* The rows lie at random. Touching the ends of a later one has its pages looked up before its bytes are asked for. */
+INLINE void prefetch(const Batch *batch, ptrdiff_t sample) {
+    ptrdiff_t size = clamp(image_bytes(batch->shape), 1, PREFETCH_BYTES);
+    if (sample + 4 < batch->count) {
+        __builtin_prefetch(stored_image(batch, sample + 4));
+        __builtin_prefetch(stored_image(batch, sample + 4) + size - 1);
+    }
+    if (sample + 1 < batch->count)
+        for (ptrdiff_t at = 0; at < size; at += CACHE_LINE) __builtin_prefetch(stored_image(batch, sample + 1) + at);
+}
+
+INLINE void run(const Batch *batch, const Scratch *scratch, bool avx2) {
+    ptrdiff_t size = image_bytes(batch->shape);
+    bool streams = avx2 && batch->scale && !batch->channels_last && 4 * size * batch->count >= STREAM_BYTES;
+    const uint8_t *previous =
+        batch->mixes ? augment(batch, batch->count - 1, scratch, scratch->finished[1], avx2) : NULL;
+    for (ptrdiff_t sample = 0; sample < batch->count; sample++) {
+        const uint8_t *image = augment(batch, sample, scratch, scratch->finished[previous ? sample & 1 : 0], avx2);
+        if (previous) {
+            mix_images(batch->shape, batch->mixes + sample, image, previous, scratch->mixed);
+            previous = image;
+            image = scratch->mixed;
+        }
+        prefetch(batch, sample);
+        if (streams) stream_floats(batch, image, (float *)batch->out + sample * size);
+        else if (batch->scale) emit_floats(batch, image, (float *)batch->out + sample * size);
+        else emit_levels(batch, image, (uint8_t *)batch->out + sample * size);
+    }
+}
+
+#if defined(__x86_64__)
+__attribute__((target("avx2"))) static void run_avx2(const Batch *batch, const Scratch *scratch) {
+    run(batch, scratch, true);
+    _mm_sfence(); /* Another thread reads the streamed floats. */
+}
+#endif
+
+static void run_best(const Batch *batch, const Scratch *scratch, bool portable) {
+#if defined(__x86_64__)
+    if (!portable && __builtin_cpu_supports("avx2")) {
+        run_avx2(batch, scratch);
+        return;
+    }
+#endif
+    (void)portable;
+    run(batch, scratch, false);
+}
+
+bool batch_assemble(const Batch *batch, bool portable) {
+    if (!batch->count || !image_bytes(batch->shape)) return true;
+    ptrdiff_t margin = (shift_margin(batch->shape) / CACHE_LINE + 1) * CACHE_LINE;
+    ptrdiff_t slot = (image_bytes(batch->shape) / CACHE_LINE + 1) * CACHE_LINE + margin;
+    void *memory;
+    if (posix_memalign(&memory, CACHE_LINE, (size_t)(margin + 5 * slot))) return false;
+    uint8_t *first = (uint8_t *)memory + margin;
+    Scratch scratch = {first, first + slot, first + 2 * slot, {first + 3 * slot, first + 4 * slot}};
+    run_best(batch, &scratch, portable);
+    free(memory);
+    return true;
+}
