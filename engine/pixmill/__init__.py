@@ -15,15 +15,19 @@ from pixmill.errors import UsageError as UsageError
 from pixmill.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from pixmill.exporting.api import export as export
     from pixmill.pipeline.api import convert as convert
     from pixmill.pipeline.api import generate_from_directory as generate_from_directory
     from pixmill.pipeline.observer import Observer as Observer
     from pixmill.pipeline.summary import Summary as Summary
+    from pixmill.store.cifar.reader import load_cifar_batch as load_cifar_batch
     from pixmill.store.dataset import Dataset as Dataset
     from pixmill.store.opening import open as open
     from pixmill.store.verify import verify as verify
 
 _HOMES = {
+    "export": "exporting.api",
+    "load_cifar_batch": "store.cifar.reader",
     "convert": "pipeline.api",
     "generate_from_directory": "pipeline.api",
     "Observer": "pipeline.observer",

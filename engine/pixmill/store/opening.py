@@ -1,20 +1,65 @@
 """`pixmill.open`."""
 
 import os
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 from pixmill.display import printable
-from pixmill.errors import DatasetError
+from pixmill.errors import DatasetError, UsageError
 from pixmill.recipe import SPLIT_NAMES, SPLITS
+from pixmill.store.cifar.accidents import blaming
+from pixmill.store.cifar.collection import read_collection
+from pixmill.store.cifar.dataset import CifarDataset, describe
+from pixmill.store.cifar.members import cifar_folders
 from pixmill.store.dataset import Dataset
-from pixmill.store.manifest import Manifest
+from pixmill.store.manifest import NAME, WORK_FOLDER, Manifest
+from pixmill.store.split import images_name
 
 
-def open(path: str | os.PathLike[str], split: str = "train", *, in_memory: bool = False) -> Dataset:
-    """Open one split of a dataset. Its images are a read-only memory map, unless `in_memory` loads them."""
-    folder = Path(path).expanduser()
-    manifest = Manifest.read(folder)
+def open(
+    path: str | os.PathLike[str],
+    split: str | None = None,
+    *,
+    in_memory: bool = False,
+    coarse: bool = False,
+    shape: Sequence[int] | None = None,
+) -> Dataset:
+    """Open one split of a dataset, or of CIFAR files: their folder, their tar archive, or one batch.
+
+    The images are a read-only memory map, unless `in_memory` loads them. `split` defaults to train, or to the only
+    one that CIFAR files have. `coarse` and `shape` are for CIFAR files, as in `load_cifar_batch`.
+    """
+    where = Path(path).expanduser()
+    if is_cifar(where):
+        collection = read_collection(where, shape)
+        manifest = describe(collection, coarse)
+        name = _choose(where, manifest, split or (next(iter(manifest.splits)) if len(manifest.splits) == 1 else None))
+        for warning in collection.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return CifarDataset.of(collection, manifest, name, in_memory, coarse, shape)
+    manifest = Manifest.read(where)
+    if coarse or shape is not None:
+        raise UsageError(f"{printable(where)}: is a pixmill dataset, and `coarse` and `shape` are for CIFAR files")
+    return Dataset.load(where.absolute(), manifest, _choose(where, manifest, split), in_memory)
+
+
+def is_cifar(path: Path) -> bool:
+    """Whether `path` is to be read as CIFAR files, rather than through a manifest."""
+    with blaming(str(path)):
+        if not path.is_dir():
+            return path.exists() and path.name != NAME
+        return not (has_manifest(path) or (path / WORK_FOLDER).exists()) and bool(cifar_folders(path))
+
+
+def has_manifest(folder: Path) -> bool:
+    """Whether the folder was written as a dataset. A `manifest.json` alone could be anyone's."""
+    return (folder / NAME).is_file() and any((folder / images_name(split)).is_file() for split in SPLITS)
+
+
+def _choose(where: Path, manifest: Manifest, split: str | None) -> str:
+    split = "train" if split is None else split
     name = SPLITS[SPLIT_NAMES[split.lower()]] if split.lower() in SPLIT_NAMES else split
     if name not in manifest.splits:
-        raise DatasetError(f"{printable(folder)}: has no split {split!r}; choose {' or '.join(manifest.splits)}")
-    return Dataset.load(folder.absolute(), manifest, name, in_memory)
+        raise DatasetError(f"{printable(where)}: has no split {split!r}; choose {' or '.join(manifest.splits)}")
+    return name

@@ -25,15 +25,28 @@ class Batch:
 
 
 def plan_batches(split: str, rows: int, row_bytes: int) -> list[Batch]:
-    """Near-equal batches, more than usual only where one would pass `MAX_BATCH_BYTES`."""
-    needed = -(-rows // max(1, MAX_BATCH_BYTES // row_bytes))
-    count = max(needed, TRAIN_BATCHES if split == "train" else 1)
-    edges = [-(-rows * number // count) for number in range(count + 1)]
-    stem = "data_batch" if split == "train" else f"{split}_batch"
+    """The batches in a dataset's own `cifar` folder."""
+    edges = even_edges(rows, row_bytes, TRAIN_BATCHES if split == "train" else 1)
+    return name_batches(split, f"{FOLDER}/{batch_stem(split)}", edges)
+
+
+def batch_stem(split: str) -> str:
+    return "data_batch" if split == "train" else f"{split}_batch"
+
+
+def even_edges(rows: int, row_bytes: int, usual: int, most_bytes: int | None = None) -> list[int]:
+    """Near-equal batches, more than `usual` only where one would pass `most_bytes`, or else `MAX_BATCH_BYTES`."""
+    count = max(usual, -(-rows // max(1, (most_bytes or MAX_BATCH_BYTES) // row_bytes)))
+    return [-(-rows * number // count) for number in range(count + 1)]
+
+
+def name_batches(split: str, stem: str, edges: Sequence[int]) -> list[Batch]:
+    """A lone batch has no number, unless its stem ends in `data_batch`: scripts always number those."""
+    count = len(edges) - 1
     activity = {"train": "training", "val": "validation", "test": "testing"}[split]
     return [
         Batch(
-            f"{FOLDER}/{stem}_{number}" if count > 1 else f"{FOLDER}/{stem}",
+            f"{stem}_{number}" if count > 1 or stem.endswith("data_batch") else stem,
             f"{activity} batch {number} of {count}",
             slice(edges[number - 1], edges[number]),
         )
@@ -82,6 +95,10 @@ class BatchWriter:
 
 
 def write_meta(files: FileSet, classes: Sequence[str], shape: tuple[int, int, int], batch_rows: int) -> None:
+    files.write(f"{FOLDER}/batches.meta", meta_pickle(classes, shape, batch_rows))
+
+
+def meta_pickle(classes: Sequence[str], shape: tuple[int, int, int], batch_rows: int) -> bytes:
     """`image_shape` is ours: a row's length alone does not tell the sides of an image that is not square."""
     pieces = [
         opcodes.OPEN,
@@ -91,4 +108,4 @@ def write_meta(files: FileSet, classes: Sequence[str], shape: tuple[int, int, in
         *opcodes.integers_item(b"image_shape", np.array(shape)),
         opcodes.CLOSE,
     ]
-    files.write(f"{FOLDER}/batches.meta", b"".join(pieces))
+    return b"".join(pieces)

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pixmill.cli.describe import breakdown
+from pixmill.cli.output import JsonFlag, show, show_json
+from pixmill.display import counted, printable
+
+
+def export(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset, or CIFAR files.")],
+    dest: Annotated[Path, typer.Argument(metavar="DEST", help="A new or empty folder.")],
+    format: Annotated[
+        str,
+        typer.Option("--format", metavar="F", help="cifar10, cifar100, cifar-bin, imagenet32, folder or normalized."),
+    ],
+    batch_rows: Annotated[int | None, typer.Option(metavar="N", help="The most images in one batch file.")] = None,
+    coarse_map: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Each class's coarse class, as CSV or JSON.")
+    ] = None,
+    as_json: JsonFlag = False,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Print only warnings and errors.")] = False,
+) -> None:
+    """Write a dataset in a format that other programs read.
+
+    \b
+      pixmill export out pngs --format folder
+      pixmill export out c100 --format cifar100 --coarse-map coarse.csv
+    """
+    from pixmill.cli.progress import Progress
+    from pixmill.exporting.api import export as write
+
+    progress = Progress(quiet)
+    try:
+        done = write(out, dest, format, batch_rows=batch_rows, coarse_map=coarse_map, observer=progress)
+    finally:
+        progress.clear()
+    if as_json:
+        show_json({"path": str(done.path), "format": format, "splits": done.splits, "placeholders": done.placeholders})
+    elif not quiet:
+        left = f"; left out {counted(done.placeholders, 'placeholder')}" if done.placeholders else ""
+        show(f"{printable(dest)}: {format}, images: {breakdown(done.splits)}{left}")

@@ -1,0 +1,46 @@
+"""The binary version: CIFAR-10's, or CIFAR-100's where there are coarse classes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pixmill.display import printable
+from pixmill.errors import DatasetError
+from pixmill.exporting.batches import cut, write_shape
+from pixmill.exporting.job import Job
+from pixmill.store.cifar.writer import TRAIN_BATCHES, batch_stem
+
+MAX_CLASSES = 256
+
+
+def write(job: Job) -> None:
+    classes, coarse_classes = job.manifest.classes, job.coarse_classes
+    if (count := max(len(classes), len(coarse_classes or ()))) > MAX_CLASSES:
+        raise DatasetError(
+            f"{printable(job.source)}: has {count:,} classes, and a label of cifar-bin is one byte, enough for "
+            f"{MAX_CLASSES}; choose --format cifar10"
+        )
+    job.require_labels("cifar-bin")
+    for part in job.parts:
+        if part.coarse is None:
+            columns = [part.labels]
+            batches = cut(job, part, batch_stem(part.name), TRAIN_BATCHES if part.name == "train" else 1)
+        else:
+            columns, batches = [part.coarse, part.labels], cut(job, part, part.name)
+        for batch in batches:
+            file = job.files.create(f"{batch.name}.bin")
+            for place, images in job.windows(part, batch.rows):
+                labels = [column[place].astype(np.uint8) for column in columns]
+                file.write(np.column_stack([*labels, images.reshape(len(images), -1)]))
+            job.files.finish(f"{batch.name}.bin")
+    if coarse_classes is None:
+        job.files.write("batches.meta.txt", _lines(classes))
+    else:
+        job.files.write("fine_label_names.txt", _lines(classes))
+        job.files.write("coarse_label_names.txt", _lines(coarse_classes))
+    write_shape(job)
+
+
+def _lines(names: Sequence[str]) -> bytes:
+    """Exactly one line that is not blank for each class, or the ids of the later ones would shift."""
+    return "".join(f"{printable(name).strip() or number}\n" for number, name in enumerate(names)).encode()

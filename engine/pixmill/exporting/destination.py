@@ -1,0 +1,54 @@
+"""A folder that receives an export whole or not at all."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pixmill.display import examples, printable
+from pixmill.errors import RunError, UsageError
+from pixmill.store.files import FileSet, sync_folder
+
+
+def check_destination(dest: Path, source: Path) -> None:
+    if source.resolve() in (dest.resolve(), *dest.resolve().parents):
+        raise UsageError(f"{printable(dest)}: lies in the dataset that is exported; choose a folder outside it")
+    if not dest.is_dir():
+        if dest.exists() or dest.is_symlink():
+            raise RunError(f"{printable(dest)}: is a file; choose a new or empty folder")
+    elif names := sorted(path.name for path in dest.iterdir()):
+        raise RunError(f"{printable(dest)}: holds {examples(names, len(names))}; choose a new or empty folder")
+
+
+@contextmanager
+def staged(dest: Path) -> Iterator[FileSet]:
+    """Files are written in a folder called unfinished, which a failure removes.
+
+    That folder lies beside a new `dest`, and becomes it. An existing one may be a mount point, so it lies inside.
+    """
+    is_new, mark = not dest.exists(), f"unfinished-{uuid.uuid4().hex[:8]}"
+    draft = dest.with_name(f"{dest.name[:40]}.{mark}") if is_new else dest / mark
+    draft.mkdir(parents=True)
+    moved: list[Path] = []
+    try:
+        with FileSet(draft) as files:
+            yield files
+        for folder in {(draft / name).parent for name in files.seals}:
+            sync_folder(folder)
+        if is_new:
+            draft.rename(dest)
+        else:
+            if any(path != draft for path in dest.iterdir()):
+                raise RunError(f"{printable(dest)}: something else has written to it meanwhile; choose a new folder")
+            for path in list(draft.iterdir()):
+                moved.append(dest / path.name)
+                path.rename(moved[-1])
+    except BaseException:
+        for path in moved:
+            if path.exists():
+                path.rename(draft / path.name)
+        raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    sync_folder(draft.parent)

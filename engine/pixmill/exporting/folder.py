@@ -1,0 +1,70 @@
+"""PNG files in `split/class/` folders."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pixmill import machine
+from pixmill.columns import Array, TextColumn, chunks, encode
+from pixmill.display import printable
+from pixmill.exporting.job import Job, Part
+from pixmill.formats import EXTENSIONS, extension
+from pixmill.hashing import hash_texts
+from pixmill.store.manifest import json_bytes
+
+_MAX_NAME_BYTES = 200
+_UNSAFE = re.compile(r'[/\\:*?"<>|~]|^[. ]|[. ]\Z|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|\Z))|^\Z', re.IGNORECASE)
+
+
+def write(job: Job) -> None:
+    classes = job.manifest.classes
+    folders = list(_distinct(TextColumn.of(map(safe_name, classes))))
+    workers = machine.usable_cores()
+    with ThreadPoolExecutor(workers) as threads:
+        for part in job.parts:
+            # A split has a folder even for a class that it lacks: readers number the folders that they find.
+            homes = [job.files.root / part.name / folder for folder in (*folders, "")]
+            for home in homes:
+                home.mkdir(parents=True, exist_ok=True)
+            stems = _distinct(TextColumn.of(_stems(part, classes)), part.labels)
+            for place, images in job.windows(part):
+                paths = [homes[label] / f"{next(stems)}.png" for label in part.labels[place].tolist()]
+                shares = list(chunks(len(paths), -(-len(paths) // workers)))
+                list(threads.map(_save, [images[share] for share in shares], [paths[share] for share in shares]))
+    job.files.write("label_map.json", json_bytes({folder: number for number, folder in enumerate(folders)}))
+
+
+def safe_name(text: str) -> str:
+    """One visible path component that Linux, macOS and Windows all take. It never holds a `~`."""
+    short = encode(printable(text))[:_MAX_NAME_BYTES].decode("utf-8", "ignore")
+    return _UNSAFE.sub("_", short)
+
+
+def _stems(part: Part, classes: tuple[str, ...]) -> Iterator[str]:
+    """Each key without what its folders will tell, and without its image extension."""
+    for key, label in zip(part.keys, part.labels, strict=True):
+        name = key.removeprefix(f"{part.name}/")
+        if label >= 0:
+            name = name.removeprefix(f"{classes[label]}/")
+        yield safe_name(name.rpartition(".")[0] if extension(encode(name)) in EXTENSIONS else name)
+
+
+def _distinct(names: TextColumn, folders: Array | None = None) -> Iterator[str]:
+    """Names that some file system would take for the same gain `~` and their position."""
+    hashes = hash_texts(TextColumn.of(unicodedata.normalize("NFC", name).casefold() for name in names))
+    if folders is not None:
+        hashes += folders.astype(np.uint64)
+    _, inverse, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    shared = counts[inverse] > 1
+    return (f"{name}~{number}" if shared[number] else name for number, name in enumerate(names))
+
+
+def _save(images: Array, paths: list[Path]) -> None:
+    for image, path in zip(images, paths, strict=True):
+        with path.open("xb") as file:
+            Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0)).save(file, "PNG")

@@ -1,0 +1,67 @@
+"""What every format is given: the splits to write, as streams of rows."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn, chunks
+from pixmill.display import counted, printable
+from pixmill.errors import DatasetError
+from pixmill.store.files import FileSet
+from pixmill.store.manifest import Manifest, json_bytes
+
+_WINDOW_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Part:
+    """The real images of one split."""
+
+    name: str
+    images: Array
+    rows: Array
+    """Which of `images` they are. The other columns hold these rows alone."""
+    labels: Array
+    keys: TextColumn
+    coarse: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    manifest: Manifest
+    parts: list[Part]
+    coarse_classes: tuple[str, ...] | None
+    batch_rows: int | None
+    files: FileSet
+    advance: Callable[[int], None]
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.manifest.shape)
+
+    def windows(self, part: Part, span: slice | None = None, counts: bool = True) -> Iterator[tuple[slice, Array]]:
+        """A few MiB of (N, C, H, W) rows at a time, each with its place in `part`. `counts` moves the progress on."""
+        start, stop = (span.start, span.stop) if span else (0, len(part))
+        for piece in chunks(stop - start, max(1, _WINDOW_BYTES // self.row_bytes)):
+            place = slice(start + piece.start, start + piece.stop)
+            yield place, np.asarray(part.images)[part.rows[place]]
+            if counts:
+                self.advance(piece.stop - piece.start)
+
+    def require_labels(self, format: str) -> None:
+        if count := sum(int(np.count_nonzero(part.labels < 0)) for part in self.parts):
+            raise DatasetError(
+                f"{printable(self.source)}: has {counted(count, 'image')} with no label, which {format} cannot "
+                "express; choose --format cifar10, folder or normalized"
+            )
+
+    def write_label_map(self) -> None:
+        ids = {name: number for number, name in enumerate(self.manifest.classes)}
+        self.files.write("label_map.json", json_bytes(ids))

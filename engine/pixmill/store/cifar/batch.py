@@ -1,0 +1,149 @@
+"""One batch file, pickled or binary, as pixels and labels."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import counted, examples
+from pixmill.store.cifar.accidents import FETCH, Damage, check_head, is_pickle, stranger
+from pixmill.store.cifar.members import Member
+from pixmill.store.cifar.meta import Meta, add_facts
+from pixmill.store.cifar.pixels import SHAPE_MEND, Form, parse_form, square_form
+from pixmill.store.cifar.unpickle import allowance
+from pixmill.store.cifar.values import as_labels, as_numbers, as_pixels, as_texts, load_dict
+
+_BINARY_SIDES = (32, 64, 96, 128, 224, 256)
+_LABEL_KEYS = {"fine": ("labels", "fine_labels", "label", "targets"), "coarse": ("coarse_labels",)}
+
+
+@dataclass
+class Batch:
+    member: Member
+    images: Array | list[Array]
+    """uint8 (N, C, H, W), or a (C, H, W) for each image where they differ in size."""
+    form: Form | None
+    """How the rows were read. None where each states its own size."""
+    is_guess: bool
+    """Nothing stated how a row is ordered, so it was taken as planar."""
+    labels: dict[str, Array] = field(default_factory=dict)
+    """int64 (N,), under `fine` and `coarse`."""
+    filenames: TextColumn | None = None
+    has_mean: bool = False
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def placement(self) -> tuple[int, int, Form] | None:
+        """Where the first row begins in the member, the step to the next, and its form, if rows lie there whole."""
+        images, content = self.images, self.member.content
+        if isinstance(images, list) or not len(images) or not np.may_share_memory(images, content):
+            return None
+        _, channels, height, width = images.shape
+        for interleaved, first in ((False, images[0]), (True, images[0].transpose(1, 2, 0))):
+            if first.flags.c_contiguous:
+                start = images.ctypes.data - content.ctypes.data
+                return start, images.strides[0], Form((channels, height, width), interleaved)
+        return None
+
+
+def read_batch(member: Member, meta: Meta, form: Form | None = None) -> Batch:
+    """`form` overrules what the files tell. Class names in the batch are added to `meta`. Raises `Damage`."""
+    head, size = member.head, len(member.content)
+    is_binary = member.name.lower().endswith(".bin")
+    layouts = _binary_layouts(size, meta, form or meta.form)
+    # A label and some pixels can spell any signature, so a `.bin` of the right length is believed.
+    if not (is_binary and layouts):
+        check_head(head)
+    if is_pickle(head) and not (is_binary and layouts and member.content[-1] != ord(".")):
+        try:
+            return _pickled(member, meta, form)
+        except Damage:
+            if not (is_binary and layouts):
+                raise
+    if layouts:
+        return _binary(member, layouts, is_guess=not (form or meta.form))
+    if is_binary:
+        record = (form or meta.form or square_form(3072)).size + 1 + ("coarse" in meta.names)
+        raise Damage(
+            f"its {size:,} bytes are not a whole number of {record:,}-byte records, so it is cut short or its images "
+            f"have another size; {FETCH}, or {SHAPE_MEND}"
+        )
+    raise stranger(head)
+
+
+def _binary_layouts(size: int, meta: Meta, form: Form | None) -> list[tuple[int, Form]]:
+    """Each number of label bytes and form whose records would fill the file."""
+    forms = [form] if form else [Form((3, side, side)) for side in _BINARY_SIDES]
+    widths = (2,) if "coarse" in meta.names else (1,) if meta.origins.get("fine") == "batches.meta.txt" else (1, 2)
+    fitting = [(width, each) for each in forms for width in widths if size % (width + each.size) == 0]
+    return fitting if size or form else []
+
+
+def _binary(member: Member, layouts: list[tuple[int, Form]], is_guess: bool) -> Batch:
+    # Under a wrong layout pixels are taken for labels, and they vary more.
+    width, form = min(layouts, key=lambda layout: len(np.unique(member.content[:: layout[0] + layout[1].size])))
+    records = member.content.reshape(-1, width + form.size)
+    kinds = ("coarse", "fine")[-width:]
+    labels = {kind: records[:, column].astype(np.int64) for column, kind in enumerate(kinds)}
+    return Batch(member, form.view(records[:, width:]), form, is_guess, labels)
+
+
+def _pickled(member: Member, meta: Meta, form: Form | None) -> Batch:
+    stored, size = load_dict(member.content), len(member.content)
+    if "data" not in stored:
+        own = Meta()
+        add_facts(own, stored, member)
+        if "fine" in own.names:
+            names = counted(len(own.names["fine"]), "class", "classes")
+            raise Damage(f"is a meta file, with the names of {names} and no images; name a batch, or their folder")
+        raise Damage(f"has no `data`, so it is no CIFAR batch; its keys are {examples(stored, len(stored), 8)}")
+    add_facts(meta, stored, member)
+    batch = Batch(member, *_images(stored, form, meta.form, allowance(size)), has_mean="mean" in stored)
+    for kind, keys in _LABEL_KEYS.items():
+        if key := next((key for key in keys if stored.get(key) is not None), None):
+            batch.labels[kind] = as_labels(stored[key], key, len(batch), allowance(size))
+    if stored.get("filenames") is not None:
+        names = as_texts(stored["filenames"], "filenames", size)
+        batch.filenames = names if len(names) == len(batch) else None
+    return batch
+
+
+def _images(
+    stored: dict[str, Any], form: Form | None, told: Form | None, room: int
+) -> tuple[Array | list[Array], Form | None, bool]:
+    data = stored["data"]
+    if "image_sizes" in stored and not form:
+        return _sized_images(data, as_numbers(stored["image_sizes"], "image_sizes", room), room), None, False
+    rows = as_numbers(data, "data", room)
+    if rows.shape == (0,):
+        return np.zeros((0, 0, 0, 0), np.uint8), None, False
+    if rows.ndim == 3 and rows.shape[1] == 1:
+        rows = rows[:, 0]
+    if rows.ndim < 2 or not (length := int(np.prod(rows.shape[1:]))):
+        raise Damage(f"its `data` has the shape {rows.shape}; save it with a row for each image")
+    rows = as_pixels(rows)
+    if not form and rows.ndim > 2 and not (form := parse_form(rows.shape[1:])):
+        raise Damage(f"its images have the shape {rows.shape[1:]}; save them as RGB or grey")
+    form = form or parse_form(stored.get("shape")) or told
+    if form and form.size != length:
+        raise Damage(f"its rows have {length:,} values, and images of shape {form.shape} have {form.size:,}; mend that")
+    chosen = form or square_form(length)
+    return chosen.view(rows), chosen, form is None
+
+
+def _sized_images(data: Any, sizes: Array, room: int) -> Array | list[Array]:
+    """Planar rows that each have their own height and width, as Datumaro writes them."""
+    is_rows = isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim > 1)
+    if not is_rows or sizes.shape != (len(data), 2) or sizes.dtype.kind not in "iu" or not sizes.size:
+        raise Damage("its `image_sizes` is not a height and a width for each row of `data`; save one pair for each")
+    images = []
+    for number, (row, (height, width)) in enumerate(zip(data, sizes.tolist(), strict=True)):
+        pixels = as_pixels(as_numbers(row, "data", room).reshape(-1))
+        if min(height, width) < 1 or len(pixels) not in (height * width, 3 * height * width):
+            raise Damage(f"row {number} has {len(pixels):,} values, which is no {width}x{height} image; mend its size")
+        if (room := room - len(pixels)) < 0:
+            raise Damage("its `data` repeats rows to many times the file's size; save it as one array")
+        images.append(pixels.reshape(-1, height, width))
+    return np.stack(images) if len({image.shape for image in images}) == 1 else images
