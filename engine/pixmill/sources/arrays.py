@@ -24,7 +24,7 @@ from pixmill.store import npy
 from pixmill.store.cifar.accidents import blaming, is_pickle
 from pixmill.store.cifar.batch import Batch, read_batch
 from pixmill.store.cifar.collection import read_collection, unique_keys
-from pixmill.store.cifar.members import META_NAMES, Member, cifar_folders, is_archive_name, is_batch_name, split_of
+from pixmill.store.cifar.members import Member, cifar_folders, is_archive_name, is_batch_name, split_of
 from pixmill.store.cifar.meta import Meta
 from pixmill.store.cifar.pixels import Form
 from pixmill.store.manifest import Manifest, datasets_in
@@ -50,7 +50,8 @@ def recognises(path: Path) -> bool:
             return False
         if is_archive_name(path.name):
             return _archive_holds_batches(path)
-        if is_batch_name(path.name) or path.name in META_NAMES[:2] or path.suffix.lower() == ".bin":
+        ending = path.name.rpartition(".")[2].lower()
+        if is_batch_name(path.name) or is_batch_name(ending) or ending in ("bin", "meta"):
             return True
         with path.open("rb") as file:
             head = file.read(HEAD_BYTES)

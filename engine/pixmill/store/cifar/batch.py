@@ -8,7 +8,7 @@ import numpy as np
 from pixmill.columns import Array, TextColumn
 from pixmill.display import counted, examples
 from pixmill.store.cifar.accidents import FETCH, Damage, check_head, is_pickle, stranger
-from pixmill.store.cifar.members import Member
+from pixmill.store.cifar.members import META_NAMES, Member, is_batch_name
 from pixmill.store.cifar.meta import Meta, add_facts
 from pixmill.store.cifar.pixels import SHAPE_MEND, Form, parse_form, square_form
 from pixmill.store.cifar.unpickle import allowance
@@ -62,7 +62,7 @@ def read_batch(member: Member, meta: Meta, form: Form | None = None) -> Batch:
         except Damage:
             if not (is_binary and layouts):
                 raise
-    if layouts:
+    if layouts and (is_binary or is_batch_name(member.name)):
         return _binary(member, layouts, is_guess=not (form or meta.form))
     if is_binary:
         record = (form or meta.form or square_form(3072)).size + 1 + ("coarse" in meta.names)
@@ -70,6 +70,8 @@ def read_batch(member: Member, meta: Meta, form: Form | None = None) -> Batch:
             f"its {size:,} bytes are not a whole number of {record:,}-byte records, so it is cut short or its images "
             f"have another size; {FETCH}, or {SHAPE_MEND}"
         )
+    if member.name in META_NAMES[2:]:
+        raise Damage("is a meta file, with no images; name a batch, or their folder")
     raise stranger(head)
 
 
@@ -105,8 +107,8 @@ def _pickled(member: Member, meta: Meta, form: Form | None) -> Batch:
         if key := next((key for key in keys if stored.get(key) is not None), None):
             batch.labels[kind] = as_labels(stored[key], key, len(batch), allowance(size))
     if stored.get("filenames") is not None:
-        names = as_texts(stored["filenames"], "filenames", size)
-        batch.filenames = names if len(names) == len(batch) else None
+        filenames = as_texts(stored["filenames"], "filenames", size)
+        batch.filenames = filenames if len(filenames) == len(batch) else None
     return batch
 
 

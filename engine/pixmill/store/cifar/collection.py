@@ -18,7 +18,7 @@ from pixmill.store.cifar.members import find_members
 from pixmill.store.cifar.meta import Meta, read_meta
 from pixmill.store.cifar.pixels import Form, looks_interleaved, parse_form
 
-_IMAGENET = re.compile(r"(?:train_data_batch_\d+|(?:val|test)_data(?:_batch_\d+)?)")
+_IMAGENET = re.compile(r"train_data_batch_\d+|val_data(?:_\d+)?")
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,11 @@ def _missing_batches(names: list[str]) -> list[str]:
 
 def _count_from_zero(batches: list[Batch], meta: Meta) -> None:
     """Downsampled ImageNet counts its classes from 1. It is known by its file names or its `mean`, and has no meta."""
-    is_imagenet = all(
-        (batch.has_mean or _IMAGENET.fullmatch(batch.member.name)) and "fine" in batch.labels for batch in batches
+    names = [batch.member.name for batch in batches]
+    # `test_data` is anyone's name. It is ImageNet's where `export` has stated the shape beside it.
+    is_exported = meta.form is not None and all(name.startswith("test_data") for name in names)
+    is_imagenet = (is_exported or any(map(_IMAGENET.fullmatch, names)) or any(b.has_mean for b in batches)) and all(
+        "fine" in batch.labels and batch.filenames is None for batch in batches
     )
     if is_imagenet and all(batch.labels["fine"].min(initial=1) > 0 for batch in batches):
         top = max(batch.labels["fine"].max(initial=0) for batch in batches)

@@ -191,10 +191,8 @@ class _Walker:
             target.order = _key(state[1])
             return
         shape, dtype, is_fortran, raw = state[-4:]
-        if dtype.code.startswith("O"):
-            built = self._stack[-1] = self._objects(raw, shape)
-        else:
-            built = self._stack[-1] = _array(raw, dtype, shape, is_fortran)
+        built = self._objects(raw, shape) if dtype.code.startswith("O") else _array(raw, dtype, shape, is_fortran)
+        self._stack[-1] = built
         if target.slot is not None:
             self._memo[target.slot] = built
 

@@ -10,6 +10,8 @@ from pixmill.store.cifar.unpickle import allowance, unpickle
 
 MAX_CLASSES = 1 << 20
 
+_ARRAY_OVERHEAD = 64
+
 
 def load_dict(content: Array) -> dict[str, Any]:
     stored = unpickle(content)
@@ -62,6 +64,8 @@ def _stack(items: Any, key: str, room: int, depth: int) -> Array:
             return np.frombuffer(bytes(items), np.uint8)
         except (TypeError, ValueError):
             return np.array(items)
+    if len(items) * _ARRAY_OVERHEAD > room:
+        raise Damage(f"its `{key}` has more lists than the file's size accounts for; save it as one array")
     parts = [_stack(item, key, room // len(items), depth - 1) for item in items]
     if len({part.shape for part in parts}) > 1 or sum(part.nbytes for part in parts) > room:
         raise uneven
