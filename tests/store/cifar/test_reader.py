@@ -160,6 +160,7 @@ def test_interleaved_rows_are_noticed_and_can_be_overruled(tmp_path, grey, recwa
         (bytes(5000), "zeros"),
         (pickle.dumps([1, 2]), "not of a dict"),
         (pickle.dumps({"label_names": ["a"]}), "is a meta file"),
+        (pickle.dumps({"data": IMAGES, "filenames": np.full(4, 1 << 30, "<u4").view("<U1")}), "damaged text"),
         (pickle.dumps({"x": 1}), 'its keys are "x"'),
         (pickle.dumps({"data": made.flat(IMAGES), "labels": [1]}), "4 images but 1 `labels`"),
         (pickle.dumps({"data": made.flat(IMAGES), "labels": [0, 1, 0.5, 1]}), "row 2 has the label 0.5"),

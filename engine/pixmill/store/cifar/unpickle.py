@@ -173,7 +173,7 @@ class _Walker:
                 return _Dtype(_key(code))
             case "scalar", (dtype, raw):
                 self._spend(len(raw))
-                return _array(raw, dtype, (), False).item()
+                return as_list(_array(raw, dtype, (1,), False))[0]
             case "_frombuffer", (raw, dtype, shape, order):
                 return _array(raw, dtype, shape, order == "F")
             case "encode", (str(text), "latin1"):
@@ -244,6 +244,13 @@ class _Walker:
         if raw.endswith(b"\r") and self._view[0] != pickle.MARK[0]:
             raise Damage(f"had its line endings changed to CRLF, as Git does to text on Windows; {FETCH}")
         return raw.removesuffix(b"\r")
+
+
+def as_list(values: Array) -> list[Any]:
+    """Of a flat array. numpy's own conversion fails in C on a code point past the last."""
+    if values.dtype.kind == "U" and np.frombuffer(values.tobytes(), values.dtype.str[0] + "u4").max(initial=0) > 0x10FFFF:
+        raise Damage(f"holds damaged text; {FETCH}")
+    return list(values.tolist())
 
 
 def _global(module: str, name: str) -> _Global:

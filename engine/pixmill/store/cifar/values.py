@@ -6,7 +6,7 @@ import numpy as np
 
 from pixmill.columns import Array, TextBuilder, TextColumn, chunks, encode
 from pixmill.store.cifar.accidents import Damage
-from pixmill.store.cifar.unpickle import allowance, unpickle
+from pixmill.store.cifar.unpickle import allowance, as_list, unpickle
 
 MAX_CLASSES = 1 << 20
 
@@ -22,7 +22,7 @@ def load_dict(content: Array) -> dict[str, Any]:
 
 def as_texts(stored: Any, key: str, file_size: int) -> TextColumn:
     if isinstance(stored, np.ndarray) and stored.ndim == 1 and stored.itemsize:
-        stored = stored.tolist()
+        stored = as_list(stored)
     if not isinstance(stored, list | tuple):
         raise Damage(f"its `{key}` is not a list of names; save it as one")
     builder, left = TextBuilder(), allowance(file_size)
