@@ -93,6 +93,7 @@ def test_coarse_maps_as_people_save_them(out, dest, tmp_path, text, encoding):
         ("oak,a\n猫,b", 'no coarse class for 1 class: "caf\xe9"'),
         ("oak,a\noak,b", 'puts "oak" in "a" and "b"'),
         ('{"oak": "a", "oak": "b"}', 'puts "oak" in "a" and "b"'),
+        ("oak,Tree\ncaf\xe9,tree\n猫,pet", 'both "Tree" and "tree"'),
         ("oak,1,a", "3 columns"),
         ('{"oak": {"a": 1}}', "neither a name"),
         ("{oak", "not valid JSON"),

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def read_coarse_map(value: CoarseMap, classes: Sequence[str]) -> tuple[tuple[str
     where = "the coarse map" if isinstance(value, Mapping) else printable(value)
     if isinstance(value, Mapping):
         pairs = _from_mapping(value, where)
-    elif (text := read_text(Path(value).expanduser(), _MAX_BYTES).strip()).startswith("{"):
+    elif (text := read_text(Path(value).expanduser(), _MAX_BYTES).strip()).startswith("{") or where.endswith(".json"):
         try:
             pairs = _from_mapping(json.loads(text, object_pairs_hook=_Pairs), where)
         except (ValueError, RecursionError) as error:
@@ -48,6 +49,11 @@ def read_coarse_map(value: CoarseMap, classes: Sequence[str]) -> tuple[tuple[str
             f"{examples(missing, len(missing))}; {_MEND}"
         )
     names = tuple(sorted(set(chosen.values()), key=natural_key))
+    spellings: dict[str, str] = {}
+    for name in names:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            raise SourceError(f"{where}: has both {quoted(other)} and {quoted(name)}; spell them alike, or rename one")
     ids = {name: number for number, name in enumerate(names)}
     return names, np.array([*(ids[chosen[name]] for name in wanted), -1], np.int64)
 
@@ -63,7 +69,9 @@ def _clean(name: object) -> str:
     return class_name(str(name)).strip()
 
 
-def _from_mapping(stored: Mapping[str, object] | _Pairs, where: str) -> list[tuple[str, str]]:
+def _from_mapping(stored: object, where: str) -> list[tuple[str, str]]:
+    if not isinstance(stored, Mapping | _Pairs):
+        raise SourceError(f'{where}: is not a JSON object; write {{"class": "coarse class"}} for each class')
     pairs = []
     for key, value in stored.items():
         if isinstance(value, str | int):

@@ -248,7 +248,10 @@ class _Walker:
 
 def as_list(values: Array) -> list[Any]:
     """Of a flat array. numpy's own conversion fails in C on a code point past the last."""
-    if values.dtype.kind == "U" and np.frombuffer(values.tobytes(), values.dtype.str[0] + "u4").max(initial=0) > 0x10FFFF:
+    if (
+        values.dtype.kind == "U"
+        and np.frombuffer(values.tobytes(), values.dtype.str[0] + "u4").max(initial=0) > 0x10FFFF
+    ):
         raise Damage(f"holds damaged text; {FETCH}")
     return list(values.tolist())
 
