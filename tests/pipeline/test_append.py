@@ -4,9 +4,9 @@ import shutil
 
 import numpy as np
 import pytest
-from making import encoded, photo, rejects_of, rows_by_key, run, sums, write_files
 
 import pixmill
+from making import encoded, photo, rejects_of, rows_by_key, run, sums, write_files
 
 
 def fresh(root, names, seed):

@@ -11,9 +11,9 @@ import psutil
 import pytest
 from distributed import Client
 from joblib.parallel import ThreadingBackend
-from making import rejects_of, sums
 
 import pixmill
+from making import rejects_of, sums
 from pixmill.imaging import build
 from pixmill.pipeline import cluster
 from pixmill.sample import draw_sample

@@ -1,8 +1,7 @@
 from functools import partial
 
-from making import rejects_of, write_files
-
 import pixmill
+from making import rejects_of, write_files
 from pixmill.options import RunOptions
 from pixmill.pipeline import api
 

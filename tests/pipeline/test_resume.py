@@ -9,9 +9,9 @@ import time
 
 import psutil
 import pytest
-from making import class_folders, command, encoded, photo, run, sums, write_files
 
 import pixmill
+from making import class_folders, command, encoded, photo, run, sums, write_files
 from pixmill.pipeline import conversion
 from pixmill.sample import draw_sample
 

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pixmill import formats
 from pixmill.display import counted, examples, natural_key, printable
 from pixmill.errors import SourceError
-from pixmill.recipe import SPLIT_NAMES, Recipe
-from pixmill.sources import parquet
+from pixmill.recipe import SPLIT_NAMES, Recipe, check_choice
+from pixmill.sources import arrays, parquet
 from pixmill.sources.archives import nesting
 from pixmill.sources.archives.index import is_archive, naming_errors
 from pixmill.sources.archives.tar import BLOCK
@@ -49,6 +49,8 @@ def is_table(path: Path) -> bool:
 
 def recognise(path: Path, request: Request) -> Tree | Listing:
     """A tree takes its labels from its folders or from a table. A listing has its own."""
+    if arrays.recognises(path):
+        return _of_arrays(path, request)
     if path.is_dir():
         return _of_tree(scan_folder(path, request.findings, request.outputs), path, request)
     with naming_errors(str(path)), path.open("rb") as file:
@@ -63,6 +65,12 @@ def recognise(path: Path, request: Request) -> Tree | Listing:
         return _of_parquet([path], request)
     what = "one image" if formats.sniff(head) else "not a folder, a zip, a tar, a Parquet file or a label table"
     raise SourceError(f"{printable(path)}: is {what}; pass the folder that holds the class folders")
+
+
+def _of_arrays(path: Path, request: Request) -> Listing:
+    field = request.recipe.source.label_field or "fine_labels"
+    check_choice("for CIFAR files, --label-field", field, ("fine_labels", "coarse_labels"))
+    return replace(arrays.scan_arrays(path, request.findings, coarse=field == "coarse_labels"), class_order="own")
 
 
 def _of_tree(tree: Tree, path: Path, request: Request) -> Tree | Listing:

@@ -18,10 +18,7 @@ from pixmill.store.folds import assign_folds
 from pixmill.store.levels import Normalize, restore_levels
 from pixmill.store.manifest import Manifest
 from pixmill.store.picks import PickedRows, parse_index
-from pixmill.store.split import map_columns, map_images
-
-PLACEHOLDER = 2
-"""The flag of a row that only keeps the place of a rejected image."""
+from pixmill.store.split import PLACEHOLDER, map_columns, map_images
 
 
 @dataclass(eq=False, repr=False)
