@@ -1,0 +1,63 @@
+"""How boxes follow their image through its orientation and its fit."""
+
+from io import BytesIO
+
+import numpy as np
+from PIL import Image
+
+from pixmill import formats
+from pixmill.columns import Array
+from pixmill.imaging.decode import has_codec, our_settings
+from pixmill.imaging.geometry import frame, turned
+from pixmill.imaging.metadata import read_orientation
+from pixmill.recipe import Size
+
+
+def read_header(data: object) -> tuple[Size, int] | None:
+    """An encoded image's upright size and its EXIF orientation, or None if it has no valid header."""
+    if not isinstance(data, bytes) or not (kind := formats.sniff(data)) or not has_codec(kind):
+        return None
+    with our_settings():
+        try:
+            image = Image.open(BytesIO(data), formats=[kind])
+            size, orientation = image.size, read_orientation(image)
+        except Exception:  # Pillow raises many kinds of error on broken files.
+            return None
+    return size if kind == "TIFF" else turned(size, orientation), orientation  # Pillow gives a TIFF's upright size.
+
+
+def may_need_turning(declared: Array, sizes: Array, exif: bool) -> Array:
+    """From (N, 2) sizes alone: those that the label files state, or zeros, and those that were decoded."""
+    is_crosswise = np.sign(declared[:, 0] - declared[:, 1]) * np.sign(sizes[:, 0] - sizes[:, 1]) < 0
+    return np.asarray(is_crosswise | (not exif))
+
+
+def follow_orientation(corners: Array, declared: Size, data: object, exif: bool) -> Array:
+    """Relative (n, 4) corners, as they lie on the decoded image.
+
+    They were drawn on the upright image, unless their file states the shape of the unturned one.
+    """
+    (width, height), orientation = read_header(data) or ((1, 1), 1)
+    is_unturned = orientation > 4 and (declared[0] - declared[1]) * (width - height) < 0
+    if is_unturned != exif:
+        return corners
+    if not exif:
+        orientation = {6: 8, 8: 6}.get(orientation, orientation)
+    corners = corners[:, [1, 0, 3, 2]] if orientation > 4 else corners.copy()
+    if orientation in (2, 3, 6, 7):
+        corners[:, [0, 2]] = 1 - corners[:, [2, 0]]
+    if orientation in (3, 4, 7, 8):
+        corners[:, [1, 3]] = 1 - corners[:, [3, 1]]
+    return corners
+
+
+def placements(sizes: Array, target: Size, fit: str) -> Array:
+    """The (N, 4) x, y, width and height in a row of each whole image. One with no size fills its row."""
+    distinct, inverse = np.unique(sizes, axis=0, return_inverse=True)
+    found = np.zeros((len(distinct), 4))
+    for placement, (width, height) in zip(found, distinct.tolist(), strict=True):
+        size = (width, height) if width and height else target
+        (left, top, right, bottom), (x, y, across, down) = frame(size, target, fit)
+        zoom_x, zoom_y = across / (right - left), down / (bottom - top)
+        placement[:] = x - left * zoom_x, y - top * zoom_y, size[0] * zoom_x, size[1] * zoom_y
+    return found[inverse.reshape(-1)]

@@ -1,0 +1,65 @@
+"""`DetectionDataset`: a detection set for `DataLoader`, with YOLOv5's collate."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from pixmill.hashing import draw
+from pixmill.recipe import check_whole
+from pixmill.store.dataset import Dataset, Subset
+from pixmill.torch.dataset import TorchDataset
+from pixmill.torch.ranks import current_rank
+from pixmill.train.detection import Composer
+from pixmill.train.mosaic import Mosaic
+
+Sample = tuple[Any, Any, str, Any]
+
+
+class DetectionDataset(torch.utils.data.Dataset):
+    """A sample is a uint8 (C, H, W) tensor, its float32 (n, 6) targets, its key, and its original height and width.
+
+    Pass `collate_fn` to the `DataLoader`: it gives the batches of `DetectionLoader` as tensors. Augmentation follows
+    PyTorch's seed. With `epochs`, call `set_epoch` before each pass.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset | str | os.PathLike[str],
+        augment: Mosaic | None = None,
+        *,
+        split: str | None = None,
+        epochs: int | None = None,
+    ) -> None:
+        self.dataset = served = TorchDataset(dataset, split=split).dataset
+        self._rows = served.rows if isinstance(served, Subset) else np.arange(len(served))
+        self._composer = Composer(served.base if isinstance(served, Subset) else served, augment, epochs)
+        self._rank = current_rank()[0]
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
+
+    @property
+    def classes(self) -> list[str]:
+        return self.dataset.classes
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch.fill_(check_whole("epoch", epoch, 0))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: int) -> Sample:
+        lots = draw(torch.randint(1 << 62, (1,)).numpy(), "lot", self._rank)
+        images = np.empty((1, *self.dataset.images.shape[1:]), np.uint8)
+        _, targets, keys, shapes = self._composer.compose(
+            self._rows[[int(index)]], lots, self._rows, int(self._epoch), images
+        )
+        return torch.from_numpy(images[0]), torch.from_numpy(targets), keys[0], torch.from_numpy(shapes[0])
+
+    @staticmethod
+    def collate_fn(samples: Sequence[Sample]) -> tuple[Any, Any, list[str], Any]:
+        images, targets, keys, shapes = zip(*samples, strict=True)
+        joined = torch.cat(targets)
+        joined[:, 0] = torch.repeat_interleave(torch.tensor([len(own) for own in targets]))
+        return torch.utils.data.default_collate(images), joined, list(keys), torch.stack(shapes)

@@ -1,0 +1,128 @@
+"""`pixmill.DetectionLoader`: batches of images and boxes."""
+
+import math
+
+import numpy as np
+
+from pixmill import machine
+from pixmill.columns import Array
+from pixmill.errors import UsageError
+from pixmill.recipe import check_whole
+from pixmill.store.dataset import Dataset
+from pixmill.train import painting
+from pixmill.train.buffers import BufferPool
+from pixmill.train.effects import uniforms
+from pixmill.train.epochs import EpochLoader, Job
+from pixmill.train.mosaic import Mosaic
+from pixmill.train.tiling import Tiles, lay_out, move_boxes
+
+CANVAS_LEVEL = 114
+_MOST_THREADS = 16
+"""Each thread keeps a batch in memory, and this many outrun any model."""
+
+DetectionBatch = tuple[Array, Array, list[str], Array]
+
+
+class DetectionLoader(EpochLoader[DetectionBatch]):
+    """Yields (images, targets, keys, shapes). A batch is the caller's to keep.
+
+    The images are uint8 (B, C, H, W). The targets are float32 (n, 6): index in the batch, class, cx, cy, w, h. The
+    shapes are the int64 (B, 2) height and width of each original. `epochs`, the length of the training, lets `augment`
+    switch mosaic off toward the end. The other keywords are those of `Loader`; `threads` defaults to all cores.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int = 16,
+        *,
+        augment: Mosaic | None = None,
+        epochs: int | None = None,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        seed: int = 0,
+        balance: bool = False,
+        placeholders: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
+        memory: int | str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        super().__init__(
+            dataset,
+            batch_size,
+            shuffle=shuffle,
+            drop_last=drop_last,
+            seed=seed,
+            balance=balance,
+            placeholders=placeholders,
+            rank=rank,
+            world_size=world_size,
+            memory=memory,
+            threads=min(_MOST_THREADS, machine.usable_cores()) if threads is None else threads,
+        )
+        self._composer = Composer(self._stored, augment, epochs)
+        size = min(self.batch_size, len(self._order)) * math.prod(dataset.images.shape[1:])
+        self._buffers = BufferPool(size, spares=self._threads + 3)
+
+    def _plan(self, lots: Array) -> Array:
+        return lots
+
+    def _assemble(self, job: Job) -> DetectionBatch:
+        images = self._buffers.take((len(job.rows), *self._stored.images.shape[1:]), np.uint8)
+        return self._composer.compose(job.rows, job.plan[job.part], job.window, job.epoch, images)
+
+
+class Composer:
+    """Makes the samples of a detection set, each from its row and its lot."""
+
+    def __init__(self, stored: Dataset, augment: Mosaic | None, epochs: int | None) -> None:
+        stored.stored_boxes()
+        if not isinstance(augment, Mosaic | None):
+            raise UsageError(f"for a detection set, augment takes a pixmill.Mosaic; got {augment!r}")
+        if augment and (augment.degrees or augment.shear or not painting.kernel()):
+            painting.opencv()
+        self._stored, self._augment = stored, augment
+        self._epochs = None if epochs is None else check_whole("epochs", epochs, 1)
+
+    def compose(self, rows: Array, lots: Array, pool: Array, epoch: int, images: Array) -> DetectionBatch:
+        """Fills `images`. A mosaic's other images come from the rows in `pool`."""
+        stored, boxes, size = self._stored, self._stored.stored_boxes(), self._stored.manifest.size
+        if self._augment is None:
+            for image, row in zip(images, rows.tolist(), strict=True):
+                image[...] = stored.images[row]
+            own = boxes.boxes.take(rows)
+            targets = np.column_stack([own.owners, own.values]).astype(np.float32)
+        else:
+            tiles = lay_out(self._augment.in_epoch(epoch, self._epochs), lots, rows, pool, boxes, size)
+            self._paint(self._augment, tiles, lots, images)
+            targets = move_boxes(tiles, boxes, size)
+        details = stored.details[rows]
+        shapes = np.column_stack([details["height"], details["width"]]).astype(np.int64)
+        return images, targets, list(stored.keys[rows]), shapes
+
+    def _paint(self, augment: Mosaic, tiles: Tiles, lots: Array, images: Array) -> None:
+        sources, inverses = self._stored.images, _inverted(tiles.matrices)
+        rows, rects, layers = tiles.rows.tolist(), tiles.rects.tolist(), tiles.layers.tolist()
+        edges = np.searchsorted(tiles.samples, np.arange(len(images) + 1)).tolist()
+        reach = np.array([augment.hue, augment.saturation, augment.value])
+        gains = ((2 * uniforms(lots, "hsv", 3).T - 1) * reach + [0, 1, 1]).tolist()
+        for sample, image in enumerate(images):
+            own = range(edges[sample], edges[sample + 1])
+            canvases = [image, np.empty_like(image)] if layers[own[-1]] else [image]
+            for canvas in canvases:
+                canvas.fill(CANVAS_LEVEL)
+            for tile in own:
+                painting.paint_tile(sources[rows[tile]], rects[tile], inverses[tile], canvases[layers[tile]])
+            if len(canvases) > 1:
+                # The median of 63 uniform numbers follows Beta(32, 32).
+                painting.blend(image, canvases[1], float(np.median(uniforms(lots[sample : sample + 1], "blend", 63))))
+            if reach.any():
+                painting.recolour(image, *gains[sample])
+
+
+def _inverted(matrices: Array) -> Array:
+    """(T, 2, 3). Written out, so that zeros stay exact and no BLAS thread wakes."""
+    (a, b, x), (c, d, y) = matrices[:, :2].transpose(1, 2, 0)
+    inverses = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / (a * d - b * c)
+    return np.asarray(inverses.transpose(2, 0, 1))
