@@ -1,0 +1,1 @@
+"""Sources with boxes: YOLO, COCO and Pascal VOC."""

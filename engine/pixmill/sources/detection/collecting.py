@@ -1,0 +1,100 @@
+"""Checks boxes one by one, whatever file they come from, and attaches the sound ones to their images."""
+
+import json
+import math
+from array import array
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import counted, printable
+from pixmill.errors import SourceError
+from pixmill.imaging.boxes import read_header
+from pixmill.sources.detection.annotations import BOX, Annotations
+from pixmill.sources.listing import ClassOrder, Findings, Listing
+from pixmill.store.boxes import Ragged
+
+OVERSHOOT = 0.01
+
+
+class Collector:
+    """A place is a line's number, or words."""
+
+    def __init__(self, images: Listing, findings: Findings) -> None:
+        self._images, self._findings = images, findings
+        self._numbers = array("d")
+        self._faults: dict[int, list[str]] = {}
+        self._declared = np.zeros((len(images), 2), np.int64)
+        self._measured: dict[int, tuple[int, int]] = {}
+        self._spoilt: dict[int, str] = {}
+
+    def add(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> None:
+        """`corners` are shares of the image."""
+        left, top, right, bottom = corners
+        if not math.isfinite(left + top + right + bottom):
+            self.reject(image, file, place, "a coordinate is no finite number")
+        elif right < left or bottom < top:
+            self.reject(image, file, place, "the box has a negative width or height")
+        elif (beyond := max(-left, -top, right - 1, bottom - 1)) > OVERSHOOT + 1e-9:
+            mend = "; check the unit of the coordinates" if beyond > 1 else ""
+            self.reject(image, file, place, f"the box reaches {beyond:.1%} outside the image{mend}")
+        elif min(right, 1) <= max(left, 0) or min(bottom, 1) <= max(top, 0):
+            self.reject(image, file, place, "the box has no area")
+        else:
+            self._numbers.extend((image, label, left, top, right, bottom))
+
+    def add_pixels(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> None:
+        """`corners` count in the size that was declared, or else in the image's own."""
+        width, height = self._declared[image].tolist()
+        if not width:
+            if image not in self._measured:
+                header = read_header(next(self._images.take(slice(image, image + 1)).read()))
+                self._measured[image] = header[0] if header else (0, 0)
+            width, height = self._measured[image]
+        if width:  # An image with no valid header is rejected when it is decoded.
+            left, top, right, bottom = corners
+            self.add(image, label, (left / width, top / height, right / width, bottom / height), file, place)
+
+    def declare(self, image: int, width: float, height: float) -> None:
+        if 1 <= width < 1 << 31 and 1 <= height < 1 << 31:
+            self._declared[image] = width, height
+
+    def reject(self, image: int, file: str, place: int | str, cause: str) -> None:
+        where = f"line {place}" if isinstance(place, int) else place
+        self._faults.setdefault(image, []).append(json.dumps([file, where, cause]) + "\n")
+
+    def spoil(self, image: int, error: SourceError) -> None:
+        """Leave out an image whose label file cannot be read: as a background, it would teach the opposite."""
+        self._spoilt[image] = str(error)
+
+    def finish(self, classes: Sequence[str], order: ClassOrder, ids: Array | None = None) -> Listing:
+        """`ids` turns the labels that were given into indexes into `classes`."""
+        rows = np.frombuffer(self._numbers).reshape(-1, 6)
+        if not len(rows) and (self._faults or self._spoilt):
+            raise SourceError(f"no box could be read: {self._first_fault()}")
+        firsts = np.sort(np.unique(rows.view("V48").ravel(), return_index=True)[1])
+        if repeats := len(rows) - len(firsts):
+            self._findings.notes.append(f"dropped {counted(repeats, 'repeated box', 'repeated boxes')}")
+        rows = rows[firsts[np.argsort(rows[firsts, 0], kind="stable")]]
+        boxes, count = np.zeros(len(rows), BOX), len(self._images)
+        boxes["label"], boxes["corners"] = rows[:, 1], rows[:, 2:].clip(0, 1)
+        if ids is not None:
+            boxes["label"] = ids[boxes["label"]]
+        annotations = Annotations(
+            Ragged.of_counts(boxes, np.bincount(rows[:, 0].astype(np.int64), minlength=count)),
+            self._declared,
+            TextColumn.of("".join(self._faults.get(image, ())) for image in range(count)),
+        )
+        listing = replace(self._images, classes=tuple(classes), class_order=order, annotations=annotations)
+        if not self._spoilt:
+            return listing
+        self._findings.ignored["with an unreadable label file"] += len(self._spoilt)
+        self._findings.warnings += [f"{cause}. Its image is left out" for cause in sorted(self._spoilt.values())]
+        return listing.take(~np.isin(np.arange(count), list(self._spoilt)))
+
+    def _first_fault(self) -> str:
+        if not self._faults:
+            return min(self._spoilt.values())
+        return printable("{} {}: {}".format(*json.loads(min(lines[0] for lines in self._faults.values()))))

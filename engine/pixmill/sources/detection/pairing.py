@@ -1,0 +1,60 @@
+"""What the formats with a label file for each image share: the dataset's top, its splits, and who lacks a partner."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import counted, examples
+from pixmill.recipe import SPLIT_NAMES
+from pixmill.sources.detection.shelf import common_folder, relative
+from pixmill.sources.listing import Findings, Listing
+from pixmill.sources.tree import count_as_read
+
+_SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|data|images)")
+_LEAST_SHARE = 0.1
+
+
+@lru_cache(maxsize=4096)
+def split_of_folder(folder: str) -> int:
+    """From the innermost of its names that is like `val` or `train2017`, or -1."""
+    matches = filter(None, map(_SPLIT_FOLDER.fullmatch, reversed(folder.lower().split("/"))))
+    return next((SPLIT_NAMES[match[1]] for match in matches), -1)
+
+
+def splits_by_folder(names: TextColumn) -> Array:
+    splits = np.fromiter((split_of_folder(posixpath.dirname(name)) for name in names), np.int8, len(names))
+    if (splits < 0).any() and len(np.unique(splits)) == 2:
+        splits[:] = -1  # Pictures of trains, beside those of cars and buses.
+    return splits
+
+
+def dataset_root(paths: Iterable[str]) -> str:
+    """The wrapper folders. A split's folder or `images` is never one."""
+    steps = common_folder(paths).split("/")
+    inner = (depth for depth, step in enumerate(steps) if step == "images" or split_of_folder(step) >= 0)
+    return "/".join(steps[: next(inner, len(steps))])
+
+
+def is_convincing(found: Array, files: TextColumn, folder: str) -> bool:
+    """Whether label files make a source a detection set. A few strays among the images do not."""
+    paired = found[found >= 0]
+    return len(paired) >= max(1, _LEAST_SHARE * len(found)) or any(
+        folder in name.lower().split("/") for name in files[paired]
+    )
+
+
+def tell_pairs(images: Listing, files: Listing, found: Array, expected: Array, root: str, findings: Findings) -> None:
+    """`found` is each image's label file or -1, and `expected` marks the files that should have an image."""
+    is_used = np.isin(np.arange(len(files)), found)
+    count_as_read(files.take(is_used | expected), findings)
+    if len(bare := images.keys[found < 0]):
+        names = examples(bare[bare.argsort()[:3]], len(bare))
+        findings.warnings.append(f"{counted(len(bare), 'image')} with no label file, kept as background: {names}")
+    if len(orphans := files.names[expected & ~is_used]):
+        names = examples((relative(name, root) for name in orphans[orphans.argsort()[:3]]), len(orphans))
+        findings.ignored["label files without an image"] += len(orphans)
+        findings.warnings.append(f"{counted(len(orphans), 'label file')} with no image: {names}")

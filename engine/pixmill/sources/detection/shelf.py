@@ -1,0 +1,171 @@
+"""The files that label files point to, in a tree that was scanned or on the disk. Paths are `/`-separated and normal."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn, encode
+from pixmill.display import byte_size, printable
+from pixmill.errors import SourceError
+from pixmill.faults import Rejected
+from pixmill.hashing import hash_texts
+from pixmill.sources.folder import FolderFiles, scan_folder
+from pixmill.sources.listing import Findings, Listing, new_entries
+from pixmill.sources.lookup import find_last, is_repeated
+from pixmill.sources.textfile import decode_text, read_bytes
+from pixmill.sources.tree import Tree
+
+MAX_FILE_BYTES = 2 << 30
+
+
+class Shelf:
+    """A scanned folder or archive, outside which nothing is looked for."""
+
+    def __init__(self, tree: Tree, path: Path) -> None:
+        self.images = Listing(tree.paths, tree.paths, tree.entries, tree.containers)
+        self.others = tree.others
+        self._folders, self._path = tree.folders, path
+
+    @cached_property
+    def _ways(self) -> set[str]:
+        return {"/".join(folder[:depth]) for folder in self._folders for depth in range(len(folder) + 1)}
+
+    @cached_property
+    def _files(self) -> Array:
+        return np.concatenate([hash_texts(self.others.names), hash_texts(self.images.names)])
+
+    def join(self, folder: str, name: str) -> str | None:
+        """Where `name`, as a label file spells it, leads from `folder`. None if that is off the shelf."""
+        name, top = name.replace("\\", "/"), os.path.abspath(self._path) + "/"
+        if name.startswith("/"):
+            folder, name = "", posixpath.relpath(name, top)
+        path = posixpath.normpath(posixpath.join(folder, name))
+        return None if f"{path}/".startswith("../") else "" if path == "." else path
+
+    def has_folder(self, path: str) -> bool:
+        return path in self._ways
+
+    def has_file(self, path: str) -> bool:
+        return bool((self._files == hash_texts(TextColumn.of([path]))).any())
+
+    def read(self, path: str) -> bytes:
+        file = self.others.take(find(TextColumn.of([path]), self.others.names))
+        return _checked(next(file.read()) if file.names[0] == path else None, self.shown(path))
+
+    def text(self, path: str) -> str:
+        return decode_text(self.read(path), self.shown(path))[0]
+
+    def shown(self, path: str) -> str:
+        return printable(self._path / path)
+
+    def cover(self, folders: Iterable[str]) -> None:
+        """Have `images` and `others` hold at least what lies below `folders`."""
+
+
+class DiskShelf(Shelf):
+    """The whole disk, for a label file that was named as the source. Only the folders that it needs are scanned."""
+
+    def __init__(self, findings: Findings, outputs: Collection[Path]) -> None:
+        self._findings, self._outputs, self._path = findings, outputs, Path("/")
+        self.cover(())
+
+    @staticmethod
+    def locate(path: Path) -> str:
+        return os.path.abspath(path).lstrip("/")
+
+    def join(self, folder: str, name: str) -> str:
+        return posixpath.normpath(posixpath.join("/" + folder, os.path.expanduser(name.replace("\\", "/")))).lstrip("/")
+
+    def has_folder(self, path: str) -> bool:
+        return os.path.isdir("/" + path)
+
+    def has_file(self, path: str) -> bool:
+        return os.path.isfile("/" + path)
+
+    def read(self, path: str) -> bytes:
+        return read_bytes(Path("/", path), MAX_FILE_BYTES)
+
+    def cover(self, folders: Iterable[str]) -> None:
+        wanted = set(filter(self.has_folder, folders))
+        tops = sorted(top for top in wanted if not any(above in wanted for above in parents(top)))
+        trees = {top: scan_folder(Path("/", top), self._findings, self._outputs) for top in tops}
+        self.images = _from_root([(top, tree.paths, tree.entries) for top, tree in trees.items()])
+        self.others = _from_root([(top, tree.others.names, tree.others.entries) for top, tree in trees.items()])
+
+
+def _from_root(parts: Sequence[tuple[str, TextColumn, Array]]) -> Listing:
+    names = TextColumn.of(posixpath.join(top, name) for top, own, _ in parts for name in own)
+    entries = np.concatenate([new_entries(0), *(entries for _, _, entries in parts)])
+    return Listing(names, names, entries, (FolderFiles(b""),))
+
+
+def parents(path: str) -> Iterator[str]:
+    """From the nearest to the top."""
+    while path:
+        path = posixpath.dirname(path)
+        yield path
+
+
+def stem(path: str) -> str:
+    return posixpath.splitext(path)[0]
+
+
+def find(wanted: TextColumn, among: TextColumn) -> Array:
+    """The index in `among` of each wanted text, or -1."""
+    return find_last(hash_texts(wanted), hash_texts(among))
+
+
+def find_unique(wanted: TextColumn, among: TextColumn) -> Array:
+    """As `find`, but a text that either side has twice matches nothing."""
+    found = find(wanted, among)
+    found[is_repeated(wanted) | np.append(is_repeated(among), False)[found]] = -1
+    return found
+
+
+def is_below(names: TextColumn, folders: Iterable[str]) -> Array:
+    prefixes = tuple(encode(folder + "/" if folder else "") for folder in folders)
+    return np.fromiter((name.startswith(prefixes) for name in names.iter_raw()), bool, len(names))
+
+
+def common_folder(paths: Iterable[str]) -> str:
+    return "/".join(posixpath.commonprefix([folder.split("/") for folder in set(map(posixpath.dirname, paths))]))
+
+
+def keyed(images: Listing, root: str) -> Listing:
+    """With keys that begin below `root`, or as far above it as the images require."""
+    if not len(images):
+        return images
+    top = common_folder([posixpath.join(root, "file"), posixpath.join(common_folder(images.names), "file")])
+    length = len(encode(top)) + bool(top)
+    return replace(images, keys=TextColumn.of_bytes(name[length:] for name in images.names.iter_raw()))
+
+
+def texts_of(files: Listing, root: str, limit: int) -> Iterator[tuple[str, str | SourceError]]:
+    """Each file's path from `root`, and its text or the reason that it has none."""
+    is_small = files.entries["size"] <= limit
+    contents = files.take(is_small).read()
+    for name, fits in zip(files.names, is_small.tolist(), strict=True):
+        name = relative(name, root)
+        try:
+            if not fits:
+                raise SourceError(f"{printable(name)}: is larger than {byte_size(limit)}; check the file")
+            yield name, decode_text(_checked(next(contents), printable(name)), printable(name))[0]
+        except SourceError as error:
+            yield name, error
+
+
+def relative(path: str, root: str) -> str:
+    return path[len(root) + 1 :] if path.startswith(root + "/") else posixpath.relpath("/" + path, "/" + root)
+
+
+def _checked(content: object, shown: str) -> bytes:
+    if isinstance(content, bytes):
+        return content
+    raise SourceError(f"{shown}: cannot be read ({content if isinstance(content, Rejected) else 'it is no text'})")
