@@ -13,6 +13,7 @@ from pixmill.display import examples, natural_key, quoted
 from pixmill.errors import SourceError
 from pixmill.sources.layout import class_name
 from pixmill.sources.listing import ClassOrder
+from pixmill.sources.textfile import folded
 
 MAX_LABEL = 65_535
 MAX_CLASSES = 1_000_000
@@ -42,6 +43,7 @@ class LabelRules:
 
 def whole_number(text: str) -> int | None:
     """The value of `3`, `003` or a spreadsheet's `3.0`."""
+    text = folded(text)
     if _NUMBER.fullmatch(text) and (value := Decimal(text.replace(",", "."))) == value.to_integral_value():
         return int(value)
     return None
@@ -111,6 +113,10 @@ class _Meanings:
                 return self._mapped(self._rules.label_map, words)
             if not self._known:
                 return self._numbered()
+        if words and not self._known and len(self._numbers) > len(words):
+            raise SourceError(
+                f"{self._place(words[0])} stands among integer labels; mend it, or list all classes in --classes"
+            )
         return self._named(bool(words))
 
     def _refuse_several(self, texts: Collection[str]) -> None:
@@ -165,10 +171,10 @@ class _Meanings:
                 names[text] = text if text in self._known else known[plain.casefold()]
             elif has_words or (text in self._numbers and plain != "-1"):
                 names[text] = plain
-                if (other := spellings.setdefault(plain.casefold(), plain)) != plain:
+                if (other := spellings.setdefault(folded(plain).rstrip("."), plain)) != plain:
                     raise SourceError(
-                        f"{self._place(text)} differs from {quoted(other)} only in letter case; spell them alike, "
-                        "or list the true classes in --classes"
+                        f"{self._place(text)} differs from {quoted(other)} only in letter case, width or a full stop; "
+                        "spell them alike, or list the true classes in --classes"
                     )
         if self._numbers and not has_words and not self._known & set(names.values()):
             raise SourceError(

@@ -70,7 +70,7 @@ class Spooler:
                     entry["offset"], entry["size"], entry["stamp"] = -content.fault, 0, content.note
                 else:
                     entry["offset"], entry["size"] = file.tell(), len(content)
-                    file.write(memoryview(content))
+                    file.write(content if isinstance(content, bytes) else content.data)
         return Listing(parcel.keys, parcel.names, entries, (*parcel.containers, ArchiveFiles(Place(os.fsencode(path)))))
 
     def _streamed_contents(self, parcel: Listing) -> Iterator[tuple[int, Content]]:

@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -70,7 +71,10 @@ def decode_text(raw: bytes, where: str, encoding: str | None = None) -> tuple[st
     if "\0" in text:
         raise SourceError(f"{where}: is not a text file; save it as UTF-8 text")
     # Files that were joined keep a byte-order mark each, and DOS ended a file with Ctrl-Z.
-    return re.sub("\r+\n?", _newlines, text).replace("\ufeff", "").rstrip("\x1a"), used
+    text = re.sub("\r+\n?", _newlines, text).replace("\ufeff", "").rstrip("\x1a")
+    if "```" in text or "// " in text:  # A code fence that was copied along, or a comment in JSON.
+        text = re.sub(r"(?m)^[ \t]*(?:```\w*[ \t]*|// .*)$", "", text)
+    return text, used
 
 
 def _newlines(match: re.Match[str]) -> str:
@@ -90,6 +94,11 @@ def _refuse_mixture(raw: bytes, where: str) -> None:
 def read_text(path: Path, limit: int) -> str:
     """A whole file of at most `limit` bytes, with every line ending as a newline."""
     return decode_text(read_bytes(path, limit), printable(path))[0]
+
+
+def folded(text: str) -> str:
+    """One form for what reads alike: letter case, full-width letters, no-break spaces."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def iter_lines(text: str) -> Iterator[str]:

@@ -134,7 +134,8 @@ class _Rows:
             if table.ids is not None and len(rows := np.flatnonzero(found < 0)):
                 missing.append(table.ids[rows])
                 findings.warnings.append(
-                    f"{table.grid.where} has {counted(len(rows), 'row')} with no file: {lines_of(table, rows, table.ids)}"
+                    f"{table.grid.where} has {counted(len(rows), 'row')} with no file: "
+                    + lines_of(table, rows, table.ids)
                 )
         if missing:
             findings.missing, findings.missing_ranks = TextColumn.concatenate(missing), np.flatnonzero(self.files < 0)

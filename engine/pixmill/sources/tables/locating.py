@@ -40,7 +40,7 @@ class Locator:
         splits = np.where(table.splits < 0, named, table.splits)
         found = self._matcher.match(paths, folder, splits, place)
         unmatched = np.flatnonzero(found < 0)
-        for row, path in zip(unmatched, paths[unmatched], strict=True):
+        for row, path in zip(map(int, unmatched), paths[unmatched], strict=True):
             if self._allow_outside or is_absolute(path) or path.startswith("../"):
                 found[row] = self._look_outside(folder, path, place(row))
         # The table was written elsewhere, or the folder was renamed.
@@ -52,8 +52,8 @@ class Locator:
         if (found < 0).all():
             images = examples(self._listing.names[:3], len(self._listing)) or "no images"
             raise SourceError(
-                f"{place(0)}: no file for {quoted(table.ids[0][:120])}, nor for any other row; the source has {images}. "
-                "Pass the images' folder or archive as SRC, or check --image-column"
+                f"{place(0)}: no file for {quoted(table.ids[0][:120])}, nor for any other row; the source has "
+                f"{images}. Pass the images' folder or archive as SRC, or check --image-column"
             )
         return found
 

@@ -16,6 +16,7 @@ from pixmill.errors import SourceError
 from pixmill.recipe import SPLIT_NAMES
 from pixmill.sources.layout import class_name
 from pixmill.sources.listing import Listing
+from pixmill.sources.textfile import folded
 
 _EXTENSIONS = frozenset(extension.decode() for extension in formats.EXTENSIONS)
 _ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/|[a-z][a-z0-9+]*://")
@@ -42,9 +43,14 @@ def _stem(path: str) -> str:
     return path.rpartition(".")[0] if has_extension(path) else path
 
 
+def _fold(path: str) -> str:
+    """A spreadsheet or pandas also writes the id 7 as 7.0."""
+    return folded(path[:-2] if path.endswith(".0") and path[:-2].isdigit() else path)
+
+
 def _loose(path: str) -> str:
     """What a file and any cell that names it have in common."""
-    name = path.rpartition("/")[2].casefold()
+    name = _fold(path.rpartition("/")[2])
     while has_extension(name):
         name = name.rpartition(".")[0]
     return name
@@ -118,7 +124,7 @@ class Matcher:
                     found[row] = self._choose(files[first[at] : stop[at]], splits[row], place(row), paths[row])
 
         hopeful = self._is_known(loose)
-        forms: list[tuple[_Form, _Form]] = [(str, str), (str, _stem), (str.casefold, str), (str.casefold, _stem)]
+        forms: list[tuple[_Form, _Form]] = [(str, str), (str, _stem), (_fold, str), (_fold, _stem)]
         for fold, cut in forms:
             shape = partial(_shaped, fold, cut, 0)
             attempt(hopeful, partial(_anchored, fold, base), shape, whole=True)
@@ -155,10 +161,9 @@ def _anchored(fold: _Form, base: str, path: str) -> str:
 
 def shared_prefixes(paths: TextColumn) -> Iterator[str]:
     """Ever longer runs of the folders that all paths begin with, up to one that is named after a split."""
-    common = os.path.commonprefix([min(paths), max(paths)]) if len(paths) else ""
     prefix = ""
-    for name in common.split("/")[:-1][:32]:
-        if name.lower() in SPLIT_NAMES:
+    for name, other in zip(min(paths).split("/")[:-1][:32], max(paths).split("/")[:-1], strict=False):
+        if name != other or name.lower() in SPLIT_NAMES:
             return
         prefix += name + "/"
         yield prefix

@@ -95,7 +95,8 @@ def _records(text: str, where: str) -> Iterator[tuple[int, Any]]:
 
 
 def _is_mapping(record: dict[str, Any]) -> bool:
-    return all(any(sign in name for sign in "./0123456789") for name in record)
+    """Its keys are mostly ids or paths, and so no names of fields."""
+    return 2 * sum(any(sign in name for sign in "./0123456789") for name in record) > len(record)
 
 
 def _mapping_rows(record: dict[str, Any], text: str, line: int) -> Iterator[tuple[int, Any]]:

@@ -78,12 +78,14 @@ def _is_like_body(grid: Grid, index: int, names_image: bool = False) -> bool:
         return True
     if not any(len(other) == len(row) for other in later):
         return not later
+    if len(row) > 1 and _recurs(grid, index):
+        return True
     shape = [(looks_like_id(cell), cell.isdigit()) for cell in row]
     for other in later:
         if len(other) == len(row) and not any(map(has_extension, other)):
             theirs = [(looks_like_id(cell), cell.isdigit()) for cell in other]
             is_id = [ours == its and ours[0] for ours, its in zip(shape, theirs, strict=True)]
-            if is_id[0] or (shape == theirs and (any(is_id) or names_image or _recurs(grid, index))):
+            if is_id[0] or (shape == theirs and (any(is_id) or names_image)):
                 return True
     return False
 
@@ -108,11 +110,11 @@ def check_widths(grid: Grid) -> None:
     """A row with a cell too many has a delimiter inside a value, and its later cells are in the wrong columns."""
     counts = np.bincount(grid.widths, minlength=3)
     width = len(grid.header) if grid.header else max(2, len(counts) - 1 - int(counts[::-1].argmax()))
-    for row in np.flatnonzero(grid.widths > width)[:_SAMPLE_ROWS]:
+    for row in map(int, np.flatnonzero(grid.widths > width)):
         cells = grid.row(row)
         if not cells[0].startswith("#"):
             raise SourceError(
-                f"{grid.place(row)}: has {len(cells)} cells, but {'the header has' if grid.header else 'most rows have'} "
+                f"{grid.place(row)}: has {len(cells)} cells, but the {'header' if grid.header else 'usual row'} has "
                 f"{width}: {examples(cells, len(cells), 6)}. Put quotes around a value that holds the delimiter, or "
                 "check --delimiter; an image can have only one label"
             )
@@ -122,7 +124,7 @@ class _Chooser:
     def __init__(self, grid: Grid, matcher: Matcher, options: SourceOptions) -> None:
         self._grid, self._matcher, self._options = grid, matcher, options
         self._sample = grid.take(slice(None, None, max(1, len(grid) // _SAMPLE_ROWS)))
-        self._numbers = list(range(grid.widths.max(initial=0)))
+        self._numbers = list(range(grid.width))
         header = [*map(words.plain, grid.header or ())]
         self._names = [header[number] if number < len(header) else "?" for number in range(grid.width)]
 
@@ -162,7 +164,7 @@ class _Chooser:
         best = [number for number in best if hits[number] == max(hits[other] for other in best)]
         if len(best) > 1 and not grid.header:
             best = [number for number in best if self._is_unique(number)] or best
-        if len(best) > 1 and not np.array_equal(*(hash_texts(grid.column(number)) for number in best[:2])):
+        if len(best) > 1 and grid.column(best[0]) != grid.column(best[1]):
             raise SourceError(
                 f"{grid.where}: any of {self._listed(best)} may name the images; choose with --image-column"
             )

@@ -59,7 +59,7 @@ def read_grid(raw: bytes, where: str, matcher: Matcher, options: SourceOptions) 
 def read_table(file: TableFile, matcher: Matcher, options: SourceOptions, findings: Findings) -> Table:
     where = printable(file.path)
     whole = read_grid(file.raw, where, matcher, options)
-    if _is_label_list(whole, matcher):
+    if len(whole) > 1 and _is_label_list(whole, matcher):
         grid = whole.take(slice(1, None)) if options.header or _is_heading(whole.row(0)[0]) else whole
         roles = Roles(None, 0, None, None)
     else:
@@ -71,6 +71,8 @@ def read_table(file: TableFile, matcher: Matcher, options: SourceOptions, findin
         if roles.image is None:
             raise SourceError(f"{where}: has no column left to name the images; choose one with --image-column")
         grid = _without_remarks(grid, roles.image, matcher)
+        if not len(grid):
+            raise SourceError(f"{where}: has no rows but comments; check that it is the right file")
     if options.label_column is None and vocabulary.plain(os.path.splitext(file.path.name)[0]) == "samplesubmission":
         roles = Roles(roles.image, None, roles.split, roles.group)  # Its labels are made up.
 

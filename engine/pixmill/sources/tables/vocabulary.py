@@ -10,22 +10,31 @@ from pixmill.columns import Array, encode
 from pixmill.display import quoted
 from pixmill.errors import SourceError
 from pixmill.recipe import SPLIT_NAMES
+from pixmill.sources.textfile import folded
 
-PATH_WORDS = frozenset(
-    ["image", "images", "img", "file", "files", "filename", "filenames", "fname", "filepath", "filepaths", "path", "paths", "imagename", "imgname", "imagepath", "imgpath", "imagefile", "imgfile", "imagefilename", "relativepath", "photo", "picture", "图片", "图像", "文件", "文件名", "路径", "bild", "datei"]
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+PATH_WORDS = _words(
+    "image images img file files filename filenames fname filepath filepaths path paths imagename imgname imagepath "
+    "imgpath imagefile imgfile imagefilename relativepath photo picture 图片 图像 文件 文件名 路径 bild datei"
 )
-ID_WORDS = frozenset(["id", "ids", "imageid", "imgid", "fileid", "photoid", "idcode", "uid", "key", "编号"])
-LABEL_WORDS = frozenset(
-    ["label", "labels", "class", "classes", "cls", "classname", "classid", "classindex", "classidx", "labelname", "labelid", "category", "categories", "categoryid", "categoryname", "target", "targets", "y", "level", "grade", "diagnosis", "dx", "breed", "species", "tag", "tags", "synset", "wnid", "groundtruth", "predictionstring", "标签", "类别", "分类", "klasse", "classe", "clase"]
+ID_WORDS = _words("id ids imageid imgid fileid photoid idcode uid key 编号")
+LABEL_WORDS = _words(
+    "label labels class classes cls classname classid classindex classidx labelname labelid category categories "
+    "categoryid categoryname target targets y level grade diagnosis dx breed species tag tags synset wnid "
+    "groundtruth predictionstring 标签 类别 分类 klasse classe clase"
 )
-SPLIT_WORDS = frozenset(["split", "splits", "set", "subset", "dataset", "partition", "phase", "usage"])
+SPLIT_WORDS = _words("split splits set subset dataset partition phase usage")
 INDEX_WORDS = frozenset(["", "index", "idx", "unnamed0", "row", "no", "nr"])
 HEADER_WORDS = PATH_WORDS | ID_WORDS | LABEL_WORDS | SPLIT_WORDS | {"name"}
 
 
 def plain(name: str) -> str:
     """`Image ID`, `image_id` and `# imageId` are one name."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", folded(name))
 
 
 def split_numbers(texts: Iterable[str], where: Callable[[int], str]) -> Array:
