@@ -264,3 +264,18 @@ def test_a_contests_rows_keep_the_tables_order(tmp_path):
     pixmill.convert(tmp_path / "test", tmp_path / "out", labels=table, shuffle=False, source_splits="test", workers=1)
     ds = pixmill.open(tmp_path / "out", "test")
     assert (list(ds.keys), list(ds.labels)) == (["10.png", "1.png", "2.png"], [-1] * 3)
+
+
+def test_a_header_that_is_also_a_files_name(tmp_path):
+    root = write_files(tmp_path / "x", own_names("image.jpg", "other.jpg"))
+    table = saved(tmp_path / "t.csv", "image,label\nimage,a\nother,b\n")
+    assert Scanned(root, labels=[table]).labels == {"image.jpg": "a", "other.jpg": "b"}
+
+
+def test_ids_that_match_nothing_are_not_taken_for_labels(read):
+    with pytest.raises(SourceError, match="no file for"):
+        read("1\n2\n3\n4\n")
+
+
+def test_decimal_commas(read):
+    assert read(labelled("1.0", "0.0", "2.0", "1.0").replace(",", ";").replace(".0", ",0")).classes == ("0", "1", "2")

@@ -63,3 +63,13 @@ def test_shards_from_the_real_package(tmp_path):
     rows = rows_by_key(pixmill.convert(tmp_path / "d-{000000..000002}.tar", tmp_path / "out", workers=1).out)
     assert {key: row[1] for key, row in rows.items()} == {f"k/{n}.png": str(n % 3) for n in range(7)}
     assert all(np.array_equal(rows[f"k/{n}.png"][2].transpose(1, 2, 0), pictures[n]) for n in range(7))
+
+
+def test_a_figure_beside_the_shards_and_a_stray_cls_file(tmp_path):
+    for n in (0, 1):
+        shard(tmp_path / f"set/data/{n}.tar", {f"k{n}": {"jpg": b"x", "cls": b"1"}})
+    saved(tmp_path / "set/figure.png", b"x")
+    found = Scanned(tmp_path / "set")
+    assert (found.ids, "figure.png" in found.said) == ({"k0.jpg": 1, "k1.jpg": 1}, True)
+    paper = saved(tmp_path / "x.tar", tar_bytes({"a/1.jpg": b"", "b/1.jpg": b"", "article.cls": b"%"}))
+    assert Scanned(paper).classes == ("a", "b")

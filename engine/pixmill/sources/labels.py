@@ -107,7 +107,8 @@ class _Meanings:
                     f"{self._place(text)} is not a whole number, and pixmill stores one class an image, not a "
                     "fractional target; choose another --label-column, or list such names in --classes"
                 )
-        self._refuse_several(unknown)
+        has_decimal_commas = all(text in self._numbers for text in unknown if "," in text)
+        self._refuse_several([text for text in unknown if not (has_decimal_commas and text in self._numbers)])
         if self._numbers and (not words or self._rules.label_map):
             if self._rules.label_map:
                 return self._mapped(self._rules.label_map, words)
@@ -126,7 +127,8 @@ class _Meanings:
         # Tags come in more combinations than there are tags, and in varying numbers. The words of names do not.
         are_tags = len(parts) > len(tags) and len({len(split) for split in parts.values()}) > 1
         for text, split in parts.items():
-            is_list = text[0] + text[-1] in ("[]", "{}") or "|" in text or ";" in text
+            is_list = text[0] + text[-1] in ("[]", "{}", "()") or "|" in text or ";" in text
+            is_list |= "," in text and not alone.isdisjoint(map(str.strip, text.split(",")))
             if is_list or (len(split) > 1 and (are_tags or all(p in alone or _NUMBER.fullmatch(p) for p in split))):
                 raise SourceError(
                     f"{self._place(text)} holds several labels, and pixmill stores one class an image, not "

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -214,7 +215,11 @@ class _Scan:
 
     def _labels(self, column: str, rules: LabelRules) -> Labelling:
         names = self._class_names.get(column)
-        if not names or rules.label_map:
+        if (
+            not names
+            or rules.label_map
+            or not re.fullmatch(r"u?int[0-9]+", str(self._file.schema_arrow.field(column).type))
+        ):
             labels = LabelColumn(self._where)
             for text in self._texts(column):
                 labels.add(text)

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from pixmill import formats
 from pixmill.display import counted, examples, natural_key, printable
@@ -22,6 +24,7 @@ from pixmill.sources.tables import table
 from pixmill.sources.tree import Tree, count_as_read, with_suffix
 from pixmill.sources.webdataset import is_shard, read_shard
 
+_MOST_ILLUSTRATIONS = 20
 _UNREAD = {
     b"7z\xbc\xaf": "is a 7z archive, which pixmill does not read; unpack it",
     b"Rar!": "is a RAR archive, which pixmill does not read; unpack it",
@@ -68,6 +71,12 @@ def recognise(path: Path, request: Request) -> Tree | Listing:
 def _of_tree(tree: Tree, path: Path, request: Request) -> Tree | Listing:
     recipe, findings = request.recipe, request.findings
     archives, parquets = with_suffix(tree.others, nesting.SUFFIXES), with_suffix(tree.others, parquet.SUFFIXES)
+    if _are_illustrations(tree, parquets if len(parquets) or len(archives) < 2 else archives):
+        findings.ignored["image beside the data files"] += len(tree.paths)
+        findings.warnings.append(
+            f"{printable(path)}: read its data files, and left out {examples(sorted(tree.paths), len(tree.paths))}"
+        )
+        tree = replace(tree.take(np.zeros(0, np.int64)), folders=[()])
     if len(tree.paths):
         if not request.has_tables and is_shard(tree, path.name, recipe):
             return read_shard(tree, path, recipe, request.rules, findings)
@@ -84,6 +93,12 @@ def _of_tree(tree: Tree, path: Path, request: Request) -> Tree | Listing:
     if len(archives):
         return _of_inner(tree, path, request)
     return tree
+
+
+def _are_illustrations(tree: Tree, packages: Listing) -> bool:
+    """A published set often has a few figures, in one place, beside its much larger shards."""
+    is_few = 0 < len(tree.paths) <= _MOST_ILLUSTRATIONS and len(np.unique(tree.folder_of)) == 1
+    return is_few and bool(packages.entries["size"].sum() > 10 * tree.entries["size"].sum())
 
 
 def _of_inner(tree: Tree, path: Path, request: Request) -> Tree | Listing:

@@ -32,7 +32,10 @@ def is_shard(tree: Tree, name: str, recipe: Recipe) -> bool:
     box = tree.containers[0]
     if not isinstance(box, ArchiveFiles) or box.is_zip or recipe.layout != "auto" or not len(tree.paths):
         return False
-    if recipe.source.label_field or recipe.source.image_column or len(with_suffix(tree.others, _CLASS_SUFFIXES)):
+    if recipe.source.label_field or recipe.source.image_column:
+        return True
+    labels = with_suffix(tree.others, _CLASS_SUFFIXES)
+    if len(labels) and np.isin(_samples(labels.names), _samples(tree.paths)).any():
         return True
     number = _NUMBERED.search(archive_stem(name))
     if not number:
@@ -58,7 +61,7 @@ def read_shard(tree: Tree, path: Path, recipe: Recipe, rules: LabelRules, findin
     shown, field = printable(path), recipe.source.label_field
     images = _one_image_each(tree, shown, recipe.source.image_column, findings)
     entries = images.entries
-    entries["rank"], entries["split"] = np.arange(len(entries)), split_of_file(path)
+    entries["rank"], entries["split"] = np.arange(len(entries)), split_of_file(path.absolute())
     sidecars = with_suffix(tree.others, (b".json",) if field else _CLASS_SUFFIXES)
     owners = find_last(_samples(sidecars.names), _samples(images.paths))
     sidecars, owners = sidecars.take(owners >= 0), owners[owners >= 0]

@@ -54,8 +54,10 @@ class ZipDirectory:
         self._data, self._count = data, count
         self._stop = tail_start + at
         self._start = self._stop - size
-        # Otherwise this is the end of a stored zip inside a cut one, or the offsets passed 4 GiB without Zip64.
-        if self._start - offset != start:
+        gap = self._start - offset - start
+        if gap > 0 and not gap % (1 << 32):
+            raise SourceError("passes 4 GiB without Zip64, as old macOS wrote them; unpack it with `ditto` or 7-Zip")
+        if gap:  # The directory may be that of a stored zip inside a cut one.
             raise Damage("has a directory that does not fit it, as when it is cut short")
         self._base = start
 

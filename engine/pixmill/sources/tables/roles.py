@@ -64,6 +64,8 @@ def _is_header(row: Sequence[str], usual: int, matcher: Matcher) -> bool:
     names = [words.plain(cell) for cell in row]
     if len(row) < min(usual, 2) or any(map(has_extension, row)) or not words.HEADER_WORDS.intersection(names):
         return False
+    if len(set(names)) > 1 and words.HEADER_WORDS.issuperset(names):
+        return True
     is_sure = names[0] in words.PATH_WORDS | words.ID_WORDS and not matcher.resembles(row[:1]).any()
     return is_sure or not (matcher.resembles(row).any() or any(cell.isdigit() for cell in row))
 

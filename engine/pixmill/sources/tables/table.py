@@ -63,7 +63,9 @@ def read_table(file: TableFile, matcher: Matcher, options: SourceOptions, findin
         grid = whole.take(slice(1, None)) if options.header or _is_heading(whole.row(0)[0]) else whole
         roles = Roles(None, 0, None, None)
     else:
-        grid = find_body(whole, matcher, options.header)
+        flags = (options.image_column, options.label_column, options.split_column, options.group_column)
+        names_column = any(name and name != "none" and not name.isdigit() for name in flags)
+        grid = find_body(whole, matcher, (names_column or None) if options.header is None else options.header)
         if not len(grid):
             raise SourceError(f"{where}: has no rows; check that it is the right file")
         check_widths(grid)
@@ -99,13 +101,14 @@ def _is_heading(cell: str) -> bool:
 
 
 def _is_label_list(grid: Grid, matcher: Matcher) -> bool:
-    """One column that names no images, or whose values repeat as ids do not."""
+    """One column whose values repeat, as ids do not."""
     if grid.width != 1 or grid.header is not None or has_extension(grid.row(len(grid) - 1)[0]):
         return False
     column = grid.column(0)
     if vocabulary.plain(column[0]) in vocabulary.PATH_WORDS | vocabulary.ID_WORDS:
         return False
-    return not matcher.distinct_hits(column) or 4 * len(np.unique(hash_texts(column))) <= 3 * len(column)
+    distinct = len(np.unique(hash_texts(column)))
+    return 4 * distinct <= 3 * len(column) or (distinct < len(column) and not matcher.distinct_hits(column))
 
 
 def _without_remarks(grid: Grid, image: int, matcher: Matcher) -> Grid:
