@@ -245,7 +245,8 @@ def test_imagenet_as_it_ships(tmp_path, table, needs_map):
     ],
 )
 def test_label_maps(read, tmp_path, text):
-    assert read_label_map(path := saved(tmp_path / "map", text)) == {0: "sea lion", 1: "cat"}
+    path = saved(tmp_path / "map", text)
+    assert read_label_map(path) == {0: "sea lion", 1: "cat"}
     assert read(labelled(1, 0, 1, 1), label_map=path).classes == ("sea lion", "cat")
     with pytest.raises(SourceError, match=r"line 3.*not in --label-map"):
         read(labelled(1, 2, 1, 1), label_map=path)
