@@ -16,7 +16,7 @@ from pixmill.exporting.destination import check_destination, staged
 from pixmill.exporting.job import Job, Part
 from pixmill.pipeline.observer import Observer
 from pixmill.recipe import check_choice, check_whole
-from pixmill.sources.arrays import PLACEHOLDER
+from pixmill.store.split import PLACEHOLDER
 from pixmill.store.cifar.collection import read_collection
 from pixmill.store.cifar.dataset import CifarDataset, describe, split_batches
 from pixmill.store.dataset import Dataset

@@ -59,11 +59,13 @@ def read_grid(raw: bytes, where: str, matcher: Matcher, options: SourceOptions) 
 def read_table(file: TableFile, matcher: Matcher, options: SourceOptions, findings: Findings) -> Table:
     where = printable(file.path)
     whole = read_grid(file.raw, where, matcher, options)
-    if _is_label_list(whole, matcher):
+    if len(whole) > 1 and _is_label_list(whole, matcher):
         grid = whole.take(slice(1, None)) if options.header or _is_heading(whole.row(0)[0]) else whole
         roles = Roles(None, 0, None, None)
     else:
-        grid = find_body(whole, matcher, options.header)
+        flags = (options.image_column, options.label_column, options.split_column, options.group_column)
+        names_column = any(name and name != "none" and not name.isdigit() for name in flags)
+        grid = find_body(whole, matcher, (names_column or None) if options.header is None else options.header)
         if not len(grid):
             raise SourceError(f"{where}: has no rows; check that it is the right file")
         check_widths(grid)
@@ -71,6 +73,8 @@ def read_table(file: TableFile, matcher: Matcher, options: SourceOptions, findin
         if roles.image is None:
             raise SourceError(f"{where}: has no column left to name the images; choose one with --image-column")
         grid = _without_remarks(grid, roles.image, matcher)
+        if not len(grid):
+            raise SourceError(f"{where}: has no rows but comments; check that it is the right file")
     if options.label_column is None and vocabulary.plain(os.path.splitext(file.path.name)[0]) == "samplesubmission":
         roles = Roles(roles.image, None, roles.split, roles.group)  # Its labels are made up.
 
@@ -97,13 +101,14 @@ def _is_heading(cell: str) -> bool:
 
 
 def _is_label_list(grid: Grid, matcher: Matcher) -> bool:
-    """One column that names no images, or whose values repeat as ids do not."""
+    """One column whose values repeat, as ids do not."""
     if grid.width != 1 or grid.header is not None or has_extension(grid.row(len(grid) - 1)[0]):
         return False
     column = grid.column(0)
     if vocabulary.plain(column[0]) in vocabulary.PATH_WORDS | vocabulary.ID_WORDS:
         return False
-    return not matcher.distinct_hits(column) or 4 * len(np.unique(hash_texts(column))) <= 3 * len(column)
+    distinct = len(np.unique(hash_texts(column)))
+    return 4 * distinct <= 3 * len(column) or (distinct < len(column) and not matcher.distinct_hits(column))
 
 
 def _without_remarks(grid: Grid, image: int, matcher: Matcher) -> Grid:
