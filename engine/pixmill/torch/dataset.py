@@ -32,7 +32,7 @@ class TorchDataset(SampleDataset):
     ) -> None:
         super().__init__(transform, target_transform, pil)
         if not isinstance(dataset, Dataset):
-            dataset = opening.open(dataset, split or "train")
+            dataset = opening.open(dataset) if split is None else opening.open(dataset, split)
         elif split is not None:
             raise UsageError(f"{dataset!r} is already one split; leave out `split`, or pass the dataset's path")
         self.dataset = dataset if placeholders else without_placeholders(dataset)

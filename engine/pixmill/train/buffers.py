@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from pixmill.columns import Array
 
-_ALIGNMENT = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
 class BufferPool:
@@ -25,11 +25,13 @@ class BufferPool:
     def take(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         """A writable array of undefined content. Any thread may call this."""
         dtype = np.dtype(dtype)
+        # numpy asks for huge pages from 4 MiB up, and the system grants them only where they lie whole.
+        unit = _HUGE_PAGE if self._size >= _HUGE_PAGE else _CACHE_LINE
         try:
             memory = self._free.pop()
         except IndexError:
-            memory = np.empty(self._size + _ALIGNMENT, np.uint8)
-        start = -memory.ctypes.data % _ALIGNMENT
+            memory = np.empty((math.ceil(self._size / unit) + 1) * unit, np.uint8)
+        start = -memory.ctypes.data % unit
         array = memory[start : start + math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
         return np.asarray(_Lease(array, memory, self._free))
 

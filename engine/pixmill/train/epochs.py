@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,8 +26,8 @@ from pixmill.train.readahead import ReadAhead
 
 Batch = TypeVar("Batch")
 
-_PLANNED_AT_ONCE = 2048
-"""Samples. A numpy call costs as much as assembling a few small images, so many batches share each."""
+_RUN_BYTES, _RUN_BATCHES = 4 << 20, 32
+"""Waking a thread or planning can cost as much as a small batch does, so a run of batches shares each."""
 _DEFAULT_THREADS = 2
 
 
@@ -79,6 +81,8 @@ class EpochLoader(ABC, Generic[Batch]):
         self._order = Order(samples, row_bytes, bool(shuffle), check_whole("seed", seed, 0), int(rank), world_size)
         default_threads = min(_DEFAULT_THREADS, machine.usable_cores())
         self._threads = default_threads if threads is None else check_whole("threads", threads, 0, 256)
+        self._run_batches = min(max(1, _RUN_BYTES // (self.batch_size * row_bytes)), _RUN_BATCHES)
+        self._batches_in_flight = (self._threads + 2) * self._run_batches + 1
 
         memory = default_memory() if memory is None else parse_bytes("memory", memory)
         # The whole file counts, also for a subset: the system would read a row's neighbours along with it.
@@ -92,7 +96,7 @@ class EpochLoader(ABC, Generic[Batch]):
 
     @abstractmethod
     def _assemble(self, job: Job) -> Batch:
-        """Called on several threads at once."""
+        """Like `_plan`, it is called on several threads at once."""
 
     def __len__(self) -> int:
         """The batches of a whole epoch on this rank."""
@@ -159,24 +163,29 @@ class EpochLoader(ABC, Generic[Batch]):
         return self.dataset.rows[index] if isinstance(self.dataset, Subset) else index
 
     def _serve(self, cursor: _Cursor) -> Iterator[Batch]:
-        jobs = self._jobs(cursor.epoch, cursor.batch, cursor.window or max(len(self), 1))
-        with closing(prefetched(self._assemble, jobs, self._threads, self._threads + 1)) as batches:
-            for batch in batches:
-                cursor.batch += 1
-                yield batch
+        runs = self._runs(cursor.epoch, cursor.batch, cursor.window or max(len(self), 1))
+        with closing(prefetched(partial(self._make, cursor.epoch), runs, self._threads, self._threads + 1)) as made:
+            for batches in made:
+                while batches:
+                    cursor.batch += 1
+                    yield batches.popleft()
 
-    def _jobs(self, epoch: int, first: int, window: int) -> Iterator[Job]:
+    def _make(self, epoch: int, run: tuple[int, Array]) -> deque[Batch]:
+        position, index = run
+        plan, rows = self._plan(self._order.lots(epoch, position, position + len(index))), self._rows_of(index)
+        parts = chunks(len(index), self.batch_size)
+        return deque(self._assemble(Job(index[part], rows[part], plan, part)) for part in parts)
+
+    def _runs(self, epoch: int, first: int, window: int) -> Iterator[tuple[int, Array]]:
+        """The position and the indexes of each run, from batch number `first` on."""
         size = self.batch_size
         position, end = first * size, min(len(self) * size, len(self._order))
         if position >= end:
             return
         for index in self._windows(epoch, window * size, first // window):
             index = index[position % (window * size) :][: end - position]
-            for run in chunks(len(index), max(1, _PLANNED_AT_ONCE // size) * size):
-                plan = self._plan(self._order.lots(epoch, position + run.start, position + run.stop))
-                rows = self._rows_of(index[run])
-                for part in chunks(len(rows), size):
-                    yield Job(index[run][part], rows[part], plan, part)
+            for run in chunks(len(index), self._run_batches * size):
+                yield position + run.start, index[run]
             position += len(index)
 
     def _windows(self, epoch: int, size: int, first: int) -> Iterator[Array]:

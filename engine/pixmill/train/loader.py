@@ -80,7 +80,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             "channels_last": layout == "NHWC",
         }
         size = min(self.batch_size, len(self._order)) * math.prod(self._shape) * self._dtype.itemsize
-        self._buffers = BufferPool(size, spares=self._threads + 3)
+        self._buffers = BufferPool(size, spares=self._batches_in_flight)
 
     def _plan(self, lots: Array) -> Effects:
         return draw_effects(self._augment, lots, *self._stored.images.shape[2:])
