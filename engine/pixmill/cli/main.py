@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pixmill.cli import convert, doctor, info, install_simd, sample, verify
+from pixmill.cli import bench, convert, doctor, info, install_simd, sample, verify
 from pixmill.cli.output import say
 from pixmill.errors import PixmillError, UsageError
 from pixmill.version import __version__
@@ -19,7 +19,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (convert.convert, info.info, verify.verify, sample.sample, doctor.doctor, install_simd.install_simd):
+for command in (
+    convert.convert,
+    info.info,
+    verify.verify,
+    bench.bench,
+    sample.sample,
+    doctor.doctor,
+    install_simd.install_simd,
+):
     app.command()(command)
 
 

@@ -1,0 +1,92 @@
+"""What runs in a benchmark's worker processes: the renderer, with a stopwatch on it."""
+
+import signal
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pixmill.benchmark.spool import Spool
+from pixmill.columns import Array
+from pixmill.faults import Rejected
+from pixmill.imaging.decode import Decoded
+from pixmill.imaging.renderer import Renderer
+from pixmill.options import RunOptions
+from pixmill.recipe import Recipe, Size
+
+
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    recipe: Recipe
+    decoders: tuple[str, ...]
+    """Its first choice, and those that take what that leaves."""
+
+
+class Lap(NamedTuple):
+    seconds: float
+    """Decoding and resizing."""
+    resize_seconds: float
+    taken: Counter[str]
+    errors: list[float]
+    """Each image's mean squared error, where it was asked for."""
+
+
+class _TimedRenderer(Renderer):
+    """Every image that the kernels leave passes through `_resize`, which shows who took it and for how long."""
+
+    resize_seconds: float | None = None
+
+    def _resize(self, decoded: Decoded, rows: Sequence[Array]) -> Size:
+        started = time.perf_counter()
+        size = super()._resize(decoded, rows)
+        self.resize_seconds = time.perf_counter() - started
+        return size
+
+
+@lru_cache(maxsize=1)
+def _tools(contestant: Contestant) -> tuple[_TimedRenderer, Array]:
+    return _TimedRenderer(contestant.recipe, contestant.decoders), np.zeros(contestant.recipe.shapes[0], np.uint8)
+
+
+def screen(exact: Contestant, spool: Spool, number: int) -> str | None:
+    """Store an image's exact row, or return the reason that it has none."""
+    renderer, row = _tools(exact)
+    # The signal's default action ends the process, even where it is stuck in C.
+    signal.setitimer(signal.ITIMER_PROF, RunOptions.image_seconds)
+    try:
+        renderer.render(spool.get(number), [row])
+    except Rejected as reject:
+        return reject.fault.reason
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    spool.put_reference(number, row)
+    return None
+
+
+def run_lap(contestant: Contestant, spool: Spool, numbers: Sequence[int], compare: bool = False) -> Lap:
+    """Render these images. Fetching them and comparing their rows lie outside the time."""
+    renderer, row = _tools(contestant)
+    resizer = "simd" if "simd" in contestant.decoders else "pillow"
+    seconds = resize_seconds = 0.0
+    taken: Counter[str] = Counter()
+    errors = []
+    for number in numbers:
+        content = spool.get(number)
+        renderer.resize_seconds = None
+        started = time.perf_counter()
+        renderer.render(content, [row])
+        seconds += time.perf_counter() - started
+        if renderer.resize_seconds is None:
+            taken["native" if isinstance(content, bytes) else "copied"] += 1
+        else:
+            taken[resizer] += 1
+            resize_seconds += renderer.resize_seconds
+        if compare:
+            gaps = np.subtract(row.reshape(-1), spool.reference(number), dtype=np.float32)
+            errors.append(float(np.square(gaps, out=gaps).mean()))
+    return Lap(seconds, resize_seconds, taken, errors)
