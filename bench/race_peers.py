@@ -25,6 +25,10 @@ from race import HERE, time_process, tuned_environment
 
 TUNED = "tuned script"
 START_UP_FILES = 16
+CAPTION = (
+    "Images a second as whole processes, {workers} CPU workers each. Peers use their fast antialiased filter; "
+    "dB is PSNR against a full decode and Lanczos."
+)
 
 
 @dataclass(frozen=True)
@@ -118,8 +122,7 @@ def report(runs: list[dict], workers: int, plot: Path | None) -> None:
     if plot and standings:
         from peers.chart import draw_race
 
-        caption = f"Images a second as whole processes, {workers} CPU workers each."
-        draw_race(standings, f"{caption} In brackets: closeness to a full decode and Lanczos (PSNR).", plot)
+        draw_race(standings, CAPTION.format(workers=workers), plot)
 
 
 def interpreter(text: str) -> tuple[str, Path]:

@@ -14,7 +14,7 @@ BATCH = 32
 def thumbnails(paths):
     files, _ = fn.readers.file(files=paths)
     images = fn.decoders.image(files, device="cpu", output_type=types.RGB, adjust_orientation=False)
-    return fn.resize(images, size=[SIZE, SIZE], interp_type=types.INTERP_CUBIC, antialias=True)
+    return fn.resize(images, size=[SIZE, SIZE], interp_type=types.INTERP_LINEAR, antialias=True)
 
 
 if __name__ == "__main__":

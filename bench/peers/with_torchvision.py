@@ -14,7 +14,7 @@ BATCH = 64
 
 def load(paths):
     images = (decode_image(path, ImageReadMode.RGB) for path in paths)
-    rows = [resize(image, [SIZE, SIZE], InterpolationMode.BICUBIC, antialias=True) for image in images]
+    rows = [resize(image, [SIZE, SIZE], InterpolationMode.BILINEAR, antialias=True) for image in images]
     return torch.stack([row.permute(1, 2, 0) for row in rows])
 
 
