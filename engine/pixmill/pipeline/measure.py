@@ -9,6 +9,8 @@ from pixmill.imaging.geometry import frame
 from pixmill.recipe import Recipe
 
 _FLAT_VARIANCE = 0.25
+_BLOCK = 1 << 16
+"""The squares of this many samples just fit in 32 bits."""
 
 
 def digests(rows: Array) -> Array:
@@ -19,10 +21,12 @@ def digests(rows: Array) -> Array:
 def channel_sums(rows: Array) -> tuple[Array, Array]:
     """The (N, C) sums of the samples, and of their squares."""
     planes = rows.reshape(len(rows) * rows.shape[1], -1)
-    sums, squares = np.empty((2, len(planes)), np.uint64)
-    for part in chunks(len(planes), max(1, (1 << 18) // planes.shape[1])):
-        sums[part] = planes[part].sum(axis=1, dtype=np.uint64)
-        squares[part] = np.square(planes[part], dtype=np.uint16).sum(axis=1, dtype=np.uint64)
+    sums, squares = np.zeros((2, len(planes)), np.uint64)
+    for part in chunks(len(planes), max(1, _BLOCK // planes.shape[1])):
+        for columns in chunks(planes.shape[1], _BLOCK):
+            values = planes[part, columns].astype(np.uint32)
+            sums[part] += values.sum(axis=1, dtype=np.uint32)
+            squares[part] += np.einsum("ij,ij->i", values, values)
     return sums.reshape(rows.shape[:2]), squares.reshape(rows.shape[:2])
 
 
