@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from pixmill import machine
 from pixmill.benchmark import contest, disk, sampling
 from pixmill.benchmark.results import Benchmark, DecoderResult, ScalingResult, Stages, decibels, find_limit
@@ -54,6 +56,7 @@ def run_benchmark(
         check_outside(Path(tempfile.gettempdir()), source, "set TMPDIR to another folder")
     with _plain_errors(), tempfile.TemporaryDirectory(prefix="pixmill-bench-") as name:
         messages, folder = Messages(observer or Observer()), source or Path(name, "drawn")
+        _warn_if_busy(wanted, messages)
         if source is None:
             messages.note("drawing a sample; name a folder to time your own images")
             draw_sample(folder, count or _DRAWN_COUNT, size=_DRAWN_SIZE)
@@ -64,6 +67,13 @@ def run_benchmark(
 def check_outside(path: Path, source: Path, mend: str) -> None:
     if path.resolve().is_relative_to(source.resolve()):
         raise UsageError(f"{printable(path)} lies in the source {printable(source)}, which is never written to; {mend}")
+
+
+def _warn_if_busy(workers: int, messages: Messages) -> None:
+    loads = psutil.cpu_percent(0.2, percpu=True)
+    idle = len(loads) - sum(loads) / 100
+    if idle < 0.7 * min(workers, len(loads)):
+        messages.warn(f"other programs leave {idle:.1f} of {counted(len(loads), 'core')} idle, so speeds will be low")
 
 
 @contextmanager
