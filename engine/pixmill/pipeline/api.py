@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pixmill import machine
-from pixmill.options import Inputs, RejectLimit, RunOptions, parse_bytes, parse_reject_limit
+from pixmill.options import Inputs, PathLike, RejectLimit, RunOptions, parse_bytes, parse_reject_limit
 from pixmill.pipeline.appending.run import AppendOptions, run_append
 from pixmill.pipeline.conversion import run_conversion
 from pixmill.pipeline.observer import Observer
@@ -27,7 +27,6 @@ from pixmill.recipe import (
 from pixmill.sources.classes import read_classes
 from pixmill.store.manifest import WORK_FOLDER, read_manifests
 
-PathLike = str | os.PathLike[str]
 
 
 def convert(
@@ -121,7 +120,7 @@ def convert(
         ),
     )
     options = _run_options(workers, memory, scratch, scheduler, max_rejects, restart)
-    inputs = _inputs(source, labels, label_map)
+    inputs = Inputs.of(source, labels, label_map)
     with open_session(inputs, Path(out).expanduser(), options, observer or Observer()) as session:
         return run_conversion(session, recipe)
 
@@ -154,7 +153,7 @@ def append(
     options, folder = _run_options(workers, memory, scratch, scheduler, max_rejects, restart), Path(out).expanduser()
     if not (folder / WORK_FOLDER).exists():
         read_manifests(folder)  # Nothing is made in a folder that is no dataset.
-    with open_session(_inputs(source, labels, label_map), folder, options, observer or Observer()) as session:
+    with open_session(Inputs.of(source, labels, label_map), folder, options, observer or Observer()) as session:
         return run_append(session, wishes)
 
 
@@ -174,16 +173,6 @@ def _run_options(
         max_rejects=RejectLimit() if max_rejects is None else parse_reject_limit(max_rejects),
         restart=restart,
     )
-
-
-def _inputs(
-    source: PathLike | Sequence[PathLike], labels: PathLike | Sequence[PathLike], label_map: PathLike | None
-) -> Inputs:
-    return Inputs(_paths(source), _paths(labels), None if label_map is None else Path(label_map).expanduser())
-
-
-def _paths(value: PathLike | Sequence[PathLike]) -> list[Path]:
-    return [Path(path).expanduser() for path in ([value] if isinstance(value, str | os.PathLike) else value)]
 
 
 def generate_from_directory(

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pixmill.columns import Array, TextColumn
-from pixmill.errors import UsageError
+from contextlib import suppress
+from pixmill.display import printable
+from pixmill.errors import DatasetError, UsageError
 from pixmill.recipe import check_whole
 from pixmill.store.folds import assign_folds
 from pixmill.store.levels import Normalize, restore_levels
@@ -104,10 +106,22 @@ class Dataset:
         return Preprocessor(self.manifest.recipe, self.manifest.decoders, self.manifest.size)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset.load, (self.path, self.manifest, self.split, False)
+        return _reopen, (self.path, self.manifest, self.split, _witness(self))
 
     def __repr__(self) -> str:
         return f"<pixmill.Dataset {str(self.path)!r} {self.split}: {self.images.shape}, {len(self.classes)} classes>"
+
+
+def _witness(dataset: Dataset) -> tuple[str, int] | None:
+    """The last row. Adding rows leaves it where it is, while removing any moves it."""
+    return (dataset.keys[-1], int(dataset.details["pixels"][-1, 0])) if len(dataset) else None
+
+
+def _reopen(path: Path, manifest: Manifest, split: str, witness: tuple[str, int] | None) -> Dataset:
+    with suppress(DatasetError):
+        if _witness(dataset := Dataset.load(path, manifest, split, False)) == witness:
+            return dataset
+    raise DatasetError(f"{printable(path)}: was moved, or lost rows, since it was opened; open it again")
 
 
 class Subset(Dataset):
