@@ -17,10 +17,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from corpus import link_corpus
 from PIL import Image
 
 import pixmill
+from corpus import link_corpus
 from pixmill.machine import private_memory
 from pixmill.pipeline.cautions import cautions
 from pixmill.pipeline.order import sort_keys

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from corpus import link_corpus, photos_in
 
 import pixmill
+from corpus import link_corpus, photos_in
 
 
 def start(job: list, out: Path) -> psutil.Popen:

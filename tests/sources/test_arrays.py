@@ -96,5 +96,7 @@ def test_convert_takes_cifar_batches_and_datasets_by_itself(converted, tmp_path)
         out = pixmill.convert(source, tmp_path / name).out
         for split in ("train", "test"):
             ours, theirs = pixmill.open(out, split), pixmill.open(converted, split)
-            assert sorted((row.tobytes(), label) for row, label in ours) == sorted((row.tobytes(), label) for row, label in theirs)
+            assert sorted((row.tobytes(), label) for row, label in ours) == sorted(
+                (row.tobytes(), label) for row, label in theirs
+            )
         assert (ours.classes, ours.mean) == (theirs.classes, theirs.mean)

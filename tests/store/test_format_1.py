@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from making import class_folders
 
 import pixmill
+from making import class_folders
 
 DATASET = Path(__file__).parents[1] / "data" / "format1"
 

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+
 from making import write_files
 
 pytest.importorskip("torch")

@@ -19,7 +19,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (convert.convert, append.append, info.info, verify.verify, export.export, bench.bench, sample.sample, doctor.doctor, install_simd.install_simd):
+for command in (
+    convert.convert,
+    append.append,
+    info.info,
+    verify.verify,
+    export.export,
+    bench.bench,
+    sample.sample,
+    doctor.doctor,
+    install_simd.install_simd,
+):
     app.command()(command)
 
 

@@ -16,13 +16,13 @@ from pixmill.exporting.destination import check_destination, staged
 from pixmill.exporting.job import Job, Part
 from pixmill.pipeline.observer import Observer
 from pixmill.recipe import check_choice, check_whole
-from pixmill.store.split import PLACEHOLDER
 from pixmill.store.cifar.collection import read_collection
 from pixmill.store.cifar.dataset import CifarDataset, describe, split_batches
 from pixmill.store.dataset import Dataset
 from pixmill.store.manifest import Manifest
 from pixmill.store.npy import MEND
 from pixmill.store.opening import is_cifar
+from pixmill.store.split import PLACEHOLDER
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """`pixmill.convert` and `pixmill.append`: from keywords as people write them to a recipe and run options."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,6 @@ from pixmill.recipe import (
 )
 from pixmill.sources.classes import read_classes
 from pixmill.store.manifest import WORK_FOLDER, read_manifests
-
 
 
 def convert(

@@ -31,8 +31,6 @@ from pixmill.store.manifest import Manifest, datasets_in
 from pixmill.store.opening import has_manifest
 from pixmill.store.split import PLACEHOLDER, images_name, map_columns, map_images
 
-
-
 _MOST_ENTRIES = 2000
 _FIRST_MEMBERS = 16
 _PEEK_BYTES = 8 << 20

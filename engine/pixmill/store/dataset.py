@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pixmill.columns import Array, TextColumn
-from contextlib import suppress
 from pixmill.display import printable
 from pixmill.errors import DatasetError, UsageError
 from pixmill.recipe import check_whole

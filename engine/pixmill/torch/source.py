@@ -1,9 +1,7 @@
 """`SourceDataset`: images decoded on demand, straight from what `convert` reads."""
 
-import os
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +11,26 @@ from PIL import Image
 from pixmill.columns import Array, TextColumn
 from pixmill.display import printable
 from pixmill.errors import ImageError, SourceError, UsageError
-from pixmill.options import Inputs, PathLike
 from pixmill.faults import Rejected
 from pixmill.imaging.build import choose
 from pixmill.imaging.decode import decode
 from pixmill.imaging.renderer import Renderer
-from pixmill.recipe import SourceOptions, parse_source_splits, SPLIT_NAMES, SPLITS, ColourLike, Recipe, SizeLike, check_choice, parse_colour, parse_sizes
+from pixmill.options import Inputs, PathLike
+from pixmill.recipe import (
+    SPLIT_NAMES,
+    SPLITS,
+    ColourLike,
+    Recipe,
+    SizeLike,
+    SourceOptions,
+    check_choice,
+    parse_colour,
+    parse_sizes,
+    parse_source_splits,
+)
 from pixmill.sources.classes import read_classes
 from pixmill.sources.listing import Content
-from pixmill.sources.scan import check_sources, scan
+from pixmill.sources.scan import scan
 from pixmill.torch.samples import SampleDataset, Transform
 
 Sample = tuple[Any, Any] | None
@@ -74,7 +83,9 @@ class SourceDataset(SampleDataset):
             exact=bool(exact),
             layout=layout,
             classes=None if classes is None else read_classes(classes),
-            source=SourceOptions(source_splits=parse_source_splits(source_splits) if source_splits else None, **reading),
+            source=SourceOptions(
+                source_splits=parse_source_splits(source_splits) if source_splits else None, **reading
+            ),
         )
         if len(self._recipe.sizes) > 1:
             raise UsageError(f'size takes one size: N, "WxH" or a (W, H) tuple; got {size!r}')
