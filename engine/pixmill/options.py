@@ -1,6 +1,8 @@
 """How a run is carried out. Nothing here changes a byte of the dataset."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from pixmill.errors import UsageError
 from pixmill.recipe import check_whole
 
 MAX_WORKERS = 1024
+
+PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,16 @@ class Inputs:
     sources: list[Path]
     labels: list[Path]
     label_map: Path | None = None
+
+    @staticmethod
+    def of(
+        source: PathLike | Sequence[PathLike], labels: PathLike | Sequence[PathLike], label_map: PathLike | None
+    ) -> "Inputs":
+        return Inputs(_paths(source), _paths(labels), None if label_map is None else Path(label_map).expanduser())
+
+
+def _paths(value: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(path).expanduser() for path in ([value] if isinstance(value, str | os.PathLike) else value)]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pixmill.cli import append, convert, doctor, export, info, install_simd, sample, verify
+from pixmill.cli import append, bench, convert, doctor, export, info, install_simd, sample, verify
 from pixmill.cli.output import say
 from pixmill.errors import PixmillError, UsageError
 from pixmill.version import __version__
@@ -25,6 +25,7 @@ for command in (
     info.info,
     verify.verify,
     export.export,
+    bench.bench,
     sample.sample,
     doctor.doctor,
     install_simd.install_simd,

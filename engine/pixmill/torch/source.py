@@ -1,9 +1,7 @@
 """`SourceDataset`: images decoded on demand, straight from what `convert` reads."""
 
-import os
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,13 +15,24 @@ from pixmill.faults import Rejected
 from pixmill.imaging.build import choose
 from pixmill.imaging.decode import decode
 from pixmill.imaging.renderer import Renderer
-from pixmill.recipe import SPLIT_NAMES, SPLITS, ColourLike, Recipe, SizeLike, check_choice, parse_colour, parse_sizes
+from pixmill.options import Inputs, PathLike
+from pixmill.recipe import (
+    SPLIT_NAMES,
+    SPLITS,
+    ColourLike,
+    Recipe,
+    SizeLike,
+    SourceOptions,
+    check_choice,
+    parse_colour,
+    parse_sizes,
+    parse_source_splits,
+)
 from pixmill.sources.classes import read_classes
 from pixmill.sources.listing import Content
-from pixmill.sources.scan import check_sources, scan
+from pixmill.sources.scan import scan
 from pixmill.torch.samples import SampleDataset, Transform
 
-PathLike = str | os.PathLike[str]
 Sample = tuple[Any, Any] | None
 
 
@@ -32,7 +41,7 @@ class SourceDataset(SampleDataset):
 
     `split` picks among the source's own splits; a source that has none is all train. An image that cannot be decoded
     raises `ImageError`. With `skip_rejects` it gives a warning and the sample None, which `collate` drops. The other
-    keywords are those of `convert`.
+    keywords are those of `convert`, its `labels`, `label_column` and the like included.
     """
 
     def __init__(
@@ -54,6 +63,10 @@ class SourceDataset(SampleDataset):
         exact: bool = False,
         layout: str = "auto",
         classes: PathLike | Sequence[str] | None = None,
+        labels: PathLike | Sequence[PathLike] = (),
+        label_map: PathLike | None = None,
+        source_splits: str | Sequence[str] | None = None,
+        **reading: Any,
     ) -> None:
         super().__init__(transform, target_transform, pil)
         check_choice("split", split, tuple(SPLIT_NAMES))
@@ -70,20 +83,22 @@ class SourceDataset(SampleDataset):
             exact=bool(exact),
             layout=layout,
             classes=None if classes is None else read_classes(classes),
+            source=SourceOptions(
+                source_splits=parse_source_splits(source_splits) if source_splits else None, **reading
+            ),
         )
         if len(self._recipe.sizes) > 1:
             raise UsageError(f'size takes one size: N, "WxH" or a (W, H) tuple; got {size!r}')
         self._resizes, self._skips = size is not None, skip_rejects
-        paths = [Path(path).expanduser() for path in ([source] if isinstance(source, str | os.PathLike) else source)]
-        check_sources(paths)
-        listing, findings = scan(paths, self._recipe)
+        inputs = Inputs.of(source, labels, label_map)
+        listing, findings = scan(inputs.sources, self._recipe, labels=inputs.labels, label_map=inputs.label_map)
         for warning in findings.warnings:
             warnings.warn(warning, stacklevel=2)
         splits = np.maximum(listing.entries["split"], 0)
         rows = np.flatnonzero(splits == SPLIT_NAMES[split])
         if not len(rows):
             held = " or ".join(SPLITS[number] for number in np.unique(splits))
-            raise SourceError(f"{', '.join(map(printable, paths))}: has no split {split!r}; choose {held}")
+            raise SourceError(f"{', '.join(map(printable, inputs.sources))}: has no split {split!r}; choose {held}")
         # A scan's order can differ between machines, and ranks must agree on what an index means.
         self._listing = listing.take(rows[listing.keys[rows].argsort()])
         self._decoders = choose(self._recipe) if self._resizes else {}
