@@ -26,10 +26,14 @@ if TYPE_CHECKING:
     from pixmill.store.opening import open as open
     from pixmill.store.verify import verify as verify
     from pixmill.train.augment import Augment as Augment
+    from pixmill.train.detection import DetectionLoader as DetectionLoader
     from pixmill.train.loader import Loader as Loader
+    from pixmill.train.mosaic import Mosaic as Mosaic
 
 _HOMES = {
     "Augment": "train.augment",
+    "DetectionLoader": "train.detection",
+    "Mosaic": "train.mosaic",
     "Loader": "train.loader",
     "export": "exporting.api",
     "load_cifar_batch": "store.cifar.reader",

@@ -21,6 +21,8 @@ FILTERS = ("lanczos", "bicubic", "bilinear", "box", "nearest")
 DECODERS = ("auto", "native", "simd", "pillow")
 LAYOUTS = ("auto", "classes", "splits")
 FORMATS = ("npy", "cifar")
+TASKS = ("classify", "detect", "crops")
+DETECTION_SIZE = 640
 MAX_SIDE = 8192
 MAX_SIZES = 16
 MAX_PIXELS = 256_000_000
@@ -80,10 +82,13 @@ class Recipe:
     keep_rejects: bool = False
     min_size: int | None = None
     max_aspect: float | None = None
+    task: str = "classify"
+    """With "detect" the rows have boxes, and with "crops" each row is one box of an image."""
 
     def __post_init__(self) -> None:
         for name, choices in (("fit", FITS), ("filter", FILTERS), ("decoder", DECODERS), ("layout", LAYOUTS)):
             check_choice(flag(name), getattr(self, name), choices)
+        check_choice("the task", self.task, TASKS)
         for name, least, most in (
             ("bit_depth", 8, 32),
             ("max_pixels", 1, 1 << 32),
@@ -136,7 +141,7 @@ def _tuples(value: Any) -> Any:
 
 def flag(name: str) -> str:
     """The command line's spelling of a setting."""
-    return "--size" if name == "sizes" else "--" + name.replace("_", "-")
+    return {"sizes": "--size", "task": "--boxes or --crops"}.get(name, "--" + name.replace("_", "-"))
 
 
 def check_choice(name: str, value: object, choices: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ def append(
     sources: running.Sources,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset that `convert` made.")],
     new_classes: Annotated[bool, Option("--new-classes", help="Let the sources bring new classes.")] = False,
-    sync: Annotated[bool, Option("--sync", help="Apply changed and moved files to their rows.")] = False,
+    sync: Annotated[bool, Option("--sync", help="Apply changed files, moves and edited boxes.")] = False,
     prune: Annotated[bool, Option("--prune", help="Delete the rows of files that left these sources.")] = False,
     layout: Annotated[str | None, Option(metavar="|".join(LAYOUTS), help="What the top folders are.")] = None,
     labels: running.Labels = None,

@@ -14,9 +14,10 @@ def convert(
     sources: running.Sources,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder.")],
     size: Annotated[
-        list[str] | None, Option(metavar="N|WxH", help="Repeat it for a dataset at each size.  [default: 32]")
+        list[str] | None,
+        Option(metavar="N|WxH", help="Repeat it for a dataset at each size.  [default: 32; with boxes, 640]"),
     ] = None,
-    fit: Annotated[str, Option(metavar="|".join(FITS), help="How an image meets the size.")] = "stretch",
+    fit: Annotated[str | None, Option(metavar="|".join(FITS), help="[default: stretch; with boxes, letterbox]")] = None,
     filter: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(FILTERS)}.")] = "lanczos",
     gray: Annotated[bool, Option("--gray", "--grey", help="One channel.")] = False,
     background: Annotated[str | None, Option(metavar="COLOUR", help="Under transparency.  [default: white]")] = None,
@@ -42,6 +43,8 @@ def convert(
     keep_rejects: Annotated[bool, Option("--keep-rejects", help="Leave a marked row for each reject.")] = False,
     min_size: Annotated[int | None, Option(metavar="N", help="Leave out images with a shorter side.")] = None,
     max_aspect: Annotated[float | None, Option(metavar="R", help="Leave out images more oblong than R to 1.")] = None,
+    boxes: Annotated[bool, Option(help="Make a detection set of a source with YOLO, COCO or VOC labels.")] = True,
+    crops: Annotated[bool, Option("--crops", help="Cut out the boxes, as a classification set.")] = False,
     labels: running.Labels = None,
     label_map: running.LabelMap = None,
     image_column: Annotated[str | None, Option(metavar="COLUMN", help="The column of images.")] = None,
@@ -68,6 +71,7 @@ def convert(
     \b
       pixmill convert photos out
       pixmill convert photos out --size 64 --size 224 --fit crop
+      pixmill convert data.yaml out
       pixmill convert photos out --split train=0.8,val=0.1,test=0.1 --group-by 'patient(\\d+)'
     """
     from pixmill.pipeline import api

@@ -20,17 +20,23 @@ def class_table(facts: Mapping[str, Any]) -> str:
         return [number, name, *(f"{count:,}" for count in (*counts, sum(counts)))]
 
     splits, classes = list(facts["splits"]), facts["classes"]
-    rows = [["id", "class", *splits, "all"]]
+    boxes = facts["box_counts"]
+    tallies = boxes or facts["class_counts"]
+    rows = [["id", "boxes of class" if boxes else "class", *splits, "all"]]
     for number, name in enumerate(classes[:_MOST_CLASSES]):
-        rows.append(line(str(number), printable(name), [facts["class_counts"][split][number] for split in splits]))
+        rows.append(line(str(number), printable(name), [tallies[split][number] for split in splits]))
     if len(classes) > _MOST_CLASSES:
-        rest = [sum(facts["class_counts"][split][_MOST_CLASSES:]) for split in splits]
+        rest = [sum(tallies[split][_MOST_CLASSES:]) for split in splits]
         rows.append(line("", f"({len(classes) - _MOST_CLASSES:,} more; see --json)", rest))
+    if boxes:
+        rows.append(line("", "all boxes", [sum(boxes[split]) for split in splits]))
     if any(facts["unlabelled"].values()):
-        rows.append(line("-1", "(no label)", list(facts["unlabelled"].values())))
+        rows.append(
+            line(*(("", "(background images)") if boxes else ("-1", "(no label)")), list(facts["unlabelled"].values()))
+        )
     if any(facts["placeholders"].values()):
         rows.append(line("-1", "(placeholders)", list(facts["placeholders"].values())))
-    rows.append(line("", "all", list(facts["splits"].values())))
+    rows.append(line("", "all images" if boxes else "all", list(facts["splits"].values())))
     return table(rows, "><" + ">" * (len(splits) + 1))
 
 

@@ -13,7 +13,9 @@ def export(
     dest: Annotated[Path, typer.Argument(metavar="DEST", help="A new or empty folder.")],
     format: Annotated[
         str,
-        typer.Option("--format", metavar="F", help="cifar10, cifar100, cifar-bin, imagenet32, folder or normalized."),
+        typer.Option(
+            "--format", metavar="F", help="cifar10, cifar100, cifar-bin, imagenet32, folder, normalized or yolo."
+        ),
     ],
     batch_rows: Annotated[int | None, typer.Option(metavar="N", help="The most images in one batch file.")] = None,
     coarse_map: Annotated[

@@ -6,7 +6,7 @@ import typer
 from pixmill.cli.describe import class_table, fact_lines
 from pixmill.cli.output import JsonFlag, show, show_json, table
 from pixmill.display import printable
-from pixmill.recipe import Recipe, flag
+from pixmill.recipe import Recipe
 
 
 def info(out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset.")], as_json: JsonFlag = False) -> None:
@@ -27,5 +27,5 @@ def info(out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset.")],
         for name, value in facts["recipe"].items()
         if name in ("fit", "filter") or (name not in ("sizes", "classes", "source") and value != getattr(Recipe, name))
     }
-    recipe = ", ".join(f"{flag(name)[2:]} {value}" for name, value in chosen.items())
+    recipe = ", ".join(f"{name.replace('_', '-')} {value}" for name, value in chosen.items())
     show(f"{class_table(facts)}\n\n{table([*fact_lines(facts), ('recipe', printable(recipe))], '<<')}")

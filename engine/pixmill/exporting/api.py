@@ -10,7 +10,7 @@ import psutil
 
 from pixmill.display import printable
 from pixmill.errors import DatasetError, RunError, UsageError
-from pixmill.exporting import cifar10, cifar100, cifar_bin, folder, imagenet32, normalized
+from pixmill.exporting import cifar10, cifar100, cifar_bin, folder, imagenet32, normalized, yolo
 from pixmill.exporting.coarse import CoarseMap, read_coarse_map
 from pixmill.exporting.destination import check_destination, staged
 from pixmill.exporting.job import Job, Part
@@ -39,6 +39,7 @@ FORMATS = {
     "imagenet32": _Format(imagenet32.write, has_batches=True),
     "folder": _Format(folder.write),
     "normalized": _Format(normalized.write),
+    "yolo": _Format(yolo.write),
 }
 
 
@@ -77,6 +78,10 @@ def export(
     try:
         check_destination(target, source)
         manifest, parts, coarse_classes = _read_cifar(source, listener) if is_cifar(source) else _read_dataset(source)
+        if format == "yolo" and not manifest.has_boxes:
+            raise UsageError(f"{printable(source)}: has no boxes, which --format yolo needs; choose --format folder")
+        if format != "yolo" and manifest.has_boxes:
+            listener.warned(f"{format} has no boxes, so each image gets its rarest class; --format yolo keeps them")
         if coarse_map is not None:
             coarse_classes, table = read_coarse_map(coarse_map, manifest.classes)
             parts = [replace(part, coarse=table[part.labels]) for part in parts]

@@ -23,7 +23,7 @@ _UNSAFE = re.compile(r'[/\\:*?"<>|~]|^[. ]|[. ]\Z|^(?=(?:con|prn|aux|nul|com\d|l
 
 def write(job: Job) -> None:
     classes = job.manifest.classes
-    folders = list(_distinct(TextColumn.of(map(safe_name, classes))))
+    folders = list(distinct(TextColumn.of(map(safe_name, classes))))
     workers = machine.usable_cores()
     with ThreadPoolExecutor(workers) as threads:
         for part in job.parts:
@@ -31,11 +31,11 @@ def write(job: Job) -> None:
             homes = [job.files.root / part.name / folder for folder in (*folders, "")]
             for home in homes:
                 home.mkdir(parents=True, exist_ok=True)
-            stems = _distinct(TextColumn.of(_stems(part, classes)), part.labels)
+            stems = distinct(TextColumn.of(_stems(part, classes)), part.labels)
             for place, images in job.windows(part):
                 paths = [homes[label] / f"{next(stems)}.png" for label in part.labels[place].tolist()]
                 shares = list(chunks(len(paths), -(-len(paths) // workers)))
-                list(threads.map(_save, [images[share] for share in shares], [paths[share] for share in shares]))
+                list(threads.map(save_pngs, [images[share] for share in shares], [paths[share] for share in shares]))
     job.files.write("label_map.json", json_bytes({folder: number for number, folder in enumerate(folders)}))
 
 
@@ -54,7 +54,7 @@ def _stems(part: Part, classes: tuple[str, ...]) -> Iterator[str]:
         yield safe_name(name.rpartition(".")[0] if extension(encode(name)) in EXTENSIONS else name)
 
 
-def _distinct(names: TextColumn, folders: Array | None = None) -> Iterator[str]:
+def distinct(names: TextColumn, folders: Array | None = None) -> Iterator[str]:
     """Names that some file system would take for the same gain `~` and their position."""
     hashes = hash_texts(TextColumn.of(unicodedata.normalize("NFC", name).casefold() for name in names))
     if folders is not None:
@@ -64,7 +64,7 @@ def _distinct(names: TextColumn, folders: Array | None = None) -> Iterator[str]:
     return (f"{name}~{number}" if shared[number] else name for number, name in enumerate(names))
 
 
-def _save(images: Array, paths: list[Path]) -> None:
+def save_pngs(images: Array, paths: list[Path]) -> None:
     for image, path in zip(images, paths, strict=True):
         with path.open("xb") as file:
             Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0)).save(file, "PNG")

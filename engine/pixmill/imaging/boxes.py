@@ -37,6 +37,8 @@ def follow_orientation(corners: Array, declared: Size, data: object, exif: bool)
 
     They were drawn on the upright image, unless their file states the shape of the unturned one.
     """
+    if exif and not all(declared):
+        return corners
     (width, height), orientation = read_header(data) or ((1, 1), 1)
     is_unturned = orientation > 4 and (declared[0] - declared[1]) * (width - height) < 0
     if is_unturned != exif:

@@ -53,7 +53,7 @@ class Decoded(NamedTuple):
 def decode(data: bytes, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decoded:
     """Raises `Rejected`, and lets `MemoryError` pass: lack of memory is no fault of the image."""
     kind = _identify(data)
-    with _our_settings():
+    with our_settings():
         try:
             return _decode(data, b"", kind, recipe, reserve, reduce)
         except (Rejected, MemoryError):
@@ -153,7 +153,7 @@ _settings_lock = threading.Lock()
 
 
 @contextmanager
-def _our_settings() -> Iterator[None]:
+def our_settings() -> Iterator[None]:
     """Pillow keeps these settings in globals, which the caller's program may have set otherwise."""
     with _settings_lock, warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -1,5 +1,6 @@
 """Turns one encoded image into its finished rows."""
 
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -7,9 +8,11 @@ from PIL import Image
 
 from pixmill import native
 from pixmill.columns import Array
+from pixmill.cutout import Cutout
 from pixmill.imaging import simd
+from pixmill.imaging.boxes import follow_orientation
 from pixmill.imaging.colour import channel_levels
-from pixmill.imaging.decode import Decoded, Reserve, decode
+from pixmill.imaging.decode import Decoded, Reserve, decode, our_settings
 from pixmill.imaging.geometry import frame
 from pixmill.imaging.native_route import NativeRoute
 from pixmill.recipe import Recipe, Size
@@ -28,8 +31,9 @@ class Renderer:
         # Box and nearest take whole source pixels, so a reduced image would give other pixels altogether.
         self._reduce = not recipe.exact and recipe.filter not in ("box", "nearest")
         self._padding = np.array(channel_levels(recipe.padding, recipe.channels), np.uint8).reshape(-1, 1, 1)
+        self._whole: tuple[bytes, Image.Image] | None = None
 
-    def render(self, content: bytes | Array, rows: Sequence[Array]) -> Size:
+    def render(self, content: bytes | Array | Cutout, rows: Sequence[Array]) -> Size:
         """Fill one uint8 (C, H, W) row for each size of the recipe, and return the image's upright size.
 
         `content` is an encoded image, or (C, H, W) pixels. Raises `Rejected`, which leaves nothing of use in the rows.
@@ -38,6 +42,9 @@ class Renderer:
         if recipe.fit == "letterbox":
             for row in rows:
                 row[...] = self._padding
+        if isinstance(content, Cutout):
+            part = self._cut(content)
+            return self._resize(Decoded(part, part.size), rows)
         if isinstance(content, bytes):
             if self._native and (size := self._native.render(content, rows)):
                 return size
@@ -47,6 +54,18 @@ class Renderer:
             return recipe.sizes[0]
         image = Image.fromarray(content[0] if len(content) == 1 else content.transpose(1, 2, 0))
         return self._resize(Decoded(image.convert("L") if recipe.gray else image, image.size), rows)
+
+    def _cut(self, cutout: Cutout) -> Image.Image:
+        """The pixels whose centres lie in the box, or the nearest one. The image is kept for its next box."""
+        if self._whole is None or self._whole[0] is not cutout.data:
+            self._whole = None
+            self._whole = cutout.data, decode(cutout.data, self._recipe, self._reserve, False).image
+        image = self._whole[1]
+        corners = follow_orientation(np.array([cutout.corners]), cutout.declared, cutout.data, self._recipe.exif)
+        left, top, right, bottom = (math.floor(edge + 0.5) for edge in corners[0] * (image.size * 2))
+        left, top = min(left, image.width - 1), min(top, image.height - 1)
+        with our_settings():
+            return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
 
     def _resize(self, decoded: Decoded, rows: Sequence[Array]) -> Size:
         module = simd.load() if self._wants_simd else None

@@ -1,10 +1,12 @@
 """`pixmill.convert` and `pixmill.append`: from keywords as people write them to a recipe and run options."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pixmill import machine
+from pixmill.errors import UsageError
 from pixmill.options import Inputs, PathLike, RejectLimit, RunOptions, parse_bytes, parse_reject_limit
 from pixmill.pipeline.appending.run import AppendOptions, run_append
 from pixmill.pipeline.conversion import run_conversion
@@ -12,6 +14,7 @@ from pixmill.pipeline.observer import Observer
 from pixmill.pipeline.session import open_session
 from pixmill.pipeline.summary import Summary
 from pixmill.recipe import (
+    DETECTION_SIZE,
     MAX_PIXELS,
     ColourLike,
     Recipe,
@@ -31,8 +34,8 @@ def convert(
     source: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
-    size: SizeLike = 32,
-    fit: str = "stretch",
+    size: SizeLike | None = None,
+    fit: str | None = None,
     filter: str = "lanczos",
     gray: bool = False,
     background: ColourLike | None = None,
@@ -54,6 +57,8 @@ def convert(
     keep_rejects: bool = False,
     min_size: int | None = None,
     max_aspect: float | None = None,
+    boxes: bool = True,
+    crops: bool = False,
     labels: PathLike | Sequence[PathLike] = (),
     label_map: PathLike | None = None,
     image_column: str | None = None,
@@ -77,12 +82,16 @@ def convert(
     """Convert one source, or a list of them, into a dataset in the folder `out`.
 
     The keywords mirror the flags of `pixmill convert`. `size` is N, "WxH" or a (W, H) tuple; a list of those makes a
-    dataset for each. Raises `PixmillError` if the run fails, and keeps the finished shards for the next call.
+    dataset for each. `size` and `fit` default to 32 and "stretch", or for a source with boxes to 640 and "letterbox".
+    Raises `PixmillError` if the run fails, and keeps the finished shards for the next call.
     """
+    if crops and not boxes:
+        raise UsageError("--crops cuts out the boxes that --no-boxes ignores; choose one")
     padding = background if padding is None else padding
     recipe = Recipe(
-        sizes=parse_sizes(size),
-        fit=fit,
+        sizes=Recipe.sizes if size is None else parse_sizes(size),
+        fit=Recipe.fit if fit is None else fit,
+        task="crops" if crops else "classify",
         filter=filter,
         gray=bool(gray),
         background=Recipe.background if background is None else parse_colour("--background", background),
@@ -117,10 +126,13 @@ def convert(
             allow_outside=bool(allow_outside),
         ),
     )
+    detection = replace(
+        recipe, task="detect", sizes=parse_sizes(DETECTION_SIZE if size is None else size), fit=fit or "letterbox"
+    )
     options = _run_options(workers, memory, scratch, scheduler, max_rejects, restart)
     inputs = Inputs.of(source, labels, label_map)
     with open_session(inputs, Path(out).expanduser(), options, observer or Observer()) as session:
-        return run_conversion(session, recipe)
+        return run_conversion(session, recipe, detection if boxes and not crops else recipe)
 
 
 def append(

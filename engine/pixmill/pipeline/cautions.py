@@ -18,7 +18,7 @@ from pixmill.store.manifest import Manifest
 
 def cautions(listing: Listing, outcomes: Array, placement: Placement, recipe: Recipe) -> Iterator[str]:
     yield from outcome_cautions(listing.keys, outcomes)
-    yield from _class_cautions(listing, placement, recipe)
+    yield from (_box_cautions if listing.annotations else _class_cautions)(listing, placement, recipe)
     is_good, entries = outcomes["fault"] == 0, listing.entries
     pixels, named = outcomes["pixels"][:, -1, 0] * is_good, entries["group"] * is_good
     yield from leak_cautions(listing.keys, entries["label"], placement.splits, pixels, named)
@@ -55,6 +55,15 @@ def batch_cautions(manifest: Manifest) -> Iterator[str]:
 
 def class_counts(labels: Array, classes: int) -> Array:
     return np.bincount(labels + 1, minlength=classes + 1)[1:]
+
+
+def _box_cautions(listing: Listing, placement: Placement, recipe: Recipe) -> Iterator[str]:
+    assert listing.annotations is not None
+    boxes, is_train = listing.annotations.boxes, (placement.splits == 0) & ~placement.placeholders
+    lacking = np.flatnonzero(class_counts(boxes.values["label"][is_train[boxes.owners]], len(listing.classes)) == 0)
+    if len(lacking) and is_train.any():
+        names = examples((listing.classes[number] for number in lacking), len(lacking))
+        yield f"train has no box of {counted(len(lacking), 'class', 'classes')}: {names}"
 
 
 def _class_cautions(listing: Listing, placement: Placement, recipe: Recipe) -> Iterator[str]:

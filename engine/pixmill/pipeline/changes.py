@@ -10,9 +10,11 @@ import numpy as np
 
 from pixmill.columns import Array, chunks, rank_within
 from pixmill.display import counted, examples
+from pixmill.errors import SourceError
 from pixmill.faults import Rejected
 from pixmill.hashing import mix
 from pixmill.pipeline import stamps
+from pixmill.pipeline.boxes import ImageBoxes, differ
 from pixmill.pipeline.holdings import Holdings
 from pixmill.pipeline.measure import content_digest
 from pixmill.sources.listing import Listing
@@ -47,7 +49,11 @@ class Changes:
         kinds = {
             "new": ("new", listing.keys, self.new),
             "changed": ("changed", listing.keys, self.changed[0]),
-            "moved": ("moved to another class or name", listing.keys, self.moved[0]),
+            "moved": (
+                "with edited boxes, or moved" if listing.annotations else "moved to another class or name",
+                listing.keys,
+                self.moved[0],
+            ),
             "vanished": ("vanished", holdings.keys, self.vanished),
         }
         return {
@@ -60,6 +66,11 @@ class Changes:
 def compare(listing: Listing, holdings: Holdings, scratch: Path, replacing: bool) -> Changes:
     """`replacing` says that a source whose files all differ from those of its namesake is still that source."""
     entries, manifest = listing.entries, holdings.manifest
+    if manifest.has_boxes and not listing.annotations:
+        raise SourceError(
+            "the source gives no boxes, and the dataset has them; "
+            "pass the folder that holds the images and their label files, which are empty for backgrounds"
+        )
     paths = stamps.hash_paths(listing.keys, entries["source"], listing.sources)
     row_sources, row_contents = holdings.detail("source"), holdings.detail("content")
     row_paths = stamps.hash_paths(holdings.keys, row_sources, manifest.sources)
@@ -170,9 +181,23 @@ def _is_relabelled(listing: Listing, holdings: Holdings, pairs: Array) -> Array:
     entries, rows = listing.entries[pairs[0]], pairs[1]
     labels = holdings.class_ids(listing)[pairs[0]]
     splits = fixed_splits(entries, holdings)
-    differs = ((labels >= 0) & (labels != holdings.labels[rows])) | ((splits >= 0) & (splits != holdings.splits[rows]))
+    relabelled = (labels >= 0) & (labels != holdings.labels[rows])
+    if listing.annotations:
+        relabelled = _has_other_boxes(listing, holdings, pairs)
+    differs = relabelled | ((splits >= 0) & (splits != holdings.splits[rows]))
     is_real: Array = holdings.detail("flags")[rows] & PLACEHOLDER == 0
     return np.asarray(differs & is_real)
+
+
+def _has_other_boxes(listing: Listing, holdings: Holdings, pairs: Array) -> Array:
+    ordered = np.argsort(pairs[0])  # A compressed archive is read from its beginning.
+    entries, rows = pairs[:, ordered]
+    widths, heights = (holdings.detail(side)[rows] for side in ("width", "height"))
+    boxes, differs = ImageBoxes.of(listing.take(entries), widths, heights, holdings.recipe), np.zeros(len(rows), bool)
+    boxes.boxes.values["label"] = holdings.class_ids(listing, boxes.boxes.values["label"])
+    for number in range(len(holdings.manifests)):
+        differs[ordered] |= differ(boxes.fitted(number).boxes, holdings.boxes(number).boxes.take(rows))
+    return differs
 
 
 def fixed_splits(entries: Array, holdings: Holdings) -> Array:

@@ -8,6 +8,7 @@ from pixmill.display import byte_size, printable
 from pixmill.errors import RunError
 from pixmill.imaging import build
 from pixmill.pipeline import rejects, resume, stamps
+from pixmill.pipeline.boxes import ImageBoxes
 from pixmill.pipeline.cautions import batch_cautions, cautions
 from pixmill.pipeline.changes import compare
 from pixmill.pipeline.holdings import Holdings
@@ -27,12 +28,14 @@ from pixmill.store.manifest import Manifest
 CIFAR_BY_DEFAULT_UP_TO = 16 << 30
 
 
-def run_conversion(session: Session, recipe: Recipe) -> Summary:
+def run_conversion(session: Session, recipe: Recipe, with_boxes: Recipe) -> Summary:
+    """`with_boxes` takes the place of `recipe` if the source turns out to have boxes."""
     space, decoders = session.space, build.choose(recipe)
     if space.datasets() and not session.options.restart:
-        return _confirm_finished(session, recipe)
+        return _confirm_finished(session, with_boxes if Holdings.read(space.out).manifest.has_boxes else recipe)
     space.refuse_strangers()
-    listing = _listing(session, recipe)
+    listing = _listing(session, with_boxes)
+    recipe = with_boxes if listing.annotations else recipe
     cifar = _cifar_choices(session, recipe, len(listing))
     output = output_bytes(recipe.shapes, cifar, len(listing), len(listing.keys.blob))
     listing, order, outcomes = session.decode(listing, recipe, decoders, output, {"the command": "convert"})
@@ -42,9 +45,10 @@ def run_conversion(session: Session, recipe: Recipe) -> Summary:
         raise RunError(message)
 
     placement = place(listing, outcomes, recipe)
-    for warning in cautions(listing, outcomes, placement, recipe):
+    boxes = listing.annotations and ImageBoxes.of(listing, outcomes["width"], outcomes["height"], recipe)
+    for warning in (*cautions(listing, outcomes, placement, recipe), *(boxes.cautions(listing) if boxes else ())):
         session.messages.warn(warning)
-    merger = Merger(listing, outcomes, placement, stored_order(order))
+    merger = Merger(listing, outcomes, placement, stored_order(order), boxes)
     datasets = dict(_stage(session, merger, order, recipe, decoders, *size) for size in enumerate(cifar))
     stamps.write(space.staged, stamps.of_outcomes(stamps.identify(listing), outcomes, placement.copies.entries))
     space.publish()
@@ -77,8 +81,8 @@ def _confirm_finished(session: Session, recipe: Recipe) -> Summary:
 
 def _cifar_choices(session: Session, recipe: Recipe, images: int) -> list[bool]:
     """Whether each size gets CIFAR batches."""
-    if recipe.format:
-        return ["cifar" in recipe.format] * len(recipe.sizes)
+    if recipe.format or recipe.task == "detect":
+        return ["cifar" in (recipe.format or ())] * len(recipe.sizes)
     choices = [images * math.prod(shape) <= CIFAR_BY_DEFAULT_UP_TO for shape in recipe.shapes]
     for size, chosen in zip(recipe.sizes, choices, strict=True):
         if not chosen:
@@ -114,7 +118,9 @@ def _stage(
             source_has_splits=bool((listing.entries["split"] >= 0).all()),
         )
         report = rejects.reject_rows(listing.keys, merger.outcomes, merger.placement.copies)
-        manifest = describe(files, manifest, report)
+        manifest = describe(
+            files, manifest, report, listing.annotations.fault_rows(listing.keys) if listing.annotations else ()
+        )
     for warning in batch_cautions(manifest):
         session.messages.warn(warning)
     return space.out / name, manifest

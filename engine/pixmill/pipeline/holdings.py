@@ -17,6 +17,7 @@ from pixmill.hashing import hash_texts
 from pixmill.pipeline.publish import REJECTS, dataset_name
 from pixmill.recipe import SPLITS, Recipe
 from pixmill.sources.listing import Listing
+from pixmill.store.boxes import REJECTED_BOXES, StoredBoxes
 from pixmill.store.files import seal_of
 from pixmill.store.manifest import Manifest, read_manifests
 from pixmill.store.npy import MEND
@@ -54,7 +55,9 @@ class Holdings:
         """What is copied into a new version gets a new hash, so damage must be found before."""
         for folder, manifest in self.manifests.items():
             for name, seal in manifest.files.items():
-                is_copied = name == REJECTS or (name.endswith(".npy") and not name.endswith("images.npy"))
+                is_copied = name in (REJECTS, REJECTED_BOXES) or (
+                    name.endswith(".npy") and not name.endswith("images.npy")
+                )
                 if is_copied and not ((folder / name).exists() and seal_of(folder / name) == seal):
                     raise DatasetError(f"{printable(folder / name)}: has changed since it was written; {MEND}")
 
@@ -65,6 +68,9 @@ class Holdings:
     def images(self, size_number: int) -> list[Array]:
         folder, manifest = list(self.manifests.items())[size_number]
         return [np.asarray(map_images(folder, manifest, split)) for split in manifest.splits]
+
+    def boxes(self, size_number: int) -> StoredBoxes:
+        return StoredBoxes.concatenate([columns.boxes for columns in self._columns(size_number) if columns.boxes])
 
     def detail(self, field: str, size_number: int = 0) -> Array:
         return np.concatenate([columns.details[field] for columns in self._columns(size_number)])
@@ -83,18 +89,24 @@ class Holdings:
         return np.repeat(np.array([*map(SPLITS.index, infos)], np.int8), [info.rows for info in infos.values()])
 
     def rejects(self) -> Iterator[tuple[str, str, str]]:
-        with (next(iter(self.manifests)) / REJECTS).open(newline="", encoding="utf-8", errors="replace") as file:
+        return ((text_of(row[0]), row[1], text_of(row[2])) for row in self._report(REJECTS) if len(row) == 3)
+
+    def box_faults(self) -> Iterator[tuple[str, ...]]:
+        return (tuple(map(text_of, row)) for row in self._report(REJECTED_BOXES) if row)
+
+    def _report(self, name: str) -> Iterator[list[str]]:
+        with (next(iter(self.manifests)) / name).open(newline="", encoding="utf-8", errors="replace") as file:
             rows = csv.reader(file)
             next(rows, None)
-            yield from ((text_of(row[0]), row[1], text_of(row[2])) for row in rows if len(row) == 3)
+            yield from rows
 
     def has_rejected(self, keys: TextColumn) -> Array:
         """Which keys are in `rejects.csv`."""
         rejected = hash_texts(TextColumn.of(key for key, _, _ in self.rejects()))
         return np.isin(hash_texts(TextColumn.of(map(spelt, keys))), rejected)
 
-    def class_ids(self, listing: Listing) -> Array:
-        """The dataset's id for each entry's class: -1 for none, and one past the last for a class that it lacks."""
+    def class_ids(self, listing: Listing, labels: Array | None = None) -> Array:
+        """The dataset's id for each entry's class, or each of `labels`: -1 for none, one past the last if unknown."""
         ids = {name: number for number, name in enumerate(self.manifest.classes)}
         table = np.array([*(ids.get(name, len(ids)) for name in listing.classes), -1], np.int32)
-        return table.take(listing.entries["label"])
+        return table.take(listing.entries["label"] if labels is None else labels)

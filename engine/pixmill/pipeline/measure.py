@@ -4,6 +4,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from pixmill.columns import Array, chunks
+from pixmill.cutout import Cutout
 from pixmill.imaging.colour import channel_levels
 from pixmill.imaging.geometry import frame
 from pixmill.recipe import Recipe
@@ -13,7 +14,9 @@ _BLOCK = 1 << 16
 """The squares of this many samples just fit in 32 bits."""
 
 
-def content_digest(content: bytes | Array) -> int:
+def content_digest(content: bytes | Array | Cutout) -> int:
+    if isinstance(content, Cutout):
+        return xxh3_64_intdigest(content.data, xxh3_64_intdigest(np.array(content.corners, "<f8").data))
     return xxh3_64_intdigest(content if isinstance(content, bytes) else content.data)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pixmill.columns import Array
+from pixmill.pipeline.boxes import ImageBoxes, without_placeholders
 from pixmill.pipeline.cautions import class_counts
 from pixmill.pipeline.measure import total_sums
 from pixmill.pipeline.place import Placement
@@ -27,6 +28,7 @@ class Merger:
     placement: Placement
     sequence: Array
     """All entries in the final order."""
+    boxes: ImageBoxes | None = None
 
     def write(
         self, files: FileSet, rows: ShardRows, size_number: int, shape: tuple[int, int, int], cifar: bool
@@ -74,7 +76,8 @@ class Merger:
         placeholders = self.placement.placeholders[rows]
         details["flags"][placeholders], details["named_group"][placeholders] = PLACEHOLDER, 0
         details["group"] = self.placement.groups[rows]
-        return SplitColumns(self.placement.labels[rows], self.listing.keys[rows], details)
+        boxes = self.boxes and without_placeholders(self.boxes.fitted(size_number).take(rows), placeholders)
+        return SplitColumns(self.placement.labels[rows], self.listing.keys[rows], details, boxes)
 
 
 def describe_rows(entries: Array, outcomes: Array, rows: Array, size_number: int) -> Array:

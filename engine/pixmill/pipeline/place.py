@@ -48,7 +48,7 @@ def place(listing: Listing, outcomes: Array, recipe: Recipe) -> Placement:
 
     splits = np.where(kept, entries["split"], DROPPED).astype(np.int8)
     free = kept & (splits < 0)
-    divided = free & (entries["label"] >= 0)
+    divided = free & ((entries["label"] >= 0) | (recipe.task == "detect"))
     if recipe.split is not None:
         divided = free | (splits == 0)
     fixed = kept & ~free & ~divided

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import numpy as np
 from pixmill.recipe import SPLITS, Recipe, size_name
 from pixmill.review.preview import preview_png
 from pixmill.store import npy
+from pixmill.store.boxes import REJECTED_BOXES, map_boxes
 from pixmill.store.cifar.writer import FOLDER as CIFAR_FOLDER
 from pixmill.store.files import FileSet, sync_folder
 from pixmill.store.manifest import CHECKSUMS, NAME, Manifest, checksum_lines, json_bytes
@@ -23,7 +24,7 @@ from pixmill.version import __version__
 
 REJECTS = "rejects.csv"
 PREVIEW = "preview.png"
-OWN_NAMES = (NAME, REJECTS, PREVIEW, "README.md", "label_map.json", CIFAR_FOLDER, *SPLITS, CHECKSUMS)
+OWN_NAMES = (NAME, REJECTS, REJECTED_BOXES, PREVIEW, "README.md", "label_map.json", CIFAR_FOLDER, *SPLITS, CHECKSUMS)
 """What a dataset's folder holds, in the order of removal."""
 
 
@@ -32,7 +33,9 @@ def dataset_name(recipe: Recipe, size_number: int) -> str:
     return size_name(recipe.sizes[size_number]) if len(recipe.sizes) > 1 else ""
 
 
-def describe(files: FileSet, manifest: Manifest, rejects: Iterable[tuple[str, str, str]]) -> Manifest:
+def describe(
+    files: FileSet, manifest: Manifest, rejects: Iterable[tuple[str, str, str]], box_faults: Iterable[Sequence[str]]
+) -> Manifest:
     """Write the files that tell of the arrays, and return the manifest with its rejects and all seals."""
     reasons: Counter[str] = Counter()
 
@@ -41,10 +44,12 @@ def describe(files: FileSet, manifest: Manifest, rejects: Iterable[tuple[str, st
             reasons[row[1]] += 1
             yield row
 
-    report = files.create(REJECTS)
-    for block in csv_blocks(("key", "reason", "detail"), tallied()):
-        report.write(block)
-    files.finish(REJECTS)
+    _write_report(files, REJECTS, ("key", "reason", "detail"), tallied())
+    if manifest.has_boxes:
+        _write_report(files, REJECTED_BOXES, ("key", "file", "place", "cause"), box_faults)
+        stored = {split: map_boxes(files.root / split, info.rows) for split, info in manifest.splits.items()}
+        counts = {split: boxes.class_counts(len(manifest.classes)) for split, boxes in stored.items()}
+        manifest = replace(manifest, box_counts=counts)
     files.write("label_map.json", json_bytes({name: number for number, name in enumerate(manifest.classes)}))
     manifest = replace(manifest, rejects=dict(sorted(reasons.items())), files=files.seals, pixmill_version=__version__)
     files.write("README.md", dataset_readme(manifest).encode())
@@ -55,6 +60,13 @@ def describe(files: FileSet, manifest: Manifest, rejects: Iterable[tuple[str, st
     for folder in {(files.root / name).parent for name in files.seals}:
         sync_folder(folder)
     return manifest
+
+
+def _write_report(files: FileSet, name: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    report = files.create(name)
+    for block in csv_blocks(header, rows):
+        report.write(block)
+    files.finish(name)
 
 
 def withdraw(folder: Path) -> None:

@@ -12,6 +12,7 @@ from pixmill.faults import Fault, Rejected
 from pixmill.hashing import draw, hash_texts
 from pixmill.pipeline.groups import name_groups
 from pixmill.recipe import Recipe
+from pixmill.sources.detection.crops import image_key
 from pixmill.sources.listing import Content, Findings, Listing, new_entries
 
 
@@ -24,7 +25,11 @@ def select(listing: Listing, recipe: Recipe, findings: Findings, must_match: boo
             findings.ignored["over --limit-per-class"] += int((~kept).sum())
             listing = listing.take(kept)
     if recipe.group_by is not None:
-        groups = listing.entries["group"] = name_groups(listing.keys, recipe.group_by)
+        are_crops = recipe.task == "crops"
+        groups = name_groups(
+            TextColumn.of(map(image_key, listing.keys)) if are_crops else listing.keys, recipe.group_by
+        )
+        listing.entries["group"] = np.where(groups == 0, listing.entries["group"] * are_crops, groups)
         loose = np.flatnonzero(groups == 0)
         names = examples(listing.keys[loose[:3]], len(loose))
         if must_match and len(loose) == len(listing):

@@ -80,12 +80,13 @@ def describe_datasets(datasets: dict[Path, Manifest]) -> dict[str, Any]:
     """The facts that `convert` and `info` both give."""
     first = next(iter(datasets.values()))
     counts = {name: info.class_counts for name, info in first.splits.items()}
-    totals = [total for total in map(sum, zip(*counts.values(), strict=True)) if total]
+    totals = [total for total in map(sum, zip(*(first.box_counts or counts).values(), strict=True)) if total]
     return {
         "kept": sum(info.rows - info.placeholders for info in first.splits.values()),
         "splits": {name: info.rows for name, info in first.splits.items()},
         "classes": first.classes,
         "class_counts": counts,
+        "box_counts": first.box_counts,
         "unlabelled": {name: info.unlabelled for name, info in first.splits.items()},
         "placeholders": {name: info.placeholders for name, info in first.splits.items()},
         "imbalance": max(totals) / min(totals) if totals else None,

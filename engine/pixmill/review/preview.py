@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 
 from pixmill.columns import Array, chunks
 from pixmill.display import counted, printable
+from pixmill.review.box_preview import box_sheet, first_samples
 from pixmill.review.fonts import Fonts
 from pixmill.store.manifest import Manifest
 from pixmill.store.npy import map_rows
@@ -29,6 +30,16 @@ def to_picture(row: Array) -> Image.Image:
 
 def preview_png(locate: Callable[[str], Path], manifest: Manifest) -> bytes:
     """`locate` gives the path of each of the manifest's files."""
+    buffer = BytesIO()
+    if manifest.has_boxes:
+        sheet = box_sheet([(to_picture(row), own) for row, own in first_samples(locate, manifest)], manifest.classes)
+    else:
+        sheet = _class_sheet(locate, manifest)
+    sheet.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def _class_sheet(locate: Callable[[str], Path], manifest: Manifest) -> Image.Image:
     infos = manifest.splits.values()
     lines = [
         (number, f"{number}  {printable(name)}", sum(info.class_counts[number] for info in infos))
@@ -55,9 +66,7 @@ def preview_png(locate: Callable[[str], Path], manifest: Manifest) -> bytes:
             )
     if left_out > 0:
         pen.text((8, sheet.height - 24), f"and {counted(left_out, 'more class', 'more classes')}", _FAINT)
-    buffer = BytesIO()
-    sheet.save(buffer, "PNG", compress_level=1)
-    return buffer.getvalue()
+    return sheet
 
 
 def _samples(locate: Callable[[str], Path], manifest: Manifest, wanted: dict[int, int]) -> dict[int, list[Array]]:

@@ -8,6 +8,7 @@ import numpy as np
 from pixmill.columns import TextColumn, encode
 from pixmill.display import examples, natural_key
 from pixmill.errors import SourceError
+from pixmill.sources.detection.annotations import Annotations
 from pixmill.sources.labels import MAX_LABEL, numbered_classes
 from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.lookup import is_repeated
@@ -37,6 +38,9 @@ def relabel(listing: Listing, classes: Sequence[str]) -> None:
         ids = {name: number for number, name in enumerate(classes)}
         table = np.array([*(ids.get(name, -2) for name in listing.classes), -1], np.int32)
         listing.entries["label"] = table[listing.entries["label"]]
+        if listing.annotations:
+            boxes = listing.annotations.boxes.values
+            boxes["label"] = table[boxes["label"]]
 
 
 def join(parts: Sequence[Listing], names: Sequence[str]) -> Listing:
@@ -67,4 +71,6 @@ def join(parts: Sequence[Listing], names: Sequence[str]) -> Listing:
             for key, source, clash in zip(keys.iter_raw(), entries["source"], shared, strict=True)
         )
     boxes = tuple(box for part in parts for box in part.containers)
-    return Listing(keys, paths, entries, boxes, classes, tuple(names), order)
+    annotated = [part.annotations for part in parts if part.annotations]
+    annotations = Annotations.concatenate(annotated) if annotated else None
+    return Listing(keys, paths, entries, boxes, classes, tuple(names), order, annotations)

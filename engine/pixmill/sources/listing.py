@@ -11,7 +11,9 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import numpy as np
 
 from pixmill.columns import Array, TextColumn, run_starts
+from pixmill.cutout import Cutout
 from pixmill.faults import Rejected
+from pixmill.sources.detection.annotations import Annotations
 
 ENTRY = np.dtype(
     [
@@ -27,8 +29,8 @@ ENTRY = np.dtype(
     ]
 )
 
-Content = bytes | Array | Rejected
-"""An encoded image, a contiguous uint8 (C, H, W) one that was stored as pixels, or why there is neither."""
+Content = bytes | Array | Cutout | Rejected
+"""An encoded image, a contiguous uint8 (C, H, W) one that was stored as pixels, a part of one, or why there is none."""
 
 
 class Container(Protocol):
@@ -78,6 +80,8 @@ class Listing:
     classes: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     class_order: ClassOrder = "name"
+    annotations: Annotations | None = None
+    """The boxes of a detection source. An entry's label is then its rarest class."""
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -85,11 +89,12 @@ class Listing:
     def take(self, index: slice | Array) -> Listing:
         keys = self.keys[index]
         names = keys if self.names is self.keys else self.names[index]
-        return replace(self, keys=keys, names=names, entries=self.entries[index])
+        annotations = self.annotations and self.annotations.take(index)
+        return replace(self, keys=keys, names=names, entries=self.entries[index], annotations=annotations)
 
     def parcel(self, index: slice | Array) -> Listing:
         """Some entries with only what is needed to read them, to be sent to a worker."""
-        part = self.take(index)
+        part = replace(self, annotations=None).take(index)
         entries = np.array(part.entries)
         used, entries["container"] = np.unique(entries["container"], return_inverse=True)
         return Listing(part.keys, part.names, entries, tuple(self.containers[number] for number in used))

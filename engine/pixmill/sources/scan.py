@@ -12,13 +12,16 @@ from pixmill.display import counted, examples, natural_key, printable, quoted
 from pixmill.errors import SourceError, UsageError
 from pixmill.recipe import SPLIT_NAMES, Recipe
 from pixmill.sources.archives.nesting import archive_stem
+from pixmill.sources.detection import crops
+from pixmill.sources.detection.finding import is_config
+from pixmill.sources.detection.scanning import BoxFinder, check_alike, conclude
 from pixmill.sources.join import join, relabel
 from pixmill.sources.label_map import read_label_map
 from pixmill.sources.labels import LabelColumn, LabelRules, whole_number
 from pixmill.sources.layout import Layout, find_layout, label_by_folder
 from pixmill.sources.listing import Findings, Listing
 from pixmill.sources.naming import distinct_names, expand, split_in_name
-from pixmill.sources.recognition import Request, is_table, recognise
+from pixmill.sources.recognition import Request, is_table
 from pixmill.sources.tables.applying import apply_tables
 from pixmill.sources.tables.finding import likely_tables, load_table
 from pixmill.sources.tree import Tree
@@ -67,20 +70,23 @@ def scan(
 ) -> tuple[Listing, Findings]:
     sources = check_sources(paths)
     given = _given_splits(sources, recipe)
-    tables = {source.path: given[source.path] for source in sources if is_table(source.path)}
-    holders = [source.path for source in sources if source.path not in tables]
+    labels = [found for path in labels for found in expand(path)]
+    finder = BoxFinder([source.path for source in sources], labels, recipe.task != "classify")
+    tables = {path: split for path, split in given.items() if is_table(path) and path not in finder.documents}
+    holders = [path for path in given if path not in tables and not (finder.are_labels and path in finder.documents)]
     only_tables = not holders
     holders = holders or _outermost([table.parent for table in tables])
-    tables.update({found: -1 for path in labels for found in expand(path) if found not in tables})
+    tables.update({path: -1 for path in labels if path not in tables and path not in finder.documents})
     rules = LabelRules(read_label_map(label_map) if label_map else None, recipe.classes)
     request = Request(recipe, rules, Findings(), outputs, scratch, bool(tables))
     findings = request.findings
 
-    contents = [recognise(path, request) for path in holders]
+    contents = [finder.recognise(path, request, known_classes) for path in holders]
     _check_flags(recipe, bool(tables), contents)
-    names = distinct_names(_name(path) for path in holders)
+    names = distinct_names(_name(path.parent if is_config(path) else path) for path in holders)
     parts = _label_trees(contents, holders, request, known_classes)
     _give_splits(parts, holders, [given.get(path, -1) for path in holders], findings)
+    check_alike(parts, holders, bool(tables))
     listing = join(parts, names)
     roots = [os.path.abspath(path if path.is_dir() else path.with_name(archive_stem(path.name))) for path in holders]
     trees = [(root, tree) for root, tree in zip(roots, contents, strict=True) if isinstance(tree, Tree)]
@@ -90,7 +96,9 @@ def scan(
         listing = apply_tables(listing, roots, files, recipe.source, rules, findings, only_tables)
     elif not listing.classes and (likely := likely_tables(trees)):
         findings.warnings.append(f"found {examples(likely, len(likely))}; to take labels from one, pass it as --labels")
-    if recipe.classes is not None:
+    if listing.annotations:
+        listing = conclude(listing, recipe.classes, findings)
+    elif recipe.classes is not None:
         listing = _keep_classes(listing, recipe.classes, findings)
     if not len(listing):
         ignored = ", ".join(f"{count:,} {printable(kind)}" for kind, count in findings.ignored.most_common(5))
@@ -98,6 +106,8 @@ def scan(
             f"{', '.join(map(printable, holders[:5]))}: found no images{f' (ignored: {ignored})' if ignored else ''}; "
             + ("check the names in --classes" if recipe.classes else "pass the folder that holds the class folders")
         )
+    if recipe.task == "crops":
+        listing = crops.cut(listing, findings)
     findings.notes, findings.warnings = _shortened(findings.notes, "note"), _shortened(findings.warnings, "warning")
     return listing, findings
 

@@ -74,6 +74,10 @@ class StoredBoxes:
     def take(self, index: slice | Array) -> StoredBoxes:
         return StoredBoxes(self.boxes.take(index), self.placements[index])
 
+    def is_valid(self, classes: int) -> bool:
+        values = self.boxes.values
+        return bool(np.isin(values[:, 0], np.arange(classes)).all() and (abs(values[:, 1:] - 0.5) <= 0.5).all())
+
     def class_counts(self, classes: int) -> tuple[int, ...]:
         return tuple(np.bincount(self.boxes.values[:, 0].astype(np.int64), minlength=classes).tolist())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from pixmill.columns import Array, TextColumn
 from pixmill.display import printable
 from pixmill.errors import DatasetError, UsageError
 from pixmill.recipe import check_whole
+from pixmill.store.boxes import StoredBoxes, undo_placement
 from pixmill.store.folds import assign_folds
 from pixmill.store.levels import Normalize, restore_levels
 from pixmill.store.manifest import Manifest
@@ -37,6 +38,7 @@ class Dataset:
     details: Array
     """A record for each row: `source`, the original `width` and `height`, `group`, and digests."""
     manifest: Manifest
+    _boxes: StoredBoxes | None = field(default=None, kw_only=True)
 
     @staticmethod
     def load(path: Path, manifest: Manifest, split: str, in_memory: bool) -> Dataset:
@@ -44,7 +46,9 @@ class Dataset:
         if in_memory:
             images = np.array(images)
             images.flags.writeable = False
-        return Dataset(path, split, images, columns.labels, columns.keys, columns.details, manifest)
+        return Dataset(
+            path, split, images, columns.labels, columns.keys, columns.details, manifest, _boxes=columns.boxes
+        )
 
     @property
     def classes(self) -> list[str]:
@@ -69,6 +73,26 @@ class Dataset:
 
     def __iter__(self) -> Iterator[tuple[Array, int]]:
         return (self[index] for index in range(len(self)))
+
+    def boxes(self, index: int) -> Array:
+        """A row's boxes as a new float32 (n, 5): class, cx, cy, w, h, relative to the stored image."""
+        return np.array(self.stored_boxes().boxes.item(range(len(self))[index]))
+
+    def to_original(self, index: int, boxes: ArrayLike, *, relative: bool = False) -> Array:
+        """Map x1, y1, x2, y2 from a row's pixels to those of its upright original, and clip them to it.
+
+        Further columns, such as a score and a class, pass through. With `relative`, rows go in and out as `boxes`
+        gives them.
+        """
+        placement, detail = self.stored_boxes().placements[index], self.details[index]
+        original = int(detail["width"]), int(detail["height"])
+        return undo_placement(boxes, placement, self.manifest.size, original, relative)
+
+    def stored_boxes(self) -> StoredBoxes:
+        """The boxes of all rows, as the files hold them."""
+        if self._boxes is None:
+            raise UsageError(f"{self!r} has no boxes; convert a YOLO, COCO or Pascal VOC dataset")
+        return self._boxes
 
     def subset(self, index: ArrayLike | slice) -> Subset:
         """A view of the rows that indexes, a mask or a slice choose, in that order. No pixel is copied."""
@@ -149,6 +173,11 @@ class Subset(Dataset):
     @cached_property
     def details(self) -> Array:  # type: ignore[override]
         return _read_only(self.base.details[self.rows])
+
+    def stored_boxes(self) -> StoredBoxes:
+        if self._boxes is None:
+            self._boxes = self.base.stored_boxes().take(self.rows)
+        return self._boxes
 
     @property
     def placeholders(self) -> Array:

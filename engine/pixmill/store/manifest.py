@@ -70,6 +70,12 @@ class Manifest:
     pixmill_version: str = __version__
     source_has_splits: bool = False
     """Whether the splits are the source's own."""
+    box_counts: dict[str, tuple[int, ...]] | None = None
+    """In a detection set, each split's boxes by class."""
+
+    @property
+    def has_boxes(self) -> bool:
+        return self.recipe.task == "detect"
 
     @property
     def has_cifar(self) -> bool:
@@ -123,6 +129,7 @@ def _parse(stored: dict[str, Any]) -> Manifest:
         files={name: Seal(int(seal["size"]), str(seal["sha256"])) for name, seal in stored["files"].items()},
         pixmill_version=str(stored["pixmill_version"]),
         source_has_splits=bool(stored.get("source_has_splits")),
+        box_counts={name: tuple(map(int, own)) for name, own in (stored.get("box_counts") or {}).items()} or None,
     )
     for name in manifest.files:
         if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts or "\0" in name:
@@ -130,6 +137,8 @@ def _parse(stored: dict[str, Any]) -> Manifest:
     for name, info in manifest.splits.items():
         if name not in SPLITS or info.rows < 0 or len(info.class_counts) != len(manifest.classes):
             raise ValueError(f"the split {name!r} is not valid")
+        if manifest.has_boxes and len((manifest.box_counts or {})[name]) != len(manifest.classes):
+            raise ValueError(f"the box counts of {name!r} are not valid")
     if manifest.size not in manifest.recipe.sizes:
         raise ValueError("its size is not among those of its recipe")
     return manifest

@@ -9,6 +9,7 @@ from pixmill.columns import Array, TextColumn
 from pixmill.display import printable
 from pixmill.errors import DatasetError
 from pixmill.store import npy
+from pixmill.store.boxes import StoredBoxes, map_boxes, write_boxes
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest
 
@@ -38,6 +39,7 @@ class SplitColumns:
     labels: Array
     keys: TextColumn
     details: Array
+    boxes: StoredBoxes | None = None
 
 
 def images_name(split: str) -> str:
@@ -52,6 +54,8 @@ def write_columns(files: FileSet, split: str, columns: SplitColumns) -> None:
         ("details", DETAIL, columns.details),
     ):
         npy.write_array(files, f"{split}/{name}.npy", dtype, values)
+    if columns.boxes is not None:
+        write_boxes(files, split, columns.boxes)
 
 
 def map_images(root: Path, manifest: Manifest, split: str) -> Array:
@@ -66,4 +70,5 @@ def map_columns(root: Path, manifest: Manifest, split: str) -> SplitColumns:
     blob = np.asarray(npy.map_rows(folder / "keys.npy", np.uint8, (int(offsets[-1]),)))
     labels = np.asarray(npy.map_rows(folder / "labels.npy", "<i8", (rows,)))
     details = np.asarray(npy.map_rows(folder / "details.npy", DETAIL, (rows,)))
-    return SplitColumns(labels, TextColumn(blob, offsets), details)
+    boxes = map_boxes(folder, rows) if manifest.has_boxes else None
+    return SplitColumns(labels, TextColumn(blob, offsets), details, boxes)

@@ -76,13 +76,16 @@ def _check_arrays(folder: Path, manifest: Manifest) -> Iterator[str]:
     for split, info in manifest.splits.items():
         try:
             map_images(folder, manifest, split)
-            labels = map_columns(folder, manifest, split).labels
+            columns = map_columns(folder, manifest, split)
         except DatasetError as error:
             yield str(error)
             continue
+        labels = columns.labels
         where, classes = printable(folder / split / "labels.npy"), len(manifest.classes)
         wrong = np.flatnonzero((labels < -1) | (labels >= classes))
         if len(wrong):
             yield f"{where}: row {wrong[0]} has label {labels[wrong[0]]}, outside -1 to {classes - 1}; {MEND}"
         elif tuple(np.bincount(labels + 1, minlength=classes + 1)[1:]) != info.class_counts:
             yield f"{where}: its class counts are not those of the manifest; {MEND}"
+        if columns.boxes is not None and not columns.boxes.is_valid(classes):
+            yield f"{printable(folder / split / 'boxes.npy')}: has boxes of no class, or outside the image; {MEND}"

@@ -11,7 +11,8 @@ except ModuleNotFoundError as error:
 
 from pixmill.torch.cifar import CIFAR
 from pixmill.torch.dataset import TorchDataset
+from pixmill.torch.detection import DetectionDataset
 from pixmill.torch.loader import TorchLoader
 from pixmill.torch.source import SourceDataset
 
-__all__ = ["CIFAR", "SourceDataset", "TorchDataset", "TorchLoader"]
+__all__ = ["CIFAR", "DetectionDataset", "SourceDataset", "TorchDataset", "TorchLoader"]

@@ -51,18 +51,18 @@ class Augment:
         if any(isinstance(chance, bool) and chance for chance in (self.flip, self.vertical_flip)):
             raise UsageError("flip and vertical_flip take a chance, not True; 0.5 mirrors half the images")
         for name, most in _MOST.items():
-            object.__setattr__(self, name, _check_number(name, getattr(self, name), 0, most))
+            object.__setattr__(self, name, check_number(name, getattr(self, name), 0, most))
         if not isinstance(self.scale, tuple | list) or len(self.scale) != 2:
             raise UsageError(f"scale takes the least and the greatest zoom, such as (0.8, 1.25); got {self.scale!r}")
-        least = _check_number("scale", self.scale[0], 1 / 16, 16)
-        object.__setattr__(self, "scale", (least, _check_number("the greatest scale", self.scale[1], least, 16)))
+        least = check_number("scale", self.scale[0], 1 / 16, 16)
+        object.__setattr__(self, "scale", (least, check_number("the greatest scale", self.scale[1], least, 16)))
 
     @property
     def mixes(self) -> bool:
         return bool(self.mixup or self.cutmix)
 
 
-def _check_number(name: str, value: object, least: float, most: float) -> float:
+def check_number(name: str, value: object, least: float, most: float) -> float:
     if isinstance(value, Real) and least <= float(value) <= most:
         return float(value)
     raise UsageError(f"{name} takes a number from {least:g} to {most:g}; got {value!r}")

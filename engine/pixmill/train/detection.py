@@ -63,7 +63,7 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
         )
         self._composer = Composer(self._stored, augment, epochs)
         size = min(self.batch_size, len(self._order)) * math.prod(dataset.images.shape[1:])
-        self._buffers = BufferPool(size, spares=self._threads + 3)
+        self._buffers = BufferPool(size, spares=self._batches_in_flight)
 
     def _plan(self, lots: Array) -> Array:
         return lots

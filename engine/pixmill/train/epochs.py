@@ -42,6 +42,9 @@ class Job(NamedTuple):
     """What `_plan` returned for a run of batches."""
     part: slice
     """This batch's samples among those of `plan`."""
+    epoch: int
+    window: Array
+    """All the rows that this rank serves from the same window, and so has in memory."""
 
 
 class EpochLoader(ABC, Generic[Batch]):
@@ -170,22 +173,23 @@ class EpochLoader(ABC, Generic[Batch]):
                     cursor.batch += 1
                     yield batches.popleft()
 
-    def _make(self, epoch: int, run: tuple[int, Array]) -> deque[Batch]:
-        position, index = run
+    def _make(self, epoch: int, run: tuple[int, Array, Array]) -> deque[Batch]:
+        position, index, window = run
         plan, rows = self._plan(self._order.lots(epoch, position, position + len(index))), self._rows_of(index)
         parts = chunks(len(index), self.batch_size)
-        return deque(self._assemble(Job(index[part], rows[part], plan, part)) for part in parts)
+        return deque(self._assemble(Job(index[part], rows[part], plan, part, epoch, window)) for part in parts)
 
-    def _runs(self, epoch: int, first: int, window: int) -> Iterator[tuple[int, Array]]:
-        """The position and the indexes of each run, from batch number `first` on."""
+    def _runs(self, epoch: int, first: int, window: int) -> Iterator[tuple[int, Array, Array]]:
+        """The position, the indexes and the window's rows of each run, from batch number `first` on."""
         size = self.batch_size
         position, end = first * size, min(len(self) * size, len(self._order))
         if position >= end:
             return
         for index in self._windows(epoch, window * size, first // window):
+            rows = self._rows_of(index)
             index = index[position % (window * size) :][: end - position]
             for run in chunks(len(index), self._run_batches * size):
-                yield position + run.start, index[run]
+                yield position + run.start, index[run], rows
             position += len(index)
 
     def _windows(self, epoch: int, size: int, first: int) -> Iterator[Array]:

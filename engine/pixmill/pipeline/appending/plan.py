@@ -44,6 +44,8 @@ class Version:
     placeholders: Array
     copies: Copies
     """The entries of the delta that repeat a row."""
+    namers: Array
+    """Where its key, label and boxes are: counted as `origins`, and then on through the movers."""
 
 
 def plan_version(holdings: Holdings, delta: Delta, movers: Listing, moved: Array, pruned: Array) -> Version:
@@ -80,7 +82,8 @@ def plan_version(holdings: Holdings, delta: Delta, movers: Listing, moved: Array
     placeholders = ~is_real & recipe.keep_rejects
     placeholders[pruned] = False
     splits = np.where(is_real, splits, np.where(placeholders, np.maximum(splits, 0), DROPPED)).astype(np.int8)
-    return Version(origins, keys, np.where(is_real, labels, -1), splits, groups, named * is_real, placeholders, copies)
+    labels = np.where(is_real, labels, -1)
+    return Version(origins, keys, labels, splits, groups, named * is_real, placeholders, copies, names)
 
 
 def _repeats(digests: Array, keys: TextColumn, is_old: Array, is_new: Array) -> tuple[Array, Array]:
@@ -97,7 +100,7 @@ def _split_newcomers(splits: Array, labels: Array, groups: Array, is_real: Array
     recipe = holdings.recipe
     follow(splits, groups, leaders=is_real & (splits >= 0), followers=is_real & (splits < 0))
     free = is_real & (splits < 0)
-    divided = free & ((labels >= 0) | (recipe.split is not None))
+    divided = free & ((labels >= 0) | (recipe.split is not None) | holdings.manifest.has_boxes)
     # A source's own test set is a fixed yardstick, which new photos must not join unasked.
     ratios = recipe.split or ((1.0, 0.0, 0.0) if holdings.manifest.source_has_splits else DEFAULT_RATIOS)
     if divided.any():

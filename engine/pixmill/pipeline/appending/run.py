@@ -14,6 +14,7 @@ from pixmill.imaging import build
 from pixmill.pipeline import stamps
 from pixmill.pipeline.appending.intake import with_class_ids, with_free_keys, within_limit
 from pixmill.pipeline.appending.plan import Delta, plan_version
+from pixmill.pipeline.appending.reboxing import Reboxer
 from pixmill.pipeline.appending.writing import VersionWriter
 from pixmill.pipeline.cautions import batch_cautions, leak_cautions, outcome_cautions
 from pixmill.pipeline.changes import Changes, compare
@@ -65,10 +66,12 @@ def run_append(session: Session, wishes: AppendOptions) -> Summary:
     in_place = not (changes.changed.size or changes.moved.size or changes.vanished.size) and _may_grow(holdings)
     delta, decoded = _decode(session, holdings, listing, decoding, changes, in_place)
 
-    version = plan_version(holdings, delta, listing.take(changes.moved[0]), changes.moved[1], changes.vanished)
+    movers, moved = listing.take(changes.moved[0]), changes.moved[1]
+    version = plan_version(holdings, delta, movers, moved, changes.vanished)
     if not (version.splits >= 0).any():
         raise RunError(f"{printable(space.out)}: no row would be left; leave out --prune")
-    writer = VersionWriter(holdings, delta, version, in_place)
+    reboxer = Reboxer(holdings, delta, version, movers, moved) if listing.annotations else None
+    writer = VersionWriter(holdings, delta, version, in_place, reboxer)
     _caution(session, writer)
     added = int(np.count_nonzero(version.splits[len(holdings.keys) :] >= 0))
     if in_place and not added and list(writer.rejects()) == list(holdings.rejects()):
@@ -159,6 +162,7 @@ def _caution(session: Session, writer: VersionWriter) -> None:
     kept = (version.splits >= 0) & ~version.placeholders
     for warning in (
         *outcome_cautions(delta.listing.keys, delta.outcomes),
+        *(writer.reboxer.cautions() if writer.reboxer else ()),
         *leak_cautions(version.keys, version.labels, version.splits, pixels * kept, version.named_groups),
     ):
         session.messages.warn(warning)
@@ -173,7 +177,9 @@ def _stage(session: Session, writer: VersionWriter, number: int) -> tuple[Path, 
         for count in writer.write(files, number, shards.as_one(writer.delta.order)):
             done += count
             session.advance("merge", done, total * len(recipe.sizes))
-        manifest = describe(files, writer.manifest(number), writer.rejects())
+        manifest = describe(
+            files, writer.manifest(number), writer.rejects(), writer.reboxer.faults() if writer.reboxer else ()
+        )
     for warning in batch_cautions(manifest):
         session.messages.warn(warning)
     return space.out / name, manifest

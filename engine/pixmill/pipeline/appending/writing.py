@@ -13,6 +13,7 @@ from pixmill.display import printable, quoted
 from pixmill.errors import DatasetError
 from pixmill.pipeline import measure
 from pixmill.pipeline.appending.plan import Delta, Version
+from pixmill.pipeline.appending.reboxing import Reboxer
 from pixmill.pipeline.holdings import Holdings
 from pixmill.pipeline.merge import describe_rows, split_infos
 from pixmill.pipeline.rejects import RejectRow, reject_rows
@@ -35,12 +36,14 @@ class VersionWriter:
     version: Version
     in_place: bool
     """Whether rows are only added, so that each `images.npy` can grow where it lies."""
+    reboxer: Reboxer | None
 
     def write(self, files: FileSet, size_number: int, decoded: Array) -> Iterator[int]:
         """`decoded` holds the delta's rows in their sorted order. Yields the number of rows in each block written."""
         folder, manifest = list(self.holdings.manifests.items())[size_number]
         version, shape = self.version, manifest.shape
         details = self._details(size_number)
+        boxes = self.reboxer and self.reboxer.boxes(size_number)
         stores = [*self.holdings.images(size_number), decoded]
         old = len(self.holdings.keys)
         places = np.concatenate([np.arange(old), old + np.argsort(stored_order(self.delta.order))])[version.origins]
@@ -49,7 +52,7 @@ class VersionWriter:
             rows = np.flatnonzero(version.splits == split)
             if not len(rows):
                 continue
-            columns = SplitColumns(version.labels[rows], version.keys[rows], details[rows])
+            columns = SplitColumns(version.labels[rows], version.keys[rows], details[rows], boxes and boxes.take(rows))
             write_columns(files, name, columns)
             path = images_name(name)
             grows = self.in_place and path in manifest.files

@@ -38,13 +38,18 @@ class BoxFinder:
     def recognise(self, path: Path, request: Request, known_classes: Collection[str]) -> Tree | Listing:
         findings, rules = request.findings, request.rules
         if path in self.documents or (self._is_wanted and finding.is_config(path)):
-            return finding.read_named(path, self.documents.pop(path, None), findings, request.outputs)
+            return finding.read_named(path, self.documents.get(path), findings, request.outputs)
         content = recognise(path, request)
         if self.are_labels:
             if not isinstance(content, Tree) or request.has_tables:
                 raise UsageError(f"{printable(path)}: COCO files label a folder or an archive, with no table beside")
             return coco.read_coco(Shelf(content, path), [*self.documents.values()], findings, is_elsewhere=True)
-        if not self._is_wanted or not isinstance(content, Tree) or request.has_tables or request.recipe.layout != "auto":
+        if (
+            not self._is_wanted
+            or not isinstance(content, Tree)
+            or request.has_tables
+            or request.recipe.layout != "auto"
+        ):
             return content
         names = rules.classes or tuple(known_classes) or None
         if by_id := rules.label_map:

@@ -92,7 +92,9 @@ def read_voc(shelf: Shelf, findings: Findings) -> Listing | None:
     collector, ids = Collector(images, findings), dict[str, int]()
     owners = np.flatnonzero(found >= 0)
     owners = owners[np.argsort(found[owners], kind="stable")]
-    for image, (file, text) in zip(owners.tolist(), texts_of(files.take(found[owners]), root, MAX_XML_BYTES), strict=True):
+    for image, (file, text) in zip(
+        owners.tolist(), texts_of(files.take(found[owners]), root, MAX_XML_BYTES), strict=True
+    ):
         try:
             if isinstance(text, SourceError):
                 raise text
