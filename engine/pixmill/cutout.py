@@ -1,12 +1,9 @@
 """A part of an image, on its way from a source to a decoder."""
 
-from dataclasses import dataclass
 
+class Cutout(bytes):
+    """A whole encoded image, of which one box is wanted."""
 
-@dataclass(frozen=True)
-class Cutout:
-    data: bytes
-    """The whole image, encoded."""
     corners: tuple[float, ...]
     """Left, top, right and bottom, as shares of the image."""
     declared: tuple[int, int]

@@ -33,7 +33,7 @@ class Renderer:
         self._padding = np.array(channel_levels(recipe.padding, recipe.channels), np.uint8).reshape(-1, 1, 1)
         self._whole: tuple[bytes, Image.Image] | None = None
 
-    def render(self, content: bytes | Array | Cutout, rows: Sequence[Array]) -> Size:
+    def render(self, content: bytes | Array, rows: Sequence[Array]) -> Size:
         """Fill one uint8 (C, H, W) row for each size of the recipe, and return the image's upright size.
 
         `content` is an encoded image, or (C, H, W) pixels. Raises `Rejected`, which leaves nothing of use in the rows.
@@ -57,11 +57,11 @@ class Renderer:
 
     def _cut(self, cutout: Cutout) -> Image.Image:
         """The pixels whose centres lie in the box, or the nearest one. The image is kept for its next box."""
-        if self._whole is None or self._whole[0] is not cutout.data:
+        if self._whole is None or self._whole[0] != cutout:
             self._whole = None
-            self._whole = cutout.data, decode(cutout.data, self._recipe, self._reserve, False).image
+            self._whole = cutout, decode(bytes(cutout), self._recipe, self._reserve, False).image
         image = self._whole[1]
-        corners = follow_orientation(np.array([cutout.corners]), cutout.declared, cutout.data, self._recipe.exif)
+        corners = follow_orientation(np.array([cutout.corners]), cutout.declared, cutout, self._recipe.exif)
         left, top, right, bottom = (math.floor(edge + 0.5) for edge in corners[0] * (image.size * 2))
         left, top = min(left, image.width - 1), min(top, image.height - 1)
         with our_settings():

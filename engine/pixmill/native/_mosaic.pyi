@@ -13,3 +13,6 @@ def tile(
 
 def hsv(image: NDArray[Any], hue: float, saturation: float, value: float, portable: bool = False, /) -> None:
     """In place on uint8 (3, H, W): turn the hue by a share of the circle, and multiply saturation and value."""
+
+def is_fast() -> bool:
+    """Whether this CPU has the instructions that the kernel is written for."""

@@ -45,7 +45,7 @@ def run_conversion(session: Session, recipe: Recipe, with_boxes: Recipe) -> Summ
         raise RunError(message)
 
     placement = place(listing, outcomes, recipe)
-    boxes = listing.annotations and ImageBoxes.of(listing, outcomes["width"], outcomes["height"], recipe)
+    boxes = ImageBoxes.of(listing, outcomes["width"], outcomes["height"], recipe) if listing.annotations else None
     for warning in (*cautions(listing, outcomes, placement, recipe), *(boxes.cautions(listing) if boxes else ())):
         session.messages.warn(warning)
     merger = Merger(listing, outcomes, placement, stored_order(order), boxes)

@@ -14,9 +14,9 @@ _BLOCK = 1 << 16
 """The squares of this many samples just fit in 32 bits."""
 
 
-def content_digest(content: bytes | Array | Cutout) -> int:
+def content_digest(content: bytes | Array) -> int:
     if isinstance(content, Cutout):
-        return xxh3_64_intdigest(content.data, xxh3_64_intdigest(np.array(content.corners, "<f8").data))
+        return xxh3_64_intdigest(content, xxh3_64_intdigest(np.array(content.corners, "<f8").data))
     return xxh3_64_intdigest(content if isinstance(content, bytes) else content.data)
 
 

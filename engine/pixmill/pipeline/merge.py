@@ -76,7 +76,7 @@ class Merger:
         placeholders = self.placement.placeholders[rows]
         details["flags"][placeholders], details["named_group"][placeholders] = PLACEHOLDER, 0
         details["group"] = self.placement.groups[rows]
-        boxes = self.boxes and without_placeholders(self.boxes.fitted(size_number).take(rows), placeholders)
+        boxes = without_placeholders(self.boxes.fitted(size_number).take(rows), placeholders) if self.boxes else None
         return SplitColumns(self.placement.labels[rows], self.listing.keys[rows], details, boxes)
 
 

@@ -11,7 +11,6 @@ from typing import Any, Literal, Protocol, runtime_checkable
 import numpy as np
 
 from pixmill.columns import Array, TextColumn, run_starts
-from pixmill.cutout import Cutout
 from pixmill.faults import Rejected
 from pixmill.sources.detection.annotations import Annotations
 
@@ -29,8 +28,8 @@ ENTRY = np.dtype(
     ]
 )
 
-Content = bytes | Array | Cutout | Rejected
-"""An encoded image, a contiguous uint8 (C, H, W) one that was stored as pixels, a part of one, or why there is none."""
+Content = bytes | Array | Rejected
+"""An encoded image, a contiguous uint8 (C, H, W) one that was stored as pixels, or why there is neither."""
 
 
 class Container(Protocol):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 import numpy as np
@@ -15,11 +16,12 @@ _SEAM = 1e-6
 
 @cache
 def kernel() -> ModuleType | None:
-    """The module that `_mosaic.pyi` describes, or None where it was not built."""
+    """The module that `_mosaic.pyi` describes, or None where it was not built or OpenCV is faster."""
     try:
-        return import_module("pixmill.native._mosaic")
+        module = import_module("pixmill.native._mosaic")
     except ImportError:
         return None
+    return module if module.is_fast() or not find_spec("cv2") else None
 
 
 def opencv() -> ModuleType:

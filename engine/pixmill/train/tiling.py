@@ -54,7 +54,7 @@ def lay_out(augment: Mosaic, lots: Array, rows: Array, pool: Array, stored: Stor
     rects[~is_mosaic] = [[0, 0, *size], *[[0] * 4] * 3]
     shifts = np.where(is_mosaic[:, None, None], shifts, sides / 2)
 
-    flips = chances[2:, samples].T < [augment.flip, augment.vertical_flip]
+    flips = [augment.flip, augment.vertical_flip] > chances[2:, samples].T
     matrices = np.repeat(_warps(augment, lots, flips, sides)[:, None], 4, axis=1)
     matrices[..., :2, 2] += (matrices[..., :2, :2] * (shifts - sides)[:, :, None]).sum(axis=3)
     order = np.argsort(samples, kind="stable")

@@ -66,7 +66,20 @@ static PyObject *hsv(PyObject *Py_UNUSED(module), PyObject *args) {
     return done ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyMethodDef functions[] = {{"tile", tile, METH_VARARGS, NULL}, {"hsv", hsv, METH_VARARGS, NULL}, {0}};
+static PyObject *is_fast(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+#if defined(__x86_64__)
+    return PyBool_FromLong(__builtin_cpu_supports("avx2"));
+#else
+    Py_RETURN_FALSE;
+#endif
+}
+
+static PyMethodDef functions[] = {
+    {"tile", tile, METH_VARARGS, NULL},
+    {"hsv", hsv, METH_VARARGS, NULL},
+    {"is_fast", is_fast, METH_NOARGS, NULL},
+    {0},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pixmill.native._mosaic", .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__mosaic(void) { return PyModuleDef_Init(&definition); }

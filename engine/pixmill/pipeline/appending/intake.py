@@ -32,7 +32,7 @@ def within_limit(listing: Listing, new: Array, holdings: Holdings) -> Array:
 def with_class_ids(listing: Listing, used: Array, holdings: Holdings, allow_new: bool) -> Listing:
     """The listing under the dataset's ids. Classes that the `used` entries bring come after all others."""
     classes = holdings.manifest.classes
-    boxes = listing.annotations and listing.annotations.boxes.take(used)
+    boxes = listing.annotations.boxes.take(used) if listing.annotations else None
     labels = np.unique(listing.entries["label"][used] if boxes is None else boxes.values["label"])
     is_all_labelled = not any(info.unlabelled for info in holdings.manifest.splits.values())
     if is_all_labelled and boxes is None and not listing.classes and (listing.entries["split"][used] < 0).any():

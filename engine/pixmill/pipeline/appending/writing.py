@@ -43,7 +43,7 @@ class VersionWriter:
         folder, manifest = list(self.holdings.manifests.items())[size_number]
         version, shape = self.version, manifest.shape
         details = self._details(size_number)
-        boxes = self.reboxer and self.reboxer.boxes(size_number)
+        boxes = self.reboxer.boxes(size_number) if self.reboxer else None
         stores = [*self.holdings.images(size_number), decoded]
         old = len(self.holdings.keys)
         places = np.concatenate([np.arange(old), old + np.argsort(stored_order(self.delta.order))])[version.origins]

@@ -30,7 +30,10 @@ class Cutouts:
             if first:
                 content = next(contents)
             *corners, width, height = _PART.unpack(name[-_PART.size :])
-            yield Cutout(content, tuple(corners), (width, height)) if isinstance(content, bytes) else content
+            if isinstance(content, bytes):
+                content = Cutout(content)
+                content.corners, content.declared = tuple(corners), (width, height)
+            yield content
 
 
 def image_key(key: str) -> str:

@@ -1,4 +1,4 @@
-"""The files that label files point to, in a tree that was scanned or on the disk. Paths are `/`-separated and normal."""
+"""The files that label files point to, in a scanned tree or on the disk. Paths are `/`-separated and normal."""
 
 from __future__ import annotations
 
