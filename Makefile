@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 KERNELS := $(wildcard engine/pixmill/native/*/*.[ch])
 SAMPLE := out/sample
 
-.PHONY: help run test lint bench fuzz clean
+.PHONY: help run test test-all lint bench fuzz clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
@@ -20,6 +20,8 @@ run: $(VENV)/.simd $(if $(SRC),,$(SAMPLE)) ## Convert a drawn sample, or SRC=...
 test: $(VENV)/.dev $(VENV)/.simd ## Run the tests
 	$(BIN)/pytest -q
 
+test-all: $(VENV)/.torch test ## The same with PyTorch and torchvision installed, which takes gigabytes
+
 lint: $(VENV)/.dev ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -29,6 +31,7 @@ lint: $(VENV)/.dev ## Run ruff, mypy and import-linter
 bench: $(VENV)/.dev $(VENV)/.simd ## Race scripts and peers on drawn photos, or on SRC=...
 	$(BIN)/python bench/race.py $(if $(SRC),"$(SRC)") --rows photos-32 --count 10000 --serial
 	$(BIN)/python bench/race.py $(if $(SRC),"$(SRC)")
+	$(BIN)/python bench/race_peers.py $(if $(SRC),"$(SRC)")
 
 fuzz: $(VENV)/.dev ## Fuzz the JPEG kernel for FUZZ_SECONDS; needs clang with libFuzzer
 	$(BIN)/python tests/native/fuzz.py --seconds $(FUZZ_SECONDS)
@@ -47,6 +50,10 @@ $(VENV)/.base: pyproject.toml $(KERNELS) | $(BIN)/python
 
 $(VENV)/.dev: $(VENV)/.base
 	$(BIN)/python -m pip install -q -e '.[dev]'
+	@touch $@
+
+$(VENV)/.torch: $(VENV)/.dev
+	$(BIN)/python -m pip install -q torch torchvision
 	@touch $@
 
 # Where Pillow-SIMD cannot be built, one line says why and stock Pillow serves.

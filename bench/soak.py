@@ -69,7 +69,9 @@ def main() -> None:
                     time.sleep(chance.uniform(0.2, whole))
                     if process.poll() is None and kills.total() < options.kills:
                         with suppress(psutil.Error):
-                            workers = [child for child in process.children() if "--process-name" in child.cmdline()]
+                            workers = [
+                                child for child in process.children() if "resource_tracker" not in str(child.cmdline())
+                            ]
                             victim = chance.choice(workers) if workers and chance.random() < 0.4 else process
                             lost = max(lost, work_at_risk(out) * 2 * whole / options.count)
                             victim.kill()

@@ -113,7 +113,7 @@ def test_a_killed_worker_costs_no_image_and_a_second_writer_stays_out(long_job, 
     process.send_signal(signal.SIGSTOP)
     assert "another run is writing" in run("convert", source, tmp_path, *flags).stderr
     for child in psutil.Process(process.pid).children():
-        if "LokyProcess" in " ".join(child.cmdline()):
+        if "resource_tracker" not in " ".join(child.cmdline()):
             child.kill()
     process.send_signal(signal.SIGCONT)
     assert "with fewer workers" in process.communicate(timeout=60)[1]

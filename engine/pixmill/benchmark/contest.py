@@ -13,7 +13,7 @@ from pixmill.benchmark.trials import Contestant, Lap, run_lap, screen
 from pixmill.columns import chunks
 from pixmill.faults import Fault
 from pixmill.pipeline.governor import Governor
-from pixmill.pipeline.pool import Pool, Worker, is_death
+from pixmill.pipeline.pool import Pool, Runner, is_death
 
 _SLICES = 8
 _MOST_ROUNDS = 9
@@ -111,7 +111,7 @@ def race_workers(
 
 
 def _run_together(
-    workers: Sequence[Worker], contestant: Contestant, spool: Spool, numbers: Sequence[int], compare: bool = False
+    workers: Sequence[Runner], contestant: Contestant, spool: Spool, numbers: Sequence[int], compare: bool = False
 ) -> tuple[list[Lap], int]:
     """A lap on each worker at once, and the peak memory of those workers and this process."""
     with Governor(0, len(workers), lambda: [pid for worker in workers if (pid := worker.pid)]) as governor:

@@ -15,7 +15,7 @@ from pixmill.benchmark.results import DiskResult, cache_state
 from pixmill.benchmark.spool import Spool
 from pixmill.columns import Array
 from pixmill.faults import Rejected
-from pixmill.pipeline.pool import Worker
+from pixmill.pipeline.pool import Runner
 from pixmill.sources.listing import Content, Listing
 from pixmill.store.files import FileSet
 
@@ -50,7 +50,7 @@ def forget(source: Path, sample: Listing) -> None:
                 os.close(descriptor)
 
 
-def time_first_read(sample: Listing, workers: Sequence[Worker], seconds: float) -> tuple[DiskResult, Array]:
+def time_first_read(sample: Listing, workers: Sequence[Runner], seconds: float) -> tuple[DiskResult, Array]:
     """Read on all workers at once, as a conversion does. Also returns the entries that were reached in time."""
     shares = np.array_split(np.arange(len(sample)), max(1, min(len(workers), len(sample) // _LEAST_SHARE)))
     futures = [

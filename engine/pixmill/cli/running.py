@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,7 +31,9 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and er
 def run_and_report(job: Callable[..., Summary], flags: Mapping[str, Any]) -> None:
     """Flags and keywords have the same names, and a flag that was not given leaves the keyword's default."""
     from pixmill.cli.progress import Progress
+    from pixmill.pipeline.pool import Pool
 
+    Pool.may_fork = sys.platform == "linux"
     keywords = {name: value for name, value in flags.items() if value not in (None, ())}
     sources, out, as_json, quiet = map(keywords.pop, ("sources", "out", "as_json", "quiet"))
     progress = Progress(quiet)

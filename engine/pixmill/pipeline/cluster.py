@@ -61,7 +61,7 @@ class RemotePool(Pool):
     def local_workers(self) -> int:
         return 0
 
-    def _start_worker(self) -> _Slot:
+    def _start_worker(self, fork: bool = False) -> _Slot:
         return _Slot(self)
 
     def prepare(self, job: Job, listing: Listing) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import multiprocessing
 import os
 import re
 import resource
@@ -45,25 +46,35 @@ class Runner(Protocol):
 
 
 class Worker:
-    def __init__(self, idle_seconds: float | None = None) -> None:
+    def __init__(self, idle_seconds: float | None = None, fork: bool = False) -> None:
         """With `idle_seconds`, the process ends when it has had no task for so long, and starts again on demand."""
+        self.pid: int | None = None
         self._executor = ProcessPoolExecutor(
-            1, timeout=idle_seconds, initializer=_prepare, initargs=(os.getpid(),), env=_ENVIRONMENT
+            1,
+            timeout=idle_seconds,
+            context=multiprocessing.get_context("fork") if fork else None,
+            initializer=_prepare,
+            initargs=(os.getpid(),),
+            env=_ENVIRONMENT,
         )
         # The child inherits the mask, so Ctrl-C cannot catch it half started.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            self._hello: Future[int] = self._executor.submit(os.getpid)
+            self._ask_pid()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    @property
-    def pid(self) -> int | None:
-        return self._hello.result() if self._hello.done() and not self._hello.exception() else None
+    def _ask_pid(self) -> None:
+        """Asked before each task, since joblib replaces a process that it suspects of leaking."""
+        self._executor.submit(os.getpid).add_done_callback(self._note_pid)
+
+    def _note_pid(self, answer: Future[int]) -> None:
+        self.pid = None if answer.cancelled() or answer.exception() else answer.result()
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         future: Future[T]
         try:
+            self._ask_pid()
             future = self._executor.submit(function, *arguments)
         except BrokenProcessPool as death:  # It died while idle, which the caller learns as it does any death.
             future = Future()
@@ -77,13 +88,15 @@ class Worker:
 class Pool:
     """Starts its workers at once, so that they import while the parent scans."""
 
+    may_fork = False
+    """Set by a program that has no threads and holds little. Its first workers then need to import nothing."""
+
     def __init__(self, size: int) -> None:
         self.workers: list[Runner] = []
         self._size = size
 
     def __enter__(self) -> Pool:
-        for _ in range(self._size):
-            self.add()
+        self.workers = [self._start_worker(self.may_fork) for _ in range(self._size)]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -100,8 +113,8 @@ class Pool:
     def watch(self) -> None:
         """Called often while tasks are out. Raises if they can no longer finish."""
 
-    def _start_worker(self) -> Runner:
-        return Worker()
+    def _start_worker(self, fork: bool = False) -> Runner:
+        return Worker(fork=fork)
 
     def add(self) -> Runner:
         self.workers.append(worker := self._start_worker())
@@ -133,7 +146,8 @@ def fatal_signal(death: BaseException) -> int:
 
 def _prepare(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    for number in (signal.SIGPROF, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
     threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

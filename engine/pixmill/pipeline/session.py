@@ -39,8 +39,9 @@ def open_session(inputs: Inputs, out: Path, options: RunOptions, observer: Obser
     messages = Messages(observer)
     try:
         with (
+            choose_pool(options, messages) as pool,  # First, so that no forked worker inherits the lock.
             Workspace(out, options.scratch) as space,
-            choose_pool(options, messages) as pool,
+            closing(pool),  # Workers must be gone before the workspace is cleared up.
             Governor(options.memory, len(pool.workers), pool.pids) as governor,
         ):
             yield Session(inputs, options, space, pool, governor, messages)
