@@ -136,6 +136,7 @@ def test_integer_labels_keep_their_values(read):
         ("image,label,split\n001.png,a,train\n002.png,a,tset\n", "line 3.*tset"),
         ('{"image": "001.png", "label": "a"}\n{"image": ', "line 2.*JSON"),
         (ROWS.encode() + "x.png,thé\n".encode("latin-1"), "line 5.*UTF-8"),
+        ("001.png cat train\n002.png sea lion val\n003.png cat val\n", "line 2.*spaces"),
         ("image,label\n", "no rows"),
         ("", "no rows"),
     ],
@@ -146,7 +147,7 @@ def test_what_cannot_be_read_rightly_is_refused(read, table, message):
 
 
 def test_rows_and_files_that_do_not_pair_up(read):
-    found = read("id,label\n002,dog\n009,eel\n001,cat\n001,cat\n", classes=("dog", "eel"))
+    found = read("id,label\n002,dog\n009,eel\n001,cat\n001,cat\n009,eel\n", classes=("dog", "eel"))
     assert found.labels == {"002.png": "dog"}
     assert (list(found.findings.missing), list(found.findings.missing_ranks)) == (["009"], [1])
     assert found.findings.ignored == {"with no row in the table": 2, "outside --classes": 1}

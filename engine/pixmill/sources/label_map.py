@@ -74,4 +74,4 @@ def _from_lines(text: str, where: str) -> Iterator[_Pair]:
             raise SourceError(f"{where} line {line:,}: has {len(cells)} cells; keep the id and the name, in quotes")
         name = others[0] if others else ""
         name = name[:9] if _SYNSET.match(name) and name[9:10] == " " else name
-        yield f"{where} line {line:,}", whole_number(cells[column]) if others else None, name
+        yield f"{where} line {line:,}", whole_number(cells[column]) if len(cells) > 1 else None, name

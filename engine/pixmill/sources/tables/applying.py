@@ -8,6 +8,7 @@ import numpy as np
 from pixmill.columns import Array, TextColumn
 from pixmill.display import counted, examples, quoted
 from pixmill.errors import SourceError
+from pixmill.hashing import hash_texts
 from pixmill.recipe import SPLITS, SourceOptions
 from pixmill.sources.join import merge_classes
 from pixmill.sources.labels import LabelColumn, Labelling, LabelRules
@@ -138,7 +139,9 @@ class _Rows:
                     + lines_of(table, rows, table.ids)
                 )
         if missing:
-            findings.missing, findings.missing_ranks = TextColumn.concatenate(missing), np.flatnonzero(self.files < 0)
+            ids = TextColumn.concatenate(missing)
+            firsts = np.sort(np.unique(hash_texts(ids), return_index=True)[1])
+            findings.missing, findings.missing_ranks = ids[firsts], np.flatnonzero(self.files < 0)[firsts]
 
 
 def _report_unlisted(listing: Listing, is_unlisted: Array, findings: Findings) -> None:

@@ -8,7 +8,9 @@ from itertools import islice
 
 from pixmill import formats
 from pixmill.errors import SourceError, UsageError
+from pixmill.recipe import SPLIT_NAMES
 from pixmill.sources.tables.grid import Grid, Row
+from pixmill.sources.tables.vocabulary import HEADER_WORDS, plain
 from pixmill.sources.textfile import iter_lines
 
 PAIR, SPACE, NONE = "pair", " ", ""
@@ -36,7 +38,23 @@ def text_grid(text: str, where: str, encoding: str, delimiter: str | None, evide
             raise UsageError(f"--delimiter takes one character, or {', '.join(_NAMES.values())}; got {delimiter!r}")
         chosen = _detect(text, [SPACE, PAIR], evidence) if chosen == SPACE else chosen
     form = f"{_NAMES.get(SPACE if chosen == PAIR else chosen, repr(chosen))}-separated" if chosen else "one column"
-    return Grid.of(split_rows(iter_lines(text), chosen, where), where, f"{form} in {encoding}")
+    grid = Grid.of(split_rows(iter_lines(text), chosen, where), where, f"{form} in {encoding}")
+    if chosen == PAIR and grid.width > 1:
+        _refuse_third_column(grid)
+    return grid
+
+
+def _refuse_third_column(grid: Grid) -> None:
+    """A label with spaces would swallow the columns after it."""
+    labels = [label.split() for label in grid.take(slice(_SAMPLE_LINES)).column(1)]
+    has_splits = 2 * sum(len(words) > 1 and words[-1].lower() in SPLIT_NAMES for words in labels) > len(labels)
+    is_header = plain(grid.row(0)[0]) in HEADER_WORDS and len(labels[0]) > 1 and plain(labels[0][0]) in HEADER_WORDS
+    if has_splits or (is_header and plain("".join(labels[0])) not in HEADER_WORDS):
+        row = max(range(len(labels)), key=lambda row: len(labels[row]))
+        raise SourceError(
+            f"{grid.place(row)}: spaces part its columns and also stand inside values; put quotes around those "
+            "values, or part the columns with tabs"
+        )
 
 
 def split_rows(lines: Iterable[str], delimiter: str, where: str, strict: bool = True) -> Iterator[Row]:

@@ -104,7 +104,7 @@ def _under(grid: Grid, index: int) -> Grid:
     lasts = hash_texts(grid.column(len(header) - 1))
     alike = np.flatnonzero(lasts[index + 1 :] == lasts[index])
     is_data = np.ones(len(body), bool)
-    is_data[alike] = [tuple(body.row(row)) != header for row in alike]
+    is_data[alike] = [tuple(body.row(int(row))) != header for row in alike]
     return replace(body.take(is_data), header=header)
 
 
