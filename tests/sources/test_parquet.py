@@ -60,9 +60,16 @@ def test_columns_that_need_a_choice_or_a_refusal(tmp_path):
             Scanned(path, label_column=column)
     with pytest.raises(SourceError, match=r"cut\.parquet: is cut short"):
         Scanned(saved(tmp_path / "cut.parquet", path.read_bytes()[:-20]))
-    unembedded = pa.array([{"bytes": None, "path": "a.jpg"}], pa.struct({"bytes": pa.binary(), "path": pa.string()}))
-    with pytest.raises(SourceError, match="paths but no images"):
-        Scanned(write(tmp_path / "paths.parquet", {"image": unembedded}))
+
+
+def test_rows_that_hold_only_a_path(tmp_path):
+    rows = [{"bytes": None, "path": str(saved(tmp_path / "a.jpg", b"pixels"))}]
+    column = pa.array(rows, pa.struct({"bytes": pa.binary(), "path": pa.string()}))
+    assert Scanned(write(tmp_path / "x.parquet", {"image": column})).contents == {"a.jpg": b"pixels"}
+    away = write(tmp_path / "away/x.parquet", {"image": column})
+    with pytest.raises(SourceError, match=r"row 0.*--allow-outside"):
+        Scanned(away)
+    assert Scanned(away, allow_outside=True).contents == {"a.jpg": b"pixels"}
 
 
 def test_files_from_the_real_package(tmp_path):

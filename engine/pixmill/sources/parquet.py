@@ -5,18 +5,19 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pixmill.columns import Array, TextColumn
+from pixmill.columns import Array, TextBuilder, TextColumn
 from pixmill.display import counted, examples, printable, quoted
 from pixmill.errors import SourceError, install_hint
 from pixmill.faults import Fault, Rejected
 from pixmill.recipe import SourceOptions
+from pixmill.sources.folder import FolderFiles
 from pixmill.sources.labels import LabelColumn, Labelling, LabelRules
 from pixmill.sources.layout import class_name
 from pixmill.sources.listing import Content, Findings, Listing, new_entries
@@ -148,11 +149,7 @@ class _Scan:
         image = self._image_column()
         leaf = image if image in self._leaves else f"{image}.bytes"
         chunks = [(group.num_rows, group.column(self._leaves.index(leaf))) for group in _groups(self._file)]
-        if chunks and all(chunk.statistics and chunk.statistics.null_count == rows > 0 for rows, chunk in chunks):
-            raise SourceError(
-                f"{self._shown}: the column {quoted(image)} holds paths but no images; pass the images' folder as "
-                "the source, or write the file with its images embedded"
-            )
+        is_empty = all(chunk.statistics and chunk.statistics.null_count == rows for rows, chunk in chunks)
         # A row's own size is known only by reading it.
         sizes = [chunk.total_uncompressed_size // max(1, rows) for rows, chunk in chunks]
         entries["size"] = np.repeat(np.array(sizes, np.int64), np.array([rows for rows, _ in chunks], np.int64))
@@ -172,7 +169,27 @@ class _Scan:
         self._findings.notes.append(f"found Parquet files with images in {quoted(image)} and {labels}")
         is_large = any(chunk.total_uncompressed_size > _LARGE_GROUP for _, chunk in chunks)
         box, keys = ParquetImages(str(self._path.absolute()), leaf, is_large), self._keys(image)
-        return Listing(keys, keys, entries, (box,), labelling.classes, (), labelling.order)
+        listing = Listing(keys, keys, entries, (box,), labelling.classes, (), labelling.order)
+        return self._by_path(listing, f"{image}.path") if is_empty and f"{image}.path" in self._leaves else listing
+
+    def _by_path(self, listing: Listing, column: str) -> Listing:
+        """`to_parquet` writes only the path of an image that is a file."""
+        folder, names = os.path.realpath(self._path.parent), TextBuilder()
+        for row, text in enumerate(self._texts(column)):
+            path = os.path.realpath(os.path.join(folder, text.replace("\0", "")))
+            if not self._options.allow_outside and not Path(path).is_relative_to(folder):
+                raise SourceError(
+                    f"{self._where(row)}: holds no image but the path {quoted(text)}, which lies outside the file's "
+                    "folder; pass --allow-outside to read such files"
+                )
+            listing.entries["size"][row] = 0
+            if os.path.isfile(path):
+                status = os.stat(path)
+                listing.entries["size"][row], listing.entries["stamp"][row] = status.st_size, status.st_mtime_ns
+            elif os.path.exists(path):
+                raise SourceError(f"{self._where(row)}: holds no image, and {quoted(text)} is no file; remove the row")
+            names.add(os.fsencode(path).lstrip(b"/"))
+        return replace(listing, names=names.finish(), containers=(FolderFiles(b""),))
 
     def _where(self, row: int) -> str:
         return f"{self._shown} row {row:,}"
