@@ -4,7 +4,7 @@
     python bench/sources.py memory [--count 1000000] [--scan-only]
 
 Each conversion is a whole process. Speed is the median of the rounds, in which the forms take turns; memory is the
-peak that the run reports for itself and its workers, or with --scan-only the peak resident size of a scan.
+peak that the run reports for itself and its workers, or with --scan-only the peak resident size of a scan (Linux).
 """
 
 import argparse
@@ -28,12 +28,13 @@ from race import time_process
 
 FORMS = ("folder", "tar", "stored.zip", "deflated.zip", "tar.gz")
 SCAN = """
-import resource, sys
+import re, sys
 from pathlib import Path
 from pixmill.recipe import Recipe
 from pixmill.sources.scan import scan
 scan([Path(sys.argv[1])], Recipe())
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+# ru_maxrss would carry over the peak of the process that packed the archive.
+print(1024 * int(re.search("VmHWM:[^0-9]+([0-9]+)", Path("/proc/self/status").read_text())[1]))
 """
 
 Members = Callable[[], Iterable[tuple[str, bytes]]]
