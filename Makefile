@@ -20,7 +20,7 @@ run: $(VENV)/.simd $(if $(SRC),,$(SAMPLE)) ## Convert a drawn sample, or SRC=...
 test: $(VENV)/.dev $(VENV)/.simd ## Run the tests
 	$(BIN)/pytest -q
 
-test-all: $(VENV)/.torch test ## The same with PyTorch and torchvision installed, which takes gigabytes
+test-all: $(VENV)/.torch test ## The same with PyTorch and other real peers installed, which takes gigabytes
 
 lint: $(VENV)/.dev ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -53,7 +53,7 @@ $(VENV)/.dev: $(VENV)/.base
 	@touch $@
 
 $(VENV)/.torch: $(VENV)/.dev
-	$(BIN)/python -m pip install -q torch torchvision
+	$(BIN)/python -m pip install -q torch torchvision webdataset datasets
 	@touch $@
 
 # Where Pillow-SIMD cannot be built, one line says why and stock Pillow serves.

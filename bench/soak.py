@@ -63,11 +63,11 @@ def main() -> None:
         while kills.total() < options.kills:
             shutil.rmtree(out, ignore_errors=True)
             for job, expected, whole in zip(jobs, sums, seconds, strict=True):
-                process = None
+                process, limit = None, min(options.kills, kills.total() + 3)
                 while process is None or process.returncode:
                     process = start(job, out)
-                    time.sleep(chance.uniform(0.2, whole))
-                    if process.poll() is None and kills.total() < options.kills:
+                    time.sleep(chance.uniform(0.1, 0.9) * whole)
+                    if process.poll() is None and kills.total() < limit:
                         with suppress(psutil.Error):
                             workers = [
                                 child for child in process.children() if "resource_tracker" not in str(child.cmdline())

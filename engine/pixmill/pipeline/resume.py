@@ -1,6 +1,7 @@
 """Whether an interrupted run's shards belong to this command, and what has changed if they do not."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -89,4 +90,5 @@ def _changed_files(old: Listing, new: Listing, positions: Array) -> Iterator[str
 
 def _moment(stamp: int) -> str:
     """A stamp is a time in nanoseconds where the source has one, and else a checksum."""
-    return f"the time {np.datetime64(int(stamp), 'ns')}" if 10**17 < stamp < 4 * 10**18 else f"the stamp {stamp}"
+    is_time = 6 * 10**17 < stamp < time.time_ns() + 10**15
+    return f"the time {np.datetime64(int(stamp), 'ns')}" if is_time else f"the stamp {stamp:x}"

@@ -8,9 +8,10 @@ import lzma
 import os
 import re
 import sys
-import zlib
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from zlib_ng import zlib_ng
 
 from pixmill.errors import SourceError, install_hint
 
@@ -50,7 +51,7 @@ def codec_of(head: bytes) -> str | None:
 
 def decompressor(codec: str) -> Any:
     if codec in ("gzip", "deflate"):
-        return zlib.decompressobj(31 if codec == "gzip" else -15)
+        return zlib_ng.decompressobj(31 if codec == "gzip" else -15)
     if codec == "bzip2":
         return bz2.BZ2Decompressor()
     if codec == "xz":

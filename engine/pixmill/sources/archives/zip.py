@@ -2,10 +2,11 @@
 
 import re
 import struct
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
+
+from zlib_ng import zlib_ng
 
 from pixmill.columns import decode, encode
 from pixmill.display import quoted
@@ -126,7 +127,7 @@ class ZipDirectory:
                 for index, value in zip(wide, struct.unpack_from(f"<{len(wide)}Q", body), strict=True):
                     values[index] = value
                 size, packed, offset = values
-            elif tag == 0x7075 and body[:5] == struct.pack("<BI", 1, zlib.crc32(name)):
+            elif tag == 0x7075 and body[:5] == struct.pack("<BI", 1, zlib_ng.crc32(name)):
                 name, is_unicode = body[5:], True
         if self._base + offset + packed > self._start or size >> 62:
             raise Damage(_BAD_DIRECTORY)
@@ -151,6 +152,6 @@ def read_member(data: Bytes, offset: int, packed: int, size: int, crc: int) -> b
     content = data.read_at(start, packed)
     if codec and size:
         content = unpack(decompressor(codec), content, size)
-    if size and (len(content) != size or zlib.crc32(content) != crc):
+    if size and (len(content) != size or zlib_ng.crc32(content) != crc):
         raise Damage("has a damaged member")
     return content if size else b""
