@@ -25,7 +25,7 @@ def scene(seed, size=None):
         x, y = quarter % 2 * width // 2, quarter // 2 * height // 2
         left, top, right, bottom = rng.integers(4, 12, 4).tolist()
         box = x + left, y + top, x + width // 2 - right, y + height // 2 - bottom
-        pixels[box[1] : box[3], box[0] : box[2], label] = 255
+        pixels[box[1] : box[3], box[0] : box[2], label] = 255 - seed % 40
         boxes.append((label, *box))
     return Image.fromarray(pixels), boxes
 

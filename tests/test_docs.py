@@ -69,6 +69,8 @@ def desk(tmp_path_factory):
         "shards/000.tar": tar_of({"a.jpg": picture(1), "a.json": json.dumps({"label": "cat"}).encode()}),
         "food101/data/train-00000.parquet": parquet_of("label"),
         "cifar100/train.parquet": parquet_of("fine_label"),
+        "data.yaml": b"train: data/images\nnames: [cat]\n",
+        "data/labels/1.txt": b"0 0.5 0.5 0.2 0.2\n",
         "new.jpg": picture(5),
     }
     write_files(root, files)

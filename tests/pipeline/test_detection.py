@@ -125,12 +125,12 @@ def test_append_refuses_a_new_class_and_a_source_without_boxes(source, tmp_path,
     out = convert(source, tmp_path / "out", classes=["red", "green", "blue"], split="train").out
     week = write_set(tmp_path / "week2", "yolo", {"train": [20], "val": [21]})
     write_files(week, {"data.yaml": b"train: images/train\nval: images/val\nnames: [red, lime, blue]"})
-    with pytest.raises(pixmill.SourceError, match="no boxes"):
-        pixmill.append(dump, out)
     summary = pixmill.append(week, out, new_classes=True, workers=1)
     assert summary.classes == [*NAMES, "lime"] and summary.manifest.box_counts["val"] == (4, 3, 4, 1)
     with pytest.raises(pixmill.RunError, match="no class"):
         pixmill.append(week, convert(source, tmp_path / "free").out)
+    with pytest.raises(pixmill.SourceError, match="no boxes"):
+        pixmill.append(dump, tmp_path / "free")
 
 
 def test_an_interrupted_run_resumes_to_the_same_bytes(source, tmp_path):
@@ -165,7 +165,8 @@ def test_crops_keep_an_image_on_one_side_and_follow_edits(tmp_path):
     out = convert(source, tmp_path / "out", crops=True, size=None).out
     rows, sides = rows_by_key(out), {}
     for key, (split, name, crop) in rows.items():
-        assert crop.shape == (3, 32, 32) and (crop == 255 * np.eye(3)[NAMES.index(name)][:, None, None]).all()
+        level = 255 - int(key.partition(".")[0].rpartition("/")[2])
+        assert crop.shape == (3, 32, 32) and (crop == level * np.eye(3)[NAMES.index(name)][:, None, None]).all()
         sides.setdefault(split, set()).add(key.partition("#")[0])
     assert len(rows) == 30 and (len(sides["train"]), len(sides["test"])) == (8, 2)
     image, boxes = scene(0)

@@ -12,7 +12,7 @@ import pixmill
 from making import encoded, write_files
 from pixmill import DetectionLoader, Mosaic
 from pixmill.store.boxes import to_corners
-from pixmill.train import painting
+from pixmill.train import epochs, painting
 from scenes import scene, yolo_text
 
 SIZE = (128, 96)
@@ -117,16 +117,19 @@ def test_without_augmentation_batches_are_the_stored_rows(ds):
         assert shapes.tolist() == [[*scene(seed)[0].size[::-1]] for seed in (7, 2, 4)]
 
 
-def test_companions_come_from_the_subset_and_the_window_alone(ds):
+def test_companions_come_from_the_subset_and_the_window_alone(ds, monkeypatch):
+    monkeypatch.setattr(epochs, "default_memory", lambda: 1)
     assert {*np.concatenate([b[1][:, 1] for b in DetectionLoader(ds.subset([3, 5]), augment=Mosaic())])} <= {3, 5}
-    for _, targets, keys, _ in DetectionLoader(ds, 3, augment=Mosaic(), memory=1):
+    for _, targets, keys, _ in DetectionLoader(ds, 3, augment=Mosaic()):
         assert {f"images/{label:.0f}.png" for label in targets[:, 1]} <= {*keys}
 
 
-@pytest.mark.parametrize("memory", [None, 1])
-def test_batches_depend_on_seed_and_epoch_alone_and_resume(ds, memory):
+@pytest.mark.parametrize("memory", [1 << 30, 1])
+def test_batches_depend_on_seed_and_epoch_alone_and_resume(ds, memory, monkeypatch):
+    monkeypatch.setattr(epochs, "default_memory", lambda: memory)
+
     def loader(**options):
-        return DetectionLoader(ds, 3, augment=Mosaic(mixup=0.5), memory=memory, **options)
+        return DetectionLoader(ds, 3, augment=Mosaic(mixup=0.5), **options)
 
     first, resumed = loader(threads=0), pickle.loads(pickle.dumps(loader()))
     whole = list(first)
@@ -155,16 +158,24 @@ def test_wrong_arguments_are_named(ds, converted):
 
 
 @needs_kernel
-@given(st.integers(1, 70), st.integers(1, 70), st.floats(0.2, 4), st.booleans(), st.floats(-20, 60))
-def test_the_kernel_scales_like_opencv_on_every_cpu(width, height, step, flips, origin):
+@given(
+    st.integers(1, 70),
+    st.integers(1, 70),
+    st.floats(0.2, 4),
+    st.booleans(),
+    st.floats(-20, 60),
+    st.sampled_from([0, 0, 0.13, -0.77]),
+)
+def test_the_kernel_warps_like_opencv_on_every_cpu(width, height, step, flips, origin, lean):
     pytest.importorskip("cv2")
     source = np.random.default_rng(width).integers(1, 256, (3, height, width), np.uint8)
     rect, across = (width // 4, height // 5, width, height), -step if flips else step
+    matrix = across, lean, origin, -lean / 2, step, -3
     fast, portable, theirs = np.zeros((3, 3, 37, 53), np.uint8)
-    painting.kernel().tile(source, rect, (across, origin, step, -3), fast)
-    painting.kernel().tile(source, rect, (across, origin, step, -3), portable, True)
+    painting.kernel().tile(source, rect, matrix, fast)
+    painting.kernel().tile(source, rect, matrix, portable, True)
     with mock.patch.object(painting, "kernel", lambda: None):
-        painting.paint_tile(source, rect, np.array([[across, 0, origin], [0, step, -3]]), theirs)
+        painting.paint_tile(source, rect, np.reshape(matrix, (2, 3)), theirs)
     assert np.array_equal(fast, portable) and np.array_equal(fast > 0, theirs > 0)
     assert abs(fast.astype(int) - theirs).max() <= 10  # OpenCV 4 rounds a position to a 32nd of a pixel.
 

@@ -4,11 +4,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 def tile(
-    source: NDArray[Any], rect: Sequence[int], axes: Sequence[float], out: NDArray[Any], portable: bool = False, /
+    source: NDArray[Any], rect: Sequence[int], matrix: Sequence[float], out: NDArray[Any], portable: bool = False, /
 ) -> None:
-    """Scale the left, top, right and bottom `rect` of one uint8 (C, H, W) image into another, bilinearly.
+    """Warp the left, top, right and bottom `rect` of one uint8 (C, H, W) image into another, bilinearly.
 
-    `axes` is the step and origin of x, then of y: the point p of `out` lies at origin + step * p in `source`.
+    `matrix` is the six numbers, row by row, of the affine map from a point of `out` to its place in `source`.
     """
 
 def hsv(image: NDArray[Any], hue: float, saturation: float, value: float, portable: bool = False, /) -> None:

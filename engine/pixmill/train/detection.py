@@ -80,7 +80,7 @@ class Composer:
         stored.stored_boxes()
         if not isinstance(augment, Mosaic | None):
             raise UsageError(f"for a detection set, augment takes a pixmill.Mosaic; got {augment!r}")
-        if augment and (augment.degrees or augment.shear or not painting.kernel()):
+        if augment and not painting.kernel():
             painting.opencv()
         self._stored, self._augment = stored, augment
         self._epochs = None if epochs is None else check_whole("epochs", epochs, 1)

@@ -1,4 +1,4 @@
-"""The pixels of a mosaic. Our kernel scales and recolours; OpenCV turns and shears, and stands in for the kernel."""
+"""The pixels of a mosaic. OpenCV stands in for our kernel."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -28,15 +28,13 @@ def opencv() -> ModuleType:
     try:
         return import_module("cv2")
     except ImportError:
-        cause = "Mosaic with degrees or shear" if kernel() else "without its compiled kernel, Mosaic"
-        raise UsageError(f"{cause} needs OpenCV; {install_hint('detect')}") from None
+        raise UsageError(f"without its compiled kernel, Mosaic needs OpenCV; {install_hint('detect')}") from None
 
 
 def paint_tile(source: Array, rect: Sequence[int], inverse: Array, out: Array) -> None:
     """Warp `rect` of a (C, H, W) image into `out`, whose other pixels stay. `inverse` leads from `out` to the image."""
-    (a, b, x), (c, d, y) = inverse[:2].tolist()
-    if (ours := kernel()) and not b and not c:
-        ours.tile(source, rect, (a, x, d, y), out)
+    if ours := kernel():
+        ours.tile(source, rect, inverse.ravel().tolist(), out)
         return
     starts, stops = _spans(rect, inverse, *out.shape[1:])
     lines = np.flatnonzero(starts < stops)

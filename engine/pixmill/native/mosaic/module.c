@@ -4,13 +4,13 @@
 
 #include "paint.h"
 
-enum { MOST_SIDE = 1 << 20 };
+enum { MOST_SIDE = 1 << 14 };
 
 static bool acquire(PyObject *array, int flags, Py_buffer *view, Image *image) {
     if (PyObject_GetBuffer(array, view, flags | PyBUF_FORMAT | PyBUF_C_CONTIGUOUS)) return false;
     if (view->ndim != 3 || strcmp(view->format, "B") || !view->len || view->shape[1] > MOST_SIDE ||
         view->shape[2] > MOST_SIDE) {
-        PyErr_SetString(PyExc_ValueError, "an image must be uint8 (C, H, W)");
+        PyErr_SetString(PyExc_ValueError, "an image must be uint8 (C, H, W), with sides up to 16384");
         return false;
     }
     *image = (Image){view->buf, view->shape[0], view->shape[1], view->shape[2]};
@@ -24,9 +24,10 @@ static PyObject *tile(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_buffer views[2] = {0};
     Image source, out;
     Axis x, y;
+    double c, b;
     int portable = 0;
-    if (!PyArg_ParseTuple(args, "O(nnnn)(dddd)O|p:tile", arrays, &x.start, &y.start, &x.stop, &y.stop, &x.step,
-                          &x.origin, &y.step, &y.origin, arrays + 1, &portable))
+    if (!PyArg_ParseTuple(args, "O(nnnn)(dddddd)O|p:tile", arrays, &x.start, &y.start, &x.stop, &y.stop, &x.step, &b,
+                          &x.origin, &c, &y.step, &y.origin, arrays + 1, &portable))
         return NULL;
     bool done = false;
     if (acquire(arrays[0], 0, views, &source) && acquire(arrays[1], PyBUF_WRITABLE, views + 1, &out)) {
@@ -34,7 +35,8 @@ static PyObject *tile(PyObject *Py_UNUSED(module), PyObject *args) {
             PyErr_SetString(PyExc_ValueError, "rect must lie in the source, and out must have the source's channels");
         } else {
             PyThreadState *thread = PyEval_SaveThread();
-            done = paint_tile(source, x, y, out, portable);
+            done = b || c || paint_tile(source, x, y, out, portable);
+            if (b || c) paint_warp(source, x, (Axis){y.start, y.stop, y.origin, c}, b, y.step, out, portable);
             PyEval_RestoreThread(thread);
             if (!done) PyErr_NoMemory();
         }

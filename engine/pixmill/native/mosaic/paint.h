@@ -1,10 +1,14 @@
-/* The two passes that a default mosaic needs. Every CPU gives the same bytes. */
+/* The passes over the pixels of a mosaic. Every CPU gives the same bytes. */
 #ifndef PIXMILL_PAINT_H
 #define PIXMILL_PAINT_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+enum { BITS = 6, WHOLE = 1 << BITS }; /* Of an interpolation weight. */
+
+#define SEAM 1e-6 /* So that rounding leaves no gap between two tiles. */
 
 typedef struct {
     uint8_t *pixels; /* Planar and contiguous. */
@@ -19,6 +23,9 @@ typedef struct {
 
 /* Bilinear. Output pixels whose centre lies outside the tile stay as they are. False if there is no memory. */
 bool paint_tile(Image source, Axis across, Axis down, Image out, bool portable);
+
+/* The same for any affine map. Both axes run along an output line, and their origins move by a lean with each line. */
+void paint_warp(Image source, Axis x, Axis y, double x_lean, double y_lean, Image out, bool portable);
 
 /* Turns the hue by a share of the circle, and multiplies saturation and value. Three channels. */
 void paint_hsv(Image image, float hue, float saturation, float value, bool portable);

@@ -9,10 +9,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { BITS = 6, WHOLE = 1 << BITS, BLOCK = 8, WINDOW = 16 };
-
-/* So that rounding leaves no gap between two tiles. */
-static const double SEAM = 1e-6;
+enum { BLOCK = 8, WINDOW = 16 };
 
 typedef struct {
     ptrdiff_t first, count; /* The output pixels that the tile covers. */

@@ -15,7 +15,7 @@ from pixmill.display import counted, examples, natural_key, printable
 from pixmill.errors import SourceError
 from pixmill.recipe import SPLIT_NAMES
 from pixmill.sources.detection.collecting import Collector
-from pixmill.sources.detection.pairing import dataset_root, split_of_folder
+from pixmill.sources.detection.pairing import dataset_root, split_of_folder, tell_unlisted
 from pixmill.sources.detection.shelf import Shelf, common_folder, find, find_unique, keyed, parents, stem
 from pixmill.sources.join import join
 from pixmill.sources.layout import class_name
@@ -120,11 +120,16 @@ def load(raw: bytes, path: str, shown: str) -> Document | None:
     return Document(path, shown, files, sizes, classes, find(owners, image_ids), labels, boxes, ids, columns.crowds)
 
 
+def _name(category: dict[str, Any]) -> str:
+    name = category.get("name")
+    return _text(str(category["id"] if name in (None, "") else name))
+
+
 def _categories(items: list[Any], shown: str) -> dict[str, str]:
     """Names by id, in the order of the ids."""
     if not all(isinstance(item, dict) and "id" in item for item in items):
         raise SourceError(f"{shown}: each of `categories` needs an `id` and a `name`")
-    names = {_id(item["id"]).decode(errors="replace"): _text(str(item.get("name", item["id"]))) for item in items}
+    names = {_id(item["id"]).decode(errors="replace"): _name(item) for item in items}
     if len(names) < len(items):
         raise SourceError(f"{shown}: gives one id to several categories; mend the ids")
     return {key: class_name(names[key].strip()) for key in sorted(names, key=lambda key: natural_key(key[:99]))}
@@ -148,8 +153,7 @@ def read_coco(shelf: Shelf, documents: Sequence[Document], findings: Findings, i
             continue
         is_taken[found[found >= 0]] = True
         parts.append(_collect(document, images, found, root, findings))
-    if not is_taken.all():
-        findings.ignored["in no COCO file"] += int((~is_taken).sum())
+    tell_unlisted(images.names[~is_taken], root, "COCO file", findings)
     return join(parts, distinct_names(stem(posixpath.basename(document.path)) for document in documents))
 
 

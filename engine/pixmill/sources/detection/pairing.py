@@ -58,3 +58,10 @@ def tell_pairs(images: Listing, files: Listing, found: Array, expected: Array, r
         names = examples((relative(name, root) for name in orphans[orphans.argsort()[:3]]), len(orphans))
         findings.ignored["label files without an image"] += len(orphans)
         findings.warnings.append(f"{counted(len(orphans), 'label file')} with no image: {names}")
+
+
+def tell_unlisted(names: TextColumn, root: str, lister: str, findings: Findings) -> None:
+    if len(names):
+        findings.ignored[f"in no {lister}"] += len(names)
+        shown = examples((relative(name, root) for name in names[names.argsort()[:3]]), len(names))
+        findings.warnings.append(f"left out {counted(len(names), 'image')} in no {lister}: {shown}")

@@ -148,10 +148,14 @@ def _give_splits(images: Listing, found: Array, shelf: Shelf, findings: Findings
         listed = inside & (find(stems, spellings) >= 0)
         splits[listed & (splits < 0)] = SPLIT_NAMES.get(match[2].lower(), 0)
         governed |= inside & listed.any()
+        if len(spellings) and not listed.any():
+            findings.warnings.append(f"{shelf.shown(match[0])} names no image that is there, so it is not used")
     count_as_read(shelf.others.take(find(TextColumn.of(match[0] for match in sets), shelf.others.names)), findings)
     images.entries["split"] = np.where(governed, splits, pairing.splits_by_folder(images.keys))
     is_mask = np.fromiter(("segmentation" in key.lower().rpartition("/")[0] for key in images.keys), bool, len(images))
-    unused = (governed & (splits < 0)) | (is_mask & (found < 0))
-    if unused.any():
-        findings.ignored["in no list of ImageSets, or masks"] += int(unused.sum())
-    return np.asarray(~unused)
+    is_mask &= found < 0
+    if is_mask.any():
+        findings.ignored["segmentation mask"] += int(is_mask.sum())
+    is_unlisted = governed & (splits < 0) & ~is_mask
+    pairing.tell_unlisted(images.keys[is_unlisted], "", "list of ImageSets", findings)
+    return np.asarray(~is_unlisted & ~is_mask)

@@ -51,8 +51,7 @@ def read_configured(shelf: Shelf, config: Config, findings: Findings) -> Listing
             findings.warnings.append(f"{shelf.shown(config.path)} has {told}")
         splits[inside & (splits < 0)] = split
     used = splits >= 0 if places else is_below(names, folders)
-    if not used.all():
-        findings.ignored["outside the splits of the YAML file"] += int((~used).sum())
+    pairing.tell_unlisted(names[~used], home, "split of the YAML file", findings)
     images = keyed(shelf.images.take(used), home)
     images.entries["split"] = splits[used] if places else pairing.splits_by_folder(images.keys)
     files, found = _pair(images, shelf)

@@ -82,7 +82,7 @@ def read_config(shelf: Shelf, path: str) -> Config:
 def _load(text: str, shown: str) -> Any:
     if len(text) > MAX_BYTES:
         raise SourceError(f"{shown}: is larger than {byte_size(MAX_BYTES)}; check that it is the right file")
-    text, depth = text.expandtabs(2), 0
+    text, depth = text.expandtabs(2).replace(":\xa0", ": "), 0
     try:
         for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

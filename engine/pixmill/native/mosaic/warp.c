@@ -1,0 +1,117 @@
+/* Turns or shears a tile into the output, line by line. */
+#include <math.h>
+
+#include "paint.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+/* Where the pixels of one output line lie on one axis of the tile, in fractions of a pixel from its first centre. */
+typedef struct {
+    float start, step, most;
+} Walk;
+
+typedef struct {
+    Image source;
+    int32_t corner; /* The tile's first pixel in a plane. */
+    Walk x, y;
+    uint8_t *out;
+    ptrdiff_t out_area;
+} Line;
+
+static int32_t place(Walk walk, ptrdiff_t i) {
+    float at = walk.start + walk.step * (float)i;
+    return (int32_t)(at > 0 ? at < walk.most ? at : walk.most : 0);
+}
+
+static void paint_pixel(const Line *line, ptrdiff_t i) {
+    int32_t x = place(line->x, i), y = place(line->y, i), right = x % WHOLE, lower = y % WHOLE;
+    ptrdiff_t width = line->source.width, across = right > 0, down = lower ? width : 0;
+    const uint8_t *at = line->source.pixels + line->corner + (y >> BITS) * width + (x >> BITS);
+    for (ptrdiff_t c = 0; c < line->source.channels; c++) {
+        const uint8_t *pair = at + c * width * line->source.height;
+        int above = pair[0] * (WHOLE - right) + pair[across] * right;
+        int below = pair[down] * (WHOLE - right) + pair[down + across] * right;
+        line->out[c * line->out_area + i] =
+            (uint8_t)((above * (WHOLE - lower) + below * lower + WHOLE * WHOLE / 2) >> 2 * BITS);
+    }
+}
+
+#if defined(__x86_64__)
+#define AVX2 __attribute__((target("avx2")))
+#define ALL _mm256_set1_epi32
+
+AVX2 static inline __m256i places(Walk walk, __m256 indexes) {
+    __m256 at = _mm256_add_ps(_mm256_set1_ps(walk.start), _mm256_mul_ps(_mm256_set1_ps(walk.step), indexes));
+    return _mm256_cvttps_epi32(_mm256_min_ps(_mm256_max_ps(at, _mm256_setzero_ps()), _mm256_set1_ps(walk.most)));
+}
+
+/* Returns the number of pixels done. It stops where a load of four bytes could leave the plane. */
+AVX2 static ptrdiff_t paint_vectors(const Line *given, ptrdiff_t count) {
+    const Line line = *given;
+    ptrdiff_t i = 0, area = line.source.width * line.source.height;
+    __m256i width = ALL((int)line.source.width), last = ALL((int)(area - line.source.width - 4));
+    for (; i + 8 <= count; i += 8) {
+        __m256 indexes = _mm256_add_ps(_mm256_set1_ps((float)i), _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7));
+        __m256i x = places(line.x, indexes), y = places(line.y, indexes);
+        __m256i at = _mm256_add_epi32(_mm256_mullo_epi32(_mm256_srli_epi32(y, BITS), width),
+                                      _mm256_add_epi32(_mm256_srli_epi32(x, BITS), ALL(line.corner)));
+        if (_mm256_movemask_epi8(_mm256_cmpgt_epi32(at, last))) break;
+        /* Weights as (WHOLE - w, w): twice in bytes across, and once in words down. */
+        __m256i across = _mm256_add_epi32(_mm256_mullo_epi32(_mm256_and_si256(x, ALL(WHOLE - 1)), ALL(0x00FF00FF)),
+                                          ALL(WHOLE * 0x00010001));
+        __m256i down =
+            _mm256_add_epi32(_mm256_mullo_epi32(_mm256_and_si256(y, ALL(WHOLE - 1)), ALL(0xFFFF)), ALL(WHOLE));
+        for (ptrdiff_t c = 0; c < line.source.channels; c++) {
+            const uint8_t *plane = line.source.pixels + c * area;
+            __m256i above = _mm256_i32gather_epi32((const int *)plane, at, 1);
+            __m256i below = _mm256_i32gather_epi32((const int *)(plane + line.source.width), at, 1);
+            __m256i quads = _mm256_blend_epi16(above, _mm256_slli_epi32(below, 16), 0xAA);
+            __m256i sums = _mm256_madd_epi16(_mm256_maddubs_epi16(quads, across), down);
+            __m256i levels = _mm256_srli_epi32(_mm256_add_epi32(sums, ALL(WHOLE * WHOLE / 2)), 2 * BITS);
+            __m128i words = _mm_packus_epi32(_mm256_castsi256_si128(levels), _mm256_extracti128_si256(levels, 1));
+            _mm_storel_epi64((__m128i *)(line.out + c * line.out_area + i), _mm_packus_epi16(words, words));
+        }
+    }
+    return i;
+}
+#endif
+
+/* Keeps of the output's pixels `first` to `last` those whose centres lie within the tile on this axis. */
+static void narrow(Axis axis, double *first, double *last) {
+    double step = axis.step == 0 ? 1e-12 : axis.step;
+    double near = ((double)axis.start - SEAM - axis.origin) / step - 0.5;
+    double far = ((double)axis.stop + SEAM - axis.origin) / step - 0.5;
+    *first = fmax(*first, ceil(fmin(near, far)));
+    *last = fmin(*last, floor(fmax(near, far)));
+}
+
+static Walk walk_from(Axis axis, double first) {
+    double start = axis.origin + axis.step * (first + 0.5) - (double)axis.start - 0.5;
+    return (Walk){(float)(start * WHOLE + 0.5), (float)(axis.step * WHOLE), (float)((axis.stop - axis.start - 1) * WHOLE)};
+}
+
+void paint_warp(Image source, Axis x, Axis y, double x_lean, double y_lean, Image out, bool portable) {
+    (void)portable;
+    for (ptrdiff_t row = 0; row < out.height; row++) {
+        Axis across = x, down = y;
+        across.origin += x_lean * ((double)row + 0.5);
+        down.origin += y_lean * ((double)row + 0.5);
+        double first = 0, last = (double)out.width - 1;
+        narrow(across, &first, &last);
+        narrow(down, &first, &last);
+        if (first > last) continue;
+        Line line = {source,
+                     (int32_t)(y.start * source.width + x.start),
+                     walk_from(across, first),
+                     walk_from(down, first),
+                     out.pixels + row * out.width + (ptrdiff_t)first,
+                     out.height * out.width};
+        ptrdiff_t i = 0, count = (ptrdiff_t)(last - first) + 1;
+#if defined(__x86_64__)
+        if (!portable && __builtin_cpu_supports("avx2")) i = paint_vectors(&line, count);
+#endif
+        for (; i < count; i++) paint_pixel(&line, i);
+    }
+}
