@@ -34,7 +34,7 @@ def test_no_id_of_a_table_goes_missing(tmp_path):
     assert (ds.images[~real] == 128).all()
     assert len(set(ds.details["group"])) == 5
     assert [row["reason"] for row in rejects_of(summary.out)] == ["not-an-image", "no-file"]
-    assert (summary.kept, summary.to_json()["placeholders"]) == (3, {"train": 2})
+    assert (summary.kept, summary.missing, summary.to_json()["placeholders"]) == (3, 1, {"train": 2})
     batches = [pickle.loads(path.read_bytes()) for path in sorted((summary.out / "cifar").glob("data*"))]
     assert (np.concatenate([batch["data"] for batch in batches]) == ds.images[real].reshape(3, -1)).all()
     assert pixmill.verify(summary.out)

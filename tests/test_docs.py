@@ -62,7 +62,7 @@ def desk(tmp_path_factory):
         "sample_submission.csv": b"id,label\n2,cat\n1,cat\n",
         "ILSVRC2012_img_train.tar": tar_of(synsets),
         "ILSVRC2012_img_val.tar": tar_of({f"val_0{n}.JPEG": picture(10 + n) for n in (1, 2, 3)}),
-        "LOC_val_solution.csv": b"ImageId,PredictionString\nval_01,n02 1 2 3 4\nval_02,n01 1 2 3 4\nval_03,n01 1 2 3 4\n",
+        "LOC_val_solution.csv": b"ImageId,PredictionString\n" + b"val_0%d,n01 1 2 3 4\n" * 3 % (1, 2, 3),
         "ILSVRC2012_validation_ground_truth.txt": b"1\n2\n2\n",
         "map.txt": b"n02 1\nn01 2\n",
         **{f"train-{n:06d}.tar": tar_of({f"{n}.jpg": picture(n), f"{n}.cls": b"%d" % (n % 2)}) for n in range(147)},

@@ -23,6 +23,6 @@ def test_it_opens_whole():
 
 def test_it_takes_an_append(tmp_path):
     out = shutil.copytree(DATASET, tmp_path / "out")
-    assert pixmill.append(class_folders(tmp_path / "week", {"cat": 1}), out).kept == 11
+    assert pixmill.append(class_folders(tmp_path / "week", {"狗": 1}), out).kept == 11
     assert (pixmill.open(out).images[:8] == pixmill.open(DATASET).images).all()
     assert pixmill.verify(out).ok

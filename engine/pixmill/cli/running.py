@@ -54,6 +54,7 @@ def run_and_report(job: Callable[..., Summary], flags: Mapping[str, Any]) -> Non
             ("decoded", f"{work}, peak memory {byte_size(summary.peak_memory)}"),
             *([("added", counted(summary.appended.added, "row"))] if summary.appended else []),
             ("ignored", breakdown(summary.ignored)),
+            *([("missing", f"{counted(summary.missing, 'table row')} with no file")] if summary.missing else []),
             *fact_lines(facts),
             ("look at", printable(next(iter(summary.datasets)) / "preview.png")),
         ]

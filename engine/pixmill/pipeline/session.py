@@ -65,7 +65,7 @@ class Session:
         self.options, self.space, self.messages = options, space, messages
         self._inputs, self._pool, self._governor = inputs, pool, governor
         self._workers, self._started, self._decoded = governor.allowed, time.monotonic(), 0
-        self._ignored: dict[str, int] = {}
+        self._findings = Findings()
 
     def scan(self, recipe: Recipe, known_classes: Collection[str] = ()) -> tuple[Listing, Findings]:
         inputs, space = self._inputs, self.space
@@ -73,7 +73,7 @@ class Session:
         return scan(inputs.sources, recipe, outputs, inputs.labels, inputs.label_map, space.folder, known_classes)
 
     def tell(self, findings: Findings) -> None:
-        self._ignored = dict(findings.ignored.most_common())
+        self._findings = findings
         for note in findings.notes:
             self.messages.note(note)
         for warning in findings.warnings:
@@ -139,7 +139,15 @@ class Session:
         peak, budget = self._governor.peak, self.options.memory
         if peak > budget:
             self.messages.warn(f"memory peaked at {byte_size(peak)}, above --memory {byte_size(budget)}")
-        seconds, warnings = time.monotonic() - self._started, tuple(self.messages.warnings)
         return Summary(
-            self.space.out, datasets, self._decoded, self._ignored, warnings, seconds, peak, self._workers, written
+            out=self.space.out,
+            datasets=datasets,
+            decoded=self._decoded,
+            ignored=dict(self._findings.ignored.most_common()),
+            missing=len(self._findings.missing or ()),
+            warnings=tuple(self.messages.warnings),
+            seconds=time.monotonic() - self._started,
+            peak_memory=peak,
+            workers=self._workers,
+            written=written,
         )

@@ -26,6 +26,8 @@ class Summary:
     decoded: int
     """The images that this run decoded, which leaves out those that an interrupted run had finished."""
     ignored: dict[str, int]
+    missing: int
+    """The rows of a label table that have no file."""
     warnings: tuple[str, ...]
     seconds: float
     peak_memory: int
@@ -66,6 +68,7 @@ class Summary:
             "written": self.written,
             "decoded": self.decoded,
             "ignored": self.ignored,
+            "missing": self.missing,
             "warnings": self.warnings,
             "seconds": round(self.seconds, 3),
             "peak_memory": self.peak_memory,
