@@ -33,7 +33,7 @@ def scene(seed, size=None):
 def yolo_text(boxes, size):
     width, height = size
     rows = (
-        (c, (l + r) / 2 / width, (t + b) / 2 / height, (r - l) / width, (b - t) / height) for c, l, t, r, b in boxes
+        (c, (x + r) / 2 / width, (y + b) / 2 / height, (r - x) / width, (b - y) / height) for c, x, y, r, b in boxes
     )
     return "".join(" ".join(map(str, row)) + "\n" for row in rows).encode()
 

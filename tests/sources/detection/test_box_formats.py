@@ -141,7 +141,8 @@ def test_labels_as_people_save_them(tmp_path, label):
 def test_a_bad_row_goes_alone_with_its_line(tmp_path, row, cause):
     found, findings = scanned(one_image(tmp_path, f"{CLEAN}\n{row}\n1 .955 .5 .1 .2".encode()))
     assert found["images/a.png"][1] == [*BOXES, ("green", 0.905, 0.4, 1.0, 0.6)]
-    (warning,) = findings.warnings
+    *general, warning = findings.warnings
+    assert ["class ids go up to 3" in told for told in general] == [True] * row.startswith("3")
     assert warning.startswith("labels/a.txt line 4: ") and cause in warning
 
 
@@ -163,6 +164,11 @@ def test_captions_and_stray_labels_leave_a_dump_a_classification_set(tmp_path):
     for files in ({"cat/0.txt": CLEAN.encode()}, {f"dog/{n}.txt": b"a dog on 2 legs in a park" for n in range(6)}):
         listing, _ = scan([write_files(root, files)], Recipe(task="detect"))
         assert listing.annotations is None and listing.classes == ("cat", "dog")
+
+
+def test_labels_beside_the_source_are_pointed_out(tmp_path):
+    listing, findings = scan([write_set(tmp_path, "yolo", SPLITS) / "images"], Recipe(task="detect"))
+    assert listing.annotations is None and "labels is not read" in findings.warnings[0]
 
 
 def test_classes_choose_and_order_the_boxes(tmp_path):

@@ -1,5 +1,6 @@
 /* Turns or shears a tile into the output, line by line. */
 #include <math.h>
+#include <string.h>
 
 #include "paint.h"
 
@@ -47,17 +48,33 @@ AVX2 static inline __m256i places(Walk walk, __m256 indexes) {
     return _mm256_cvttps_epi32(_mm256_min_ps(_mm256_max_ps(at, _mm256_setzero_ps()), _mm256_set1_ps(walk.most)));
 }
 
-/* Returns the number of pixels done. It stops where a load of four bytes could leave the plane. */
+static inline short pair_at(const uint8_t *pixels) {
+    short pair;
+    memcpy(&pair, pixels, sizeof pair);
+    return pair;
+}
+
+/* The 2x2 pixels at each of four offsets. Plain loads beat the gather instruction. */
+AVX2 static inline __m128i four_quads(const uint8_t *plane, ptrdiff_t width, const uint32_t *at) {
+    const uint8_t *below = plane + width;
+    return _mm_setr_epi16(pair_at(plane + at[0]), pair_at(below + at[0]), pair_at(plane + at[1]),
+                          pair_at(below + at[1]), pair_at(plane + at[2]), pair_at(below + at[2]),
+                          pair_at(plane + at[3]), pair_at(below + at[3]));
+}
+
+/* Returns the number of pixels done. It stops where a load could leave the plane. */
 AVX2 static ptrdiff_t paint_vectors(const Line *given, ptrdiff_t count) {
     const Line line = *given;
     ptrdiff_t i = 0, area = line.source.width * line.source.height;
-    __m256i width = ALL((int)line.source.width), last = ALL((int)(area - line.source.width - 4));
+    __m256i width = ALL((int)line.source.width), last = ALL((int)(area - line.source.width - 2));
     for (; i + 8 <= count; i += 8) {
         __m256 indexes = _mm256_add_ps(_mm256_set1_ps((float)i), _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7));
         __m256i x = places(line.x, indexes), y = places(line.y, indexes);
         __m256i at = _mm256_add_epi32(_mm256_mullo_epi32(_mm256_srli_epi32(y, BITS), width),
                                       _mm256_add_epi32(_mm256_srli_epi32(x, BITS), ALL(line.corner)));
         if (_mm256_movemask_epi8(_mm256_cmpgt_epi32(at, last))) break;
+        uint32_t offsets[8];
+        _mm256_storeu_si256((__m256i *)offsets, at);
         /* Weights as (WHOLE - w, w): twice in bytes across, and once in words down. */
         __m256i across = _mm256_add_epi32(_mm256_mullo_epi32(_mm256_and_si256(x, ALL(WHOLE - 1)), ALL(0x00FF00FF)),
                                           ALL(WHOLE * 0x00010001));
@@ -65,9 +82,8 @@ AVX2 static ptrdiff_t paint_vectors(const Line *given, ptrdiff_t count) {
             _mm256_add_epi32(_mm256_mullo_epi32(_mm256_and_si256(y, ALL(WHOLE - 1)), ALL(0xFFFF)), ALL(WHOLE));
         for (ptrdiff_t c = 0; c < line.source.channels; c++) {
             const uint8_t *plane = line.source.pixels + c * area;
-            __m256i above = _mm256_i32gather_epi32((const int *)plane, at, 1);
-            __m256i below = _mm256_i32gather_epi32((const int *)(plane + line.source.width), at, 1);
-            __m256i quads = _mm256_blend_epi16(above, _mm256_slli_epi32(below, 16), 0xAA);
+            __m256i quads = _mm256_setr_m128i(four_quads(plane, line.source.width, offsets),
+                                              four_quads(plane, line.source.width, offsets + 4));
             __m256i sums = _mm256_madd_epi16(_mm256_maddubs_epi16(quads, across), down);
             __m256i levels = _mm256_srli_epi32(_mm256_add_epi32(sums, ALL(WHOLE * WHOLE / 2)), 2 * BITS);
             __m128i words = _mm_packus_epi32(_mm256_castsi256_si128(levels), _mm256_extracti128_si256(levels, 1));
@@ -89,7 +105,8 @@ static void narrow(Axis axis, double *first, double *last) {
 
 static Walk walk_from(Axis axis, double first) {
     double start = axis.origin + axis.step * (first + 0.5) - (double)axis.start - 0.5;
-    return (Walk){(float)(start * WHOLE + 0.5), (float)(axis.step * WHOLE), (float)((axis.stop - axis.start - 1) * WHOLE)};
+    ptrdiff_t last = axis.stop - axis.start - 1;
+    return (Walk){(float)(start * WHOLE + 0.5), (float)(axis.step * WHOLE), (float)(last * WHOLE)};
 }
 
 void paint_warp(Image source, Axis x, Axis y, double x_lean, double y_lean, Image out, bool portable) {

@@ -43,7 +43,7 @@ def read_named(path: Path, document: coco.Document | None, findings: Findings, o
 
 def read_tree(tree: Tree, path: Path, names: Sequence[str] | None, findings: Findings) -> Listing | None:
     """None for a tree without boxes. `names` are those of class ids, where the source has none."""
-    if not len(tree.others) or not len(tree.paths):
+    if not len(tree.paths):
         return None
     shelf = Shelf(tree, path)
     listing: Listing | None
@@ -57,6 +57,8 @@ def read_tree(tree: Tree, path: Path, names: Sequence[str] | None, findings: Fin
         kind, listing = "Pascal VOC", voc.read_voc(shelf, findings)
     if listing is not None:
         findings.notes.append(f"{printable(path)}: has {kind} boxes; to take classes from folders, pass --no-boxes")
+    elif (beside := yolo.label_folder(home := DiskShelf.locate(path))) != home and os.path.isdir("/" + beside):
+        findings.warnings.append(f"/{printable(beside)} is not read; for boxes, pass the folder above it, or data.yaml")
     return listing
 
 

@@ -39,12 +39,9 @@ def dataset_root(paths: Iterable[str]) -> str:
     return "/".join(steps[: next(inner, len(steps))])
 
 
-def is_convincing(found: Array, files: TextColumn, folder: str) -> bool:
-    """Whether label files make a source a detection set. A few strays among the images do not."""
-    paired = found[found >= 0]
-    return len(paired) >= max(1, _LEAST_SHARE * len(found)) or any(
-        folder in name.lower().split("/") for name in files[paired]
-    )
+def is_convincing(files: TextColumn, images: int, folder: str) -> bool:
+    """Whether label files can make a source a detection set. A few strays outside their own `folder` cannot."""
+    return len(files) >= max(1, _LEAST_SHARE * images) or any(folder in name.lower().split("/") for name in files)
 
 
 def tell_pairs(images: Listing, files: Listing, found: Array, expected: Array, root: str, findings: Findings) -> None:

@@ -74,10 +74,10 @@ def parse(text: str, shown: str) -> Document:
 def read_voc(shelf: Shelf, findings: Findings) -> Listing | None:
     """None unless the XML files are annotations with boxes."""
     files = with_suffix(shelf.others, (b".xml",))
-    if not len(files):
+    if not pairing.is_convincing(files.names, len(shelf.images), "annotations"):
         return None
     found = _pair(shelf.images.names, files.names)
-    if not pairing.is_convincing(found, files.names, "annotations"):
+    if not pairing.is_convincing(files.names[found[found >= 0]], len(found), "annotations"):
         return None
     paired = files.take(np.unique(found[found >= 0]))
     texts = (text.lower() for _, text in texts_of(paired, "", MAX_XML_BYTES) if isinstance(text, str))

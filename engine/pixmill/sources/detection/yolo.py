@@ -15,7 +15,7 @@ from pixmill.sources.detection.collecting import Collector
 from pixmill.sources.detection.shelf import Shelf, find, is_below, keyed, parents, stem, texts_of
 from pixmill.sources.detection.yolo_config import Config
 from pixmill.sources.detection.yolo_rows import looks_like_rows, parse_row, words_of
-from pixmill.sources.labels import numbered_classes
+from pixmill.sources.labels import numbered_classes, whole_number
 from pixmill.sources.layout import class_name
 from pixmill.sources.listing import Findings, Listing
 from pixmill.sources.naming import distinct_names
@@ -81,10 +81,10 @@ def _listed(shelf: Shelf, path: str, home: str) -> Iterator[str]:
 
 def read_unconfigured(shelf: Shelf, names: Sequence[str] | None, findings: Findings) -> Listing | None:
     """None unless the text files are boxes. `names` serve where the source has no list of classes."""
-    if not len(with_suffix(shelf.others, (b".txt",))):
+    if not pairing.is_convincing(with_suffix(shelf.others, (b".txt",)).names, len(shelf.images), "labels"):
         return None
     files, found = _pair(shelf.images, shelf)
-    if not pairing.is_convincing(found, files.names, "labels"):
+    if not pairing.is_convincing(files.names[found[found >= 0]], len(found), "labels"):
         return None
     paired = files.take(np.unique(found[found >= 0]))
     filled = paired.take(paired.entries["size"] > 8)
@@ -130,7 +130,7 @@ def _read(
     homes = set(map(posixpath.dirname, files.names[found[found >= 0]]))
     is_label = (posixpath.dirname(name) in homes and not name.endswith("classes.txt") for name in files.names)
     pairing.tell_pairs(images, files, found, np.fromiter(is_label, bool, len(files)), root, findings)
-    collector, highest = Collector(images, findings), -1
+    collector, highest, beyond = Collector(images, findings), -1, 0
     owners = np.flatnonzero(found >= 0)
     owners = owners[np.argsort(found[owners], kind="stable")]
     texts = texts_of(files.take(found[owners]), root, MAX_LABEL_BYTES)
@@ -144,9 +144,15 @@ def _read(
                     label, corners = parse_row(words, names, has_keypoints)
                 except ValueError as error:
                     collector.reject(image, file, line, str(error))
+                    beyond = max(beyond, whole_number(words[0]) or 0)
                 else:
                     collector.add(image, label, corners, file, line)
                     highest = max(highest, label)
+    if names and beyond >= len(names):
+        findings.warnings.append(
+            f"class ids go up to {beyond:,}, and there are {len(names):,} names. If the labels count from 1 or use "
+            "COCO's category ids, all boxes have the wrong names; check preview.png"
+        )
     if names:
         return collector.finish(distinct_names(names), "own")
     return collector.finish(numbered_classes(highest), "number")
