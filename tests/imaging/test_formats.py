@@ -165,3 +165,27 @@ def test_heic_without_its_extra_names_the_extra(monkeypatch):
     monkeypatch.setattr(decode, "has_codec", lambda kind: False)
     with pytest.raises(Rejected, match="`heic` extra"):
         render(data, SIZE)
+
+
+@pytest.mark.parametrize("tail", [b"\xff\xd9", bytes(5000)], ids=["end-marker", "zeros"])
+@pytest.mark.parametrize("size", [(8, 8), (200, 160)])
+def test_a_cut_jpeg_is_rejected_whatever_follows_and_a_grey_one_is_not(tail, size):
+    data = encoded(photo(1, (200, 160)), "JPEG", quality=95)
+    with pytest.raises(Rejected, match="truncated"):
+        render(data[: len(data) // 2] + tail, size)
+    grey = encoded(Image.new("RGB", (200, 160), (128, 128, 128)), "JPEG")
+    assert (render(grey + tail, size, decoder="pillow") == 128).all()
+
+
+@pytest.mark.parametrize(
+    ("data", "bit_depth", "level"),
+    [
+        (b"P5 1 1 1023\n" + wide(512), 12, 128),
+        (b"P5 1 1 65535\n" + wide(2048), 12, 128),
+        (b"P6 1 1 65535\n" + wide(2048, 2048, 2048), 12, 128),
+        (encoded(Image.fromarray(np.array([[1000]], np.uint16)), "TIFF", tiffinfo={262: 0}), None, 251),
+    ],
+    ids=["pgm10", "pgm16", "ppm16", "white-is-zero"],
+)
+def test_what_a_wide_file_says_of_itself_counts(data, bit_depth, level):
+    assert render(data, (1, 1), bit_depth=bit_depth).ravel().tolist() == [level] * 3

@@ -65,8 +65,8 @@ def test_a_new_folder_may_reuse_file_names_and_even_its_own_name(own_copy, tmp_p
     assert {key for key in rows if key.endswith("cat/0.png")} == {
         "cat/0.png",
         "week2/cat/0.png",
-        "dump-2/cat/0.png",
-        "dump-3/cat/0.png",
+        "dump~2/cat/0.png",
+        "dump~3/cat/0.png",
     }
     assert (len(rows), rows["week2/cat/0.png"][1]) == (63, "cat")
 
@@ -155,7 +155,9 @@ def test_small_drops_keep_the_ratio_but_stay_out_of_a_sources_own_test_set(own_c
     for week in range(5):
         summary = pixmill.append(fresh(tmp_path / f"w{week}", [f"eel/w{week}.png"], 100 + week), own_copy)
     assert summary.splits == {"train": 52, "test": 13}
-    out = pixmill.convert(fresh(tmp_path / "own", ["train/a/1.png", "test/a/2.png"], 0), tmp_path / "out").out
+    out = pixmill.convert(
+        fresh(tmp_path / "own", ["stray.png", "train/a/1.png", "test/a/2.png"], 0), tmp_path / "out"
+    ).out
     assert pixmill.append(fresh(tmp_path / "more", [f"a/{n}.png" for n in range(9)], 9), out).splits["test"] == 1
 
 
@@ -212,3 +214,54 @@ def test_the_command_prints_old_and_new_statistics(own_copy, tmp_path):
     assert json.loads(run("append", fresh(tmp_path / "b", ["cat/b.png"], 200), own_copy, "--json").stdout)["added"] == 1
     assert run("append", tmp_path / "a", tmp_path / "nothing").returncode == 1
     assert not (tmp_path / "nothing").exists()
+
+
+def test_a_rebuild_removes_only_its_own_files(source, own_copy):
+    mine = write_files(own_copy, {"train/embeddings.npy": b"1", "val/a.png": b"2"})
+    pixmill.convert(source, own_copy / "64", limit_per_class=1)
+    (source / "cat/0.png").unlink()
+    assert pixmill.append(source, own_copy, prune=True).kept == 59
+    assert [(mine / name).read_bytes() for name in ("train/embeddings.npy", "val/a.png")] == [b"1", b"2"]
+    assert pixmill.verify(own_copy / "64").ok
+
+
+def test_one_shared_photo_does_not_make_a_namesake_the_old_source(dump, own_copy, tmp_path):
+    other = write_files(tmp_path / "february" / "dump", {"cat/again.png": (dump / "cat/0.png").read_bytes()})
+    assert pixmill.append(other, own_copy, prune=True).kept == 61
+
+
+def test_namesakes_with_equal_sizes_and_times_are_told_apart(tmp_path):
+    for seed, month in enumerate(("january", "february")):
+        write_files(tmp_path / month / "photos", {f"{name}/1.bmp": encoded(photo(seed), "BMP") for name in "ab"})
+        for path in (tmp_path / month).rglob("*.bmp"):
+            os.utime(path, (0, 0))
+    out = pixmill.convert(tmp_path / "january/photos", tmp_path / "out").out
+    assert pixmill.append(tmp_path / "february/photos", out).kept == 4
+
+
+def test_a_source_that_was_the_test_set_still_is(tmp_path):
+    fresh(tmp_path, ["train/a/1.png", "train/b/1.png", "test/a/2.png"], 0)
+    out = pixmill.convert([tmp_path / "train", tmp_path / "test"], tmp_path / "out").out
+    assert pixmill.append(fresh(tmp_path / "test", ["a/3.png"], 9), out).splits == {"train": 2, "test": 2}
+
+
+def test_a_forgotten_table_takes_no_label_away(tmp_path):
+    source, table = fresh(tmp_path / "src", ["train/1.png", "train/2.png"], 0), tmp_path / "labels.csv"
+    table.write_text("id,label\n1,a\n2,b\n")
+    out = pixmill.convert(source, tmp_path / "out", labels=table).out
+    pixmill.append(fresh(source, ["train/1.png"], 9), out, sync=True)
+    assert rows_by_key(out)["train/1.png"][1] == "a"
+    with pytest.raises(pixmill.RunError, match="no labels"):
+        pixmill.append(fresh(source, ["train/3.png"], 10), out)
+
+
+def test_a_drop_may_hold_one_new_class_alone(own_copy, tmp_path):
+    pixmill.append(fresh(tmp_path / "week", ["bird/1.png"], 100), own_copy, new_classes=True)
+    assert rows_by_key(own_copy)["bird/1.png"][1] == "bird"
+
+
+def test_a_dropped_copy_comes_in_when_its_original_changes(tmp_path):
+    source = fresh(fresh(tmp_path / "src", ["a/0.png", "b/1.png"], 0), ["a/z.png"], 0)
+    out = pixmill.convert(source, tmp_path / "out", dedupe=True).out
+    pixmill.append(fresh(source, ["a/0.png"], 9), out, sync=True)
+    assert (set(rows_by_key(out)), rejects_of(out)) == ({"a/0.png", "a/z.png", "b/1.png"}, [])

@@ -193,3 +193,14 @@ def test_a_script_needs_no_main_guard(dump, tmp_path):
     (tmp_path / "job.py").write_text(f"import pixmill\nprint(pixmill.convert({str(dump)!r}, 'out').kept)\n")
     done = subprocess.run([sys.executable, "job.py"], cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert (done.stdout, done.stderr) == ("60\n", "")
+
+
+def test_another_tools_dataset_is_not_ours_to_replace(dump, tmp_path):
+    write_files(tmp_path, {"manifest.json": b"{}", "SHA256SUMS": b"0" * 64 + b"  train/a.png", "train/a.png": b"1"})
+    with pytest.raises(pixmill.RunError, match="holds other things"):
+        pixmill.convert(dump, tmp_path, restart=True)
+
+
+def test_restart_mends_a_dataset_whose_manifest_is_damaged(dump, own_copy):
+    (own_copy / "manifest.json").write_text("")
+    assert pixmill.verify(pixmill.convert(dump, own_copy, restart=True).out)

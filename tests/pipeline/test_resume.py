@@ -171,3 +171,21 @@ def test_repeating_a_finished_command_changes_nothing_and_says_so(dump, own_copy
     write_files(source, {"cat/1.png": data[:-1] + b"!"})
     with pytest.raises(pixmill.RunError, match=r'1 file changed \("cat/1.png"\).*append'):
         pixmill.convert(source, own_copy)
+
+
+@pytest.mark.parametrize("restart", [True, False])
+def test_an_interrupted_replacement_continues_too(dump, own_copy, monkeypatch, restart):
+    with monkeypatch.context() as patch, pytest.raises(pixmill.RunError):
+        patch.setattr(conversion, "describe", lambda *_: os.close(-1))
+        pixmill.convert(dump, own_copy, size=8, restart=True)
+    assert pixmill.open(own_copy).images.shape[-1] == 32
+    assert pixmill.convert(dump, own_copy, size=8, restart=restart).decoded == 0
+    assert pixmill.open(own_copy).images.shape[-1] == 8
+
+
+def test_repeating_a_command_points_out_a_mended_reject(tmp_path):
+    source = write_files(class_folders(tmp_path / "src", {"a": 2, "b": 2}), {"a/bad.png": b""})
+    pixmill.convert(source, tmp_path / "out")
+    assert not pixmill.convert(source, tmp_path / "out").warnings
+    write_files(source, {"a/bad.png": encoded(photo(9))})
+    assert "a/bad.png" in pixmill.convert(source, tmp_path / "out").warnings[0]

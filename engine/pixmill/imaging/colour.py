@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, ImageOps
 
 from pixmill.imaging import depth
 from pixmill.recipe import Colour, Recipe
 
+_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 _GREY_STEPS = {"L;2": 85, "L;4": 17}
 
 
@@ -28,8 +29,10 @@ def _load_eight_bits(
 ) -> Image.Image:
     transparent = image.info.get("transparency")
     if image.mode in depth.WIDE_MODES:
-        stored_depth = 12 if depth.raw_mode(image) == "I;12" else None
-        return depth.to_eight_bits(np.asarray(image), bit_depth or stored_depth, transparent)
+        true_depth = depth.stated_depth(image) or bit_depth
+        grey = depth.to_eight_bits(np.asarray(image), true_depth, transparent)
+        is_negative = image.format == "TIFF" and image.getexif().get(_PHOTOMETRIC) == _WHITE_IS_ZERO
+        return ImageOps.invert(grey) if is_negative else grey
     if bit_depth is not None or transparent is not None:
         samples = depth.wide_colour_samples(image, reopen)
         if samples is not None:

@@ -53,6 +53,8 @@ class Decoded(NamedTuple):
 def decode(data: bytes, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decoded:
     """Raises `Rejected`, and lets `MemoryError` pass: lack of memory is no fault of the image."""
     kind = _identify(data)
+    if kind == "JPEG" and data.endswith(bytes(32)):
+        data = data.rstrip(b"\0")  # A download that stopped in a preallocated file; zeros would decode as picture.
     with _our_settings():
         try:
             return _decode(data, b"", kind, recipe, reserve, reduce)
@@ -86,6 +88,8 @@ def _decode(data: bytes, exif: bytes, kind: str, recipe: Recipe, reserve: Reserv
         scale = _draft(image, recipe, orientation if recipe.exif else 1)
     reserve(_peak_bytes(image, kind, width * height))
     flat = load_flat(image, reopen, recipe)
+    if kind == "JPEG" and _ends_early(image, data, scale):
+        raise Rejected(Fault.TRUNCATED)
     if kind == "PNG":
         orientation = read_orientation(image)
     if kind == "TIFF":  # Pillow has turned it upright while loading.
@@ -102,6 +106,20 @@ def _decode(data: bytes, exif: bytes, kind: str, recipe: Recipe, reserve: Reserv
 
 def _open(data: bytes, kind: str) -> ImageFile.ImageFile:
     return Image.open(BytesIO(data), formats=[kind])
+
+
+def _ends_early(image: Image.Image, data: bytes, scale: int) -> bool:
+    """Whether the end marker comes before the last block, where libjpeg quietly fills in grey.
+
+    More bytes before the marker change nothing in a whole scan, while a cut one decodes them.
+    """
+    corner = image.getpixel((image.width - 1, image.height - 1))
+    head, marker, tail = data.rpartition(b"\xff\xd9")
+    if corner not in (128, (128, 128, 128), (127, 127, 127, 127)) or not marker:
+        return False
+    longer = _open(head + b"\x55" * 256 + marker + tail, "JPEG")
+    longer.draft(None, (longer.width // scale, longer.height // scale))
+    return longer.size == image.size and longer.tobytes() != image.tobytes()
 
 
 def _draft(image: Image.Image, recipe: Recipe, orientation: int) -> int:

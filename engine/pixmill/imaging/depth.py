@@ -21,8 +21,21 @@ def raw_mode(image: ImageFile.ImageFile) -> str:
     return mode if isinstance(mode, str) else ""
 
 
+def stated_depth(image: ImageFile.ImageFile) -> int | None:
+    """The depth of what Pillow gives, where the file says how deep it is: Pillow stretches such a PGM to 16 bits."""
+    return 16 if _ppm_maximum(image) not in (None, 65535) else 12 if raw_mode(image) == "I;12" else None
+
+
+def _ppm_maximum(image: ImageFile.ImageFile) -> int | None:
+    arguments = image.tile[0].args if image.format == "PPM" else None
+    return arguments[-1] if isinstance(arguments, tuple) and image.tile[0].codec_name != "raw" else None
+
+
 def wide_colour_samples(image: ImageFile.ImageFile, reopen: Callable[[], ImageFile.ImageFile]) -> Array | None:
     """The (H, W, bands) samples of a 16-bit colour file, of which Pillow alone keeps the high bytes."""
+    if image.mode == "RGB" and _ppm_maximum(image) == 65535 and image.tile[0].codec_name == "ppm" and image.fp:
+        image.fp.seek(image.tile[0].offset)
+        return np.frombuffer(image.fp.read(6 * image.width * image.height), ">u2").reshape(image.height, image.width, 3)
     bands, _, packing = raw_mode(image).partition(";")
     if image.mode not in ("RGB", "RGBA") or packing not in ("16B", "16L", "16N"):
         return None

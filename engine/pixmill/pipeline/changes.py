@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,8 @@ class Changes:
     source_ids: Array
     """Which of them each entry is from."""
     new: Array
+    copies: Array
+    """The entries that `--dedupe` dropped before."""
     changed: Array
     """(2, N): an entry, and the row that has its path but other content."""
     moved: Array
@@ -38,9 +41,6 @@ class Changes:
     """The rows of the given sources for which there is no entry."""
     stamps: Array
     """A record for each entry whose content is known."""
-
-    def without_known_rejects(self, listing: Listing, holdings: Holdings) -> Changes:
-        return replace(self, new=self.new[~holdings.has_rejected(listing.keys[self.new])])
 
     def told(self, listing: Listing, holdings: Holdings) -> dict[str, str]:
         """A phrase for each kind of change that there is."""
@@ -64,7 +64,7 @@ def compare(listing: Listing, holdings: Holdings, scratch: Path, replacing: bool
     row_sources, row_contents = holdings.detail("source"), holdings.detail("content")
     row_paths = stamps.hash_paths(holdings.keys, row_sources, manifest.sources)
     contents = _Contents(listing, stamps.read(holdings.out), scratch)
-    contents.learn(np.isin(paths, row_paths))
+    contents.learn(np.flatnonzero(np.isin(paths, row_paths)))
 
     files, row_files = mix(paths) ^ contents.digests, mix(row_paths) ^ row_contents
     evidence = [(files, row_files), (contents.digests, row_contents), *[(paths, row_paths)] * replacing]
@@ -87,11 +87,11 @@ def compare(listing: Listing, holdings: Holdings, scratch: Path, replacing: bool
     changed = pair_by(paths, row_paths)
     free &= ~(contents.is_known & np.isin(files, row_files))  # It is there already, from a source of another name.
     if row_free.any():
-        contents.learn(free)
+        contents.learn(np.flatnonzero(free))
     renamed = pair_by(contents.digests, row_contents)
     moved = np.concatenate([same[:, _is_relabelled(listing, holdings, same)], renamed], axis=1)
-    new = np.flatnonzero(free & ~contents.was_rejected)
-    return Changes(sources, source_ids, new, changed, moved, np.flatnonzero(row_free), contents.stamps())
+    new, copies = (np.flatnonzero(free & (contents.verdicts == verdict)) for verdict in (stamps.KEPT, stamps.COPY))
+    return Changes(sources, source_ids, new, copies, changed, moved, np.flatnonzero(row_free), contents.stamps())
 
 
 class _Contents:
@@ -103,10 +103,12 @@ class _Contents:
         found = find_last(self._records["identity"], records["identity"])
         self.is_known = found >= 0
         self._records[self.is_known] = records[found[self.is_known]]
-        self.digests, self.was_rejected = self._records["content"], self._records["rejected"]
+        self.digests, self.verdicts = self._records["content"], self._records["verdict"]
 
-    def learn(self, wanted: Array) -> None:
-        rows = np.flatnonzero(wanted & ~self.is_known)
+    def learn(self, entries: Array) -> None:
+        rows = entries[~self.is_known[entries]]
+        if not len(rows):
+            return
         with Spooler(self._listing.take(rows), self._scratch) as spooler:
             for part in chunks(len(rows), 256):
                 for row, content in zip(rows[part], spooler.parcel(part).read(), strict=True):
@@ -126,31 +128,36 @@ def _identify_sources(
     evidence: list[tuple[Array, Array]],
     contents: _Contents,
 ) -> tuple[tuple[str, ...], Array]:
-    """A source is one of the dataset's if it has that one's name and some of its files.
+    """A source is one of the dataset's if it has that one's name, and they share half the files of the smaller.
 
-    `january/photos` and `february/photos` are two sources, the second of which becomes `photos-2`.
+    `january/photos` and `february/photos` are two sources, the second of which becomes `photos~2`.
     """
-    names, ids = list(known), list[int]()
+    names, ids, claimed = dict.fromkeys(known), [], set[int]()
     rows_of, entries_of = _members(row_sources, len(known)), _members(listing.entries["source"], len(listing.sources))
     namesakes: dict[str, list[int]] = {}
     for number, name in enumerate(known):
-        for alias in {name, re.sub(r"-\d+$", "", name)}:
-            namesakes.setdefault(alias, []).append(number)
+        namesakes.setdefault(re.sub(r"~\d+$", "", name), []).append(number)
+
+    def likest(own: Array, candidates: list[int]) -> int | None:
+        for ours, theirs in evidence if candidates else []:
+            # Content alone is what a folder of other photos may share by chance, so it must cover half the rows.
+            by_content = ours is contents.digests
+            if by_content:
+                contents.learn(own)
+            shared = {number: int(np.isin(theirs[rows_of[number]], ours[own]).sum()) for number in candidates}
+            best = max(shared, key=shared.__getitem__)
+            if 2 * shared[best] >= max(1, len(rows_of[best]) if by_content else min(len(own), len(rows_of[best]))):
+                return best
+        return None
+
     for name, own in zip(listing.sources, entries_of, strict=True):
-        candidates = [number for number in namesakes.get(name, []) if number not in ids]
-        shared: list[int] = []
-        for step, (ours, theirs) in enumerate(evidence if candidates else []):
-            if step == 1:
-                contents.learn(np.isin(np.arange(len(listing)), own))
-            shared = [int(np.isin(ours[own], theirs[rows_of[number]]).sum()) for number in candidates]
-            if any(shared):
-                break
-        if any(shared):
-            ids.append(candidates[shared.index(max(shared))])
-        else:
-            ids.append(len(names))
-            numbered = (f"{name}-{count}" if count > 1 else name for count in range(1, len(names) + 2))
-            names.append(next(choice for choice in numbered if choice not in names))
+        family = namesakes.get(re.sub(r"~\d+$", "", name), [])
+        match = likest(own, [number for number in family if number not in claimed])
+        ids.append(len(names) if match is None else match)
+        claimed.add(ids[-1])
+        if match is None:
+            choices = (f"{name}~{turn}" if turn > 1 else name for turn in itertools.count(1))
+            names[next(choice for choice in choices if choice not in names)] = None
     return tuple(names), np.array(ids, np.uint32)
 
 

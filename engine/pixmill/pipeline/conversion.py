@@ -1,10 +1,11 @@
 """One conversion from start to end: scan, produce, place, merge, publish."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 from pixmill.columns import Array
-from pixmill.display import byte_size, printable
+from pixmill.display import byte_size, counted, examples, printable
 from pixmill.errors import RunError
 from pixmill.imaging import build
 from pixmill.pipeline import rejects, resume, stamps
@@ -29,13 +30,13 @@ CIFAR_BY_DEFAULT_UP_TO = 16 << 30
 
 def run_conversion(session: Session, recipe: Recipe) -> Summary:
     space, decoders = session.space, build.choose(recipe)
-    if space.datasets() and not session.options.restart:
+    if space.datasets() and not session.options.restart and not resume.is_interrupted(space, "convert"):
         return _confirm_finished(session, recipe)
     space.refuse_strangers()
     listing = _listing(session, recipe)
     cifar = _cifar_choices(session, recipe, len(listing))
     output = output_bytes(recipe.shapes, cifar, len(listing), len(listing.keys.blob))
-    listing, order, outcomes = session.decode(listing, recipe, decoders, output, {"the command": "convert"})
+    listing, order, outcomes = session.decode(listing, recipe, decoders, output, {resume.COMMAND: "convert"})
     if outcomes["fault"].all():
         message = f"no image could be kept, of {len(listing):,}. {rejects.common_ground(listing, outcomes)}"
         space.clear()
@@ -65,14 +66,27 @@ def _confirm_finished(session: Session, recipe: Recipe) -> Summary:
     if told := "; ".join(differences):
         raise RunError(f"{out}: holds a dataset, but {told}; choose another folder, or pass --restart to replace it")
     listing = _listing(session, recipe)
-    changes = compare(listing, holdings, session.space.folder, replacing=True).without_known_rejects(listing, holdings)
+    changes = compare(listing, holdings, session.space.folder, replacing=True)
+    was_rejected = holdings.has_rejected(listing.keys[changes.new])
+    changes, doubtful = replace(changes, new=changes.new[~was_rejected]), changes.new[was_rejected]
     if told := "; ".join(changes.told(listing, holdings).values()):
         raise RunError(
             f"{out}: holds a dataset, and the source differs from it: {told}. "
             "Use `pixmill append`, or pass --restart to convert everything again"
         )
+    if len(doubtful):
+        session.messages.warn(
+            f"{counted(len(doubtful), 'rejected file')} may have been mended "
+            f"({examples(listing.keys[doubtful[:3]], len(doubtful))}); `pixmill append` tries again"
+        )
     session.messages.note(f"{out} is up to date; nothing was changed")
     return session.summary(holdings.manifests, written=False)
+
+
+def _has_own_splits(entries: Array) -> bool:
+    """A stray image beside the split folders makes no difference."""
+    has_split = entries["split"] >= 0
+    return bool(has_split.any() and (has_split | (entries["label"] < 0)).all())
 
 
 def _cifar_choices(session: Session, recipe: Recipe, images: int) -> list[bool]:
@@ -111,7 +125,7 @@ def _stage(
             moments=merger.moments(number, shape),
             rejects={},
             files={},
-            source_has_splits=bool((listing.entries["split"] >= 0).all()),
+            source_has_splits=_has_own_splits(listing.entries),
         )
         report = rejects.reject_rows(listing.keys, merger.outcomes, merger.placement.copies)
         manifest = describe(files, manifest, report)

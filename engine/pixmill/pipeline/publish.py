@@ -2,15 +2,16 @@
 
 import os
 import re
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from pixmill.recipe import SPLITS, Recipe, size_name
+from pixmill.errors import DatasetError
+from pixmill.recipe import Recipe, size_name
 from pixmill.review.preview import preview_png
 from pixmill.store import npy
 from pixmill.store.cifar.writer import FOLDER as CIFAR_FOLDER
@@ -23,8 +24,6 @@ from pixmill.version import __version__
 
 REJECTS = "rejects.csv"
 PREVIEW = "preview.png"
-OWN_NAMES = (NAME, REJECTS, PREVIEW, "README.md", "label_map.json", CIFAR_FOLDER, *SPLITS, CHECKSUMS)
-"""What a dataset's folder holds, in the order of removal."""
 
 
 def dataset_name(recipe: Recipe, size_number: int) -> str:
@@ -57,13 +56,33 @@ def describe(files: FileSet, manifest: Manifest, rejects: Iterable[tuple[str, st
     return manifest
 
 
-def withdraw(folder: Path) -> None:
-    """Remove a dataset, its manifest first. Readers that have it open keep their maps."""
-    for name in OWN_NAMES:
-        if (folder / name).is_dir() and not (folder / name).is_symlink():
-            shutil.rmtree(folder / name)
-        else:
-            (folder / name).unlink(missing_ok=True)
+def is_ours(folder: Path) -> bool:
+    """Whether pixmill wrote a dataset here. One of the two files that say so may be damaged."""
+    for name, mark in ((NAME, b'"format": "pixmill"'), ("README.md", b"Written by pixmill ")):
+        with suppress(OSError), (folder / name).open("rb") as file:
+            if mark in file.read(200):
+                return (folder / NAME).exists() or (folder / CHECKSUMS).exists()
+    return False
+
+
+def own_files(folder: Path) -> list[str]:
+    """The files of a dataset, its manifest first. Whatever else lies among them is the user's."""
+    names = {CHECKSUMS, PREVIEW}
+    with suppress(DatasetError):
+        names |= Manifest.read(folder).files.keys()
+    with suppress(OSError):
+        names |= {line[66:] for line in (folder / CHECKSUMS).read_text(errors="replace").splitlines()}
+    return [NAME, *sorted(names - {NAME})]
+
+
+def withdraw(out: Path, names: Iterable[str]) -> None:
+    """Remove files, and the folders that this empties. Readers that have the files open keep their maps."""
+    for name in names:
+        if re.fullmatch(r"(\w+/){0,2}\w[\w.]*", name) and not (out / name).is_dir():
+            (out / name).unlink(missing_ok=True)
+            for folder in Path(name).parents:
+                with suppress(OSError):
+                    (out / folder).rmdir()
 
 
 def move_in(staged: Path, folder: Path) -> None:

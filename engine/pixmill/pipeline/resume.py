@@ -23,6 +23,8 @@ from pixmill.store.files import FileSet, replace_file
 from pixmill.store.manifest import json_bytes
 from pixmill.version import __version__
 
+COMMAND = "the command"
+_RESTARTED = "restarted"
 _SETTINGS = "run.json"
 _COLUMNS = ("entries", "keys", "key_offsets")
 
@@ -40,30 +42,44 @@ def changed_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator
             yield printable(f"{name} was {json.dumps(old.get(name))[:200]} and is now {json.dumps(value)[:200]}")
 
 
+def is_interrupted(space: Workspace, command: str) -> bool:
+    return _recorded_settings(space).get(COMMAND) == command
+
+
 def adopt_or_begin(space: Workspace, listing: Listing, settings: dict[str, Any], restart: bool) -> Listing:
-    """Record this run, or check it against the recorded one. Returns the listing in the order that shards count in."""
-    settings = {**settings, "pixmill's version": __version__}
-    record = space.folder / _SETTINGS
-    if restart or not (record.exists() and space.scratch.exists() and find_spans(space.scratch, OUTCOMES)):
-        record.unlink(missing_ok=True)
-        space.clear()
-        space.scratch.mkdir(parents=True)
-        with FileSet(space.folder) as files:
-            for name, values in zip(_COLUMNS, (listing.entries, listing.keys.blob, listing.keys.offsets), strict=True):
-                npy.write_array(files, f"{name}.npy", values.dtype, values)
-        replace_file(record, json_bytes(settings))
-        return listing
-    changes = list(changed_settings(json.loads(record.read_bytes()), settings))
-    if not changes:
-        old = _recorded_listing(space.folder, listing)
-        positions = find_last(hash_texts(old.keys), hash_texts(listing.keys))
-        changes = list(_changed_files(old, listing, positions))
+    """Record this run, or check it against the recorded one. Returns the listing in the order that shards count in.
+
+    A run that was itself begun with `restart` is continued by the very same command.
+    """
+    settings, recorded = {**settings, "pixmill's version": __version__}, _recorded_settings(space)
+    if recorded and (not restart or recorded.get(_RESTARTED)):
+        changes = list(changed_settings(recorded, settings))
         if not changes:
-            return listing.take(positions)
-    raise RunError(
-        f"{printable(space.out)}: holds an interrupted run, but {'; '.join(changes)}. "
-        "Put things back as they were to continue it, or pass --restart to start over"
-    )
+            old = _recorded_listing(space.folder, listing)
+            positions = find_last(hash_texts(old.keys), hash_texts(listing.keys))
+            changes = list(_changed_files(old, listing, positions))
+            if not changes:
+                return listing.take(positions)
+        if not restart:
+            raise RunError(
+                f"{printable(space.out)}: holds an interrupted run, but {'; '.join(changes)}. "
+                "Put things back as they were to continue it, or pass --restart to start over"
+            )
+    (space.folder / _SETTINGS).unlink(missing_ok=True)
+    space.clear()
+    space.scratch.mkdir(parents=True)
+    with FileSet(space.folder) as files:
+        for name, values in zip(_COLUMNS, (listing.entries, listing.keys.blob, listing.keys.offsets), strict=True):
+            npy.write_array(files, f"{name}.npy", values.dtype, values)
+    replace_file(space.folder / _SETTINGS, json_bytes({**settings, _RESTARTED: restart}))
+    return listing
+
+
+def _recorded_settings(space: Workspace) -> dict[str, Any]:
+    """Those of a run that has left finished shards, if there is one."""
+    record = space.folder / _SETTINGS
+    has_shards = record.exists() and space.scratch.exists() and find_spans(space.scratch, OUTCOMES)
+    return dict(json.loads(record.read_bytes())) if has_shards else {}
 
 
 def _recorded_listing(folder: Path, like: Listing) -> Listing:

@@ -15,7 +15,8 @@ from pixmill.store import npy
 from pixmill.store.files import FileSet
 
 NAME = ".stamps.npy"
-STAMP = np.dtype([("identity", "<u8"), ("content", "<u8"), ("rejected", "?")])
+STAMP = np.dtype([("identity", "<u8"), ("content", "<u8"), ("verdict", "u1")])
+KEPT, REJECTED, COPY = range(3)
 
 
 def hash_paths(keys: TextColumn, source_ids: Array, sources: tuple[str, ...]) -> Array:
@@ -37,7 +38,8 @@ def _without(key: bytes, prefix: bytes) -> bytes:
 
 def identify(listing: Listing) -> Array:
     entries = listing.entries
-    identities: Array = hash_texts(TextColumn.of(listing.sources))[entries["source"]]
+    # A container's fields hold its path, which tells apart two folders of one name.
+    identities: Array = hash_texts(TextColumn.of(map(ascii, listing.containers)))[entries["container"]]
     for part in (hash_paths(listing.keys, entries["source"], listing.sources), entries["size"], entries["stamp"]):
         identities = mix(identities) ^ part.astype(np.uint64)
     return identities
@@ -51,8 +53,8 @@ def of_contents(identities: Array, contents: Array) -> Array:
 
 def of_outcomes(identities: Array, outcomes: Array, copies: Array) -> Array:
     records = of_contents(identities, outcomes["content"])
-    records["rejected"] = outcomes["fault"] != 0
-    records["rejected"][copies] = True
+    records["verdict"][outcomes["fault"] != 0] = REJECTED
+    records["verdict"][copies] = COPY
     kept: Array = records[~np.isin(outcomes["fault"], PASSING)]
     return kept
 

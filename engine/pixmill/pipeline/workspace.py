@@ -4,7 +4,7 @@ OUT/.pixmill/lock       held by the one writer
              scratch    names the scratch folder, where --scratch put it elsewhere
              shards/    the scratch folder otherwise
              staged/    the dataset as it is written
-             ready/     the same once it is whole; the old dataset goes
+             ready/     the same once it is whole; the files that `old` lists are removed
              moving/    the same while it moves into OUT
              growing    says that images.npy files may have rows past the manifest's count
 """
@@ -22,9 +22,9 @@ from pathlib import Path
 from pixmill.display import byte_size, examples, printable
 from pixmill.errors import RunError, UsageError
 from pixmill.pipeline import stamps
-from pixmill.pipeline.publish import OWN_NAMES, move_in, settle_images, withdraw
+from pixmill.pipeline.publish import is_ours, move_in, own_files, settle_images, withdraw
 from pixmill.store.files import replace_file, sync_folder
-from pixmill.store.manifest import CHECKSUMS, NAME, WORK_FOLDER
+from pixmill.store.manifest import WORK_FOLDER
 
 _HARMLESS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", WORK_FOLDER, stamps.NAME)
 _SCRATCH_NAME = re.compile("pixmill-[0-9a-f]{32}")
@@ -77,7 +77,7 @@ class Workspace:
 
     def datasets(self) -> list[Path]:
         """The published datasets: OUT itself, or a folder for each size."""
-        return [folder for folder in (self.out, *self._size_folders()) if _is_dataset(folder)]
+        return [self.out] if is_ours(self.out) else [*filter(is_ours, self._size_folders())]
 
     def clear(self) -> None:
         """Forget the work of earlier runs."""
@@ -100,6 +100,7 @@ class Workspace:
     def publish(self, in_place: bool = False) -> None:
         """Renaming the staged folder commits the run. `in_place` lays it over the dataset, which opens throughout."""
         sync_folder(self.staged)
+        replace_file(self.folder / "old", "\n".join(self._old_files()).encode(errors="replace"))
         self.staged.rename(self.folder / ("moving" if in_place else "ready"))
         sync_folder(self.folder)
         self._swap()
@@ -108,17 +109,17 @@ class Workspace:
         """Finish publishing, wherever it was cut off."""
         ready, moving = self.folder / "ready", self.folder / "moving"
         if ready.exists():
-            for folder in (self.out, *self._size_folders()):
-                if (folder / CHECKSUMS).exists():
-                    withdraw(folder)
-                with suppress(OSError):  # Only a size's emptied folder goes.
-                    folder.rmdir()
+            withdraw(self.out, (self.folder / "old").read_text().splitlines())
             ready.rename(moving)
         if moving.exists():
             move_in(moving, self.out)
             shutil.rmtree(self._recorded_scratch(), ignore_errors=True)
             moving.rmdir()
         self._settle()
+
+    def _old_files(self) -> list[str]:
+        folders = self.datasets()
+        return [(folder.relative_to(self.out) / name).as_posix() for folder in folders for name in own_files(folder)]
 
     def _settle(self) -> None:
         if (self.folder / "growing").exists():
@@ -130,15 +131,10 @@ class Workspace:
         return [path for path in self.out.iterdir() if re.fullmatch(r"\d+(x\d+)?", path.name) and path.is_dir()]
 
     def refuse_strangers(self) -> None:
-        datasets = self.datasets()
-        strangers = [
-            path.relative_to(self.out).as_posix()
-            for folder in {self.out, *datasets}
-            for path in folder.iterdir()
-            if path.name not in _HARMLESS
-            and path not in datasets
-            and not (folder in datasets and path.name in OWN_NAMES)
-        ]
+        datasets, own = self.datasets(), self._old_files()
+        known = {*own, *(folder.as_posix() for name in own for folder in Path(name).parents)}
+        paths = (path for folder in {self.out, *datasets} for path in folder.iterdir() if path.name not in _HARMLESS)
+        strangers = {path.relative_to(self.out).as_posix() for path in paths} - known
         if strangers:
             raise RunError(
                 f"{printable(self.out)}: holds other things ({examples(sorted(strangers), len(strangers))}); "
@@ -181,7 +177,3 @@ class Workspace:
                 scratch = self._scratch_parent.absolute() / f"pixmill-{uuid.uuid4().hex}"
                 replace_file(self.folder / "scratch", os.fsencode(scratch))
         return scratch
-
-
-def _is_dataset(folder: Path) -> bool:
-    return (folder / NAME).exists() and (folder / CHECKSUMS).exists()

@@ -49,7 +49,7 @@ def find_layout(tree: Tree, shown: str, mode: str = "auto", known: Collection[st
         if len(tops) != 1 or wrapper in filled:
             break
         (top,) = tops
-        if top.lower() in SPLIT_NAMES or class_name(top) in known:
+        if top.lower() in SPLIT_NAMES or class_name(top) in known or (mode == "classes" and (*wrapper, top) in filled):
             break
         has_sibling = any(len(way) > depth and way[:depth] == wrapper and way[depth] != top for way in tree.folders)
         holds_classes = len({way[depth + 1 : depth + 2] for way in filled}) > 1 and (*wrapper, top) not in filled

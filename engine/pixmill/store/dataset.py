@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from xxhash import xxh3_64_intdigest
 
 from pixmill.columns import Array, TextColumn
 from pixmill.display import printable
@@ -112,16 +113,16 @@ class Dataset:
         return f"<pixmill.Dataset {str(self.path)!r} {self.split}: {self.images.shape}, {len(self.classes)} classes>"
 
 
-def _witness(dataset: Dataset) -> tuple[str, int] | None:
-    """The last row. Adding rows leaves it where it is, while removing any moves it."""
-    return (dataset.keys[-1], int(dataset.details["pixels"][-1, 0])) if len(dataset) else None
+def _witness(dataset: Dataset) -> tuple[list[str], int]:
+    """The last key and all labels. Adding rows leaves them as they are, while removing or relabelling any does not."""
+    return list(dataset.keys[-1:]), xxh3_64_intdigest(dataset.labels.data)
 
 
-def _reopen(path: Path, manifest: Manifest, split: str, witness: tuple[str, int] | None) -> Dataset:
+def _reopen(path: Path, manifest: Manifest, split: str, witness: tuple[list[str], int]) -> Dataset:
     with suppress(DatasetError):
         if _witness(dataset := Dataset.load(path, manifest, split, False)) == witness:
             return dataset
-    raise DatasetError(f"{printable(path)}: was moved, or lost rows, since it was opened; open it again")
+    raise DatasetError(f"{printable(path)}: was moved, or had rows changed, since it was opened; open it again")
 
 
 class Subset(Dataset):

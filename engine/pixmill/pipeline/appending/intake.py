@@ -10,6 +10,7 @@ from pixmill.errors import RunError
 from pixmill.hashing import draw, hash_texts
 from pixmill.pipeline.changes import Changes
 from pixmill.pipeline.holdings import Holdings
+from pixmill.recipe import SPLIT_NAMES, SPLITS
 from pixmill.sources.join import relabel
 from pixmill.sources.listing import Listing
 
@@ -29,16 +30,30 @@ def within_limit(listing: Listing, new: Array, holdings: Holdings) -> Array:
     return admitted
 
 
+def give_splits(listing: Listing, changes: Changes, holdings: Holdings) -> None:
+    """Where splits came with the sources, a source that was all one split, or is named after one, still is."""
+    if not holdings.manifest.source_has_splits:
+        return
+    filled = np.zeros((len(changes.sources), len(SPLITS)), bool)
+    filled[holdings.detail("source"), holdings.splits] = True
+    named = [SPLIT_NAMES.get(name.partition("~")[0].lower(), -1) for name in changes.sources]
+    splits = np.where(filled.sum(axis=1) == 1, filled.argmax(axis=1), named)[changes.source_ids]
+    listing.entries["split"] = np.where(listing.entries["split"] < 0, splits, listing.entries["split"])
+
+
+def refuse_unlabelled(listing: Listing, new: Array, holdings: Holdings) -> None:
+    labelled = np.unique(holdings.splits[holdings.labels >= 0])
+    if not listing.classes and np.isin(np.maximum(listing.entries["split"][new], 0), labelled).any():
+        raise RunError(
+            "the source gives no labels, and the dataset has them; pass the folder that holds the class folders, "
+            "--labels, or --new-classes if its one folder is a new class"
+        )
+
+
 def with_class_ids(listing: Listing, used: Array, holdings: Holdings, allow_new: bool) -> Listing:
     """The listing under the dataset's ids. Classes that the `used` entries bring come after all others."""
     classes = holdings.manifest.classes
     labels = np.unique(listing.entries["label"][used])
-    is_all_labelled = not any(info.unlabelled for info in holdings.manifest.splits.values())
-    if is_all_labelled and not listing.classes and (listing.entries["split"][used] < 0).any():
-        raise RunError(
-            "the source gives no labels, and the dataset has them; "
-            "pass the folder that holds the class folders, or --labels"
-        )
     fresh = sorted({listing.classes[label] for label in labels if label >= 0} - set(classes), key=natural_key)
     if fresh and not allow_new:
         raise RunError(

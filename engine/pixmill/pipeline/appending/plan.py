@@ -60,6 +60,7 @@ def plan_version(holdings: Holdings, delta: Delta, movers: Listing, moved: Array
     names[moved] = old + len(entries) + np.arange(len(moved))
     keys = TextColumn.concatenate([holdings.keys, delta.listing.keys, movers.keys])[names]
     labels = np.concatenate([holdings.labels, entries["label"], movers.entries["label"]])[names]
+    labels[:old] = np.where(labels[:old] < 0, holdings.labels, labels[:old])  # Silence takes no label away.
     named = np.concatenate([holdings.detail("named_group"), entries["group"], movers.entries["group"]])[names]
     dictated = np.concatenate([holdings.splits, *(fixed_splits(e, holdings) for e in (entries, movers.entries))])[names]
     splits = np.where(dictated >= 0, dictated, np.append(holdings.splits, [DROPPED] * len(added))).astype(np.int8)

@@ -7,12 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.columns import Array
-from pixmill.display import counted, examples, printable
+from pixmill.display import counted, examples, printable, quoted
 from pixmill.errors import RunError
 from pixmill.hashing import hash_texts
 from pixmill.imaging import build
-from pixmill.pipeline import stamps
-from pixmill.pipeline.appending.intake import with_class_ids, with_free_keys, within_limit
+from pixmill.pipeline import resume, stamps
+from pixmill.pipeline.appending.intake import (
+    give_splits,
+    refuse_unlabelled,
+    with_class_ids,
+    with_free_keys,
+    within_limit,
+)
 from pixmill.pipeline.appending.plan import Delta, plan_version
 from pixmill.pipeline.appending.writing import VersionWriter
 from pixmill.pipeline.cautions import batch_cautions, leak_cautions, outcome_cautions
@@ -57,8 +63,12 @@ def run_append(session: Session, wishes: AppendOptions) -> Summary:
     if not changes.told(listing, holdings):
         return _unchanged(session, holdings, appended)
 
+    if changes.changed.size or changes.vanished.size:  # What a dropped copy repeated may be going.
+        changes = replace(changes, new=np.union1d(changes.new, changes.copies))
+    give_splits(listing, changes, holdings)
     identities = stamps.identify(listing)
     decoding = np.union1d(changes.new, changes.changed[0])
+    refuse_unlabelled(listing, changes.new, holdings)
     listing = with_class_ids(listing, np.append(decoding, changes.moved[0]), holdings, wishes.new_classes)
     listing.entries["source"] = changes.source_ids
     listing = replace(with_free_keys(listing, changes, holdings), sources=changes.sources)
@@ -98,6 +108,8 @@ def _scan(session: Session, holdings: Holdings, wishes: AppendOptions) -> Listin
         limit_per_class=None,
     )
     listing, findings = session.scan(recipe, classes)
+    if wishes.new_classes and not listing.classes and (listing.entries["split"] < 0).all():
+        listing, findings = session.scan(replace(recipe, layout="classes"), classes)  # Its lone folder is the class.
     listing = select(listing, recipe, findings, must_match=False)
     session.tell(findings)
     return listing
@@ -109,6 +121,9 @@ def _report(session: Session, changes: Changes, listing: Listing, holdings: Hold
         "moved": ("--sync", wishes.sync),
         "vanished": ("--prune", wishes.prune),
     }
+    for name in changes.sources[len(holdings.manifest.sources) :]:
+        if name not in listing.sources:
+            session.messages.note(f"the source shares too little with its namesake, and counts as {quoted(name)}")
     for kind, phrase in changes.told(listing, holdings).items():
         flag, is_applied = needs.get(kind, ("", True))
         if is_applied:
@@ -138,7 +153,7 @@ def _decode(
     cifar = [each.has_cifar for each in holdings.manifests.values()]
     output = output_bytes(recipe.shapes, cifar, old + len(part), len(holdings.keys.blob) + len(part.keys.blob))
     output -= in_place * old * sum(map(math.prod, recipe.shapes))
-    extras = {"the command": "append", "the dataset": seal_of(next(iter(holdings.manifests)) / NAME).sha256[:16]}
+    extras = {resume.COMMAND: "append", "the dataset": seal_of(next(iter(holdings.manifests)) / NAME).sha256[:16]}
     ordered, order, outcomes = session.decode(part, recipe, decoders, output, extras)
     entries = entries[find_last(hash_texts(ordered.keys), hash_texts(part.keys))]
     replaced = np.append(changes.changed[1], -1)[find_last(entries, changes.changed[0])]
