@@ -9,7 +9,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { BLOCK = 8, WINDOW = 16 };
+enum { BLOCK = 8, WINDOW = 16, AHEAD = 6, CACHE_LINE = 64 };
 
 typedef struct {
     ptrdiff_t first, count; /* The output pixels that the tile covers. */
@@ -94,6 +94,9 @@ INLINE void run(const Work *work, ptrdiff_t blocks) {
             ptrdiff_t top = work->down.start + rows.lows[y];
             const uint8_t *above = source.pixels + (c * source.height + top) * source.width + work->across.start + left;
             const uint8_t *below = top + 1 < work->down.stop ? above + source.width : above;
+            /* Lines are too short for the CPU to see the pattern. */
+            const uint8_t *soon = above + (rows.lows[least(y + AHEAD, rows.count - 1)] - rows.lows[y]) * source.width;
+            for (ptrdiff_t x = 0; x < right - left; x += CACHE_LINE) __builtin_prefetch(soon + x);
             blend(above, below, rows.weights + 2 * y, right - left, line + left);
             uint8_t *out = image.pixels + (c * image.height + rows.first + y) * image.width + columns.first;
 #if defined(__x86_64__)
