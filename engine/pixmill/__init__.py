@@ -27,8 +27,12 @@ if TYPE_CHECKING:
     from pixmill.store.verify import verify as verify
     from pixmill.train.augment import Augment as Augment
     from pixmill.train.loader import Loader as Loader
+    from pixmill.review.audit import audit as audit
+    from pixmill.pipeline.augmenting import augment as augment
 
 _HOMES = {
+    "augment": "pipeline.augmenting",
+    "audit": "review.audit",
     "Augment": "train.augment",
     "Loader": "train.loader",
     "export": "exporting.api",

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pixmill.cli import append, convert, doctor, export, info, install_simd, sample, verify
+from pixmill.cli import append, audit, augment, convert, doctor, export, info, install_simd, sample, verify
 from pixmill.cli.output import say
 from pixmill.errors import PixmillError, UsageError
 from pixmill.version import __version__
@@ -24,6 +24,8 @@ for command in (
     append.append,
     info.info,
     verify.verify,
+    audit.audit,
+    augment.augment,
     export.export,
     sample.sample,
     doctor.doctor,
