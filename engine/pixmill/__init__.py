@@ -19,16 +19,16 @@ if TYPE_CHECKING:
     from pixmill.pipeline.api import append as append
     from pixmill.pipeline.api import convert as convert
     from pixmill.pipeline.api import generate_from_directory as generate_from_directory
+    from pixmill.pipeline.augmenting import augment as augment
     from pixmill.pipeline.observer import Observer as Observer
     from pixmill.pipeline.summary import Summary as Summary
+    from pixmill.review.audit import audit as audit
     from pixmill.store.cifar.reader import load_cifar_batch as load_cifar_batch
     from pixmill.store.dataset import Dataset as Dataset
     from pixmill.store.opening import open as open
     from pixmill.store.verify import verify as verify
     from pixmill.train.augment import Augment as Augment
     from pixmill.train.loader import Loader as Loader
-    from pixmill.review.audit import audit as audit
-    from pixmill.pipeline.augmenting import augment as augment
 
 _HOMES = {
     "augment": "pipeline.augmenting",

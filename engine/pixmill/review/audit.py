@@ -1,0 +1,117 @@
+"""`pixmill.audit`."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.display import counted, printable
+from pixmill.errors import RunError
+from pixmill.machine import private_memory
+from pixmill.pipeline.observer import Observer
+from pixmill.recipe import SPLITS
+from pixmill.review.census import take_census
+from pixmill.review.checklist import run_checks
+from pixmill.review.duplicates import choose_duplicates, find_families
+from pixmill.review.embedding import DEFAULT_MODEL, Embedder
+from pixmill.review.findings import Finding, gather
+from pixmill.review.mislabels import LEAST_IMAGES, Doubts, doubt_labels
+from pixmill.review.outputs import Wish, plan_outputs
+from pixmill.review.page import render_page
+from pixmill.review.result import MOST_LISTED, Audit, RankedLabel
+from pixmill.review.rows import Rows
+from pixmill.review.survey import survey
+from pixmill.review.suspects import find_suspects
+from pixmill.store.manifest import datasets_in, read_manifests
+from pixmill.store.report import csv_blocks
+from pixmill.store.verify import verify
+
+
+def audit(
+    path: str | os.PathLike[str],
+    *,
+    check_labels: bool = False,
+    model: str | os.PathLike[str] | None = None,
+    html: Wish = True,
+    csv: Wish = True,
+    observer: Observer | None = None,
+) -> Audit:
+    """Check a dataset, or CIFAR files, and look for duplicates and suspect images. Nothing in it changes.
+
+    `check_labels` also looks for wrong labels, with a pretrained ResNet-18; `model` does so with another timm model.
+    `html` and `csv` each take a path, or False for no file. By default both are written beside the dataset.
+    """
+    observer = observer or Observer()
+    rows = Rows(_largest_size(Path(path).expanduser(), observer))
+    page, table = plan_outputs(rows.path, rows.manifest, html, csv)
+    embedder = Embedder(model or DEFAULT_MODEL) if check_labels or model else None
+    try:
+        result = _examine(rows, embedder, observer)
+    except OSError as error:
+        raise RunError(
+            f"{printable(str(error.filename or path))}: the audit failed ({error.strerror or error})"
+        ) from error
+    if table:
+        header = [field.name for field in fields(Finding)]
+        result = replace(result, csv=table.write(csv_blocks(header, map(attrgetter(*header), result.findings))))
+    if page:
+        result = replace(result, html=page.write([render_page(result, rows).encode()]))
+    return result
+
+
+def _largest_size(path: Path, observer: Observer) -> Path:
+    """The sizes of one conversion share their keys, labels and splits, so one speaks for all."""
+    if not path.is_dir() or datasets_in(path) in ([], [path]):
+        return path
+    manifests = read_manifests(path)
+    largest = max(manifests, key=lambda folder: math.prod(manifests[folder].size))
+    observer.noted(f"auditing the largest size, {printable(largest)}")
+    return largest
+
+
+def _examine(rows: Rows, embedder: Embedder | None, observer: Observer) -> Audit:
+    def advance(stage: str, done: int, total: int) -> None:
+        observer.advanced(stage, done, total, private_memory(os.getpid()))
+
+    seen = survey(rows, advance)
+    verdict = verify(rows.path) if rows.manifest.files else None
+    faults, notes = find_suspects(seen.traits, rows.original, math.prod(rows.manifest.size))
+    families = find_families(rows, seen, advance)
+    suspect, doubts = faults >= 0, None
+    if embedder:
+        doubts = doubt_labels(rows, families.roots, embedder, advance)
+        if doubts is not None:
+            suspect[doubts.rows[doubts.confident]] = True
+        notes += _unjudged(rows, doubts)
+    copies = choose_duplicates(rows, seen, families, suspect)
+    findings = gather(rows, faults, seen.traits["brightness"], copies, doubts)
+    if added := int((rows.counted & ~rows.original).sum()):
+        notes.append(f"{counted(added, 'augmented copy is', 'augmented copies are')} counted, but not searched")
+    return Audit(
+        path=rows.path,
+        checks=run_checks(rows, seen, verdict, findings.counts["leak"]),
+        findings=findings,
+        facts=take_census(rows, seen),
+        model=embedder.name if embedder else None,
+        label_ranking=tuple(_ranking(rows, doubts)) if doubts else (),
+        notes=tuple(notes),
+    )
+
+
+def _unjudged(rows: Rows, doubts: Doubts | None) -> list[str]:
+    if doubts is None:
+        return [f"no label was checked: that takes two classes of {LEAST_IMAGES} images or more"]
+    left = np.count_nonzero(rows.original & (rows.labels >= 0)) - len(doubts.rows)
+    reason = f"a class needs {LEAST_IMAGES} images, in more than one group"
+    return [f"{counted(int(left), 'label was', 'labels were')} not checked: {reason}"] if left else []
+
+
+def _ranking(rows: Rows, doubts: Doubts) -> Iterator[RankedLabel]:
+    for place, row in enumerate(doubts.rows[: min(MOST_LISTED, math.ceil(len(doubts.rows) / 10))]):
+        own, rival = (round(float(chances[place]), 4) for chances in (doubts.own_chances, doubts.rival_chances))
+        label, other = rows.class_name(rows.labels[row]), rows.class_name(doubts.rivals[place])
+        yield RankedLabel(rows.keys[row], SPLITS[rows.splits[row]], label, own, other, rival)

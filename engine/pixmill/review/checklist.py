@@ -1,0 +1,170 @@
+"""The checks that catch most data bugs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pixmill.columns import Array
+from pixmill.display import counted, examples, quoted
+from pixmill.pipeline.groups import mixed_groups
+from pixmill.recipe import SPLITS
+from pixmill.review.rows import Rows
+from pixmill.review.survey import Survey
+from pixmill.store import npy
+from pixmill.store.files import seal_of
+from pixmill.store.manifest import Moments
+from pixmill.store.split import images_name
+from pixmill.store.verify import Verdict
+
+_LEAST_SPAN = 32
+_SAMPLE = 200
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool | None
+    """None where it does not apply."""
+    detail: str
+
+
+def run_checks(rows: Rows, seen: Survey, verdict: Verdict | None, leaks: int) -> tuple[Check, ...]:
+    """`verdict` is None for files that carry no checksums."""
+    results = {
+        "shapes": _shapes(rows),
+        "value range": _value_range(seen),
+        "channel order": _channel_order(rows, seen),
+        "label alignment": _alignment(rows, seen),
+        "label range": _label_range(rows),
+        "statistics": _statistics(rows, seen),
+        "checksums": _checksums(verdict),
+        "leakage": _leakage(rows, leaks),
+    }
+    return tuple(Check(name, *result) for name, result in results.items())
+
+
+Result = tuple[bool | None, str]
+
+
+def moments_of(histograms: Array) -> Moments:
+    """From (channel, level) counts."""
+    counts, levels = histograms.astype(object), np.arange(256).astype(object)
+    return Moments(int(counts[0].sum()), tuple(counts @ levels), tuple(counts @ levels**2))
+
+
+def _shapes(rows: Rows) -> Result:
+    for part in rows.parts if rows.manifest.files else ():
+        for name in (images_name(part.split), f"{part.split}/labels.npy"):
+            with (rows.path / name).open("rb") as file:
+                length = npy.read_header(file)[1][0]
+            if length != len(part):
+                return False, f"np.load gives {name} {counted(length, 'row')}, and the manifest says {len(part):,}"
+    return True, "uint8, " + ", ".join(f"{part.split} {part.images.shape}" for part in rows.parts)
+
+
+def _value_range(seen: Survey) -> Result:
+    used = {SPLITS[split]: np.flatnonzero(counts.sum(axis=0)) for split, counts in enumerate(seen.histograms)}
+    used = {name: levels for name, levels in used.items() if len(levels)}
+    for name, levels in used.items():
+        if levels[-1] - levels[0] < _LEAST_SPAN:
+            cause = "were they scaled to 0-1, or do they need --bit-depth?"
+            return False, f"{name} has only the levels {levels[0]} to {levels[-1]} of 0 to 255; {cause}"
+    return True, ", ".join(f"{name} {levels[0]} to {levels[-1]}" for name, levels in used.items())
+
+
+def _channel_order(rows: Rows, seen: Survey) -> Result:
+    """Pixels do not say which channel is red, but two mistakes show: interleaving, and splits that disagree."""
+    if rows.manifest.shape[0] != 3:
+        return None, "the images are grey"
+    real = np.flatnonzero(rows.counted)
+    sample, steps = real[:: len(real) // _SAMPLE + 1], np.zeros(2)
+    for piece in rows.pieces(len(sample)):
+        levels = rows.images(sample[piece]).astype(np.int16).reshape(-1)
+        steps += [np.abs(levels[lag:] - levels[:-lag]).sum() for lag in (1, 3)]
+    if steps[1] < 0.8 * steps[0]:
+        return False, "every third sample is more alike than neighbours are, as when HWC pixels are read as CHW"
+    warmth = {
+        SPLITS[split]: seen.traits["warmth"][real][rows.splits[real] == split] for split in np.unique(rows.splits)
+    }
+    leanings = {name: _leaning(values) for name, values in warmth.items()}
+    red, blue = ([name for name, leaning in leanings.items() if leaning == side] for side in (1, -1))
+    if red and blue:
+        return False, f"{red[0]} leans to red and {blue[0]} to blue; one of them may have been saved as BGR"
+    if blue:
+        return True, "channels first; blue outweighs red, which is rare in photos, so see that the samples are not BGR"
+    return True, "channels first, and the splits agree on red and blue"
+
+
+def _leaning(warmth: Array) -> int:
+    """1 for red or -1 for blue, where that is beyond chance, and else 0."""
+    if len(warmth) < 20:
+        return 0
+    mean, error = float(warmth.mean(dtype=np.float64)), float(warmth.std()) / len(warmth) ** 0.5
+    return int(np.sign(mean)) if abs(mean) > max(3.0, 4 * error) else 0
+
+
+def _alignment(rows: Rows, seen: Survey) -> Result:
+    if not rows.manifest.files:
+        return None, "CIFAR files do not record which image a label was given to"
+    moved = np.flatnonzero((rows.detail("pixels") != seen.digests).any(axis=1) & rows.counted)
+    if len(moved):
+        names = examples(rows.keys[moved[:3]], len(moved))
+        return False, f"the pixels are not those that were stored with the key and the label of {names}"
+    for part in rows.parts:
+        sealed = rows.manifest.files.get(name := f"{part.split}/labels.npy")
+        if sealed != seal_of(rows.path / name):
+            return False, f"{name} has changed since it was written"
+    return True, "every row has the pixels and the label that were stored with its key"
+
+
+def _label_range(rows: Rows) -> Result:
+    classes = len(rows.manifest.classes)
+    for part in rows.parts:
+        if len(wrong := np.flatnonzero((part.labels < -1) | (part.labels >= classes))):
+            return (
+                False,
+                f"{quoted(part.keys[wrong[0]])} has the label {part.labels[wrong[0]]}, outside -1 to {classes - 1}",
+            )
+    if not classes:
+        return None, "the images have no labels"
+    trained = rows.labels[rows.splits == 0]
+    unseen = np.setdiff1d(rows.labels[rows.labels >= 0], trained) if len(trained) else ()
+    if len(unseen):
+        return False, f"train has no image of {examples(map(rows.class_name, unseen), len(unseen))}"
+    return True, f"0 to {classes - 1}" + ", and -1 for no label" * bool((rows.labels[rows.counted] < 0).any())
+
+
+def _statistics(rows: Rows, seen: Survey) -> Result:
+    stored, found = rows.manifest.moments, moments_of(seen.histograms[0])
+    if not stored.count and not found.count:
+        return None, "there is no train split, and so no mean or std"
+    if stored != found:
+        return False, f"the manifest has {_told(stored)}, and train has {_told(found)}"
+    return True, f"from train alone: {_told(found)}"
+
+
+def _told(moments: Moments) -> str:
+    mean, std = (" ".join(f"{value:.4f}" for value in values or ()) or "none" for values in (moments.mean, moments.std))
+    return f"mean {mean}, std {std}"
+
+
+def _checksums(verdict: Verdict | None) -> Result:
+    if verdict is None:
+        return None, "CIFAR files carry none"
+    if verdict.ok:
+        return True, f"{counted(verdict.files, 'file')} as written"
+    more = len(verdict.problems) - 1
+    return False, verdict.problems[0] + f" (and {more:,} more; run `pixmill verify`)" * (more > 0)
+
+
+def _leakage(rows: Rows, leaks: int) -> Result:
+    if len(rows.parts) < 2:
+        return None, "there is only one split"
+    problems = [f"{counted(leaks, 'image has', 'images have')} a duplicate in another split"] * (leaks > 0)
+    parted = mixed_groups(rows.detail("named_group"), rows.splits)
+    if parted.size:
+        first, second = (quoted(rows.keys[row]) for row in parted[:, 0])
+        problems.append(
+            f"{counted(parted.shape[1], 'group lies', 'groups lie')} in two splits, as {first} and {second} do"
+        )
+    return not problems, "; ".join(problems) or "no duplicate or group crosses a split"

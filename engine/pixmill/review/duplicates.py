@@ -1,0 +1,92 @@
+"""Which rows repeat another, and which one of each set stays."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from pixmill.columns import Array, run_starts
+from pixmill.review.likeness import ALIKE, likeness
+from pixmill.review.neighbours import link_neighbours
+from pixmill.review.rows import Rows
+from pixmill.review.survey import Advance, Survey
+from pixmill.review.suspects import is_blank
+
+
+@dataclass(frozen=True)
+class Families:
+    """Rows joined by likeness, also by way of others."""
+
+    roots: Array
+    """For each row, the least row of its family."""
+    links: Array
+    """(2, N) pairs whose likeness was seen."""
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    rows: Array
+    """Those that can go."""
+    originals: Array
+    """The row that each repeats."""
+    likeness: Array
+    exact: Array
+
+
+def find_families(rows: Rows, seen: Survey, advance: Advance) -> Families:
+    """Blank images have no family: that two of them match says nothing of where they came from."""
+    members = np.flatnonzero(rows.original & ~is_blank(seen.traits))
+    members = members[np.lexsort(tuple(seen.digests[members].T))]
+    firsts = _firsts(members, seen.digests[members].view("u8,u8").reshape(-1))
+    is_repeat = members != firsts
+    links, roots = link_neighbours(seen.signatures, members[~is_repeat], partial(likeness, rows), advance)
+    roots[members] = roots[firsts]
+    return Families(roots, np.concatenate([links, np.stack([members, firsts])[:, is_repeat]], axis=1))
+
+
+def choose_duplicates(rows: Rows, seen: Survey, families: Families, suspect: Array) -> Duplicates:
+    """The best row of each family stays.
+
+    That is one that is not `suspect`, since those go anyway. Then test comes before val before train, which leaves
+    scores comparable with earlier ones; then a labelled row, the larger original, and the smaller key.
+    """
+    members = np.unique(families.links)
+    members = members[rows.keys[members].argsort()]
+    areas = rows.detail("width")[members].astype(np.float64) * rows.detail("height")[members]
+    merits = (-areas, rows.labels[members] < 0, -rows.splits[members], suspect[members], families.roots[members])
+    members = members[np.lexsort(merits)]
+    best = _firsts(members, families.roots[members])
+    places, originals = np.zeros(len(rows), np.int64), np.full(len(rows), -1)
+    places[members] = np.arange(len(members))
+
+    others, best = members[members != best], best[members != best]
+    scores = np.zeros(len(rows), np.float32)
+    scores[others] = _compare(rows, seen, others, best)
+    originals[others] = np.where(scores[others] >= ALIKE, best, -1)
+    # In a chain, such as a video's frames, the far end is unlike the best row. It goes only for a better row like it.
+    left, right = families.links
+    later, earlier = np.where(places[left] > places[right], (left, right), (right, left))
+    later, earlier = later[originals[later] < 0], earlier[originals[later] < 0]
+    order = np.lexsort((places[earlier], later))
+    order = order[run_starts(later[order])]
+    later, earlier = later[order], earlier[order]
+    originals[later], scores[later] = earlier, _compare(rows, seen, later, earlier)
+
+    copies = np.flatnonzero(originals >= 0)
+    return Duplicates(copies, originals[copies], scores[copies], _same(seen, copies, originals[copies]))
+
+
+def _firsts(items: Array, ordered: Array) -> Array:
+    """For each item, the first of its run of equal values."""
+    starts = run_starts(ordered)
+    return np.repeat(items[starts], np.diff(starts, append=len(items)))
+
+
+def _same(seen: Survey, left: Array, right: Array) -> Array:
+    return np.asarray((seen.digests[left] == seen.digests[right]).all(axis=1))
+
+
+def _compare(rows: Rows, seen: Survey, left: Array, right: Array) -> Array:
+    scores, differ = np.ones(len(left), np.float32), ~_same(seen, left, right)
+    scores[differ] = likeness(rows, left[differ], right[differ])
+    return scores

@@ -1,0 +1,126 @@
+"""Labels that the other images argue against.
+
+Each image is classified by linear discriminants that were fitted without its fold. They need only each class's mean and
+one covariance, so the embeddings stream from a temporary file, and a few wrong labels barely move them.
+"""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pixmill.columns import Array, chunks
+from pixmill.pipeline.groups import connect
+from pixmill.review.rows import Rows
+from pixmill.review.survey import Advance
+from pixmill.store.folds import assign_folds
+
+LEAST_IMAGES = 5
+"""A class with fewer is neither judged nor suggested."""
+_FOLDS = 5
+_BATCH = 16
+_STEP = 1024
+_CONFIDENT = 0.8
+_TEMPERATURES = 2.0 ** np.arange(-2, 12, 0.25)
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """All judged rows, the most doubtful first."""
+
+    rows: Array
+    rivals: Array
+    """The likeliest class besides the row's own."""
+    rival_chances: Array
+    own_chances: Array
+
+    @property
+    def confident(self) -> Array:
+        return np.asarray(self.rival_chances >= _CONFIDENT)
+
+
+def doubt_labels(rows: Rows, families: Array, embed: Callable[[Array], Array], advance: Advance) -> Doubts | None:
+    """None unless two classes have enough images. Duplicates share a value of `families`, and so a fold."""
+    judged = np.flatnonzero(rows.original & (rows.labels >= 0))
+    judged = judged[np.bincount(rows.labels[judged])[rows.labels[judged]] >= LEAST_IMAGES]
+    classes, labels = np.unique(rows.labels[judged], return_inverse=True)
+    if len(classes) < 2:
+        return None
+    groups = connect(judged + 1, [families[judged] + 1, rows.detail("group")[judged]])
+    folds = assign_folds(labels, groups, _FOLDS, 0)
+    advance("embed", 0, len(judged))
+    with tempfile.TemporaryFile() as file:
+        for part in chunks(len(judged), _BATCH):
+            file.write(embed(rows.images(judged[part])).astype(np.float16).tobytes())
+            advance("embed", part.stop, len(judged))
+        file.flush()
+        vectors = np.asarray(np.memmap(file, np.float16, "r")).reshape(len(judged), -1)
+        rivals, rival_chances, own_chances, margins = predict_out_of_fold(vectors, labels, folds)
+    order = np.argsort(-margins, kind="stable")
+    order = order[np.isfinite(margins[order])]
+    return Doubts(judged[order], classes[rivals[order]], rival_chances[order], own_chances[order])
+
+
+def predict_out_of_fold(vectors: Array, labels: Array, folds: Array) -> tuple[Array, Array, Array, Array]:
+    """For each vector: its rival class, that class's chance, its own class's chance, and the log of their ratio.
+
+    The last is NaN where the other folds lack its class, or every other class.
+    """
+    classes, width = int(labels.max()) + 1, vectors.shape[1]
+    members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    counts = np.array([np.bincount(labels[own], minlength=classes) for own in members])
+    sums, products = np.zeros((len(members), classes, width), np.float32), np.zeros((len(members), width, width))
+    for fold, own in enumerate(members):
+        for part in chunks(len(own), _STEP):
+            block = vectors[own[part]].astype(np.float64)
+            np.add.at(sums[fold], labels[own[part]], block.astype(np.float32))
+            products[fold] += block.T @ block
+
+    rivals, results = np.zeros(len(labels), np.int64), np.full((3, len(labels)), np.nan, np.float32)
+    for fold, own in enumerate(members):
+        rest = np.arange(len(members)) != fold
+        known = counts[rest].sum(axis=0)
+        own = own[known[labels[own]] > 0]
+        if np.count_nonzero(known) < 2 or not len(own):
+            continue
+        weights, biases = _discriminants(known, sums[rest].sum(axis=0, dtype=np.float64), products[rest].sum(axis=0))
+        sample = own[:: len(own) // _STEP + 1]
+        temperature = _temperature(vectors[sample].astype(np.float32) @ weights + biases, labels[sample])
+        for part in chunks(len(own), _STEP):
+            chosen, lines = own[part], np.arange(part.stop - part.start)
+            logs = _log_softmax((vectors[chosen].astype(np.float32) @ weights + biases) / temperature)
+            own_logs = logs[lines, labels[chosen]]
+            logs[lines, labels[chosen]] = -np.inf
+            rivals[chosen], rival_logs = logs.argmax(axis=1), logs.max(axis=1)
+            results[:, chosen] = np.exp(rival_logs), np.exp(own_logs), rival_logs - own_logs
+    return rivals, results[0], results[1], results[2]
+
+
+def _discriminants(counts: Array, sums: Array, products: Array) -> tuple[Array, Array]:
+    """Classes get equal odds, or every image of a rare one would be in doubt."""
+    width, total = len(products), counts.sum()
+    means = sums / np.maximum(counts, 1)[:, None]
+    covariance = (products - means.T @ sums) / total
+    # The fewer images there are for each dimension, the less the covariance is trusted.
+    ridge = (0.1 + 4 * width / total) * max(np.trace(covariance) / width, 1e-9)
+    centre = means[counts > 0].mean(axis=0)
+    weights = np.linalg.solve(covariance + ridge * np.eye(width), (means - centre).T)
+    biases = np.where(counts > 0, -0.5 * np.einsum("kd,dk->k", means + centre, weights), -np.inf)
+    return weights.astype(np.float32), biases.astype(np.float32)
+
+
+def _temperature(scores: Array, labels: Array) -> float:
+    """The divisor at which the chances best match how often they come true."""
+
+    def error(temperature: float) -> float:
+        chances = np.exp(_log_softmax(scores / temperature))
+        chances[np.arange(len(labels)), labels] -= 1
+        return float(np.square(chances).sum())
+
+    return float(min(_TEMPERATURES.tolist(), key=error))
+
+
+def _log_softmax(scores: Array) -> Array:
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))

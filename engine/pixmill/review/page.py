@@ -1,0 +1,79 @@
+"""The audit as one HTML page that holds its own pictures and runs no script."""
+
+from base64 import b64encode
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+from PIL import Image
+
+from pixmill.columns import rank_within
+from pixmill.display import counted, printable
+from pixmill.hashing import draw
+from pixmill.review.findings import KINDS
+from pixmill.review.preview import MAX_CLASSES, to_picture
+from pixmill.review.result import Audit
+from pixmill.review.rows import Rows
+from pixmill.review.template import PAGE
+from pixmill.version import __version__
+
+_MOST_SHOWN = 60
+_MOST_LISTED_CLASSES = 2000
+_SAMPLES = 8
+_LOSSLESS_UP_TO = 48
+_LARGEST_SIDE = 160
+
+
+def render_page(audit: Audit, rows: Rows) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)
+    environment.filters.update(counted=counted, number="{:,}".format, curve=_curve)
+    sections = []
+    for kind, count in audit.findings.counts.items():
+        if count:
+            shown = audit.findings.of_kind(kind, _MOST_SHOWN)
+            cases = [(finding, *pair) for finding, pair in zip(shown, shown.pairs(), strict=True)]
+            sections.append({"id": kind.replace(" ", "-"), "title": KINDS[kind], "count": count, "cases": cases})
+    return environment.from_string(PAGE).render(
+        audit=audit,
+        name=audit.path.resolve().name,
+        sections=sections,
+        samples=_samples(rows),
+        picture=lambda row: _picture(rows, row),
+        keys=rows.keys,
+        is_small=max(rows.manifest.size) <= _LOSSLESS_UP_TO,
+        most_classes=_MOST_LISTED_CLASSES,
+        most_sampled=MAX_CLASSES,
+        version=__version__,
+        **audit.facts,
+    )
+
+
+def _as_text(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _samples(rows: Rows) -> list[dict[str, Any]]:
+    """A draw from each class, so that a dataset in the source's own order does not show only its start."""
+    pool = np.flatnonzero(rows.counted & (rows.labels < MAX_CLASSES))
+    chosen = pool[rank_within(rows.labels[pool], draw(pool, "samples")) < _SAMPLES]
+    labels = rows.labels[chosen]
+    return [
+        {"id": label, "name": rows.class_name(label) or "(no label)", "rows": chosen[labels == label].tolist()}
+        for label in sorted(set(labels.tolist()), key=lambda label: (label < 0, label))
+    ]
+
+
+def _picture(rows: Rows, row: int) -> str:
+    picture, buffer = to_picture(rows.images(np.array([row]))[0]), BytesIO()
+    kind = "png" if max(picture.size) <= _LOSSLESS_UP_TO else "jpeg"
+    picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE), Image.Resampling.BICUBIC)
+    picture.save(buffer, kind, quality=85)
+    return f"data:image/{kind};base64,{b64encode(buffer.getvalue()).decode()}"
+
+
+def _curve(counts: list[int], channels: list[list[int]]) -> str:
+    """SVG points for one channel. A spike, such as a padding's, runs off the top rather than flatten the rest."""
+    top = 1.1 * max(1, *(sorted(channel)[-4] or max(channel) for channel in channels))
+    return " ".join(f"{level},{100 - 100 * min(count / top, 1):.1f}" for level, count in enumerate(counts))

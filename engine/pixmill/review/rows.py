@@ -1,0 +1,86 @@
+"""The rows of all of a dataset's splits, numbered as one sequence."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn, chunks
+from pixmill.imaging.geometry import frame
+from pixmill.recipe import SPLITS
+from pixmill.store.copies import COPY
+from pixmill.store.dataset import Dataset
+from pixmill.store.split import PLACEHOLDER
+from pixmill.store.whole import open_splits
+
+_SAMPLES_AT_ONCE = 1 << 20
+
+
+class Rows:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.parts = open_splits(path)
+        self.manifest = self.parts[0].manifest
+        self.starts = np.cumsum([0, *map(len, self.parts)])
+        self.splits = np.repeat(
+            np.array([SPLITS.index(part.split) for part in self.parts], np.int8), np.diff(self.starts)
+        )
+        labels = np.concatenate([part.labels for part in self.parts])
+        self.labels = np.where((labels >= 0) & (labels < len(self.manifest.classes)), labels, -1).astype(np.int32)
+        """-1 also stands for a label that is out of range."""
+        flags = self.detail("flags")
+        self.counted: Array = flags & PLACEHOLDER == 0
+        self.original: Array = flags & (PLACEHOLDER | COPY) == 0
+        """Which rows come straight from a source, and so can be excluded from it."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def detail(self, field: str) -> Array:
+        return np.concatenate([part.details[field] for part in self.parts])
+
+    @cached_property
+    def keys(self) -> TextColumn:
+        return TextColumn.concatenate([part.keys for part in self.parts])
+
+    def locate(self, row: int) -> tuple[Dataset, int]:
+        """The row's split, and its index there."""
+        number = int(np.searchsorted(self.starts, row, "right")) - 1
+        return self.parts[number], int(row - self.starts[number])
+
+    def class_name(self, label: int) -> str:
+        return self.manifest.classes[label] if label >= 0 else ""
+
+    def pieces(self, count: int) -> Iterator[slice]:
+        """Cuts `count` rows into runs whose floats fit a processor's cache."""
+        return chunks(count, max(1, _SAMPLES_AT_ONCE // max(math.prod(self.manifest.shape), 3072)))
+
+    def images(self, rows: Array) -> Array:
+        images = np.empty((len(rows), *self.manifest.shape), np.uint8)
+        for part, start, own in self._by_split(rows):
+            images[own] = part.images[rows[own] - start]
+        return images
+
+    def contents(self, rows: Array, images: Array) -> Iterator[tuple[Array | slice, Array]]:
+        """The `images` of `rows` without a letterbox's padding: positions among them, and pixels, for each shape."""
+        if self.manifest.recipe.fit != "letterbox":
+            yield slice(None), images
+            return
+        rects = np.empty((len(rows), 4), np.int64)
+        for part, start, own in self._by_split(rows):
+            sizes = part.details[rows[own] - start][["width", "height"]].tolist()
+            rects[own] = [
+                frame((width or 1, height or 1), self.manifest.size, "letterbox").rect for width, height in sizes
+            ]
+        for left, top, width, height in np.unique(rects, axis=0):
+            alike = np.flatnonzero((rects == (left, top, width, height)).all(axis=1))
+            yield alike, images[alike, :, top : top + height, left : left + width]
+
+    def _by_split(self, rows: Array) -> Iterator[tuple[Dataset, int, Array]]:
+        for part, start in zip(self.parts, self.starts.tolist(), strict=False):
+            if (own := (rows >= start) & (rows < start + len(part))).any():
+                yield part, start, own

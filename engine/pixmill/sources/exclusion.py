@@ -1,0 +1,113 @@
+"""`--exclude`: a file of keys, and a listing without them."""
+
+import csv
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import counted, examples, printable
+from pixmill.errors import SourceError
+from pixmill.hashing import hash_texts
+from pixmill.sources.listing import Findings, Listing
+from pixmill.sources.textfile import iter_lines, read_text
+from pixmill.store.report import spelt, text_of
+
+MAX_BYTES = 2 << 30
+
+_HEADER_WITHIN = 30
+"""Lines. A title may stand above the header."""
+_DELIMITERS = ",;\t|"
+
+
+def read_exclusions(path: str | os.PathLike[str]) -> TextColumn:
+    """The `key` column of a table, such as an audit's findings or `rejects.csv`, or else each line of a plain list."""
+    text, where = read_text(Path(path).expanduser(), MAX_BYTES), printable(path)
+    for number, line in enumerate(islice(iter_lines(text), _HEADER_WITHIN), 1):
+        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
+            names = [name.strip().strip("\"'").strip().lower() for name in line.split(delimiter)]
+            if names.count("key") > 1:
+                raise SourceError(f'{where} line {number}: has several columns called "key"; keep one')
+            if "key" in names:
+                # One column has no delimiter, and whatever looks like one is a part of a key.
+                body = islice(iter_lines(text), number, None)
+                if len(names) == 1:
+                    return TextColumn.of(map(text_of, _plain_keys(body)))
+                return TextColumn.of(_column(body, delimiter, names.index("key"), where, number))
+    return TextColumn.of(_plain_keys(iter_lines(text)))
+
+
+def _column(lines: Iterable[str], delimiter: str, column: int, where: str, skipped: int) -> Iterator[str]:
+    reader, start = csv.reader(lines, delimiter=delimiter, strict=True), 0
+    try:
+        for cells in reader:
+            if len(cells) > column and cells[column].strip() and cells[column].strip().lower() != "key":
+                yield text_of(cells[column])
+            start = reader.line_num
+    except csv.Error:
+        raise SourceError(
+            f"{where} line {skipped + start + 1:,}: has a quotation mark that is not closed at the end of its cell; "
+            'write "" for one inside a quoted cell'
+        ) from None
+
+
+def _plain_keys(lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
+        if line.strip():
+            match = re.fullmatch(r'"((?:[^"]|"")+)"\s*', line)
+            yield match[1].replace('""', '"') if match else line.removesuffix("\n")
+
+
+def exclude(listing: Listing, keys: TextColumn, findings: Findings) -> Listing:
+    """Leave out the entries that `keys` name, and count them as ignored.
+
+    A key that matches nothing as it stands is tried in a looser spelling, and counts if that names just one entry.
+    """
+    if not len(keys):
+        return listing
+    ours, theirs = _hashes(map(spelt, listing.keys)), _hashes(map(spelt, keys))
+    dropped = np.isin(ours, theirs)
+    firsts = np.sort(np.unique(theirs, return_index=True)[1])
+    missed = keys[firsts[~np.isin(theirs[firsts], ours)]]
+    if len(missed):
+        loose, wanted = _hashes(map(_loosely, listing.keys)), _hashes(_loosely(_unwrapped(key)) for key in missed)
+        values, counts = np.unique(loose, return_counts=True)
+        is_found = np.isin(wanted, values[counts == 1])
+        dropped |= np.isin(loose, wanted[is_found])
+        missed = missed[~is_found]
+    if len(missed):
+        findings.warnings.append(
+            f"--exclude has {counted(len(missed), 'key that matches', 'keys that match')} no image: "
+            f"{examples(missed, len(missed))}; the source's keys look like {examples(listing.keys, 1, 1)}"
+        )
+    if not dropped.any():
+        return listing
+    if dropped.all():
+        raise SourceError(f"--exclude names all {counted(len(listing), 'image')}; list only those to leave out")
+    findings.ignored["excluded"] += int(dropped.sum())
+    return listing.take(~dropped)
+
+
+def _hashes(texts: Iterable[str]) -> Array:
+    return hash_texts(TextColumn.of(texts))
+
+
+def _unwrapped(key: str) -> str:
+    """Without what programs put around a cell, and as it was before a spreadsheet took UTF-8 for Windows-1252."""
+    if match := re.fullmatch(r"""\s*(?:=?"(.*)"|'(.*)')\s*""", key, re.DOTALL):
+        key = match[1] or match[2] or ""
+    with suppress(UnicodeError):
+        key = key.encode("cp1252").decode()
+    return text_of(key.strip())
+
+
+def _loosely(key: str) -> str:
+    """The same for spellings that differ in outer spaces, line ends, slashes or how accents are composed."""
+    plain = spelt(key).strip().replace("\\", "/").replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", plain.removeprefix("./"))
