@@ -1,0 +1,106 @@
+import json
+
+import numpy as np
+import pytest
+
+import pixmill
+from making import encoded, photo, rejects_of, rows_by_key, run, sums, write_files
+from pixmill import Augment
+
+
+def test_copies_join_train_alone_with_fresh_statistics_and_batches(converted, tmp_path):
+    done = pixmill.augment(converted, tmp_path / "big", copies=2)
+    old, new, train = rows_by_key(converted), rows_by_key(done.path), pixmill.open(done.path)
+    copies = {key.replace(".png", f"#copy{n}.png"): key for key in old if old[key][0] == "train" for n in (1, 2)}
+    assert set(new) == {*old, *copies} and done.added == 96
+    assert all(new[key][:2] == old[key][:2] and np.array_equal(new[key][2], old[key][2]) for key in old)
+    groups = dict(zip(train.keys, train.details["group"], strict=True))
+    assert all(new[copy][:2] == old[key][:2] and groups[copy] == groups[key] for copy, key in copies.items())
+    assert len({new[copy][2].tobytes() for copy in copies}) > 90 and any("#copy" in key for key in train.keys[:10])
+    assert train.mean == pytest.approx(train.images.mean(axis=(0, 2, 3)) / 255)
+    assert train.std == pytest.approx(train.images.std(axis=(0, 2, 3)) / 255)
+    batches = pixmill.open(done.path / "cifar")
+    assert np.array_equal(batches.images, train.images) and np.array_equal(batches.labels, train.labels)
+    audit = pixmill.audit(done.path, html=False, csv=False)
+    assert pixmill.verify(done.path).ok and audit.ok and not list(audit.findings)
+
+
+def test_a_copy_is_what_the_loader_would_serve(converted, tmp_path):
+    effects, train = Augment(flip=1.0, vertical_flip=1.0), pixmill.open(converted)
+    new = rows_by_key(pixmill.augment(converted, tmp_path / "big", augment=effects).path)
+    ((served, _),) = pixmill.Loader(train, shuffle=False, normalize=False, augment=effects)
+    assert np.array_equal([new[key.replace(".png", "#copy1.png")][2] for key in train.keys], served)
+    assert np.array_equal(served, train.images[:, :, ::-1, ::-1])
+
+
+def test_the_seed_alone_decides_the_bytes(converted, tmp_path, monkeypatch):
+    def made(name, seed):
+        effects = Augment(rotate=20, hue=0.1, cutout=8)
+        return pixmill.augment(converted, tmp_path / name, augment=effects, seed=seed).path
+
+    first, other = made("first", 1), made("other", 2)
+    monkeypatch.setattr("pixmill.pipeline.augmenting._WINDOW_BYTES", 10_000)
+    monkeypatch.setattr("pixmill.pipeline.augmenting.default_memory", lambda: 1)
+    assert sums(made("again", 1)) == sums(first)
+    ours, theirs = rows_by_key(first), rows_by_key(other)
+    assert all(np.array_equal(ours[key][2], theirs[key][2]) != ("#copy" in key) for key in ours)
+
+
+@pytest.mark.parametrize(("copies", "size"), [([], 24), (["--copies", 1], 48)])
+def test_balance_tops_up_rare_classes_evenly(converted, tmp_path, copies, size):
+    done = run("augment", converted, tmp_path / "even", "--balance", "--scale", "0.8,1.2", "--json", *copies)
+    assert json.loads(done.stdout)["class_counts"] == {"train": [size] * 3, "test": [6, 4, 2]}
+    train = pixmill.open(tmp_path / "even")
+    assert np.ptp(np.unique(train.details["group"][train.labels == 1], return_counts=True)[1]) <= 1
+    assert json.loads((tmp_path / "even/train/augment.json").read_text())["augment"]["scale"] == [0.8, 1.2]
+
+
+def test_placeholders_and_rejects_are_carried_but_not_copied(tmp_path):
+    source = write_files(tmp_path / "source", {"1.png": encoded(photo(1)), "=2.png": b"?"})
+    out = pixmill.convert(source, tmp_path / "out", keep_rejects=True, shuffle=False, split="train", gray=True).out
+    train = pixmill.open(pixmill.augment(out, tmp_path / "big").path)
+    assert list(train.keys) == ["1.png", "=2.png", "1#copy1.png"]
+    assert train.mean == pytest.approx([train.images[[0, 2]].mean() / 255])
+    assert rejects_of(train.path) == rejects_of(out) != []
+
+
+def test_cifar_files_can_be_augmented(converted, tmp_path):
+    big = pixmill.augment(converted / "cifar", tmp_path / "big").path
+    assert len(pixmill.open(big)) == 96 and pixmill.verify(big).ok
+
+
+def test_copies_that_change_nothing_get_a_warning(converted, tmp_path, caplog):
+    pixmill.augment(converted, tmp_path / "big", augment=Augment(flip=0.5))
+    assert "of the copies equal their original" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"copies": 0}, "--copies takes"),
+        ({"augment": Augment(mixup=1)}, "blend labels"),
+        ({"augment": Augment()}, "every effect is off"),
+    ],
+)
+def test_wrong_options_are_refused_and_leave_nothing(converted, tmp_path, options, message):
+    with pytest.raises(pixmill.UsageError, match=message):
+        pixmill.augment(converted, tmp_path / "big", **options)
+    assert not (tmp_path / "big").exists()
+
+
+def test_nothing_is_overwritten_unasked_and_damage_is_not_passed_on(own_copy, tmp_path):
+    big = pixmill.augment(own_copy, tmp_path / "big").path
+    for source, dest, message in (
+        (own_copy, big, "pass --restart"),
+        (own_copy, own_copy, "must not be or hold a source"),
+        (own_copy, own_copy / "inner", "lies in the dataset"),
+        (own_copy, write_files(tmp_path / "mine", {"notes": b""}), "holds other things"),
+        (big, tmp_path / "bigger", "already augmented"),
+    ):
+        with pytest.raises(pixmill.PixmillError, match=message):
+            pixmill.augment(source, dest)
+    assert pixmill.augment(own_copy, big, copies=2, restart=True).added == 96
+    np.load(own_copy / "train/images.npy", mmap_mode="r+")[0] ^= 1
+    with pytest.raises(pixmill.DatasetError, match="has changed"):
+        pixmill.augment(own_copy, big, restart=True)
+    assert pixmill.verify(big).ok and len(pixmill.open(big)) == 144
