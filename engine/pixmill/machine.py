@@ -23,14 +23,23 @@ def usable_cores() -> int:
 def free_memory() -> int:
     """Bytes that can be taken without swapping. File cache counts as free."""
     free = psutil.virtual_memory().available
+    for folder, limit in _memory_limits():
+        words = _words(folder / "memory.stat")
+        stat = dict(zip(words[::2], words[1::2], strict=False))
+        used = sum(int(stat.get(name, 0)) for name in ("anon", "shmem", "total_rss", "total_shmem"))
+        free = min(free, max(0, limit - used))
+    return free
+
+
+def total_memory() -> int:
+    return min([psutil.virtual_memory().total, *(limit for _, limit in _memory_limits())])
+
+
+def _memory_limits() -> Iterator[tuple[Path, int]]:
     for folder in _cgroup_folders("memory"):
         limit = _words(folder / "memory.max") or _words(folder / "memory.limit_in_bytes")
         if limit and limit[0].isdigit():
-            words = _words(folder / "memory.stat")
-            stat = dict(zip(words[::2], words[1::2], strict=False))
-            used = sum(int(stat.get(name, 0)) for name in ("anon", "shmem", "total_rss", "total_shmem"))
-            free = min(free, max(0, int(limit[0]) - used))
-    return free
+            yield folder, int(limit[0])
 
 
 def default_budget() -> int:

@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import shutil
 
 import numpy as np
@@ -43,6 +44,7 @@ def test_only_new_files_are_decoded_and_a_reader_keeps_its_snapshot(source, own_
     assert (summary.decoded, summary.appended.added, summary.splits) == (10, 10, {"train": 56, "test": 14})
     assert (len(reader), reader.images.tobytes()) == (48, pixels.tobytes())
     assert (pixmill.open(own_copy).images[:48] == pixels).all()
+    assert (pickle.loads(pickle.dumps(reader)).images == pixels).all()
     assert (own_copy / "train/images.npy").stat().st_ino == inode
     rows = rows_by_key(own_copy)
     assert_same_rows(rows, before)
@@ -117,6 +119,8 @@ def test_changes_are_reported_and_applied_only_on_request(source, own_copy):
     assert pixmill.append(source, own_copy, prune=True).decoded == 0
     assert rows_by_key(own_copy).keys() == rows.keys() - {gone}
     assert (reader.images == pixels).all()
+    with pytest.raises(pixmill.DatasetError, match="open it again"):
+        pickle.loads(pickle.dumps(reader))
     assert (own_copy / "notes.txt").exists()
     assert_sound(own_copy)
 

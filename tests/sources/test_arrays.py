@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import pixmill
 from pixmill.errors import SourceError
 from pixmill.sources.arrays import recognises, scan_arrays
 from pixmill.sources.listing import Findings
@@ -88,3 +89,14 @@ def test_damage_and_change_are_source_errors(tmp_path):
         list(listing.read())
     with pytest.raises(SourceError, match="test_batch: is text"):
         scan_arrays(tmp_path / "set", Findings())
+
+
+def test_convert_takes_cifar_batches_and_datasets_by_itself(converted, tmp_path):
+    for name, source in (("batches", converted / "cifar"), ("dataset", converted)):
+        out = pixmill.convert(source, tmp_path / name).out
+        for split in ("train", "test"):
+            ours, theirs = pixmill.open(out, split), pixmill.open(converted, split)
+            assert sorted((row.tobytes(), label) for row, label in ours) == sorted(
+                (row.tobytes(), label) for row, label in theirs
+            )
+        assert (ours.classes, ours.mean) == (theirs.classes, theirs.mean)

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from pixmill.cli import append, audit, augment, convert, doctor, export, info, install_simd, sample, verify
+from pixmill.cli import append, audit, augment, bench, convert, doctor, export, info, install_simd, sample, verify
 from pixmill.cli.output import say
 from pixmill.errors import PixmillError, UsageError
 from pixmill.version import __version__
@@ -27,6 +27,7 @@ for command in (
     audit.audit,
     augment.augment,
     export.export,
+    bench.bench,
     sample.sample,
     doctor.doctor,
     install_simd.install_simd,

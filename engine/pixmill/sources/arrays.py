@@ -29,10 +29,7 @@ from pixmill.store.cifar.meta import Meta
 from pixmill.store.cifar.pixels import Form
 from pixmill.store.manifest import Manifest, datasets_in
 from pixmill.store.opening import has_manifest
-from pixmill.store.split import images_name, map_columns, map_images
-
-PLACEHOLDER = 2
-"""The flag of a row that only holds the place of a rejected image."""
+from pixmill.store.split import PLACEHOLDER, images_name, map_columns, map_images
 
 _MOST_ENTRIES = 2000
 _FIRST_MEMBERS = 16

@@ -13,6 +13,7 @@ from pixmill.display import examples, natural_key, quoted
 from pixmill.errors import SourceError
 from pixmill.sources.layout import class_name
 from pixmill.sources.listing import ClassOrder
+from pixmill.sources.textfile import folded
 
 MAX_LABEL = 65_535
 MAX_CLASSES = 1_000_000
@@ -42,6 +43,7 @@ class LabelRules:
 
 def whole_number(text: str) -> int | None:
     """The value of `3`, `003` or a spreadsheet's `3.0`."""
+    text = folded(text)
     if _NUMBER.fullmatch(text) and (value := Decimal(text.replace(",", "."))) == value.to_integral_value():
         return int(value)
     return None
@@ -105,12 +107,17 @@ class _Meanings:
                     f"{self._place(text)} is not a whole number, and pixmill stores one class an image, not a "
                     "fractional target; choose another --label-column, or list such names in --classes"
                 )
-        self._refuse_several(unknown)
+        has_decimal_commas = all(text in self._numbers for text in unknown if "," in text)
+        self._refuse_several([text for text in unknown if not (has_decimal_commas and text in self._numbers)])
         if self._numbers and (not words or self._rules.label_map):
             if self._rules.label_map:
                 return self._mapped(self._rules.label_map, words)
             if not self._known:
                 return self._numbered()
+        if words and not self._known and len(self._numbers) > len(words):
+            raise SourceError(
+                f"{self._place(words[0])} stands among integer labels; mend it, or list all classes in --classes"
+            )
         return self._named(bool(words))
 
     def _refuse_several(self, texts: Collection[str]) -> None:
@@ -120,7 +127,8 @@ class _Meanings:
         # Tags come in more combinations than there are tags, and in varying numbers. The words of names do not.
         are_tags = len(parts) > len(tags) and len({len(split) for split in parts.values()}) > 1
         for text, split in parts.items():
-            is_list = text[0] + text[-1] in ("[]", "{}") or "|" in text or ";" in text
+            is_list = text[0] + text[-1] in ("[]", "{}", "()") or "|" in text or ";" in text
+            is_list |= "," in text and not alone.isdisjoint(map(str.strip, text.split(",")))
             if is_list or (len(split) > 1 and (are_tags or all(p in alone or _NUMBER.fullmatch(p) for p in split))):
                 raise SourceError(
                     f"{self._place(text)} holds several labels, and pixmill stores one class an image, not "
@@ -165,10 +173,10 @@ class _Meanings:
                 names[text] = text if text in self._known else known[plain.casefold()]
             elif has_words or (text in self._numbers and plain != "-1"):
                 names[text] = plain
-                if (other := spellings.setdefault(plain.casefold(), plain)) != plain:
+                if (other := spellings.setdefault(folded(plain).rstrip("."), plain)) != plain:
                     raise SourceError(
-                        f"{self._place(text)} differs from {quoted(other)} only in letter case; spell them alike, "
-                        "or list the true classes in --classes"
+                        f"{self._place(text)} differs from {quoted(other)} only in letter case, width or a full stop; "
+                        "spell them alike, or list the true classes in --classes"
                     )
         if self._numbers and not has_words and not self._known & set(names.values()):
             raise SourceError(

@@ -138,10 +138,10 @@ def _parse(stored: dict[str, Any]) -> Manifest:
 def _why_absent(folder: Path) -> str:
     if not folder.is_dir():
         return "is not a folder; pass the OUT folder of a conversion"
-    if (folder / WORK_FOLDER).exists():
-        return "a run on it has not finished; run the same command again to continue it"
     if inner := [printable(path) for path in datasets_in(folder)]:
         return f"is not itself a dataset; open {' or '.join(inner)}"
+    if (folder / WORK_FOLDER).exists():
+        return "a run on it has not finished; run the same command again to continue it"
     return f"is not a dataset, for it has no {NAME}; make one with `pixmill convert`"
 
 
@@ -149,8 +149,6 @@ def datasets_in(folder: Path) -> list[Path]:
     """The folder itself, or the dataset for each size that it holds."""
     if (folder / NAME).exists():
         return [folder]
-    if (folder / WORK_FOLDER).exists():
-        return []
     return sorted((path.parent for path in folder.glob(f"[0-9]*/{NAME}")), key=lambda path: (len(path.name), path.name))
 
 
