@@ -58,7 +58,7 @@ def build(batch, out, rows):
             write_columns(files, split, columns)
             infos[split] = SplitInfo(count, tuple(np.bincount(columns.labels).tolist()))
         moments = Moments(infos["train"].rows * 1024, *map(tuple, totals))
-        describe(files, replace(ds.manifest, splits=infos, moments=moments), ())
+        describe(files, replace(ds.manifest, splits=infos, moments=moments), (), ())
 
 
 def measure(out):
@@ -73,7 +73,7 @@ def measure(out):
         result.seek(0)
         facts = json.load(result)
     leaks = [each for each in facts["findings"] if each["finding"] == "leak"]
-    found = sum(each["key"].replace("train", "test") == each["other_key"] for each in leaks)
+    found = sum(each["key"].partition("/")[2] == each["other_key"].partition("/")[2] for each in leaks)
     print(f"{sum(facts['splits'].values()):,} rows in {seconds:.0f} s and {peak / 1e6:.0f} MB of private memory")
     print(f"found {found} of {PLANTED} planted copies; all findings: {facts['finding_counts']}")
 

@@ -210,3 +210,41 @@ def test_a_missing_timm_gives_the_install_command(converted, monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(pixmill.RunError, match=r"\.\[audit\]"):
         audit(converted, check_labels=True)
+
+
+@pytest.fixture(scope="module")
+def detection(tmp_path_factory):
+    small, large = "0 0.25 0.25 0.05 0.5\n", "1 0.5 0.5 0.5 0.5\n"
+    files = {"data.yaml": b"train: images/train\nval: images/val\nnames: [cat, <dog>]\n"}
+    for name, seed, boxes in (
+        ("train/0", 0, small + large),
+        ("train/1", 1, large + "1 0.5 0.5 0.25 0.25\n"),
+        ("train/2", 2, ""),
+        ("train/3", 3, large),
+        ("val/4", 3, small),
+    ):
+        files |= {f"images/{name}.png": photo(seed, (64, 64)), f"labels/{name}.txt": boxes.encode()}
+    return dataset(tmp_path_factory.mktemp("detection"), files, size=64)
+
+
+def test_a_detection_set_is_told_of_by_its_boxes(detection):
+    result = pixmill.audit(detection)
+    assert result.facts["box_counts"] == {"train": [1, 4], "val": [1, 0]} and result.facts["imbalance"] == 4
+    assert result.facts["unlabelled"] == {"train": 1, "val": 0}
+    boxes = result.facts["boxes"]
+    assert (boxes["tiny"], boxes["width"]["max"], boxes["per_image"]["max"], boxes["centres"][8][8]) == (2, 32, 2, 4)
+    assert [(each.finding, each.split) for each in result.findings] == [("leak", "train"), ("label conflict", "train")]
+    assert "&lt;dog&gt;" in result.html.read_text() and "boxes of class" in run("audit", detection).stdout
+
+
+def test_damaged_boxes_fail_the_label_checks(detection, tmp_path):
+    out = shutil.copytree(detection, tmp_path / "out")
+    change(out / "train/boxes.npy", lambda boxes: boxes.put(0, 7))
+    assert failed(pixmill.audit(out)) == {"checksums", "label alignment", "label range", "leakage"}
+
+
+def test_a_detection_set_is_neither_augmented_nor_given_to_a_classifier(detection, tmp_path):
+    with pytest.raises(pixmill.UsageError, match="DetectionLoader"):
+        pixmill.augment(detection, tmp_path / "big")
+    with pytest.raises(pixmill.UsageError, match="--crops"):
+        audit(detection, check_labels=True)

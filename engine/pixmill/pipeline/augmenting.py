@@ -96,7 +96,7 @@ def augment(
                 plans = [enlarge(train, counts, seed), *map(kept, splits[1:])]
                 manifest = _write(files, splits, plans, effects, cifar, observer)
                 rejects = Holdings(source, {source: manifest}).rejects() if train.manifest.files else ()
-                manifest = describe(files, manifest, rejects)
+                manifest = describe(files, manifest, rejects, ())
             space.publish()
     except OSError as error:
         raise RunError(
@@ -107,6 +107,10 @@ def augment(
 
 def _train_of(source: Path, splits: list[Dataset], balance: bool) -> Dataset:
     train, where = splits[0], printable(source)
+    if train.manifest.has_boxes:
+        raise UsageError(
+            f"{where}: is a detection set, and `augment` cannot move boxes; use pixmill.DetectionLoader, which does"
+        )
     if train.split != "train" or train.placeholders.all():
         raise UsageError(f"{where}: has no train images, and only those are augmented; convert with --split train")
     if (train.details["flags"] & COPY).any():

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.display import counted, printable
-from pixmill.errors import RunError
+from pixmill.errors import RunError, UsageError
 from pixmill.machine import private_memory
 from pixmill.pipeline.observer import Observer
 from pixmill.recipe import SPLITS
@@ -48,9 +48,13 @@ def audit(
     observer = observer or Observer()
     rows = Rows(_largest_size(Path(path).expanduser(), observer))
     page, table = plan_outputs(rows.path, rows.manifest, html, csv)
+    if (check_labels or model) and rows.manifest.has_boxes:
+        raise UsageError(
+            f"{printable(path)}: is a detection set; to check its labels, convert with --crops, and audit that"
+        )
     embedder = Embedder(model or DEFAULT_MODEL) if check_labels or model else None
     try:
-        result = _examine(rows, embedder, observer)
+        result, doubts = _examine(rows, embedder, observer)
     except OSError as error:
         raise RunError(
             f"{printable(str(error.filename or path))}: the audit failed ({error.strerror or error})"
@@ -59,7 +63,7 @@ def audit(
         header = [field.name for field in fields(Finding)]
         result = replace(result, csv=table.write(csv_blocks(header, map(attrgetter(*header), result.findings))))
     if page:
-        result = replace(result, html=page.write([render_page(result, rows).encode()]))
+        result = replace(result, html=page.write([render_page(result, rows, doubts).encode()]))
     return result
 
 
@@ -73,7 +77,7 @@ def _largest_size(path: Path, observer: Observer) -> Path:
     return largest
 
 
-def _examine(rows: Rows, embedder: Embedder | None, observer: Observer) -> Audit:
+def _examine(rows: Rows, embedder: Embedder | None, observer: Observer) -> tuple[Audit, Doubts | None]:
     def advance(stage: str, done: int, total: int) -> None:
         observer.advanced(stage, done, total, private_memory(os.getpid()))
 
@@ -91,7 +95,7 @@ def _examine(rows: Rows, embedder: Embedder | None, observer: Observer) -> Audit
     findings = gather(rows, faults, seen.traits["brightness"], copies, doubts)
     if added := int((rows.counted & ~rows.original).sum()):
         notes.append(f"{counted(added, 'augmented copy is', 'augmented copies are')} counted, but not searched")
-    return Audit(
+    result = Audit(
         path=rows.path,
         checks=run_checks(rows, seen, verdict, findings.counts["leak"]),
         findings=findings,
@@ -100,6 +104,7 @@ def _examine(rows: Rows, embedder: Embedder | None, observer: Observer) -> Audit
         label_ranking=tuple(_ranking(rows, doubts)) if doubts else (),
         notes=tuple(notes),
     )
+    return result, doubts
 
 
 def _unjudged(rows: Rows, doubts: Doubts | None) -> list[str]:
@@ -111,7 +116,8 @@ def _unjudged(rows: Rows, doubts: Doubts | None) -> list[str]:
 
 
 def _ranking(rows: Rows, doubts: Doubts) -> Iterator[RankedLabel]:
+    confident = doubts.confident
     for place, row in enumerate(doubts.rows[: min(MOST_LISTED, math.ceil(len(doubts.rows) / 10))]):
         own, rival = (round(float(chances[place]), 4) for chances in (doubts.own_chances, doubts.rival_chances))
         label, other = rows.class_name(rows.labels[row]), rows.class_name(doubts.rivals[place])
-        yield RankedLabel(rows.keys[row], SPLITS[rows.splits[row]], label, own, other, rival)
+        yield RankedLabel(rows.keys[row], SPLITS[rows.splits[row]], label, own, other, rival, bool(confident[place]))

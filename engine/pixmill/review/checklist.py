@@ -110,9 +110,8 @@ def _alignment(rows: Rows, seen: Survey) -> Result:
     if len(moved):
         names = examples(rows.keys[moved[:3]], len(moved))
         return False, f"the pixels are not those that were stored with the key and the label of {names}"
-    for part in rows.parts:
-        sealed = rows.manifest.files.get(name := f"{part.split}/labels.npy")
-        if sealed != seal_of(rows.path / name):
+    for name, sealed in rows.manifest.files.items():
+        if name.endswith(("/labels.npy", "/boxes.npy", "/box_offsets.npy")) and sealed != seal_of(rows.path / name):
             return False, f"{name} has changed since it was written"
     return True, "every row has the pixels and the label that were stored with its key"
 
@@ -125,13 +124,18 @@ def _label_range(rows: Rows) -> Result:
                 False,
                 f"{quoted(part.keys[wrong[0]])} has the label {part.labels[wrong[0]]}, outside -1 to {classes - 1}",
             )
+        if rows.manifest.has_boxes and not part.stored_boxes().is_valid(classes):
+            return False, f"{part.split} has boxes of no class, or outside the image"
     if not classes:
         return None, "the images have no labels"
-    trained = rows.labels[rows.splits == 0]
-    unseen = np.setdiff1d(rows.labels[rows.labels >= 0], trained) if len(trained) else ()
+    members, labels = rows.memberships()
+    trained = labels[rows.splits[members] == 0]
+    unseen = np.setdiff1d(labels[labels >= 0], trained) if len(trained) else ()
     if len(unseen):
         return False, f"train has no image of {examples(map(rows.class_name, unseen), len(unseen))}"
-    return True, f"0 to {classes - 1}" + ", and -1 for no label" * bool((rows.labels[rows.counted] < 0).any())
+    if rows.manifest.has_boxes:
+        return True, f"0 to {classes - 1}, and every box lies in its image"
+    return True, f"0 to {classes - 1}" + ", and -1 for no label" * bool((labels < 0).any())
 
 
 def _statistics(rows: Rows, seen: Survey) -> Result:

@@ -53,7 +53,7 @@ def choose_duplicates(rows: Rows, seen: Survey, families: Families, suspect: Arr
     members = np.unique(families.links)
     members = members[rows.keys[members].argsort()]
     areas = rows.detail("width")[members].astype(np.float64) * rows.detail("height")[members]
-    merits = (-areas, rows.labels[members] < 0, -rows.splits[members], suspect[members], families.roots[members])
+    merits = (-areas, rows.meanings[members] == 0, -rows.splits[members], suspect[members], families.roots[members])
     members = members[np.lexsort(merits)]
     best = _firsts(members, families.roots[members])
     places, originals = np.zeros(len(rows), np.int64), np.full(len(rows), -1)

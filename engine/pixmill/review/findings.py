@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pixmill.columns import Array
+from pixmill.display import counted
 from pixmill.recipe import SPLITS
 from pixmill.review.duplicates import Duplicates
 from pixmill.review.mislabels import Doubts
@@ -91,14 +92,18 @@ class Findings:
 
     def _place(self, row: int) -> tuple[str, str, str]:
         rows = self._rows
-        return rows.keys[row], SPLITS[rows.splits[row]], rows.class_name(rows.labels[row])
+        if rows.boxes is None:
+            label = rows.class_name(rows.labels[row])
+        else:
+            label = counted(len(rows.boxes.item(row)), "box", "boxes")
+        return rows.keys[row], SPLITS[rows.splits[row]], label
 
 
 def gather(rows: Rows, faults: Array, brightness: Array, copies: Duplicates, doubts: Doubts | None) -> Findings:
     """A duplicate that crosses splits and has another label too gets both findings."""
-    ours, theirs = rows.labels[copies.rows], rows.labels[copies.originals]
+    ours, theirs = rows.meanings[copies.rows], rows.meanings[copies.originals]
     leaks = rows.splits[copies.rows] != rows.splits[copies.originals]
-    conflicts = (ours != theirs) & (ours >= 0) & (theirs >= 0)
+    conflicts = (ours != theirs) & (ours != 0) & (theirs != 0)
     plain, parts = ~leaks & ~conflicts, []
     for kind, mask in zip(_NAMES, (leaks, conflicts, plain & copies.exact, plain & ~copies.exact), strict=False):
         chosen = np.flatnonzero(mask)

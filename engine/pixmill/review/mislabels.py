@@ -21,7 +21,9 @@ LEAST_IMAGES = 5
 _FOLDS = 5
 _BATCH = 16
 _STEP = 1024
-_CONFIDENT = 0.8
+_LEAST_RIVAL_CHANCE = 0.5
+_MOST_OWN_CHANCE = 0.005
+_RANDOM_SHARES = np.array([[0.002], [0.01], [0.03], [0.06], [0.12], [0.25]])
 _TEMPERATURES = 2.0 ** np.arange(-2, 12, 0.25)
 
 
@@ -37,7 +39,7 @@ class Doubts:
 
     @property
     def confident(self) -> Array:
-        return np.asarray(self.rival_chances >= _CONFIDENT)
+        return np.asarray((self.rival_chances > _LEAST_RIVAL_CHANCE) & (self.own_chances < _MOST_OWN_CHANCE))
 
 
 def doubt_labels(rows: Rows, families: Array, embed: Callable[[Array], Array], advance: Advance) -> Doubts | None:
@@ -77,16 +79,23 @@ def predict_out_of_fold(vectors: Array, labels: Array, folds: Array) -> tuple[Ar
             np.add.at(sums[fold], labels[own[part]], block.astype(np.float32))
             products[fold] += block.T @ block
 
-    rivals, results = np.zeros(len(labels), np.int64), np.full((3, len(labels)), np.nan, np.float32)
+    fitted, scores, samples = [], [], []
     for fold, own in enumerate(members):
         rest = np.arange(len(members)) != fold
         known = counts[rest].sum(axis=0)
         own = own[known[labels[own]] > 0]
-        if np.count_nonzero(known) < 2 or not len(own):
-            continue
-        weights, biases = _discriminants(known, sums[rest].sum(axis=0, dtype=np.float64), products[rest].sum(axis=0))
-        sample = own[:: len(own) // _STEP + 1]
-        temperature = _temperature(vectors[sample].astype(np.float32) @ weights + biases, labels[sample])
+        if np.count_nonzero(known) > 1 and len(own):
+            weights, biases = _discriminants(
+                known, sums[rest].sum(axis=0, dtype=np.float64), products[rest].sum(axis=0)
+            )
+            fitted.append((own, weights, biases))
+            samples.append(own[:: len(labels) // _STEP + 1])
+            scores.append(vectors[samples[-1]].astype(np.float32) @ weights + biases)
+
+    # All folds share one temperature, so that their doubts can be ranked together.
+    temperature = _temperature(np.concatenate(scores), labels[np.concatenate(samples)]) if fitted else 1.0
+    rivals, results = np.zeros(len(labels), np.int64), np.full((3, len(labels)), np.nan, np.float32)
+    for own, weights, biases in fitted:
         for part in chunks(len(own), _STEP):
             chosen, lines = own[part], np.arange(part.stop - part.start)
             logs = _log_softmax((vectors[chosen].astype(np.float32) @ weights + biases) / temperature)
@@ -111,14 +120,16 @@ def _discriminants(counts: Array, sums: Array, products: Array) -> tuple[Array, 
 
 
 def _temperature(scores: Array, labels: Array) -> float:
-    """The divisor at which the chances best match how often they come true."""
+    """The divisor under which the labels are likeliest, if some share of them was given at random.
 
-    def error(temperature: float) -> float:
-        chances = np.exp(_log_softmax(scores / temperature))
-        chances[np.arange(len(labels)), labels] -= 1
-        return float(np.square(chances).sum())
+    Without that share, wrong labels would pass for the classifier's own uncertainty, and so excuse themselves.
+    """
 
-    return float(min(_TEMPERATURES.tolist(), key=error))
+    def likelihood(temperature: float) -> float:
+        chances = np.exp(_log_softmax(scores / temperature)[np.arange(len(labels)), labels])
+        return float(np.log((1 - _RANDOM_SHARES) * chances + _RANDOM_SHARES / scores.shape[1]).sum(axis=1).max())
+
+    return float(max(_TEMPERATURES.tolist(), key=likelihood))
 
 
 def _log_softmax(scores: Array) -> Array:

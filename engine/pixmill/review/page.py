@@ -12,9 +12,11 @@ from PIL import Image
 from pixmill.columns import rank_within
 from pixmill.display import counted, printable
 from pixmill.hashing import draw
+from pixmill.review.box_preview import box_sheet
 from pixmill.review.findings import KINDS
+from pixmill.review.mislabels import Doubts
 from pixmill.review.preview import MAX_CLASSES, to_picture
-from pixmill.review.result import Audit
+from pixmill.review.result import Audit, RankedLabel
 from pixmill.review.rows import Rows
 from pixmill.review.template import PAGE
 from pixmill.version import __version__
@@ -22,11 +24,12 @@ from pixmill.version import __version__
 _MOST_SHOWN = 60
 _MOST_LISTED_CLASSES = 2000
 _SAMPLES = 8
+_BOXED_SAMPLES = 4
 _LOSSLESS_UP_TO = 48
 _LARGEST_SIDE = 160
 
 
-def render_page(audit: Audit, rows: Rows) -> str:
+def render_page(audit: Audit, rows: Rows, doubts: Doubts | None) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)
     environment.filters.update(counted=counted, number="{:,}".format, curve=_curve)
     sections = []
@@ -39,10 +42,11 @@ def render_page(audit: Audit, rows: Rows) -> str:
         audit=audit,
         name=audit.path.resolve().name,
         sections=sections,
+        lesser_doubts=_lesser_doubts(audit, doubts)[:_MOST_SHOWN],
         samples=_samples(rows),
         picture=lambda row: _picture(rows, row),
         keys=rows.keys,
-        is_small=max(rows.manifest.size) <= _LOSSLESS_UP_TO,
+        look="boxed" if rows.boxes is not None else "small" if max(rows.manifest.size) <= _LOSSLESS_UP_TO else "large",
         most_classes=_MOST_LISTED_CLASSES,
         most_sampled=MAX_CLASSES,
         version=__version__,
@@ -54,22 +58,33 @@ def _as_text(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _lesser_doubts(audit: Audit, doubts: Doubts | None) -> list[tuple[RankedLabel, int]]:
+    """The ranked labels that the model disagrees with, but not firmly enough for the CSV, each with its row."""
+    ranked = zip(audit.label_ranking, doubts.rows if doubts else (), strict=False)
+    return [(label, row) for label, row in ranked if not label.listed and label.rival_chance > label.label_chance]
+
+
 def _samples(rows: Rows) -> list[dict[str, Any]]:
     """A draw from each class, so that a dataset in the source's own order does not show only its start."""
-    pool = np.flatnonzero(rows.counted & (rows.labels < MAX_CLASSES))
-    chosen = pool[rank_within(rows.labels[pool], draw(pool, "samples")) < _SAMPLES]
-    labels = rows.labels[chosen]
+    members, labels = rows.memberships()
+    pairs = np.unique((members * (MAX_CLASSES + 1) + labels + 1)[labels < MAX_CLASSES])
+    members, labels = pairs // (MAX_CLASSES + 1), pairs % (MAX_CLASSES + 1) - 1
+    chosen = rank_within(labels, draw(pairs, "samples")) < (_SAMPLES if rows.boxes is None else _BOXED_SAMPLES)
+    members, labels = members[chosen], labels[chosen]
     return [
-        {"id": label, "name": rows.class_name(label) or "(no label)", "rows": chosen[labels == label].tolist()}
+        {"id": label, "name": rows.class_name(label), "rows": members[labels == label].tolist()}
         for label in sorted(set(labels.tolist()), key=lambda label: (label < 0, label))
     ]
 
 
 def _picture(rows: Rows, row: int) -> str:
     picture, buffer = to_picture(rows.images(np.array([row]))[0]), BytesIO()
+    if rows.boxes is None:
+        picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE), Image.Resampling.BICUBIC)
+    else:
+        picture = box_sheet([(picture, rows.boxes.item(row))], rows.manifest.classes)
     kind = "png" if max(picture.size) <= _LOSSLESS_UP_TO else "jpeg"
-    picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE), Image.Resampling.BICUBIC)
-    picture.save(buffer, kind, quality=85)
+    picture.save(buffer, kind, quality=80)
     return f"data:image/{kind};base64,{b64encode(buffer.getvalue()).decode()}"
 
 

@@ -20,6 +20,8 @@ class RankedLabel:
     rival: str
     """The likeliest other class."""
     rival_chance: float
+    listed: bool
+    """Whether the disagreement is confident, and so a finding."""
 
 
 @dataclass(frozen=True, repr=False)

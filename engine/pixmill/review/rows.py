@@ -10,8 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.columns import Array, TextColumn, chunks
+from pixmill.hashing import draw
 from pixmill.imaging.geometry import frame
 from pixmill.recipe import SPLITS
+from pixmill.store.boxes import Ragged
 from pixmill.store.copies import COPY
 from pixmill.store.dataset import Dataset
 from pixmill.store.split import PLACEHOLDER
@@ -47,10 +49,32 @@ class Rows:
     def keys(self) -> TextColumn:
         return TextColumn.concatenate([part.keys for part in self.parts])
 
-    def locate(self, row: int) -> tuple[Dataset, int]:
-        """The row's split, and its index there."""
-        number = int(np.searchsorted(self.starts, row, "right")) - 1
-        return self.parts[number], int(row - self.starts[number])
+    @cached_property
+    def boxes(self) -> Ragged | None:
+        """None unless this is a detection set. Boxes that damage has put out of range are left out."""
+        if not self.manifest.has_boxes:
+            return None
+        boxes = Ragged.concatenate([part.stored_boxes().boxes for part in self.parts])
+        values = boxes.values
+        is_sound = (values >= 0).all(axis=1) & (values[:, 1:] <= 1).all(axis=1)
+        return boxes.where(is_sound & (values[:, 0] < len(self.manifest.classes)))
+
+    @cached_property
+    def meanings(self) -> Array:
+        """Equal for rows with the same label, or as many boxes of each class. 0 for a row without either."""
+        if self.boxes is None:
+            return self.labels + 1
+        sums = np.zeros(len(self), np.uint64)
+        np.add.at(sums, self.boxes.owners, draw(self.boxes.values[:, 0], "class"))
+        return sums
+
+    def memberships(self) -> tuple[Array, Array]:
+        """Rows and classes, with a pair for each label or box. The class -1 stands for a row that has none."""
+        if self.boxes is None:
+            return np.flatnonzero(self.counted), self.labels[self.counted]
+        bare = np.flatnonzero(self.counted & (self.boxes.counts == 0))
+        classes = np.concatenate([self.boxes.values[:, 0].astype(np.int32), np.full(len(bare), -1, np.int32)])
+        return np.concatenate([self.boxes.owners, bare]), classes
 
     def class_name(self, label: int) -> str:
         return self.manifest.classes[label] if label >= 0 else ""

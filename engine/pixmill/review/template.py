@@ -30,7 +30,9 @@ figure { margin: 0; width: 120px; font-size: 11px; overflow-wrap: anywhere; }
 figure b { color: var(--ink); }
 figure img { display: block; width: 120px; height: 120px; object-fit: contain; outline: 1px solid var(--line); }
 .small img { image-rendering: pixelated; }
-.chart { width: 340px; font-size: 13px; }
+.boxed figure, .boxed figure img { width: 264px; height: auto; }
+.centres { width: 192px; height: 192px; background: var(--card); fill: #3b78dd; }
+figure.chart { width: 340px; font-size: 13px; }
 .chart svg { width: 100%; height: 130px; background: var(--card); }
 .chart polyline { fill: none; stroke-width: 1.5; vector-effect: non-scaling-stroke; }
 .chart figcaption { display: flex; justify-content: space-between; }
@@ -44,7 +46,7 @@ _HEAD = """<!doctype html>
 <title>Audit of {{ name }}</title>
 """
 
-_BODY = """<body class="{{ 'small' if is_small else 'large' }}">
+_BODY = """<body class="{{ look }}">
 {% macro figure(row, key, heading="") %}
 <figure><img src="{{ picture(row) }}" alt=""><figcaption>
 {% if heading %}<b>{{ heading }}</b><br>{% endif %}<span class="key">{{ key }}</span></figcaption></figure>
@@ -52,7 +54,7 @@ _BODY = """<body class="{{ 'small' if is_small else 'large' }}">
 {% macro spreads(table) %}
 <table><tr><th>{% for heading in ("least", "5%", "median", "95%", "most") %}<th class="n">{{ heading }}{% endfor %}
 {% for heading, values in table.items() %}
-<tr><th>{{ heading }}{% for value in values.values() %}<td class="n">{{ value | round(3) | number }}{% endfor %}
+<tr><th>{{ heading }}{% for value in values.values() %}<td class="n">{{ value | round(2) | number }}{% endfor %}
 {% endfor %}
 </table>
 {% endmacro %}
@@ -85,7 +87,7 @@ should stay, and pass it to <code>pixmill convert --exclude</code>. Of each pair
 {% for note in audit.notes %}<p class="faint">Note: {{ note }}.</p>{% endfor %}
 {% if audit.model %}
 <p class="faint">Labels were checked with {{ audit.model }}.</p>
-{% elif classes %}
+{% elif classes and not box_counts %}
 <p class="faint">Add <code>--check-labels</code> to look for wrong labels too.</p>
 {% endif %}
 {% for section in sections %}
@@ -103,28 +105,55 @@ should stay, and pass it to <code>pixmill convert --exclude</code>. Of each pair
 {% endfor %}
 </div>
 {% endfor %}
+{% if lesser_doubts %}
+<h3 id="lesser-doubts">lesser doubts <span class="faint">not in the CSV</span></h3>
+<div class="wall">
+{% for doubt, row in lesser_doubts %}
+<div class="case">{{ figure(row, doubt.key, doubt.split ~ ": " ~ doubt.label) }}
+<p>may be {{ doubt.rival }} ({{ "%.0f%%" % (100 * doubt.rival_chance) }})</p></div>
+{% endfor %}
+</div>
+{% endif %}
 
-<h2 id="classes">Classes</h2>
+<h2 id="classes">{{ "Boxes by class" if box_counts else "Classes" }}</h2>
+{% set tallies = box_counts or class_counts %}
+{% set bare = "(background images)" if box_counts else "(no label)" %}
 {% set first = splits | first %}
 {% if imbalance %}
-<p>In {{ first }}, the largest class has {{ "%.2f" % imbalance }} times the images of the smallest. With the weights,
+<p>In {{ first }}, the largest class is {{ "%.2f" % imbalance }} times the size of the smallest. With the weights,
 each class counts alike in a loss.</p>
 {% endif %}
 <div class="scroll"><table>
 <tr><th class="n">id<th>class{% for split in splits %}<th class="n">{{ split }}{% endfor %}<th class="n">weight<th>
-{% set largest = class_counts[first] | max | default(1) or 1 %}
+{% set largest = tallies[first] | max | default(1) or 1 %}
 {% for class in classes[:most_classes] %}
 {% set id = loop.index0 %}
 <tr><td class="n">{{ id }}<td class="text class">{{ class }}</td>
-{% for counts in class_counts.values() %}<td class="n">{{ counts[id] | number }}{% endfor %}
+{% for counts in tallies.values() %}<td class="n">{{ counts[id] | number }}{% endfor %}
 <td class="n">{{ "%.3f" % class_weights[id] }}
-<td><svg class="bar"><rect height="10" width="{{ (200 * class_counts[first][id] / largest) | round(1) }}"/></svg>
+<td><svg class="bar"><rect height="10" width="{{ (200 * tallies[first][id] / largest) | round(1) }}"/></svg>
 {% endfor %}
 {% if unlabelled.values() | sum %}
-<tr><td class="n">-1<td>(no label){% for count in unlabelled.values() %}<td class="n">{{ count | number }}{% endfor %}
+<tr><td class="n">-1<td>{{ bare }}{% for count in unlabelled.values() %}<td class="n">{{ count | number }}{% endfor %}
 {% endif %}
 </table></div>
 {% if classes | length > most_classes %}<p class="faint"><code>--json</code> gives the other classes.</p>{% endif %}
+
+{% if boxes %}
+<h2 id="boxes">Boxes</h2>
+<div class="wall"><div>
+{{ spreads({"per image": boxes.per_image, "width": boxes.width, "height": boxes.height,
+  "width / height": boxes.aspect}) }}
+<p>Sizes are in stored pixels. {{ boxes.tiny | counted("box has", "boxes have") }} a side below
+{{ boxes.tiny_below }}.</p>
+</div><figure>
+{% set most = boxes.centres | map("max") | max %}
+<svg class="centres" viewBox="0 0 {{ boxes.centres | length }} {{ boxes.centres | length }}" role="img">
+{% for line in boxes.centres %}{% set y = loop.index0 %}{% for count in line %}
+<rect x="{{ loop.index0 }}" y="{{ y }}" width="1" height="1" opacity="{{ (count / most) | round(2) }}"/>
+{% endfor %}{% endfor %}
+</svg><figcaption>where their centres lie</figcaption></figure></div>
+{% endif %}
 
 <h2 id="levels">Channel histograms</h2>
 <div class="wall">
@@ -159,7 +188,7 @@ each class counts alike in a loss.</p>
 
 <h2 id="samples">Samples</h2>
 {% for class in samples %}
-<h3 class="name"><span class="faint">{{ class.id }}</span> {{ class.name }}</h3>
+<h3 class="name"><span class="faint">{{ class.id }}</span> {{ class.name or bare }}</h3>
 <div class="wall">{% for row in class.rows %}{{ figure(row, keys[row]) }}{% endfor %}</div>
 {% endfor %}
 {% if classes | length > most_sampled %}<p class="faint">These are the first {{ most_sampled }} classes.</p>{% endif %}
