@@ -80,6 +80,12 @@ def test_each_flaw_is_named_and_one_of_each_pair_stays(flawed):
     assert failed(result) == {"leakage"} and sum(result.facts["rejects"].values()) == 1
 
 
+def test_the_least_likeness_decides_what_is_a_duplicate(tmp_path):
+    out = dataset(tmp_path, {"1.png": photo(1), "2.png": photo(1), "3.png": Image.blend(photo(1), photo(2), 0.12)})
+    assert [len(audit(out, likeness=least).findings) for least in (0.8, 0.999, 1)] == [2, 1, 1]
+    assert "--likeness takes a number from 0.7 to 1" in run("audit", out, "--likeness", 90).stderr
+
+
 def test_the_command_writes_beside_the_dataset_and_is_strict_on_request(flawed, converted, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in flawed.rglob("*")}
     done = run("audit", flawed)

@@ -13,33 +13,33 @@ def signatures(vectors):
 def search(vectors, verdict):
     looks = []
 
-    def likeness(left, right):
+    def are_alike(left, right):
         looks.append(len(left))
         return np.full(len(left), verdict)
 
-    _, roots = link_neighbours(signatures(vectors), np.arange(len(vectors)), likeness, lambda *_: None)
+    _, roots = link_neighbours(signatures(vectors), np.arange(len(vectors)), are_alike, lambda *_: None)
     return roots, sum(looks)
 
 
 @given(st.lists(st.integers(0, 30), max_size=60))
 def test_close_signatures_and_no_others_are_joined(kinds):
     rng, kinds = np.random.default_rng(0), np.array(kinds, int)
-    roots, _ = search(rng.normal(size=(31, 64))[kinds] + rng.normal(0, 0.1, (len(kinds), 64)), 1.0)
+    roots, _ = search(rng.normal(size=(31, 64))[kinds] + rng.normal(0, 0.1, (len(kinds), 64)), True)
     assert np.array_equal(roots[:, None] == roots, kinds[:, None] == kinds)
 
 
 def test_copies_are_found_among_many_with_one_look_each():
     rng = np.random.default_rng(1)
     vectors = rng.normal(size=(20_000, 64))
-    roots, looks = search(np.concatenate([vectors, vectors[:200] + rng.normal(0, 0.2, (200, 64))]), 1.0)
+    roots, looks = search(np.concatenate([vectors, vectors[:200] + rng.normal(0, 0.2, (200, 64))]), True)
     assert roots[20_000:].tolist() == list(range(200)) and looks == 200
 
 
 def test_a_crowd_of_lookalikes_costs_a_few_looks_for_each_whatever_the_verdict():
     crowd = 1 + np.random.default_rng(2).normal(0, 0.15, (3000, 64))
-    roots, looks = search(crowd, 1.0)
+    roots, looks = search(crowd, True)
     assert not roots.any() and looks < 2 * len(crowd)
-    roots, looks = search(crowd, 0.0)
+    roots, looks = search(crowd, False)
     assert len(set(roots)) == len(crowd) and looks < 5 * len(crowd)
 
 

@@ -25,6 +25,9 @@ def audit(
     model: Annotated[
         str | None, Option(metavar="NAME", help="Do that with this timm model, or the one in this folder.")
     ] = None,
+    likeness: Annotated[
+        float | None, Option(metavar="F", help="Of near duplicates: 0.7 to 1, which is exact.  [default: 0.9]")
+    ] = None,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 on leakage, or if another check fails.")] = False,
     html: Annotated[Path | None, Option(metavar="FILE", help="The page.  [default: OUT-audit.html]")] = None,
     csv: Annotated[Path | None, Option(metavar="FILE", help="The findings.  [default: OUT-audit.csv]")] = None,
@@ -36,15 +39,22 @@ def audit(
     \b
       pixmill audit out
       pixmill audit out --check-labels
-      pixmill convert photos clean --exclude out-audit.csv
+      pixmill convert photos out --restart --exclude out-audit.csv
     """
     from pixmill.cli.progress import Progress
     from pixmill.review.audit import audit as examine
+    from pixmill.review.likeness import ALIKE
 
     progress = Progress(quiet)
     try:
         result = examine(
-            out, check_labels=check_labels, model=model, html=html or True, csv=csv or True, observer=progress
+            out,
+            check_labels=check_labels,
+            model=model,
+            likeness=ALIKE if likeness is None else likeness,
+            html=html or True,
+            csv=csv or True,
+            observer=progress,
         )
     finally:
         progress.clear()

@@ -19,6 +19,7 @@ from pixmill.review.checklist import run_checks
 from pixmill.review.duplicates import choose_duplicates, find_families
 from pixmill.review.embedding import DEFAULT_MODEL, Embedder
 from pixmill.review.findings import Finding, gather
+from pixmill.review.likeness import ALIKE
 from pixmill.review.mislabels import LEAST_IMAGES, Doubts, doubt_labels
 from pixmill.review.outputs import Wish, plan_outputs
 from pixmill.review.page import render_page
@@ -29,6 +30,7 @@ from pixmill.review.suspects import find_suspects
 from pixmill.store.manifest import datasets_in, read_manifests
 from pixmill.store.report import csv_blocks
 from pixmill.store.verify import verify
+from pixmill.train.augment import check_number
 
 
 def audit(
@@ -36,6 +38,7 @@ def audit(
     *,
     check_labels: bool = False,
     model: str | os.PathLike[str] | None = None,
+    likeness: float = ALIKE,
     html: Wish = True,
     csv: Wish = True,
     observer: Observer | None = None,
@@ -43,9 +46,11 @@ def audit(
     """Check a dataset, or CIFAR files, and look for duplicates and suspect images. Nothing in it changes.
 
     `check_labels` also looks for wrong labels, with a pretrained ResNet-18; `model` does so with another timm model.
+    `likeness` is the least that near duplicates have; with 1, only exact ones count.
     `html` and `csv` each take a path, or False for no file. By default both are written beside the dataset.
     """
     observer = observer or Observer()
+    likeness = check_number("--likeness", likeness, 0.7, 1)
     rows = Rows(_largest_size(Path(path).expanduser(), observer))
     page, table = plan_outputs(rows.path, rows.manifest, html, csv)
     if (check_labels or model) and rows.manifest.has_boxes:
@@ -54,7 +59,7 @@ def audit(
         )
     embedder = Embedder(model or DEFAULT_MODEL) if check_labels or model else None
     try:
-        result, doubts = _examine(rows, embedder, observer)
+        result, doubts = _examine(rows, likeness, embedder, observer)
     except OSError as error:
         raise RunError(
             f"{printable(str(error.filename or path))}: the audit failed ({error.strerror or error})"
@@ -77,21 +82,21 @@ def _largest_size(path: Path, observer: Observer) -> Path:
     return largest
 
 
-def _examine(rows: Rows, embedder: Embedder | None, observer: Observer) -> tuple[Audit, Doubts | None]:
+def _examine(rows: Rows, likeness: float, embedder: Embedder | None, observer: Observer) -> tuple[Audit, Doubts | None]:
     def advance(stage: str, done: int, total: int) -> None:
         observer.advanced(stage, done, total, private_memory(os.getpid()))
 
     seen = survey(rows, advance)
     verdict = verify(rows.path) if rows.manifest.files else None
     faults, notes = find_suspects(seen.traits, rows.original, math.prod(rows.manifest.size))
-    families = find_families(rows, seen, advance)
+    families = find_families(rows, seen, likeness, advance)
     suspect, doubts = faults >= 0, None
     if embedder:
         doubts = doubt_labels(rows, families.roots, embedder, advance)
         if doubts is not None:
             suspect[doubts.rows[doubts.confident]] = True
         notes += _unjudged(rows, doubts)
-    copies = choose_duplicates(rows, seen, families, suspect)
+    copies = choose_duplicates(rows, seen, families, likeness, suspect)
     findings = gather(rows, faults, seen.traits["brightness"], copies, doubts)
     if added := int((rows.counted & ~rows.original).sum()):
         notes.append(f"{counted(added, 'augmented copy is', 'augmented copies are')} counted, but not searched")

@@ -1,12 +1,11 @@
 """Which rows repeat another, and which one of each set stays."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from pixmill.columns import Array, run_starts
-from pixmill.review.likeness import ALIKE, likeness
+from pixmill.review.likeness import likeness
 from pixmill.review.neighbours import link_neighbours
 from pixmill.review.rows import Rows
 from pixmill.review.survey import Advance, Survey
@@ -33,18 +32,21 @@ class Duplicates:
     exact: Array
 
 
-def find_families(rows: Rows, seen: Survey, advance: Advance) -> Families:
+def find_families(rows: Rows, seen: Survey, least: float, advance: Advance) -> Families:
     """Blank images have no family: that two of them match says nothing of where they came from."""
     members = np.flatnonzero(rows.original & ~is_blank(seen.traits))
     members = members[np.lexsort(tuple(seen.digests[members].T))]
     firsts = _firsts(members, seen.digests[members].view("u8,u8").reshape(-1))
     is_repeat = members != firsts
-    links, roots = link_neighbours(seen.signatures, members[~is_repeat], partial(likeness, rows), advance)
+    searched = members[~is_repeat & (least < 1)]
+    links, roots = link_neighbours(
+        seen.signatures, searched, lambda left, right: likeness(rows, left, right) >= least, advance
+    )
     roots[members] = roots[firsts]
     return Families(roots, np.concatenate([links, np.stack([members, firsts])[:, is_repeat]], axis=1))
 
 
-def choose_duplicates(rows: Rows, seen: Survey, families: Families, suspect: Array) -> Duplicates:
+def choose_duplicates(rows: Rows, seen: Survey, families: Families, least: float, suspect: Array) -> Duplicates:
     """The best row of each family stays.
 
     That is one that is not `suspect`, since those go anyway. Then test comes before val before train, which leaves
@@ -62,7 +64,7 @@ def choose_duplicates(rows: Rows, seen: Survey, families: Families, suspect: Arr
     others, best = members[members != best], best[members != best]
     scores = np.zeros(len(rows), np.float32)
     scores[others] = _compare(rows, seen, others, best)
-    originals[others] = np.where(scores[others] >= ALIKE, best, -1)
+    originals[others] = np.where(scores[others] >= least, best, -1)
     # In a chain, such as a video's frames, the far end is unlike the best row. It goes only for a better row like it.
     left, right = families.links
     later, earlier = np.where(places[left] > places[right], (left, right), (right, left))

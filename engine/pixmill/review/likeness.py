@@ -11,8 +11,8 @@ from pixmill.train.effects import LUMA
 SIGNATURE = 64
 """The int8 numbers of a signature. Its length as a vector is `UNIT`."""
 UNIT = 127
-ALIKE = 0.85
-"""The least likeness of near duplicates."""
+ALIKE = 0.9
+"""By default, the least likeness of near duplicates."""
 
 _SIDE = 32
 _DETAIL_SIDE = 16

@@ -12,7 +12,7 @@ import numpy as np
 from pixmill.columns import Array, chunks
 from pixmill.hashing import draw
 from pixmill.pipeline.groups import connect
-from pixmill.review.likeness import ALIKE, SIGNATURE, UNIT
+from pixmill.review.likeness import SIGNATURE, UNIT
 from pixmill.review.survey import Advance
 
 _ROUNDS = 24
@@ -24,7 +24,7 @@ _STEP = 4096
 
 
 def link_neighbours(
-    signatures: Array, members: Array, likeness: Callable[[Array, Array], Array], advance: Advance
+    signatures: Array, members: Array, are_alike: Callable[[Array, Array], Array], advance: Advance
 ) -> tuple[Array, Array]:
     """Among the rows `members`: (2, N) pairs that are alike, and for every row the least row that pairs lead to.
 
@@ -37,7 +37,7 @@ def link_neighbours(
     for number in range(_ROUNDS):
         order = members[np.argsort(_codes(signatures, members, number), kind="stable")]
         pairs, closeness = _candidates(signatures, order, roots, bars)
-        alike = likeness(*pairs) >= ALIKE
+        alike = are_alike(*pairs)
         for ends in pairs[:, ~alike]:
             np.maximum.at(bars, ends, closeness[~alike])
         links.append(pairs[:, alike])
