@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from pixmill.pipeline.api import append as append
     from pixmill.pipeline.api import convert as convert
     from pixmill.pipeline.api import generate_from_directory as generate_from_directory
+    from pixmill.pipeline.augmenting import augment as augment
     from pixmill.pipeline.observer import Observer as Observer
     from pixmill.pipeline.summary import Summary as Summary
+    from pixmill.review.audit import audit as audit
     from pixmill.store.cifar.reader import load_cifar_batch as load_cifar_batch
     from pixmill.store.dataset import Dataset as Dataset
     from pixmill.store.opening import open as open
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from pixmill.train.mosaic import Mosaic as Mosaic
 
 _HOMES = {
+    "augment": "pipeline.augmenting",
+    "audit": "review.audit",
     "Augment": "train.augment",
     "DetectionLoader": "train.detection",
     "Mosaic": "train.mosaic",
