@@ -12,6 +12,7 @@ from pixmill.recipe import check_whole
 MAX_WORKERS = 1024
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,16 @@ class Inputs:
 
     sources: list[Path]
     labels: list[Path]
-    label_map: Path | None = None
+    label_map: Path | None
+    exclude: list[Path]
 
     @staticmethod
-    def of(
-        source: PathLike | Sequence[PathLike], labels: PathLike | Sequence[PathLike], label_map: PathLike | None
-    ) -> "Inputs":
-        return Inputs(_paths(source), _paths(labels), None if label_map is None else Path(label_map).expanduser())
+    def of(source: Paths, labels: Paths, label_map: PathLike | None, exclude: Paths = ()) -> "Inputs":
+        map_path = None if label_map is None else Path(label_map).expanduser()
+        return Inputs(_paths(source), _paths(labels), map_path, _paths(exclude))
 
 
-def _paths(value: PathLike | Sequence[PathLike]) -> list[Path]:
+def _paths(value: Paths) -> list[Path]:
     return [Path(path).expanduser() for path in ([value] if isinstance(value, str | os.PathLike) else value)]
 
 

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from pixmill import SourceError
 from pixmill.columns import TextColumn
-from pixmill.sources.exclusion import exclude, read_exclusions
-from pixmill.sources.listing import Findings, Listing, new_entries
+from pixmill.sources.exclusion import find_named, read_exclusions
 from pixmill.store.report import csv_blocks
 
 KEYS = ["=a/1.png", "café/2, 3.png", "猫/4.png", "stays.png"]
@@ -15,10 +14,9 @@ KEYS = ["=a/1.png", "café/2, 3.png", "猫/4.png", "stays.png"]
 
 def apply(path, content, keys=KEYS):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    column, findings = TextColumn.of(keys), Findings()
-    return list(
-        exclude(Listing(column, column, new_entries(len(keys)), ()), read_exclusions(path), findings).keys
-    ), findings
+    warnings = []
+    named = find_named(TextColumn.of(keys), read_exclusions(path), warnings)
+    return [key for key, is_named in zip(keys, named, strict=True) if not is_named], warnings
 
 
 TABLE = (
@@ -42,8 +40,8 @@ TABLE = (
     ],
 )
 def test_a_file_as_people_save_it_names_the_same_images(tmp_path, content):
-    left, findings = apply(tmp_path / "list", content)
-    assert left == ["stays.png"] and findings.ignored == {"excluded": 3} and not findings.warnings
+    left, warnings = apply(tmp_path / "list", content)
+    assert left == ["stays.png"] and not warnings
 
 
 @given(st.lists(st.text("ab'=\"-@,;\t \\/é", max_size=5), unique=True, min_size=2), st.data())
@@ -51,21 +49,20 @@ def test_a_report_excludes_just_the_keys_that_it_holds(tmp_path_factory, stems, 
     keys = [f"{stem}.png" for stem in stems]
     chosen = data.draw(st.lists(st.sampled_from(keys[1:])))
     report = b"".join(csv_blocks(("key", "reason"), [(key, "why") for key in chosen]))
-    left, findings = apply(tmp_path_factory.getbasetemp() / "report.csv", report, keys)
-    assert left == [key for key in keys if key not in chosen] and not findings.warnings
+    left, warnings = apply(tmp_path_factory.getbasetemp() / "report.csv", report, keys)
+    assert left == [key for key in keys if key not in chosen] and not warnings
 
 
 def test_names_that_are_not_utf8_or_hold_line_ends_match(tmp_path):
     keys = [os.fsdecode(b"caf\xe9.png"), "two\nlines.png", "\rstart.png"]
-    assert apply(tmp_path / "list", b"".join(csv_blocks(("key", "x"), [(key, "") for key in keys])), [*keys, "z"])[
-        0
-    ] == ["z"]
+    report = b"".join(csv_blocks(("key", "x"), [(key, "") for key in keys]))
+    assert apply(tmp_path / "list", report, [*keys, "z"]) == (["z"], [])
 
 
 def test_keys_that_match_nothing_or_several_images_drop_none_and_are_told_of_once(tmp_path):
-    left, findings = apply(tmp_path / "list", "gone.png\ngone.png\n./a.png\n", ["a.png", " a.png"])
-    assert len(left) == 2 and not findings.ignored
-    assert '2 keys that match no image: "gone.png", "./a.png"' in findings.warnings[0]
+    left, warnings = apply(tmp_path / "list", "gone.png\ngone.png\n./a.png\n", ["a.png", " a.png"])
+    assert len(left) == 2
+    assert '2 keys that match no image: "gone.png", "./a.png"' in warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +70,6 @@ def test_keys_that_match_nothing_or_several_images_drop_none_and_are_told_of_onc
     [
         ('key,x\na,b\n"open,c\nd,e\n', "line 3: has a quotation mark"),
         ("key,Key\n", "several columns"),
-        ("\n".join(KEYS), "names all 4 images"),
     ],
 )
 def test_what_cannot_be_meant_is_refused(tmp_path, content, message):

@@ -15,11 +15,12 @@ def append(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset that `convert` made.")],
     new_classes: Annotated[bool, Option("--new-classes", help="Let the sources bring new classes.")] = False,
     sync: Annotated[bool, Option("--sync", help="Apply changed files, moves and edited boxes.")] = False,
-    prune: Annotated[bool, Option("--prune", help="Delete the rows of files that left these sources.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Delete the rows of files that are gone or excluded.")] = False,
     layout: Annotated[str | None, Option(metavar="|".join(LAYOUTS), help="What the top folders are.")] = None,
     labels: running.Labels = None,
     label_map: running.LabelMap = None,
     source_splits: running.SourceSplits = None,
+    exclude: running.Exclude = None,
     workers: running.Workers = None,
     memory: running.Memory = None,
     scratch: running.Scratch = None,
@@ -34,6 +35,7 @@ def append(
     \b
       pixmill append week2 out
       pixmill append photos out --sync --prune
+      pixmill append photos out --prune --exclude out-audit.csv
     """
     from pixmill.pipeline import api
 

@@ -57,6 +57,7 @@ def convert(
     label_field: Annotated[str | None, Option(metavar="NAME", help="The JSON field with a shard's labels.")] = None,
     source_splits: running.SourceSplits = None,
     allow_outside: Annotated[bool, Option("--allow-outside", help="Let a table's paths leave the source.")] = False,
+    exclude: running.Exclude = None,
     workers: running.Workers = None,
     memory: running.Memory = None,
     scratch: running.Scratch = None,

@@ -20,6 +20,7 @@ Sources = Annotated[list[Path], Argument(metavar="SRC...", help="Folders, archiv
 Labels = Annotated[list[Path] | None, Option(metavar="FILE", help="A label table; may be repeated.")]
 LabelMap = Annotated[Path | None, Option(metavar="FILE", help="The class name of each integer label.")]
 SourceSplits = Annotated[str | None, Option(metavar="A,B,...", help="Each SRC's split: train, val, test or auto.")]
+Exclude = Annotated[list[Path] | None, Option(metavar="FILE", help="Keys to leave out, such as an audit's CSV.")]
 Workers = Annotated[int | None, Option(metavar="N", help="[default: all cores]")]
 Memory = Annotated[str | None, Option(metavar="SIZE", help="Such as 2G.  [default: half of what is free]")]
 Scratch = Annotated[Path | None, Option(metavar="DIR", help="Where shards wait.  [default: in OUT]")]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pixmill import machine
 from pixmill.errors import UsageError
-from pixmill.options import Inputs, PathLike, RejectLimit, RunOptions, parse_bytes, parse_reject_limit
+from pixmill.options import Inputs, PathLike, Paths, RejectLimit, RunOptions, parse_bytes, parse_reject_limit
 from pixmill.pipeline.appending.run import AppendOptions, run_append
 from pixmill.pipeline.conversion import run_conversion
 from pixmill.pipeline.observer import Observer
@@ -31,7 +31,7 @@ from pixmill.store.manifest import WORK_FOLDER, read_manifests
 
 
 def convert(
-    source: PathLike | Sequence[PathLike],
+    source: Paths,
     out: PathLike,
     *,
     size: SizeLike | None = None,
@@ -59,7 +59,7 @@ def convert(
     max_aspect: float | None = None,
     boxes: bool = True,
     crops: bool = False,
-    labels: PathLike | Sequence[PathLike] = (),
+    labels: Paths = (),
     label_map: PathLike | None = None,
     image_column: str | None = None,
     label_column: str | None = None,
@@ -71,6 +71,7 @@ def convert(
     label_field: str | None = None,
     source_splits: str | Sequence[str] | None = None,
     allow_outside: bool = False,
+    exclude: Paths = (),
     workers: int | None = None,
     memory: int | str | None = None,
     scratch: PathLike | None = None,
@@ -130,22 +131,23 @@ def convert(
         recipe, task="detect", sizes=parse_sizes(DETECTION_SIZE if size is None else size), fit=fit or "letterbox"
     )
     options = _run_options(workers, memory, scratch, scheduler, max_rejects, restart)
-    inputs = Inputs.of(source, labels, label_map)
+    inputs = Inputs.of(source, labels, label_map, exclude)
     with open_session(inputs, Path(out).expanduser(), options, observer or Observer()) as session:
         return run_conversion(session, recipe, detection if boxes and not crops else recipe)
 
 
 def append(
-    source: PathLike | Sequence[PathLike],
+    source: Paths,
     out: PathLike,
     *,
     new_classes: bool = False,
     sync: bool = False,
     prune: bool = False,
     layout: str | None = None,
-    labels: PathLike | Sequence[PathLike] = (),
+    labels: Paths = (),
     label_map: PathLike | None = None,
     source_splits: str | Sequence[str] | None = None,
+    exclude: Paths = (),
     workers: int | None = None,
     memory: int | str | None = None,
     scratch: PathLike | None = None,
@@ -163,7 +165,8 @@ def append(
     options, folder = _run_options(workers, memory, scratch, scheduler, max_rejects, restart), Path(out).expanduser()
     if not (folder / WORK_FOLDER).exists():
         read_manifests(folder)  # Nothing is made in a folder that is no dataset.
-    with open_session(Inputs.of(source, labels, label_map), folder, options, observer or Observer()) as session:
+    inputs = Inputs.of(source, labels, label_map, exclude)
+    with open_session(inputs, folder, options, observer or Observer()) as session:
         return run_append(session, wishes)
 
 

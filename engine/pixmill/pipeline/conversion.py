@@ -12,6 +12,7 @@ from pixmill.pipeline import rejects, resume, stamps
 from pixmill.pipeline.boxes import ImageBoxes
 from pixmill.pipeline.cautions import batch_cautions, cautions
 from pixmill.pipeline.changes import compare
+from pixmill.pipeline.excluding import exclude_entries
 from pixmill.pipeline.holdings import Holdings
 from pixmill.pipeline.merge import Merger
 from pixmill.pipeline.place import place
@@ -23,6 +24,7 @@ from pixmill.pipeline.summary import Summary
 from pixmill.pipeline.windows import ShardRows
 from pixmill.recipe import Recipe, size_name
 from pixmill.sources.listing import Listing
+from pixmill.store.excluded import Excluded
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest
 
@@ -35,7 +37,7 @@ def run_conversion(session: Session, recipe: Recipe, with_boxes: Recipe) -> Summ
     if space.datasets() and not session.options.restart and not resume.is_interrupted(space, "convert"):
         return _confirm_finished(session, with_boxes if Holdings.read(space.out).manifest.has_boxes else recipe)
     space.refuse_strangers()
-    listing = _listing(session, with_boxes)
+    listing, excluded = _listing(session, with_boxes)
     recipe = with_boxes if listing.annotations else recipe
     cifar = _cifar_choices(session, recipe, len(listing))
     output = output_bytes(recipe.shapes, cifar, len(listing), len(listing.keys.blob))
@@ -50,17 +52,17 @@ def run_conversion(session: Session, recipe: Recipe, with_boxes: Recipe) -> Summ
     for warning in (*cautions(listing, outcomes, placement, recipe), *(boxes.cautions(listing) if boxes else ())):
         session.messages.warn(warning)
     merger = Merger(listing, outcomes, placement, stored_order(order), boxes)
-    datasets = dict(_stage(session, merger, order, recipe, decoders, *size) for size in enumerate(cifar))
+    datasets = dict(_stage(session, merger, order, recipe, decoders, excluded, *size) for size in enumerate(cifar))
     stamps.write(space.staged, stamps.of_outcomes(stamps.identify(listing), outcomes, placement.copies.entries))
     space.publish()
     return session.summary(datasets, written=True)
 
 
-def _listing(session: Session, recipe: Recipe) -> Listing:
+def _listing(session: Session, recipe: Recipe) -> tuple[Listing, Excluded]:
     listing, findings = session.scan(recipe)
-    listing = select(listing, recipe, findings)
+    listing, excluded = exclude_entries(select(listing, recipe, findings), session.unwanted, findings)
     session.tell(findings)
-    return listing
+    return listing, excluded
 
 
 def _confirm_finished(session: Session, recipe: Recipe) -> Summary:
@@ -69,7 +71,13 @@ def _confirm_finished(session: Session, recipe: Recipe) -> Summary:
     differences = resume.changed_settings(resume.settings_of(holdings.recipe, {}), resume.settings_of(recipe, {}))
     if told := "; ".join(differences):
         raise RunError(f"{out}: holds a dataset, but {told}; choose another folder, or pass --restart to replace it")
-    listing = _listing(session, recipe)
+    listing, excluded = _listing(session, recipe)
+    if sorted(excluded.keys) != sorted(holdings.excluded.keys):
+        raise RunError(
+            f"{out}: holds a dataset, but --exclude left out {counted(len(holdings.excluded), 'image')} and now names "
+            f"{'other ones' if len(excluded) == len(holdings.excluded) else f'{len(excluded):,}'}; pass --restart to "
+            "convert everything again, or delete rows with `pixmill append --prune --exclude`"
+        )
     changes = compare(listing, holdings, session.space.folder, replacing=True)
     was_rejected = holdings.has_rejected(listing.keys[changes.new])
     changes, doubtful = replace(changes, new=changes.new[~was_rejected]), changes.new[was_rejected]
@@ -108,7 +116,14 @@ def _cifar_choices(session: Session, recipe: Recipe, images: int) -> list[bool]:
 
 
 def _stage(
-    session: Session, merger: Merger, order: Array, recipe: Recipe, decoders: build.Build, number: int, cifar: bool
+    session: Session,
+    merger: Merger,
+    order: Array,
+    recipe: Recipe,
+    decoders: build.Build,
+    excluded: Excluded,
+    number: int,
+    cifar: bool,
 ) -> tuple[Path, Manifest]:
     """Write the dataset of one size into the staging folder."""
     space, listing, shape, name = session.space, merger.listing, recipe.shapes[number], dataset_name(recipe, number)
@@ -132,9 +147,8 @@ def _stage(
             source_has_splits=_has_own_splits(listing.entries),
         )
         report = rejects.reject_rows(listing.keys, merger.outcomes, merger.placement.copies)
-        manifest = describe(
-            files, manifest, report, listing.annotations.fault_rows(listing.keys) if listing.annotations else ()
-        )
+        box_faults = listing.annotations.fault_rows(listing.keys) if listing.annotations else ()
+        manifest = describe(files, manifest, report, box_faults, excluded)
     for warning in batch_cautions(manifest):
         session.messages.warn(warning)
     return space.out / name, manifest

@@ -18,6 +18,7 @@ from pixmill.pipeline.publish import REJECTS, dataset_name
 from pixmill.recipe import SPLITS, Recipe
 from pixmill.sources.listing import Listing
 from pixmill.store.boxes import REJECTED_BOXES, StoredBoxes
+from pixmill.store.excluded import EXCLUDED, Excluded
 from pixmill.store.files import seal_of
 from pixmill.store.manifest import Manifest, read_manifests
 from pixmill.store.npy import MEND
@@ -54,12 +55,14 @@ class Holdings:
     def check_columns(self) -> None:
         """What is copied into a new version gets a new hash, so damage must be found before."""
         for folder, manifest in self.manifests.items():
-            for name, seal in manifest.files.items():
-                is_copied = name in (REJECTS, REJECTED_BOXES) or (
-                    name.endswith(".npy") and not name.endswith("images.npy")
-                )
-                if is_copied and not ((folder / name).exists() and seal_of(folder / name) == seal):
-                    raise DatasetError(f"{printable(folder / name)}: has changed since it was written; {MEND}")
+            for name in manifest.files:
+                if name in (REJECTS, REJECTED_BOXES) or (name.endswith(".npy") and not name.endswith("images.npy")):
+                    self._check(folder, manifest, name)
+
+    @staticmethod
+    def _check(folder: Path, manifest: Manifest, name: str) -> None:
+        if not ((folder / name).exists() and seal_of(folder / name) == manifest.files[name]):
+            raise DatasetError(f"{printable(folder / name)}: has changed since it was written; {MEND}")
 
     def _columns(self, size_number: int) -> list[SplitColumns]:
         folder, manifest = list(self.manifests.items())[size_number]
@@ -94,6 +97,14 @@ class Holdings:
     def box_faults(self) -> Iterator[tuple[str, ...]]:
         return (tuple(map(text_of, row)) for row in self._report(REJECTED_BOXES) if row)
 
+    @cached_property
+    def excluded(self) -> Excluded:
+        if EXCLUDED not in self.manifest.files:
+            return Excluded.none()
+        self._check(*next(iter(self.manifests.items())), EXCLUDED)
+        sources = np.fromiter((int(source) for _, source in self._report(EXCLUDED)), np.uint32)
+        return Excluded.of((text_of(key) for key, _ in self._report(EXCLUDED)), sources)
+
     def _report(self, name: str) -> Iterator[list[str]]:
         with (next(iter(self.manifests)) / name).open(newline="", encoding="utf-8", errors="replace") as file:
             rows = csv.reader(file)
@@ -102,11 +113,19 @@ class Holdings:
 
     def has_rejected(self, keys: TextColumn) -> Array:
         """Which keys are in `rejects.csv`."""
-        rejected = hash_texts(TextColumn.of(key for key, _, _ in self.rejects()))
-        return np.isin(hash_texts(TextColumn.of(map(spelt, keys))), rejected)
+        return _among(keys, TextColumn.of(key for key, _, _ in self.rejects()))
+
+    def has_excluded(self, keys: TextColumn) -> Array:
+        return _among(keys, self.excluded.keys)
 
     def class_ids(self, listing: Listing, labels: Array | None = None) -> Array:
         """The dataset's id for each entry's class, or each of `labels`: -1 for none, one past the last if unknown."""
         ids = {name: number for number, name in enumerate(self.manifest.classes)}
         table = np.array([*(ids.get(name, len(ids)) for name in listing.classes), -1], np.int32)
         return table.take(listing.entries["label"] if labels is None else labels)
+
+
+def _among(keys: TextColumn, reported: TextColumn) -> Array:
+    if not len(reported):
+        return np.zeros(len(keys), bool)
+    return np.isin(hash_texts(TextColumn.of(map(spelt, keys))), hash_texts(reported))

@@ -16,6 +16,7 @@ from pixmill.review.preview import preview_png
 from pixmill.store import npy
 from pixmill.store.boxes import REJECTED_BOXES, map_boxes
 from pixmill.store.cifar.writer import FOLDER as CIFAR_FOLDER
+from pixmill.store.excluded import EXCLUDED, EXCLUDED_HEADER, Excluded
 from pixmill.store.files import FileSet, sync_folder
 from pixmill.store.manifest import CHECKSUMS, NAME, Manifest, checksum_lines, json_bytes
 from pixmill.store.readme import dataset_readme
@@ -33,7 +34,11 @@ def dataset_name(recipe: Recipe, size_number: int) -> str:
 
 
 def describe(
-    files: FileSet, manifest: Manifest, rejects: Iterable[tuple[str, str, str]], box_faults: Iterable[Sequence[str]]
+    files: FileSet,
+    manifest: Manifest,
+    rejects: Iterable[tuple[str, str, str]],
+    box_faults: Iterable[Sequence[str]],
+    excluded: Excluded | None = None,
 ) -> Manifest:
     """Write the files that tell of the arrays, and return the manifest with its rejects and all seals."""
     reasons: Counter[str] = Counter()
@@ -44,6 +49,8 @@ def describe(
             yield row
 
     _write_report(files, REJECTS, ("key", "reason", "detail"), tallied())
+    if excluded:
+        _write_report(files, EXCLUDED, EXCLUDED_HEADER, excluded.rows())
     if manifest.has_boxes:
         _write_report(files, REJECTED_BOXES, ("key", "file", "place", "cause"), box_faults)
         stored = {split: map_boxes(files.root / split, info.rows) for split, info in manifest.splits.items()}

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from pixmill.columns import Array
+from pixmill.columns import Array, TextColumn
 from pixmill.display import byte_size, counted, printable
 from pixmill.errors import RunError
 from pixmill.imaging.build import Build
@@ -25,6 +25,7 @@ from pixmill.pipeline.summary import Summary
 from pixmill.pipeline.worker import Job
 from pixmill.pipeline.workspace import Workspace, check_output
 from pixmill.recipe import Recipe
+from pixmill.sources.exclusion import read_exclusions
 from pixmill.sources.listing import Findings, Listing
 from pixmill.sources.scan import check_sources, scan
 from pixmill.store.manifest import Manifest
@@ -66,6 +67,7 @@ class Session:
         self._inputs, self._pool, self._governor = inputs, pool, governor
         self._workers, self._started, self._decoded = governor.allowed, time.monotonic(), 0
         self._findings = Findings()
+        self.unwanted = TextColumn.concatenate([TextColumn.of(()), *map(read_exclusions, inputs.exclude)])
 
     def scan(self, recipe: Recipe, known_classes: Collection[str] = ()) -> tuple[Listing, Findings]:
         inputs, space = self._inputs, self.space

@@ -1,4 +1,4 @@
-"""`--exclude`: a file of keys, and a listing without them."""
+"""`--exclude`: a file of keys, and the images that they name."""
 
 import csv
 import os
@@ -15,7 +15,6 @@ from pixmill.columns import Array, TextColumn
 from pixmill.display import counted, examples, printable
 from pixmill.errors import SourceError
 from pixmill.hashing import hash_texts
-from pixmill.sources.listing import Findings, Listing
 from pixmill.sources.textfile import iter_lines, read_text
 from pixmill.store.report import spelt, text_of
 
@@ -64,34 +63,29 @@ def _plain_keys(lines: Iterable[str]) -> Iterator[str]:
             yield match[1].replace('""', '"') if match else line.removesuffix("\n")
 
 
-def exclude(listing: Listing, keys: TextColumn, findings: Findings) -> Listing:
-    """Leave out the entries that `keys` name, and count them as ignored.
+def find_named(keys: TextColumn, wanted: TextColumn, warnings: list[str]) -> Array:
+    """Which of `keys` are among `wanted`.
 
-    A key that matches nothing as it stands is tried in a looser spelling, and counts if that names just one entry.
+    A key that matches nothing as it stands is tried in a looser spelling, and counts if that names just one.
     """
-    if not len(keys):
-        return listing
-    ours, theirs = _hashes(map(spelt, listing.keys)), _hashes(map(spelt, keys))
-    dropped = np.isin(ours, theirs)
+    if not len(wanted):
+        return np.zeros(len(keys), bool)
+    ours, theirs = _hashes(map(spelt, keys)), _hashes(map(spelt, wanted))
+    named = np.isin(ours, theirs)
     firsts = np.sort(np.unique(theirs, return_index=True)[1])
-    missed = keys[firsts[~np.isin(theirs[firsts], ours)]]
+    missed = wanted[firsts[~np.isin(theirs[firsts], ours)]]
     if len(missed):
-        loose, wanted = _hashes(map(_loosely, listing.keys)), _hashes(_loosely(_unwrapped(key)) for key in missed)
+        loose, sought = _hashes(map(_loosely, keys)), _hashes(_loosely(_unwrapped(key)) for key in missed)
         values, counts = np.unique(loose, return_counts=True)
-        is_found = np.isin(wanted, values[counts == 1])
-        dropped |= np.isin(loose, wanted[is_found])
+        is_found = np.isin(sought, values[counts == 1])
+        named |= np.isin(loose, sought[is_found])
         missed = missed[~is_found]
     if len(missed):
-        findings.warnings.append(
+        warnings.append(
             f"--exclude has {counted(len(missed), 'key that matches', 'keys that match')} no image: "
-            f"{examples(missed, len(missed))}; the source's keys look like {examples(listing.keys, 1, 1)}"
+            f"{examples(missed, len(missed))}; keys here look like {examples(keys, 1, 1)}"
         )
-    if not dropped.any():
-        return listing
-    if dropped.all():
-        raise SourceError(f"--exclude names all {counted(len(listing), 'image')}; list only those to leave out")
-    findings.ignored["excluded"] += int(dropped.sum())
-    return listing.take(~dropped)
+    return named
 
 
 def _hashes(texts: Iterable[str]) -> Array:

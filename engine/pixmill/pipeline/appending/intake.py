@@ -73,12 +73,13 @@ def with_free_keys(listing: Listing, changes: Changes, holdings: Holdings) -> Li
     hashes, is_arriving = hash_texts(keys), np.zeros(len(keys), bool)
     is_arriving[changes.new] = True
     is_arriving[changes.moved[0]] = hashes[changes.moved[0]] != taken[changes.moved[1]]
-    # In a source that the dataset knows, a rejected path is the same file again. In another, it is a namesake.
+    # In a known source, a path that was left out is the same file again. In another, it is a namesake.
     is_stranger = changes.source_ids >= len(holdings.manifest.sources)
     prefixes = [encode(name) + b"/" for name in changes.sources]
     owners = np.full(len(keys), -1)
     owners[changes.changed[0]] = changes.changed[1]
-    clashes = is_arriving & (np.isin(hashes, taken) | (is_stranger & holdings.has_rejected(keys)))
+    was_left_out = holdings.has_rejected(keys) | holdings.has_excluded(keys)
+    clashes = is_arriving & (np.isin(hashes, taken) | (is_stranger & was_left_out))
     is_prefixed = np.zeros(len(keys), bool)
     while clashes.any() or (owners >= 0).any():
         keys = TextColumn.of_bytes(

@@ -24,6 +24,7 @@ from pixmill.pipeline.appending.reboxing import Reboxer
 from pixmill.pipeline.appending.writing import VersionWriter
 from pixmill.pipeline.cautions import batch_cautions, leak_cautions, outcome_cautions
 from pixmill.pipeline.changes import Changes, compare
+from pixmill.pipeline.excluding import exclude_changes
 from pixmill.pipeline.holdings import Holdings
 from pixmill.pipeline.publish import dataset_name, describe
 from pixmill.pipeline.selection import select
@@ -31,8 +32,9 @@ from pixmill.pipeline.session import Session, output_bytes
 from pixmill.pipeline.shards import rows_kind
 from pixmill.pipeline.summary import Appended, Summary
 from pixmill.pipeline.windows import ShardRows
-from pixmill.sources.listing import Listing
+from pixmill.sources.listing import Findings, Listing
 from pixmill.sources.lookup import find_last
+from pixmill.store.excluded import Excluded
 from pixmill.store.files import FileSet, seal_of
 from pixmill.store.manifest import NAME, Manifest
 from pixmill.store.split import images_name
@@ -50,15 +52,17 @@ class AppendOptions:
 def run_append(session: Session, wishes: AppendOptions) -> Summary:
     space, holdings = session.space, Holdings.read(session.space.out)
     holdings.check_columns()
-    listing = _scan(session, holdings, wishes)
+    listing, findings = _scan(session, holdings, wishes)
     found = compare(listing, holdings, space.folder, replacing=wishes.sync)
+    found, doomed, excluded = exclude_changes(found, listing, holdings, session.unwanted, wishes.prune, findings)
+    session.tell(findings)
     found = replace(found, new=within_limit(listing, found.new, holdings))
     _report(session, found, listing, holdings, wishes)
     changes = replace(
         found,
         changed=found.changed[:, : None if wishes.sync else 0],
         moved=found.moved[:, : None if wishes.sync else 0],
-        vanished=found.vanished[: None if wishes.prune else 0],
+        vanished=np.union1d(found.vanished[: None if wishes.prune else 0], doomed),
     )
     appended = Appended(0, found.changed.shape[1], found.moved.shape[1], len(found.vanished), holdings.manifests)
     if not changes.told(listing, holdings):
@@ -89,7 +93,7 @@ def run_append(session: Session, wishes: AppendOptions) -> Summary:
         return _unchanged(session, holdings, appended)
     if in_place:
         space.begin_growing()
-    datasets = dict(_stage(session, writer, number) for number in range(len(holdings.manifests)))
+    datasets = dict(_stage(session, writer, excluded, number) for number in range(len(holdings.manifests)))
     fresh = stamps.of_outcomes(identities[decoded], delta.outcomes, version.copies.entries)
     stamps.write(space.staged, stamps.read(space.out), changes.stamps, fresh)
     space.publish(in_place)
@@ -101,7 +105,7 @@ def _unchanged(session: Session, holdings: Holdings, appended: Appended) -> Summ
     return replace(session.summary(holdings.manifests, written=False), appended=appended)
 
 
-def _scan(session: Session, holdings: Holdings, wishes: AppendOptions) -> Listing:
+def _scan(session: Session, holdings: Holdings, wishes: AppendOptions) -> tuple[Listing, Findings]:
     stored, classes = holdings.recipe, holdings.manifest.classes
     recipe = replace(
         stored,
@@ -113,9 +117,7 @@ def _scan(session: Session, holdings: Holdings, wishes: AppendOptions) -> Listin
     listing, findings = session.scan(recipe, classes)
     if wishes.new_classes and not listing.classes and (listing.entries["split"] < 0).all():
         listing, findings = session.scan(replace(recipe, layout="classes"), classes)  # Its lone folder is the class.
-    listing = select(listing, recipe, findings, must_match=False)
-    session.tell(findings)
-    return listing
+    return select(listing, recipe, findings, must_match=False), findings
 
 
 def _report(session: Session, changes: Changes, listing: Listing, holdings: Holdings, wishes: AppendOptions) -> None:
@@ -183,7 +185,7 @@ def _caution(session: Session, writer: VersionWriter) -> None:
         session.messages.warn(warning)
 
 
-def _stage(session: Session, writer: VersionWriter, number: int) -> tuple[Path, Manifest]:
+def _stage(session: Session, writer: VersionWriter, excluded: Excluded, number: int) -> tuple[Path, Manifest]:
     space, recipe = session.space, writer.holdings.recipe
     name, total = dataset_name(recipe, number), int(np.count_nonzero(writer.version.splits >= 0))
     shards = ShardRows(space.scratch, rows_kind(number), recipe.shapes[number], session.spare_memory())
@@ -192,9 +194,8 @@ def _stage(session: Session, writer: VersionWriter, number: int) -> tuple[Path, 
         for count in writer.write(files, number, shards.as_one(writer.delta.order)):
             done += count
             session.advance("merge", done, total * len(recipe.sizes))
-        manifest = describe(
-            files, writer.manifest(number), writer.rejects(), writer.reboxer.faults() if writer.reboxer else ()
-        )
+        box_faults = writer.reboxer.faults() if writer.reboxer else ()
+        manifest = describe(files, writer.manifest(number), writer.rejects(), box_faults, excluded)
     for warning in batch_cautions(manifest):
         session.messages.warn(warning)
     return space.out / name, manifest

@@ -1,0 +1,81 @@
+"""What `--exclude` leaves out, and the record by which later appends go on leaving it out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pixmill.columns import Array, TextColumn
+from pixmill.display import counted, examples
+from pixmill.errors import SourceError
+from pixmill.hashing import mix
+from pixmill.pipeline.appending.intake import with_free_keys
+from pixmill.pipeline.changes import Changes
+from pixmill.pipeline.holdings import Holdings
+from pixmill.pipeline.stamps import hash_paths
+from pixmill.sources.exclusion import find_named
+from pixmill.sources.listing import Findings, Listing
+from pixmill.store.excluded import Excluded
+from pixmill.store.report import spelt
+
+_IGNORED = "excluded"
+
+
+def exclude_entries(listing: Listing, wanted: TextColumn, findings: Findings) -> tuple[Listing, Excluded]:
+    """The listing without the keys that are `wanted` out, which count as ignored."""
+    named = find_named(listing.keys, wanted, findings.warnings)
+    if not named.any():
+        return listing, Excluded.none()
+    if named.all():
+        raise SourceError(f"--exclude names all {counted(len(listing), 'image')}; list only those to leave out")
+    findings.ignored[_IGNORED] += int(named.sum())
+    return listing.take(~named), Excluded.of(listing.keys[named], listing.entries["source"][named])
+
+
+def exclude_changes(
+    changes: Changes, listing: Listing, holdings: Holdings, wanted: TextColumn, prune: bool, findings: Findings
+) -> tuple[Changes, Array, Excluded]:
+    """An append's changes without what is `wanted` out or was before; the rows to delete; and the new record.
+
+    Keys are the dataset's: a new file whose path is taken is named by the key that it would get.
+    """
+    earlier, rows = holdings.excluded, len(holdings.keys)
+    if not len(wanted) and not len(earlier):
+        return changes, np.zeros(0, np.int64), earlier
+    arriving = np.union1d(changes.new, changes.copies)
+    source_ids = changes.source_ids[arriving]
+    files = _identify(Excluded.of(listing.keys[arriving], source_ids), changes.sources)
+    is_out = np.isin(files, _identify(earlier, changes.sources))
+
+    keys = with_free_keys(listing, replace(changes, new=arriving[~is_out]), holdings).keys[arriving[~is_out]]
+    gone = TextColumn.concatenate([earlier.keys, TextColumn.of(key for key, _, _ in holdings.rejects())])
+    named = find_named(TextColumn.concatenate([holdings.keys, keys, gone]), wanted, findings.warnings)
+    doomed, refused = np.flatnonzero(named[:rows]), named[rows : rows + len(keys)]
+    if len(doomed):
+        told = f"--exclude names {counted(len(doomed), 'row')} ({examples(holdings.keys[doomed[:3]], len(doomed))})"
+        if prune:
+            findings.notes.append(told)
+        else:
+            findings.warnings.append(f"{told}; the dataset keeps what it had, unless you pass --prune")
+            doomed = doomed[:0]
+    record = Excluded.of(
+        TextColumn.concatenate([earlier.keys, holdings.keys[doomed], keys[refused]]),
+        np.concatenate([earlier.sources, holdings.detail("source")[doomed], source_ids[~is_out][refused]]),
+    )
+    left_out = np.append(arriving[is_out], arriving[~is_out][refused])
+    if len(left_out):
+        findings.ignored[_IGNORED] += len(left_out)
+    kept = replace(
+        changes,
+        new=np.setdiff1d(changes.new, left_out),
+        copies=np.setdiff1d(changes.copies, left_out),
+        changed=changes.changed[:, ~np.isin(changes.changed[1], doomed)],
+        moved=changes.moved[:, ~np.isin(changes.moved[1], doomed)],
+        vanished=np.setdiff1d(changes.vanished, doomed),
+    )
+    return kept, doomed, record
+
+
+def _identify(files: Excluded, sources: tuple[str, ...]) -> Array:
+    paths = hash_paths(files.keys, files.sources, tuple(map(spelt, sources)))
+    identities: Array = mix(paths) ^ files.sources.astype(np.uint64)
+    return identities
