@@ -53,7 +53,7 @@ $(VENV)/.dev: $(VENV)/.base
 	@touch $@
 
 $(VENV)/.torch: $(VENV)/.dev
-	$(BIN)/python -m pip install -q torch torchvision webdataset datasets
+	$(BIN)/python -m pip install -q torch torchvision timm webdataset datasets
 	@touch $@
 
 # Where Pillow-SIMD cannot be built, one line says why and stock Pillow serves.

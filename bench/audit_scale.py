@@ -20,13 +20,13 @@ import pixmill
 from audit_duplicates import disguise
 from pixmill.columns import TextColumn, chunks
 from pixmill.machine import private_memory
-from pixmill.pipeline.measure import channel_sums, digests
 from pixmill.pipeline.publish import describe
 from pixmill.store import npy
 from pixmill.store.batches import CifarCopy
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Moments, SplitInfo
 from pixmill.store.split import DETAIL, SplitColumns, images_name, write_columns
+from pixmill.store.sums import channel_sums, digests
 
 PLANTED = 1000
 

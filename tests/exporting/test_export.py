@@ -10,6 +10,7 @@ from PIL import Image
 import pixmill
 from pixmill.exporting import job
 from pixmill.exporting.api import FORMATS
+from scenes import write_set
 from store.cifar import made
 
 IMAGES, LABELS, CLASSES = made.noise(16, (3, 6, 8)), np.arange(16) % 3, ["oak", "caf\xe9", "猫"]
@@ -149,6 +150,10 @@ def test_an_interrupted_export_leaves_nothing(out, dest, format, exists):
                 assert all(path.name.startswith("unfinished") for path in dest.glob("*"))
                 raise KeyboardInterrupt
 
+    if format == "yolo":
+        out = pixmill.convert(
+            write_set(dest.parent / "set", "yolo", {"train": range(3)}), dest.parent / "boxes", size=32
+        ).out
     if exists:
         dest.mkdir()
     before = sorted(dest.parent.rglob("*"))

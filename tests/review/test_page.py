@@ -12,9 +12,6 @@ import pytest
 
 import pixmill
 from making import encoded, photo, write_files
-from pixmill.recipe import Recipe
-from pixmill.sources.exclusion import exclude, read_exclusions
-from pixmill.sources.scan import scan
 
 CLASSES = ["<img src=x onerror=document.title='run'>", "=1+1", "@猫 &amp; {{ 7*7 }}", "-<!--"]
 NAMES = ["0\"><svg onload=document.title='run'>.png", "<script>document.title='run';.png"]
@@ -47,6 +44,7 @@ def test_a_browser_shows_markup_as_text(audited, tmp_path, policy):
     flags = [
         *["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"],
         *["--disable-component-update", "--disable-sync", "--allow-file-access-from-files", "--dump-dom"],
+        "--host-resolver-rules=MAP * ~NOTFOUND",
         f"--user-data-dir={tmp_path / 'profile'}",
         *["--no-sandbox"] * (os.geteuid() == 0),
     ]
@@ -62,11 +60,11 @@ def test_the_page_needs_no_other_file(audited):
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^#"][^"]*)', audited[0].html.read_text())} == {"data:"}
 
 
-def test_no_cell_starts_a_formula_and_the_keys_still_match(audited):
+def test_no_cell_starts_a_formula_and_the_keys_still_match(audited, tmp_path):
     result, _ = audited
     with result.csv.open(newline="", encoding="utf-8") as file:
         cells = [cell for row in csv.reader(file) for cell in row]
     assert "'=1+1" in cells and not [cell for cell in cells if cell.startswith(tuple("=+-@\t\r"))]
-    listing, findings = scan([result.csv.with_name("source")], Recipe())
-    left = exclude(listing, read_exclusions(result.csv), findings)
-    assert sorted(left.keys) == sorted(f"{name}/{NAMES[0]}" for name in CLASSES) and not findings.warnings
+    folder = result.csv.parent
+    done = pixmill.convert(folder / "source", tmp_path / "clean", split="train", exclude=result.csv, workers=1)
+    assert sorted(pixmill.open(done.out).keys) == sorted(f"{name}/{NAMES[0]}" for name in CLASSES)

@@ -17,7 +17,6 @@ from pixmill.errors import DatasetError, RunError, UsageError
 from pixmill.pipeline.conversion import CIFAR_BY_DEFAULT_UP_TO
 from pixmill.pipeline.enlargement import Enlargement, count_copies, enlarge, kept
 from pixmill.pipeline.holdings import Holdings
-from pixmill.pipeline.measure import channel_sums, digests
 from pixmill.pipeline.observer import Observer
 from pixmill.pipeline.publish import describe
 from pixmill.pipeline.session import output_bytes
@@ -30,12 +29,13 @@ from pixmill.store.dataset import Dataset
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest, Moments, json_bytes
 from pixmill.store.split import PLACEHOLDER, images_name, write_columns
+from pixmill.store.sums import channel_sums, digests
 from pixmill.store.verify import verify
 from pixmill.store.whole import open_splits
 from pixmill.train.augment import Augment
 from pixmill.train.budget import default_memory
 from pixmill.train.effects import draw_effects
-from pixmill.train.loader import _kernel_for
+from pixmill.train.loader import kernel_for
 from pixmill.train.prefetch import prefetched
 from pixmill.train.readahead import ReadAhead
 
@@ -95,8 +95,8 @@ def augment(
                 files.write(SETTINGS, json_bytes(settings))
                 plans = [enlarge(train, counts, seed), *map(kept, splits[1:])]
                 manifest = _write(files, splits, plans, effects, cifar, observer)
-                rejects = Holdings(source, {source: manifest}).rejects() if train.manifest.files else ()
-                manifest = describe(files, manifest, rejects, ())
+                old = Holdings(source, {source: train.manifest})
+                manifest = describe(files, manifest, old.rejects() if train.manifest.files else (), (), old.excluded)
             space.publish()
     except OSError as error:
         raise RunError(
@@ -191,7 +191,7 @@ def _windows(split: Dataset, plan: Enlargement, effects: Augment) -> Iterator[tu
         if len(chosen := np.flatnonzero(flags & COPY)):
             drawn = draw_effects(effects, plan.lots[part[chosen]], *shape[1:])
             changed = np.empty((len(chosen), *shape), np.uint8)
-            _kernel_for(window)(window, chosen, changed, **drawn._asdict(), hole_levels=hole_levels)
+            kernel_for(window)(window, chosen, changed, **drawn._asdict(), hole_levels=hole_levels)
             window[chosen], details["pixels"][part[chosen]] = changed, digests(changed)
         return window, np.array(channel_sums(window))[:, flags & PLACEHOLDER == 0].sum(axis=1)
 

@@ -9,10 +9,10 @@ import numpy as np
 from pixmill.columns import Array, chunks
 from pixmill.errors import DatasetError
 from pixmill.faults import PASSING
-from pixmill.pipeline import measure
 from pixmill.pipeline.shards import OUTCOMES, Span, count_failures, find_spans, outcome_dtype, rows_kind, stored_order
 from pixmill.recipe import Recipe
 from pixmill.store.npy import create_map, map_rows
+from pixmill.store.sums import digests
 
 
 def widest_spans(scratch: Path, kind: str) -> list[Span]:
@@ -72,7 +72,7 @@ def _sound_files(
             rows = map_rows(span.file(scratch, rows_kind(number)), np.uint8, (span.length, *recipe.shapes[number]))
         except DatasetError:
             continue
-        if all((measure.digests(np.asarray(rows[part])) == expected[part]).all() for part in chunks(span.length)):
+        if all((digests(np.asarray(rows[part])) == expected[part]).all() for part in chunks(span.length)):
             yield span, set(held)
 
 

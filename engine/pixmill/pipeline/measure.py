@@ -1,7 +1,7 @@
-"""What is recorded of each finished row: a digest, and exact sums for the mean and std."""
+"""What a run measures of its images: their content, their total sums, and whether they are flat."""
 
 import numpy as np
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_64_intdigest
 
 from pixmill.columns import Array, chunks
 from pixmill.cutout import Cutout
@@ -10,31 +10,12 @@ from pixmill.imaging.geometry import frame
 from pixmill.recipe import Recipe
 
 _FLAT_VARIANCE = 0.25
-_BLOCK = 1 << 16
-"""The squares of this many samples just fit in 32 bits."""
 
 
 def content_digest(content: bytes | Array) -> int:
     if isinstance(content, Cutout):
         return xxh3_64_intdigest(content, xxh3_64_intdigest(np.array(content.corners, "<f8").data))
     return xxh3_64_intdigest(content if isinstance(content, bytes) else content.data)
-
-
-def digests(rows: Array) -> Array:
-    """(N, 2) uint64."""
-    return np.frombuffer(b"".join(map(xxh3_128_digest, rows)), "<u8").reshape(-1, 2)
-
-
-def channel_sums(rows: Array) -> tuple[Array, Array]:
-    """The (N, C) sums of the samples, and of their squares."""
-    planes = rows.reshape(len(rows) * rows.shape[1], -1)
-    sums, squares = np.zeros((2, len(planes)), np.uint64)
-    for part in chunks(len(planes), max(1, _BLOCK // planes.shape[1])):
-        for columns in chunks(planes.shape[1], _BLOCK):
-            values = planes[part, columns].astype(np.uint32)
-            sums[part] += values.sum(axis=1, dtype=np.uint32)
-            squares[part] += np.einsum("ij,ij->i", values, values)
-    return sums.reshape(rows.shape[:2]), squares.reshape(rows.shape[:2])
 
 
 def total_sums(outcomes: Array, chosen: Array, size_number: int) -> Array:

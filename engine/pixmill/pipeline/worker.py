@@ -20,6 +20,7 @@ from pixmill.recipe import Recipe
 from pixmill.sources.listing import Listing
 from pixmill.store.npy import create_map
 from pixmill.store.split import PLACEHOLDER_LEVEL
+from pixmill.store.sums import channel_sums, digests
 
 FLIGHT = "flight"
 """A shard's file that holds the position of the image being decoded, or -1. It outlives a crash."""
@@ -117,9 +118,9 @@ def _fill(task: Task, drafts: list[Path]) -> Report:
             signal.setitimer(signal.ITIMER_PROF, 0)
             admission.release()
     for number, buffer in enumerate(buffers):
-        sums, squares = measure.channel_sums(buffer)
+        sums, squares = channel_sums(buffer)
         outcomes["sums"][:, number], outcomes["squares"][:, number] = sums[slots], squares[slots]
-        outcomes["pixels"][:, number] = measure.digests(buffer)[slots]
+        outcomes["pixels"][:, number] = digests(buffer)[slots]
     outcomes["flat"] = measure.is_flat(outcomes, job.recipe)
     return Report(count_failures(outcomes), admission.largest)
 

@@ -8,10 +8,10 @@ from PIL import Image
 
 from pixmill.columns import Array
 from pixmill.machine import usable_cores
-from pixmill.pipeline.measure import digests
 from pixmill.recipe import SPLITS
 from pixmill.review import likeness
 from pixmill.review.rows import Rows
+from pixmill.store.sums import digests
 from pixmill.train.prefetch import prefetched
 
 Advance = Callable[[str, int, int], None]

@@ -88,7 +88,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     def _assemble(self, job: Job) -> tuple[Any, ...]:
         stored, effects = self._stored, job.plan.part(job.part)
         images = self._buffers.take((len(job.rows), *self._shape), self._dtype)
-        _kernel_for(stored.images)(stored.images, job.rows, images, **effects._asdict(), **self._options)
+        kernel_for(stored.images)(stored.images, job.rows, images, **effects._asdict(), **self._options)
         labels = np.asarray(stored.labels[job.rows], np.int64)
         if effects.mixes is not None:
             shares = partner_shares(effects.mixes, *stored.images.shape[2:])
@@ -96,7 +96,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         return (images, labels, job.indexes.copy()) if self._with_index else (images, labels)
 
 
-def _kernel_for(images: Array) -> Callable[..., None]:
+def kernel_for(images: Array) -> Callable[..., None]:
     kernel = batch_kernel.load()
     fits = images.shape[1] in (1, 3) and images[:1].flags.c_contiguous
     return kernel.assemble if kernel and fits else portable.assemble

@@ -25,6 +25,7 @@ from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest, Moments
 from pixmill.store.report import spelt
 from pixmill.store.split import DETAIL, PLACEHOLDER, SplitColumns, images_name, write_columns
+from pixmill.store.sums import channel_sums, digests
 
 _BLOCK = 8 << 20
 
@@ -109,7 +110,7 @@ class VersionWriter:
         for sign, rows in ((-1, np.flatnonzero(counted & ~counts[:old])), (1, np.flatnonzero(~counted & counts[:old]))):
             for part in chunks(len(rows), max(1, _BLOCK // math.prod(manifest.shape))):
                 block = _gather(holdings.images(size_number), rows[part])
-                totals += sign * np.array(measure.channel_sums(block)).sum(axis=1).astype(object)
+                totals += sign * np.array(channel_sums(block)).sum(axis=1).astype(object)
         totals += measure.total_sums(self.delta.outcomes, counts[old:], size_number)
         return Moments(int(counts.sum()) * math.prod(manifest.shape[1:]), *map(tuple, totals))
 
@@ -126,7 +127,7 @@ def _gather(stores: Sequence[Array], places: Array) -> Array:
 
 def _check_block(block: Array, columns: SplitColumns, part: slice, folder: Path) -> None:
     """A damaged row must not get a new checksum."""
-    wrong = np.flatnonzero((measure.digests(block) != columns.details["pixels"][part]).any(axis=1))
+    wrong = np.flatnonzero((digests(block) != columns.details["pixels"][part]).any(axis=1))
     if len(wrong):
         key = quoted(columns.keys[part.start + int(wrong[0])])
         raise DatasetError(f"{printable(folder)}: the stored pixels of {key} are damaged; {npy.MEND}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
+from xxhash import xxh3_64_intdigest
 
 from pixmill.columns import Array, TextColumn, chunks
 from pixmill.hashing import hash_texts
@@ -20,6 +20,7 @@ from pixmill.store.cifar.reader import even_images, join_images
 from pixmill.store.dataset import Dataset
 from pixmill.store.manifest import Manifest, Moments, SplitInfo
 from pixmill.store.split import DETAIL
+from pixmill.store.sums import channel_sums, digests
 
 
 @dataclass(eq=False, repr=False)
@@ -78,13 +79,11 @@ def describe(collection: Collection, coarse: bool = False) -> Manifest:
 
 
 def _moments(arrays: Sequence[Array], channels: int) -> Moments:
-    sums, squares = np.zeros((2, channels), np.uint64)
+    totals = np.zeros((2, channels), np.uint64)
     for array in arrays:
-        for part in chunks(len(array), max(1, (1 << 19) // array[0].size)):
-            planes = array[part].reshape(part.stop - part.start, channels, -1)
-            sums += planes.sum(axis=(0, 2), dtype=np.uint64)
-            squares += np.square(planes, dtype=np.uint16).sum(axis=(0, 2), dtype=np.uint64)
-    return Moments(sum(array.size for array in arrays) // channels, tuple(sums.tolist()), tuple(squares.tolist()))
+        for part in chunks(len(array), max(1, (1 << 22) // array[0].size)):
+            totals += np.array(channel_sums(array[part])).sum(axis=1)
+    return Moments(sum(array.size for array in arrays) // channels, *map(tuple, totals.tolist()))
 
 
 def _details(images: Array, keys: TextColumn) -> Array:
@@ -93,5 +92,5 @@ def _details(images: Array, keys: TextColumn) -> Array:
     details["group"] = hash_texts(keys)
     details["content"] = np.fromiter(map(xxh3_64_intdigest, rows), np.uint64, len(rows))
     for part in chunks(len(rows)):
-        details["pixels"][part] = np.frombuffer(b"".join(map(xxh3_128_digest, rows[part])), "<u8").reshape(-1, 2)
+        details["pixels"][part] = digests(rows[part])
     return details
