@@ -72,8 +72,10 @@ def decode_text(raw: bytes, where: str, encoding: str | None = None) -> tuple[st
         raise SourceError(f"{where}: is not a text file; save it as UTF-8 text")
     # Files that were joined keep a byte-order mark each, and DOS ended a file with Ctrl-Z.
     text = re.sub("\r+\n?", _newlines, text).replace("\ufeff", "").rstrip("\x1a")
-    if "```" in text or "// " in text:  # A code fence that was copied along, or a comment in JSON.
-        text = re.sub(r"(?m)^[ \t]*(?:```\w*[ \t]*|// .*)$", "", text)
+    if "```" in text:  # A code fence that was copied along.
+        text = re.sub(r"(?m)^[ \t]*```\w*[ \t]*$", "", text)
+    if "// " in text and re.match(r"\s*[\[{]", bare := re.sub(r"(?m)^[ \t]*// .*$", "", text)):  # Comments in JSON.
+        text = bare
     return text, used
 
 
