@@ -1,5 +1,7 @@
 """The `pixmill` command. Each command imports its engine when it runs, so that help comes at once."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -61,6 +63,9 @@ def _interrupt(number: int, _: object) -> NoReturn:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching the imported modules for garbage, while they load and again at the exit, takes a third of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:

@@ -153,6 +153,7 @@ def _prepare(parent: int) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     import_module("pixmill.pipeline.worker")
     gc.freeze()  # Collecting between shards then skips all that was imported.
+    gc.set_threshold(2000)  # Whatever a forking parent had: garbage here can hold whole images.
 
 
 def _follow_parent(parent: int) -> None:
