@@ -70,6 +70,7 @@ def test_keys_that_match_nothing_or_several_images_drop_none_and_are_told_of_onc
     [
         ('key,x\na,b\n"open,c\nd,e\n', "line 3: has a quotation mark"),
         ("key,Key\n", "several columns"),
+        ("key,x\na,b\0\nc,de\n", "is not a text file"),
     ],
 )
 def test_what_cannot_be_meant_is_refused(tmp_path, content, message):

@@ -23,7 +23,7 @@ def guess_encoding(raw: bytes) -> str:
     for mark, encoding in _MARKS:
         if raw.startswith(mark):
             return encoding
-    if b"\0" in raw[:4096]:
+    if 2 * raw.count(b"\0", 0, 4096) > raw.count(b"\n", 0, 4096):  # In UTF-16, each line's end has a NUL.
         return "utf-16-le" if raw[1:4096:2].count(0) >= raw[0:4096:2].count(0) else "utf-16-be"
     if _decodes(raw, "utf-8"):
         return "utf-8"
