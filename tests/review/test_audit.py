@@ -9,6 +9,7 @@ from PIL import Image, ImageEnhance
 
 import pixmill
 from making import encoded, photo, run, write_files
+from pixmill.review.mislabels import Doubts
 from pixmill.store.cifar.writer import FOLDER as CIFAR
 
 
@@ -210,6 +211,13 @@ def test_a_model_in_a_folder_finds_swapped_labels(tmp_path):
     assert "1 label was not checked" in result.notes[0]
     with pytest.raises(pixmill.RunError, match="no_such_model: cannot be loaded"):
         audit(out, model="no_such_model")
+
+
+def test_of_duplicates_with_two_labels_the_less_likely_one_is_outvoted():
+    labels, families = np.array([0, 1, 0, 0, 1]), np.array([0, 0, 2, 2, 4])
+    chances = np.array([0.9, 0.1, 0.9, 0.9, 0.9])
+    doubts = Doubts(np.arange(5), 1 - labels, chances, 1 - chances)
+    assert doubts.outvoted(labels, families).tolist() == [0]
 
 
 def test_a_missing_timm_gives_the_install_command(converted, monkeypatch):

@@ -95,6 +95,7 @@ def _examine(rows: Rows, likeness: float, embedder: Embedder | None, observer: O
         doubts = doubt_labels(rows, families.roots, embedder, advance)
         if doubts is not None:
             suspect[doubts.rows[doubts.confident]] = True
+            suspect[doubts.outvoted(rows.labels, families.roots)] = True
         notes += _unjudged(rows, doubts)
     copies = choose_duplicates(rows, seen, families, likeness, suspect)
     findings = gather(rows, faults, seen.traits["brightness"], copies, doubts)

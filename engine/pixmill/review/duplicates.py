@@ -49,8 +49,8 @@ def find_families(rows: Rows, seen: Survey, least: float, advance: Advance) -> F
 def choose_duplicates(rows: Rows, seen: Survey, families: Families, least: float, suspect: Array) -> Duplicates:
     """The best row of each family stays.
 
-    That is one that is not `suspect`, since those go anyway. Then test comes before val before train, which leaves
-    scores comparable with earlier ones; then a labelled row, the larger original, and the smaller key.
+    That is one whose pixels and label are not `suspect`. Then test comes before val before train, which leaves scores
+    comparable with earlier ones; then a labelled row, the larger original, and the smaller key.
     """
     members = np.unique(families.links)
     members = members[rows.keys[members].argsort()]

@@ -41,6 +41,12 @@ class Doubts:
     def confident(self) -> Array:
         return np.asarray((self.rival_chances > _LEAST_RIVAL_CHANCE) & (self.own_chances < _MOST_OWN_CHANCE))
 
+    def outvoted(self, labels: Array, families: Array) -> Array:
+        """The rows for which a duplicate's label is likelier than their own."""
+        held = families * (int(labels.max()) + 2) + 1
+        is_held = np.isin(held[self.rows] + self.rivals, held + labels)
+        return np.asarray(self.rows[is_held & (self.rival_chances > self.own_chances)])
+
 
 def doubt_labels(rows: Rows, families: Array, embed: Callable[[Array], Array], advance: Advance) -> Doubts | None:
     """None unless two classes have enough images. Duplicates share a value of `families`, and so a fold."""
