@@ -36,6 +36,16 @@ def test_split_folders_in_any_case_share_one_label_map_below_a_wrapper(tmp_path)
     assert (classes, warnings) == (("a", "b"), "")
 
 
+@pytest.mark.parametrize("names", [("train_images", "test_images"), ("train", "test1"), ("Training Set", "test-set")])
+def test_longer_names_of_splits(tmp_path, names):
+    meanings, _, _ = scanned(write_files(tmp_path, [f"{name}/a/1.png" for name in names]))
+    assert [meanings[f"{name}/a/1.png"] for name in names] == [("train", "a"), ("test", "a")]
+
+
+def test_several_longer_names_for_one_split_are_classes(tmp_path):
+    assert scanned(write_files(tmp_path, ["test1/1.png", "test2/1.png"]))[1] == ("test1", "test2")
+
+
 def test_a_lone_folder_is_a_wrapper_unless_it_is_a_known_class_or_a_split(tmp_path):
     write_files(tmp_path, ["one/cat/1.png", "two/train/cat/1.png"])
     assert scanned(tmp_path / "one")[0] == {"1.png": (None, None)}

@@ -268,6 +268,13 @@ def test_a_contests_rows_keep_the_tables_order(tmp_path):
     assert (list(ds.keys), list(ds.labels)) == (["10.png", "1.png", "2.png"], [-1] * 3)
 
 
+def test_a_submission_beside_labels_is_the_test_split(tmp_path):
+    root = write_files(tmp_path / "images", [f"{n}.png" for n in (1, 2, 3)])
+    tables = {"labels.csv": "id,label\n1,cat\n2,dog\n", "sample_submission.csv": "id,label\n3,cat\n"}
+    found = Scanned(root, labels=[saved(tmp_path / name, text) for name, text in tables.items()])
+    assert (found.splits, found.labels["3.png"]) == ({"1.png": "train", "2.png": "train", "3.png": "test"}, None)
+
+
 def test_a_header_that_is_also_a_files_name(tmp_path):
     root = write_files(tmp_path / "x", own_names("image.jpg", "other.jpg"))
     table = saved(tmp_path / "t.csv", "image,label\nimage,a\nother,b\n")

@@ -37,6 +37,13 @@ def test_a_json_field_or_no_label(tmp_path):
         Scanned(tmp_path, label_field="kind")
 
 
+def test_a_parquet_file_beside_each_shard_is_a_sidecar(tmp_path):
+    shard(tmp_path / "00000.tar", {"a": {"jpg": b"x"}})
+    saved(tmp_path / "00000.parquet", b"PAR1")
+    found = Scanned(tmp_path)
+    assert (found.labels, found.findings.ignored) == ({"a.jpg": None}, {".parquet": 1})
+
+
 def test_two_images_in_a_sample_need_a_choice(tmp_path):
     path = shard(tmp_path / "s.tar", {"a": {"jpg": b"j", "png": b"p", "cls": b"1"}})
     with pytest.raises(SourceError, match="--image-column"):

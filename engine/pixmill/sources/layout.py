@@ -11,6 +11,7 @@ from pixmill.display import counted, examples, natural_key, printable, quoted
 from pixmill.errors import SourceError
 from pixmill.recipe import SPLIT_NAMES
 from pixmill.sources.listing import Findings, Listing
+from pixmill.sources.naming import split_like
 from pixmill.sources.tree import Folder, Tree
 
 
@@ -18,6 +19,8 @@ from pixmill.sources.tree import Folder, Tree
 class Layout:
     wrapper: Folder
     has_splits: bool
+    splits: Collection[str] = ()
+    """The folders that are splits though their names are longer, such as `train_images`."""
 
     def meaning(self, folder: Folder) -> tuple[int, str | None] | None:
         """The split (or -1) and class of a folder's images. None for a folder that the layout leaves out."""
@@ -25,9 +28,9 @@ class Layout:
             return None
         inner, split = folder[len(self.wrapper) :], -1
         if inner and self.has_splits:
-            if inner[0].lower() not in SPLIT_NAMES:
+            if inner[0].lower() not in SPLIT_NAMES and inner[0] not in self.splits:
                 return None
-            inner, split = inner[1:], SPLIT_NAMES[inner[0].lower()]
+            inner, split = inner[1:], split_like(inner[0])
         return split, class_name(inner[0]) if inner else None
 
     def classes(self, tree: Tree) -> set[str]:
@@ -57,14 +60,14 @@ def find_layout(tree: Tree, shown: str, mode: str = "auto", known: Collection[st
             break
         wrapper = (*wrapper, top)
 
-    splits = {top for top in tops if top.lower() in SPLIT_NAMES}
+    splits = _split_folders(tops)
     if mode == "splits" and not splits:
         raise SourceError(f"{printable(shown)}: has no train, val or test folder; leave out --layout splits")
     if mode != "auto":
-        return Layout(wrapper, mode == "splits")
+        return Layout(wrapper, mode == "splits", splits)
     splits = {top for top in splits if top not in known or (*wrapper, top) not in filled}
     if not splits or splits == tops:
-        return Layout(wrapper, bool(splits))
+        return Layout(wrapper, bool(splits), splits)
     if len(splits) == 1 and (*wrapper, *splits) in filled:
         return Layout(wrapper, False)  # Pictures of trains, beside those of cars and buses.
     others = sorted(tops - splits)
@@ -73,6 +76,14 @@ def find_layout(tree: Tree, shown: str, mode: str = "auto", known: Collection[st
         f"beside {examples(others, len(others))}; pass --layout splits to read only the split folders, "
         "or --layout classes to make each folder a class"
     )
+
+
+def _split_folders(tops: Collection[str]) -> set[str]:
+    """Longer names count only as a set with one for each split: `test1` and `test2` may well be classes."""
+    alike = {top: split for top in tops if (split := split_like(top)) >= 0}
+    if 1 < len(alike) == len(set(alike.values())):
+        return set(alike)
+    return {top for top in tops if top.lower() in SPLIT_NAMES}
 
 
 def label_by_folder(tree: Tree, layout: Layout, shown: str, findings: Findings) -> Listing:

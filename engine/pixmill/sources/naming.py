@@ -13,6 +13,7 @@ from pixmill.recipe import SPLIT_NAMES
 MAX_SOURCES = 200_000
 
 _BRACES = re.compile(r"\{(?:([0-9]{1,12})\.\.([0-9]{1,12})|([^{}]*,[^{}]*))\}")
+_SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|data|images|imgs?)")
 
 
 def expand(path: Path) -> list[Path]:
@@ -57,6 +58,12 @@ def split_in_name(name: str) -> int:
     words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
     splits = {SPLIT_NAMES[word] for word in map(str.lower, words) if word in SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else -1
+
+
+def split_like(folder: str) -> int:
+    """The split of a folder called `val`, `train2017` or `test_images`, or -1."""
+    match = _SPLIT_FOLDER.fullmatch(folder.lower())
+    return SPLIT_NAMES[match[1]] if match else -1
 
 
 def split_of_file(path: Path) -> int:

@@ -79,6 +79,9 @@ def _of_arrays(path: Path, request: Request) -> Listing:
 def _of_tree(tree: Tree, path: Path, request: Request) -> Tree | Listing:
     recipe, findings = request.recipe, request.findings
     archives, parquets = with_suffix(tree.others, nesting.SUFFIXES), with_suffix(tree.others, parquet.SUFFIXES)
+    # img2dataset puts a Parquet file of addresses beside each tar.
+    stems = set(map(nesting.archive_stem, archives.names))
+    parquets = parquets.take(np.array([name.rpartition(".")[0] not in stems for name in parquets.names], bool))
     if _are_illustrations(tree, parquets if len(parquets) or len(archives) < 2 else archives):
         findings.ignored["image beside the data files"] += len(tree.paths)
         findings.warnings.append(

@@ -1,7 +1,6 @@
 """What the formats with a label file for each image share: the dataset's top, its splits, and who lacks a partner."""
 
 import posixpath
-import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -9,20 +8,18 @@ import numpy as np
 
 from pixmill.columns import Array, TextColumn
 from pixmill.display import counted, examples
-from pixmill.recipe import SPLIT_NAMES
 from pixmill.sources.detection.shelf import common_folder, relative
 from pixmill.sources.listing import Findings, Listing
+from pixmill.sources.naming import split_like
 from pixmill.sources.tree import count_as_read
 
-_SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|data|images)")
 _LEAST_SHARE = 0.1
 
 
 @lru_cache(maxsize=4096)
 def split_of_folder(folder: str) -> int:
     """From the innermost of its names that is like `val` or `train2017`, or -1."""
-    matches = filter(None, map(_SPLIT_FOLDER.fullmatch, reversed(folder.lower().split("/"))))
-    return next((SPLIT_NAMES[match[1]] for match in matches), -1)
+    return next((split for split in map(split_like, reversed(folder.split("/"))) if split >= 0), -1)
 
 
 def splits_by_folder(names: TextColumn) -> Array:

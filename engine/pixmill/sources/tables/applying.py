@@ -55,7 +55,8 @@ def apply_tables(
     entries["label"] = np.array([*(ids.get(name, -1) for name in listing.classes), -1], np.int32)[entries["label"]]
     labelled = chosen[rows.has_label[chosen]]
     entries["label"][rows.files[labelled]] = np.array([*map(ids.get, labelling.classes), -1])[labelling.ids[labelled]]
-    entries["split"][named] = np.where(splits[chosen] < 0, entries["split"][named], splits[chosen])
+    own = np.where(entries["split"][named] < 0, rows.contest_splits()[chosen], entries["split"][named])
+    entries["split"][named] = np.where(splits[chosen] < 0, own, splits[chosen])
     entries["rank"][named] = chosen
     entries["group"][named] = np.concatenate([table.groups for table in tables])[chosen]
     listing = replace(listing, classes=classes, class_order=order)
@@ -108,6 +109,12 @@ class _Rows:
                 for table, split in zip(self._tables, named, strict=True)
             ]
         )
+
+    def contest_splits(self) -> Array:
+        """Beside other tables, a sample submission holds the test set, and they hold train."""
+        kinds = [table.file.is_submission for table in self._tables]
+        splits = [SPLITS.index("test" if kind else "train") if len(set(kinds)) > 1 else -1 for kind in kinds]
+        return np.repeat(splits, np.diff(self._starts))
 
     def first_for_each_file(self, listing: Listing, labelling: Labelling, splits: Array, findings: Findings) -> Array:
         rows = np.flatnonzero(self.files >= 0)

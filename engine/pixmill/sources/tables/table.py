@@ -1,6 +1,5 @@
 """One table, read and matched against the images."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +31,11 @@ class TableFile:
     """The absolute path from which its relative paths start."""
     split: int = -1
     """The split that the user gave to all its rows."""
+
+    @property
+    def is_submission(self) -> bool:
+        """Whether it lists a contest's test images."""
+        return vocabulary.plain(self.path.stem) == "samplesubmission"
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ def read_table(file: TableFile, matcher: Matcher, options: SourceOptions, findin
         grid = _without_remarks(grid, roles.image, matcher)
         if not len(grid):
             raise SourceError(f"{where}: has no rows but comments; check that it is the right file")
-    if options.label_column is None and vocabulary.plain(os.path.splitext(file.path.name)[0]) == "samplesubmission":
+    if options.label_column is None and file.is_submission:
         roles = Roles(roles.image, None, roles.split, roles.group)  # Its labels are made up.
 
     columns = {role: grid.column(number) for role, number in vars(roles).items() if number is not None}
