@@ -52,7 +52,8 @@ def test_failure_and_wrong_usage_have_their_own_status(dump, tmp_path):
     assert run("convert", tmp_path / "nowhere", tmp_path / "out").returncode == 1
     assert run("convert", dump, tmp_path / "out", "--size", "huge").returncode == 2
     assert run("convert", dump, dump).returncode == 2
-    assert run("convert", dump).returncode == 2
+    alone = run("convert", dump)
+    assert alone.returncode == 2 and "folder too" in alone.stderr
     quiet = run("convert", dump, tmp_path / "out", "--quiet")
     assert (quiet.returncode, quiet.stdout, quiet.stderr) == (0, "", "")
 

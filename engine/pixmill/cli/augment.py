@@ -32,7 +32,7 @@ def augment(
     as_json: JsonFlag = False,
     quiet: Quiet = False,
 ) -> None:
-    """Write a dataset enlarged with augmented copies of its train images.
+    """Enlarge train with augmented copies, as a new dataset.
 
     Unless effects are named, each copy is shifted by up to an eighth of its side, and half are mirrored.
 

@@ -61,6 +61,12 @@ def _interrupt(number: int, _: object) -> NoReturn:
     raise SystemExit(128 + number)
 
 
+def _check_paths(words: list[str]) -> None:
+    """Typer would take a lone path for OUT, and ask for SRC."""
+    if len(words) == 2 and words[0] in ("convert", "append") and not words[1].startswith("-"):
+        raise UsageError(f"name the dataset's folder too, as in `pixmill {words[0]} photos out`")
+
+
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Searching the imported modules for garbage, while they load and again at the exit, takes a third of a short run.
@@ -69,6 +75,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:
+        _check_paths(sys.argv[1:])
         app(prog_name="pixmill")
     except PixmillError as error:
         say(f"error: {error}")

@@ -16,7 +16,7 @@ from pixmill.display import byte_size, counted, duration, printable
 if TYPE_CHECKING:
     from pixmill.pipeline.summary import Summary
 
-Sources = Annotated[list[Path], Argument(metavar="SRC...", help="Folders, archives, label tables, shards or Parquet.")]
+Sources = Annotated[list[Path], Argument(metavar="SRC", help="Folders, archives, label tables, shards or Parquet.")]
 Labels = Annotated[list[Path] | None, Option(metavar="FILE", help="A label table; may be repeated.")]
 LabelMap = Annotated[Path | None, Option(metavar="FILE", help="The class name of each integer label.")]
 SourceSplits = Annotated[str | None, Option(metavar="A,B,...", help="Each SRC's split: train, val, test or auto.")]

@@ -67,4 +67,5 @@ def distinct(names: TextColumn, folders: Array | None = None) -> Iterator[str]:
 def save_pngs(images: Array, paths: list[Path]) -> None:
     for image, path in zip(images, paths, strict=True):
         with path.open("xb") as file:
-            Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0)).save(file, "PNG")
+            picture = Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0))
+            picture.save(file, "PNG", compress_level=2)  # Photos hardly shrink further, and take far longer.

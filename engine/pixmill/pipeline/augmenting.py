@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +49,7 @@ _WINDOW_BYTES = 4 << 20
 class Augmented:
     path: Path
     added: int
-    manifest: Manifest
+    manifest: Manifest = field(repr=False)
 
 
 def augment(
