@@ -6,6 +6,7 @@ import pytest
 import pixmill
 from making import encoded, photo, rejects_of, rows_by_key, run, sums, write_files
 from pixmill import Augment
+from pixmill.store.copies import copy_key
 
 
 def test_copies_join_train_alone_with_fresh_statistics_and_batches(converted, tmp_path):
@@ -104,3 +105,12 @@ def test_nothing_is_overwritten_unasked_and_damage_is_not_passed_on(own_copy, tm
     with pytest.raises(pixmill.DatasetError, match="has changed"):
         pixmill.augment(own_copy, big, restart=True)
     assert pixmill.verify(big).ok and len(pixmill.open(big)) == 144
+
+
+def test_an_augmented_dataset_takes_no_append(converted, dump, tmp_path):
+    with pytest.raises(pixmill.UsageError, match="augment that again"):
+        pixmill.append(dump, pixmill.augment(converted, tmp_path / "big").path, prune=True)
+
+
+def test_only_an_images_extension_stays_at_the_end_of_a_copys_key():
+    assert [copy_key(key, 2) for key in ("a/7.JPG", "7.jpg#0.1,0.5")] == ["a/7#copy2.JPG", "7.jpg#0.1,0.5#copy2"]

@@ -186,3 +186,8 @@ def test_a_yolo_export_reads_back_as_the_source(source, tmp_path, converted):
             assert image.size == tuple(round(side * 64 / max(size)) for side in size)
     with pytest.raises(pixmill.UsageError, match="no boxes"):
         pixmill.export(converted, tmp_path / "none", "yolo")
+
+
+def test_a_detection_set_is_no_source(source, tmp_path):
+    with pytest.raises(pixmill.SourceError, match="boxes would be lost"):
+        convert(convert(source, tmp_path / "out").out, tmp_path / "smaller")

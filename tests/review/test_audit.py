@@ -158,7 +158,7 @@ def test_padding_makes_no_likeness_and_hides_no_blank(tmp_path):
     )
     result = pixmill.audit(out)
     assert [(each.finding, each.key) for each in result.findings] == [("blank", "train/a/blank.png")]
-    assert result.path == out / "64" and result.html == tmp_path / "out-64-audit.html"
+    assert result.path == out / "64" and result.html == tmp_path / "out-audit.html"
 
 
 def test_darkness_is_no_fault_where_it_is_usual(tmp_path):

@@ -44,7 +44,7 @@ def plan_outputs(dataset: Path, manifest: Manifest, html: Wish, csv: Wish) -> tu
     """By default the files lie beside the dataset, or in the current folder where that cannot be written."""
     real = dataset.resolve()
     is_one_size = len(manifest.recipe.sizes) > 1 and real.name == size_name(manifest.size)
-    home, name = (real.parent, f"{real.parent.name}-{real.name}") if is_one_size else (real, real.name)
+    home = real.parent if is_one_size else real
     folder = home.parent if os.access(home.parent, os.W_OK) else Path.cwd()
     if folder.is_relative_to(Path.cwd()):
         folder = folder.relative_to(Path.cwd())
@@ -52,7 +52,7 @@ def plan_outputs(dataset: Path, manifest: Manifest, html: Wish, csv: Wish) -> tu
     def plan(kind: str, wish: Wish) -> Output | None:
         if wish is False:
             return None
-        path = folder / f"{name}-audit.{kind}" if wish is True else Path(wish).expanduser()
+        path = folder / f"{home.name}-audit.{kind}" if wish is True else Path(wish).expanduser()
         if path.resolve().is_relative_to(home):
             raise UsageError(
                 f"{printable(path)}: lies in the dataset, which an audit never changes; give --{kind} another"

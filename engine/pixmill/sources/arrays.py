@@ -150,6 +150,11 @@ def _spelt_alike(classes: Sequence[str]) -> tuple[str, ...]:
 
 def _scan_dataset(path: Path, findings: Findings) -> Listing:
     manifest = Manifest.read(path)
+    if manifest.has_boxes:
+        raise SourceError(
+            f"{printable(path)}: is a detection set, whose boxes would be lost; convert its source, "
+            "or what `pixmill export --format yolo` makes of it"
+        )
     form, parts, columns, groups, containers = Form(manifest.shape), [], [], [], list[Container]()
     for split in manifest.splits:
         map_images(path, manifest, split)

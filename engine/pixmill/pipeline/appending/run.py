@@ -8,7 +8,7 @@ import numpy as np
 
 from pixmill.columns import Array
 from pixmill.display import counted, examples, printable, quoted
-from pixmill.errors import RunError
+from pixmill.errors import RunError, UsageError
 from pixmill.hashing import hash_texts
 from pixmill.imaging import build
 from pixmill.pipeline import resume, stamps
@@ -34,6 +34,7 @@ from pixmill.pipeline.summary import Appended, Summary
 from pixmill.pipeline.windows import ShardRows
 from pixmill.sources.listing import Findings, Listing
 from pixmill.sources.lookup import find_last
+from pixmill.store.copies import COPY
 from pixmill.store.excluded import Excluded
 from pixmill.store.files import FileSet, seal_of
 from pixmill.store.manifest import NAME, Manifest
@@ -52,6 +53,11 @@ class AppendOptions:
 def run_append(session: Session, wishes: AppendOptions) -> Summary:
     space, holdings = session.space, Holdings.read(session.space.out)
     holdings.check_columns()
+    if (holdings.detail("flags") & COPY).any():
+        raise UsageError(
+            f"{printable(space.out)}: has augmented copies, which would not follow their originals; "
+            "append to the dataset that it was made from, and augment that again"
+        )
     listing, findings = _scan(session, holdings, wishes)
     found = compare(listing, holdings, space.folder, replacing=wishes.sync)
     found, doomed, excluded = exclude_changes(found, listing, holdings, session.unwanted, wishes.prune, findings)
