@@ -75,14 +75,24 @@ def write_distinct_pngs(folder: Path, numbers: range) -> None:
             file.write(head + chunk(b"IDAT" + pixels) + chunk(b"IEND"))
 
 
+def evict(source: Path) -> None:
+    for folder in source.iterdir():
+        for path in folder.iterdir():
+            with path.open("rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def growth(work: Path) -> None:
-    """100,000 and 1,000,000 files, then 1% more by append."""
+    """100,000 and 1,000,000 files, then 1% more by append. Only cold runs are sure to meet the cache alike."""
     for numbers in (range(100_000), range(100_000, 1_000_000)):
         write_distinct_pngs(work / "src", numbers)
-        shutil.rmtree(work / "out", ignore_errors=True)
-        os.sync()
-        with measured(f"convert {numbers.stop:,} images"):
-            assert run("convert", work / "src", work / "out")["kept"] == numbers.stop
+        for is_cold in (False, True):
+            shutil.rmtree(work / "out", ignore_errors=True)
+            os.sync()
+            if is_cold:
+                evict(work / "src")
+            with measured(f"convert {numbers.stop:,} images, {'cold' if is_cold else 'just written'}"):
+                assert run("convert", work / "src", work / "out")["kept"] == numbers.stop
     write_distinct_pngs(work / "src", range(1_000_000, 1_010_000))
     loader = pixmill.Loader(pixmill.open(work / "out"), batch_size=4096, normalize=False)
     expected = [zlib.crc32(images) for images, _ in loader]

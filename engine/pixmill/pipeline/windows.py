@@ -72,7 +72,7 @@ class ShardRows:
         return self._windows(self._spans, sequence, bins)
 
     def _windows(self, spans: Sequence[Span], sequence: Array, bins: Array | None) -> Iterator[tuple[Array, Array]]:
-        window_bytes = min(self._most_window, max(_LEAST_WINDOW, len(spans) * _GOOD_SLICE))
+        window_bytes = min(self._most_window, max(_LEAST_WINDOW, len(spans) * _LEAST_SLICE))
         # A row costs its bytes, and some eight index values beside them.
         length = max(1, min(len(sequence), window_bytes // (self._row_bytes + 64)))
         buffers = np.empty((2, length, *self._shape), np.uint8)
@@ -103,3 +103,6 @@ def _scatter(path: str, offset: int, piece: Array, window: Array, targets: Array
             if file.readinto(rows.data) != rows.nbytes:
                 raise OSError(errno.EIO, "the file is cut short", path)
             window[targets[part]] = rows
+        if (block := file.tell() // _GOOD_SLICE) > offset // _GOOD_SLICE and hasattr(os, "posix_fadvise"):
+            # The disk gets long reads, and the page cache holds them, so the window can stay small.
+            os.posix_fadvise(file.fileno(), block * _GOOD_SLICE, 2 * _GOOD_SLICE, os.POSIX_FADV_WILLNEED)
