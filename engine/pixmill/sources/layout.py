@@ -18,16 +18,15 @@ from pixmill.sources.tree import Folder, Tree
 @dataclass(frozen=True)
 class Layout:
     wrapper: Folder
-    has_splits: bool
     splits: Collection[str] = ()
-    """The folders that are splits though their names are longer, such as `train_images`."""
+    """The split folders that hold images. Beside them, an empty one counts if it has a split's plain name."""
 
     def meaning(self, folder: Folder) -> tuple[int, str | None] | None:
         """The split (or -1) and class of a folder's images. None for a folder that the layout leaves out."""
         if folder[: len(self.wrapper)] != self.wrapper:
             return None
         inner, split = folder[len(self.wrapper) :], -1
-        if inner and self.has_splits:
+        if inner and self.splits:
             if inner[0].lower() not in SPLIT_NAMES and inner[0] not in self.splits:
                 return None
             inner, split = inner[1:], split_like(inner[0])
@@ -64,12 +63,12 @@ def find_layout(tree: Tree, shown: str, mode: str = "auto", known: Collection[st
     if mode == "splits" and not splits:
         raise SourceError(f"{printable(shown)}: has no train, val or test folder; leave out --layout splits")
     if mode != "auto":
-        return Layout(wrapper, mode == "splits", splits)
+        return Layout(wrapper, splits if mode == "splits" else ())
     splits = {top for top in splits if top not in known or (*wrapper, top) not in filled}
     if not splits or splits == tops:
-        return Layout(wrapper, bool(splits), splits)
+        return Layout(wrapper, splits)
     if len(splits) == 1 and (*wrapper, *splits) in filled:
-        return Layout(wrapper, False)  # Pictures of trains, beside those of cars and buses.
+        return Layout(wrapper)  # Pictures of trains, beside those of cars and buses.
     others = sorted(tops - splits)
     raise SourceError(
         f"{printable(shown)}: {examples(sorted(splits), len(splits))} may be splits or classes, since they stand "
