@@ -7,7 +7,6 @@ Bytes read come from the kernel's count for the process. The figures are medians
 """
 
 import argparse
-import os
 import resource
 import statistics
 import time
@@ -18,14 +17,10 @@ import psutil
 
 import pixmill
 from loader_data import noise_dataset
+from page_cache import evict
 from pixmill.store.split import images_name
 
 ROW_BYTES, BATCH, RANDOM_ROWS = 3 * 32 * 32, 256, 2000
-
-
-def evict(out):
-    with open(out / images_name("train"), "rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def sequential(out):
@@ -51,7 +46,7 @@ def shuffled_epoch(out):
 
 def measure(contestant, out):
     """Rows a second, and the bytes read from the disk for each byte needed."""
-    evict(out)
+    evict(out / images_name("train"))
     before, start = psutil.Process().io_counters().read_bytes, time.perf_counter()
     rows = contestant(out)
     seconds = time.perf_counter() - start

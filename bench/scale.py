@@ -21,6 +21,7 @@ from PIL import Image
 
 import pixmill
 from corpus import link_corpus
+from page_cache import evict
 from pixmill.machine import private_memory
 from pixmill.pipeline.cautions import cautions
 from pixmill.pipeline.order import sort_keys
@@ -75,13 +76,6 @@ def write_distinct_pngs(folder: Path, numbers: range) -> None:
             file.write(head + chunk(b"IDAT" + pixels) + chunk(b"IEND"))
 
 
-def evict(source: Path) -> None:
-    for folder in source.iterdir():
-        for path in folder.iterdir():
-            with path.open("rb", buffering=0) as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def growth(work: Path) -> None:
     """100,000 and 1,000,000 files, then 1% more by append. Only cold runs are sure to meet the cache alike."""
     for numbers in (range(100_000), range(100_000, 1_000_000)):
@@ -90,7 +84,8 @@ def growth(work: Path) -> None:
             shutil.rmtree(work / "out", ignore_errors=True)
             os.sync()
             if is_cold:
-                evict(work / "src")
+                for path in work.glob("src/*/*"):
+                    evict(path)
             with measured(f"convert {numbers.stop:,} images, {'cold' if is_cold else 'just written'}"):
                 assert run("convert", work / "src", work / "out")["kept"] == numbers.stop
     write_distinct_pngs(work / "src", range(1_000_000, 1_010_000))
