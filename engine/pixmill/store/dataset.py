@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from xxhash import xxh3_64_intdigest
 
 from pixmill.base.addresses import as_typed
 from pixmill.base.arrays import Ints, Mask, Pixels, Records, Take, new_bytes
@@ -163,12 +162,12 @@ class Dataset(Labelled):
         return grid(stored_samples(self, np.array([*map(self._row, range(count))], np.int64)), self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.path, self.manifest, self.split, _witness(self), self._digest)
+        return _reopen, (self.path, self.manifest, self.split, self._digest)
 
     @cached_property
     def _digest(self) -> int:
-        """Of all that an append leaves as it is, and a change of any row does not."""
-        return digest_of([self.keys.blob, self.details["pixels"], *self._targets.arrays().values()])
+        """A checksum of the rows, which an append leaves as it is and a change to any row does not."""
+        return digest_of([self.keys.blob, self.labels, self.details["pixels"], *self._targets.arrays().values()])
 
     def __repr__(self) -> str:
         rows = counted(len(self), "packed image") if self.is_packed else self.images.shape
@@ -192,17 +191,10 @@ class PackedDataset(Dataset):
         """The constructor of `Dataset` assigns it."""
 
 
-def _witness(dataset: Dataset) -> tuple[list[str], int]:
-    """The last key and all labels. Adding rows leaves them as they are, while removing or relabelling any does not."""
-    return list(dataset.keys[-1:]), xxh3_64_intdigest(dataset.labels.data)
-
-
-def _reopen(
-    path: Path, manifest: Manifest, split: str, witness: tuple[list[str], int], digest: int | None = None
-) -> Dataset:
+def _reopen(path: Path, manifest: Manifest, split: str, digest: int) -> Dataset:
     with suppress(DatasetError):
         dataset = steadily(path, lambda: Dataset.load(path, manifest, split, False))
-        if _witness(dataset) == witness and digest in (None, dataset._digest):
+        if digest == dataset._digest:
             return dataset
     raise DatasetError(f"{printable(path)}: was moved, or had rows changed, since it was opened; open it again")
 

@@ -27,8 +27,6 @@ class TorchDataset(SampleDataset):
     transforms do, and returns both. It runs after the other two.
     """
 
-    transforms: Callable[[Any, Any], tuple[Any, Any]] | None = None
-
     def __init__(
         self,
         dataset: Dataset | str | os.PathLike[str],

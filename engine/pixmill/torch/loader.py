@@ -45,11 +45,6 @@ class TorchLoader(Loader):
     batch_sampler = None
     """Lightning asks for it wherever there is a `sampler`."""
 
-    # A loader that an earlier release pickled lacks these.
-    _awaits_group = False
-    _process: int | None = None
-    """The one that made it."""
-
     def __init__(
         self,
         dataset: Dataset,

@@ -34,7 +34,6 @@ from pixmill.settings.values import check_switch
 from pixmill.sources.classes import read_classes
 from pixmill.sources.listing import Content
 from pixmill.sources.scan import scan
-from pixmill.torch.old_pickles import renewed
 from pixmill.torch.samples import SampleDataset, Transform
 
 if TYPE_CHECKING:
@@ -110,9 +109,6 @@ class SourceDataset(SampleDataset):
         # A scan's order can differ between machines, and ranks must agree on what an index means.
         self._listing = listing.take(rows[listing.keys[rows].argsort()])
         self._decoders = choose(self._recipe) if self._resizes else {}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _listing=renewed(state["_listing"]))
 
     @property
     def classes(self) -> list[str]:

@@ -94,8 +94,6 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
 class Composer:
     """Makes the samples of a detection set, each from its row and its draw."""
 
-    _letterboxed: Letterboxed | None = None
-
     def __init__(
         self, stored: Dataset, augment: Mosaic | None, epochs: int | None, size: int | str | Size | None = None
     ) -> None:
@@ -109,6 +107,7 @@ class Composer:
         if augment and augment.mosaic and self._epochs and self._epochs <= augment.off_for_last:
             told = f"with epochs={epochs} and Mosaic(off_for_last={augment.off_for_last}), no epoch has mosaics"
             warnings.warn(f"{told}; lower off_for_last", stacklevel=3)
+        self._letterboxed: Letterboxed | None = None
         if size is not None or stored.is_packed:
             self._letterboxed = Letterboxed(stored, check_size(BOXES.size if size is None else size))
 

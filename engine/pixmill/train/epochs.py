@@ -45,8 +45,6 @@ Served = TypeVar("Served")
 _RUN_BYTES, _RUN_BATCHES = 4 << 20, 32
 """Waking a thread or planning can cost as much as a small batch does, so a run of batches shares each."""
 _DEFAULT_THREADS = 2
-_Cursor = Cursor
-"""Where the pickles of released loaders look for it."""
 
 
 class EpochLoader(ABC, Generic[Served]):

@@ -68,15 +68,6 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     A dataset of masks gives int64 (N, H, W) in place of the labels, moved as the images are, and with views a list.
     """
 
-    # A loader that an earlier release pickled lacks these.
-    _size: int | str | Size | None = None
-    _views: tuple[View, ...] = ()
-    _crop_fraction: float | None = None
-    _cropper: Cropper | None = None
-    _crop_threads = 0
-    _with_crops = False
-    _maskers: Sequence[MaskAssembler] = ()
-
     def __init__(
         self,
         dataset: Dataset,
@@ -123,6 +114,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             check_switch("with_crops", with_crops),
         )
         self._views = () if views is None else _check_views(views, augment)
+        self._crop_fraction: float | None = None
         if crop_fraction is not None:
             self._crop_fraction = check_number("crop_fraction", crop_fraction, 0.01, 1)
             if all(each and each.resized_crop for each in [view.augment for view in self._views] or [augment]):
@@ -144,6 +136,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             self._shape = self._output().shape(1, *dataset.images.shape[2:])[1:]
         batch_bytes = min(self.batch_size, self._order.samples) * math.prod(self._shape) * self._dtype.itemsize
         self._buffers = BufferPool(batch_bytes, spares=self._batches_in_flight)
+        self._maskers: Sequence[MaskAssembler] = ()
         self.size = size
 
     @property
@@ -154,7 +147,8 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     @size.setter
     def size(self, size: int | str | Size | None) -> None:
         framings = self._framings(size)
-        self._size, self._cropper = size, None
+        self._size = size
+        self._cropper: Cropper | None = None
         batch_size = min(self.batch_size, self._order.samples)
         if self._stored.manifest.storage.masks:
             views = [MaskAssembler(framing.size, batch_size, framing.is_random) for framing in framings]

@@ -35,10 +35,6 @@ class RowForm:
         return rows.reshape(len(rows), channels, height, width)
 
 
-Form = RowForm
-"""Its name in the first release's pickles."""
-
-
 def parse_form(sides: Any) -> RowForm | None:
     """From (C, H, W), (H, W, C) or a grey (H, W). None for anything else."""
     if not isinstance(sides, list | tuple | np.ndarray) or getattr(sides, "ndim", 1) != 1 or len(sides) not in (2, 3):
