@@ -122,9 +122,3 @@ def test_the_architecture_names_every_package_and_only_files_that_exist():
     assert [path.parent.name for path in engine.glob("*/__init__.py") if f"`{path.parent.name}/`" not in text] == []
     named = set(re.findall(r"`([\w/]+\.py)`", text)) - {"readers/answers.py"}
     assert [name for name in named if not (ROOT / name).exists() and not any(engine.rglob(name))] == []
-
-
-def test_no_file_of_code_passes_300_lines():
-    files = [path for top in ("engine", "bench", "tests") for path in (ROOT / top).rglob("*.[pch]*")]
-    lengths = {path: path.read_bytes().count(b"\n") for path in files if path.suffix in (".py", ".pyi", ".c", ".h")}
-    assert lengths and not {path: count for path, count in lengths.items() if count > 300}

@@ -1,14 +1,12 @@
 import inspect
 import json
 from contextlib import suppress
-from dataclasses import dataclass
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import pixmill
-from pixmill.settings.declaring import SWITCH, Group, setting
 from pixmill.settings.keywords import APPEND, CONVERT, AppendKeywords, ConvertKeywords
 from pixmill.settings.recipe import Recipe
 from pixmill.settings.request import RecipeRequest
@@ -92,21 +90,6 @@ def test_an_unknown_keyword_is_refused(dump, tmp_path):
         pixmill.convert(dump, tmp_path / "out", sizes=8)
     with pytest.raises(TypeError, match="'size'"):
         pixmill.append(dump, tmp_path / "out", size=8)
-
-
-def test_a_later_setting_is_stored_only_where_it_is_set():
-    @dataclass(frozen=True)
-    class Later(Recipe):
-        sharpen: bool = setting(False, SWITCH, Group.PIXELS)
-        encrypt: bool = setting(False, SWITCH, Group.PIXELS, format_version=2)
-
-    plain = Recipe().to_json()
-    assert (json.dumps(Later().to_json()), Later().format_version) == (json.dumps(plain), 1)
-    assert (Later(sharpen=True).to_json(), Later(sharpen=True).format_version) == ({**plain, "sharpen": True}, 1)
-    assert Later(encrypt=True).format_version == 2
-    unpickled = object.__new__(Later)
-    unpickled.__dict__.update(vars(Recipe()))
-    assert unpickled == Later()
 
 
 def test_a_target_supplies_only_what_the_user_left_open():

@@ -68,7 +68,7 @@ def test_the_readme_reads_a_pack_without_pixmill(pack, monkeypatch):
 
 def test_only_a_pack_is_format_2(pack, converted):
     told = [json.loads((out / "manifest.json").read_text()) for out in (pack, converted)]
-    assert [(each["format_version"], each["shape"]) for each in told] == [(2, None), (1, [3, 32, 32])]
+    assert [(each["format_version"], each["shape"]) for each in told] == [(2, None), (2, [3, 32, 32])]
     assert "packed" in run("info", pack).stdout
 
 

@@ -4,16 +4,13 @@ A case whose name begins with `v2_` needs format 2.
 """
 
 import hashlib
-import os
-import pickle
 import shutil
-from pathlib import Path
 
 import numpy as np
 
 import pixmill
 
-RELEASES = {"aba0bc1": 1, "e4a5e6a": 2}
+RELEASES = {"aba0bc1": 1, "e4a5e6a": 2, "b30b736": 2}
 """The newest format of each."""
 
 # Nearest picks samples and computes none, so no build of a decoder can give other pixels.
@@ -28,6 +25,10 @@ def known_to(release, names):
 
 def _converted(source, **settings):
     return lambda sources, out: pixmill.convert(sources / source, out, **{"size": 8, **EXACT, **settings})
+
+
+def _packed(source, **settings):
+    return _converted(source, size=None, filter="lanczos", pack=True, **settings)
 
 
 def _appended(sources, out):
@@ -66,9 +67,9 @@ DATASETS = {
     "v2_captions": _converted("table", task="captions", label_column="note"),
     "v2_masks": _converted("streets"),
     "v2_wide_masks": _converted("streets", ignore_id=1000, fit="crop"),
-    "v2_pack": _converted("flawed", size=None, pack=True, keep_rejects=True),
-    "v2_pack_of_boxes": _converted("scenes", size=None, pack=True),
-    "v2_pack_of_masks": _converted("streets", size=None, pack=True),
+    "v2_pack": _packed("flawed", keep_rejects=True),
+    "v2_pack_of_boxes": _packed("scenes"),
+    "v2_pack_of_masks": _packed("streets"),
     "v2_edited": _edited,
 }
 """Each writes a dataset to `out`, from the folder of sources."""
@@ -174,79 +175,11 @@ VIEWS = {
     "dataset": lambda root: pixmill.open(root / "classes", "val"),
     "subset": lambda root: pixmill.open(root / "classes").subset([5, 0, 3]),
     "fold": lambda root: pixmill.open(root / "augmented").folds(3, seed=1)[1][1],
-    "boxes": lambda root: pixmill.open(root / "boxes"),
     "boxes_subset": lambda root: pixmill.open(root / "boxes").subset(slice(1, 4)),
     "one_size": lambda root: pixmill.open(root / "sizes" / "8x6"),
     "cifar": lambda root: pixmill.open(root / "classes" / "cifar"),
     "v2_tags": lambda root: pixmill.open(root / "v2_tags").subset([4, 1, 2]),
-    "v2_captions": lambda root: pixmill.open(root / "v2_captions"),
     "v2_masks": lambda root: pixmill.open(root / "v2_masks").folds(2)[0][1],
-    "v2_pack": lambda root: pixmill.open(root / "v2_pack"),
     "v2_pack_of_masks": lambda root: pixmill.open(root / "v2_pack_of_masks").subset([2, 0]),
 }
-
-SETTINGS = {
-    "augment": lambda root: pixmill.Augment(**EFFECTS, scale=(0.5, 2), mixup=0.2),
-    "mosaic": lambda root: pixmill.Mosaic(mixup=0.1, degrees=5),
-    "manifest": lambda root: pixmill.open(root / "boxes").manifest,
-    "v2_view": lambda root: pixmill.View(6, _cropping()),
-    "v2_manifest": lambda root: pixmill.open(root / "v2_pack_of_masks").manifest,
-}
-
-
-_IN_TORCH = "v2_tags", "v2_values", "v2_masks", "v2_pack"
-
-
-def torch_datasets(root):
-    from pixmill.torch import CIFAR, DetectionDataset, TorchDataset
-
-    return {
-        "TorchDataset": TorchDataset(root / "kept_rejects"),
-        "CIFAR": CIFAR(root / "classes", train=False),
-        "DetectionDataset": DetectionDataset(root / "boxes"),
-        **{f"{path.name}_torch": TorchDataset(path) for path in root.glob("v2_*") if path.name in _IN_TORCH},
-    }
-
-
-def source_datasets(root):
-    """One for each way in which a source holds its images."""
-    from pixmill.torch import SourceDataset
-
-    names = "photos", "photos.zip", "photos.tar.gz", "photos.parquet", "rows", "rows/cifar", "pickled"
-    found = {name.replace("/", "-"): SourceDataset(root / name, skip_rejects=True) for name in names}
-    return {**found, "resized": SourceDataset(root / "photos", size=4, filter="nearest", exact=True)}
-
-
-def samples(dataset):
-    return [sample and digest(*sample) for sample in map(dataset.__getitem__, range(len(dataset)))]
-
-
-def pickle_file(name):
-    """Some disks cannot tell PyTorch's `CIFAR` from the view `cifar`."""
-    return "torch_cifar" if name == "CIFAR" else name
-
-
-def save_pickle(value, root, name):
-    """A path is stored relative to `root`, so that the pickle can move with its dataset."""
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, item):
-            if isinstance(item, Path):
-                return item.relative_to(root).as_posix()
-            if isinstance(item, str | bytes) and os.fsdecode(item).startswith(str(root)):
-                return Path(os.fsdecode(item)).relative_to(root).as_posix(), isinstance(item, bytes)
-            return None
-
-    with open(root / "pickles" / pickle_file(name), "wb") as file:
-        Pickler(file, 4).dump(value)
-
-
-def load_pickle(root, name):
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, path):
-            if isinstance(path, str):
-                return root / path
-            return os.fsencode(root / path[0]) if path[1] else str(root / path[0])
-
-    with open(root / "pickles" / pickle_file(name), "rb") as file:
-        return Unpickler(file).load()
+"""Parts of a stored dataset. A saved loader state holds only while these give the same rows."""

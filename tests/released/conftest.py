@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from released.cases import RELEASES, known_to, pickle_file
+from released.cases import RELEASES, known_to
 
 DATA = Path(__file__).parents[1] / "data" / "released"
 
@@ -21,15 +21,13 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def unpacked(tmp_path_factory):
-    """Gives the folder of one of a release's archives. Tests must not change it."""
+    """Gives the folder of a release's recording. Tests must not change it."""
 
     @cache
-    def unpack(release, name="files"):
+    def unpack(release):
         folder = tmp_path_factory.mktemp("released")
-        with tarfile.open(DATA / release / f"{name}.tar.xz") as archive:
-            for member in archive:
-                member.name = "/".join(map(pickle_file, member.name.split("/")))
-            archive.extractall(folder)
+        with tarfile.open(DATA / release / "files.tar.xz") as archive:
+            archive.extractall(folder, [member for member in archive if "pickles" not in member.name])
         return folder
 
     return unpack
@@ -37,15 +35,10 @@ def unpacked(tmp_path_factory):
 
 @pytest.fixture
 def root(unpacked, release):
-    """The release's sources, datasets and pickles."""
+    """The release's sources and datasets."""
     return unpacked(release)
 
 
 @pytest.fixture
 def expected(root):
     return json.loads((root / "expected.json").read_text())
-
-
-@pytest.fixture
-def interface(release):
-    return json.loads((DATA / release / "interface.json").read_text())

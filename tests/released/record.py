@@ -1,11 +1,9 @@
 """Records the pixmill that is imported: `PYTHONPATH=tests python -m released.record tests/data/released/COMMIT`.
 
-Run it for each release, with that release and PyTorch installed. It writes only the files that are missing.
+Run it once for each release, with that release installed. It never replaces a recording.
 """
 
 import json
-import os
-import pickle
 import shutil
 import sys
 import tarfile
@@ -16,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 import pixmill
-from released import cases, interface
+from released import cases
 
 
 def draw(path, seed):
@@ -100,79 +98,30 @@ def record_loader(root, name):
     if name == "windowed":  # As a loader saves it whose data is larger than its memory.
         state["window"] = 3
     resumed.load_state_dict(state)
-    cases.save_pickle(resumed, root, f"loader-{name}")
     return {"state": state, "batches": cases.batches(resumed)}
-
-
-def record_values(root):
-    (root / "pickles").mkdir()
-    for name, make in {**cases.VIEWS, **cases.SETTINGS}.items():
-        cases.save_pickle(make(root), root, name)
-    for name, dataset in cases.torch_datasets(root).items():
-        cases.save_pickle(dataset, root, name)
-    return {
-        "views": {name: cases.contents(make(root)) for name, make in cases.VIEWS.items()},
-        "loaders": {name: record_loader(root, name) for name in cases.LOADERS},
-        "torch": {name: cases.samples(dataset) for name, dataset in cases.torch_datasets(root).items()},
-    }
 
 
 def record_files(root):
     draw_sources(root / "sources")
-    return {"datasets": record_datasets(root), **record_values(root)}
-
-
-def draw_containers(root):
-    """The same images in each kind of file that a source can be."""
-    import pyarrow.parquet
-
-    draw_classes(root / "photos", {"cat": 3, "鰻": 2}, 0)
-    files = sorted((root / "photos").rglob("*.png"))
-    shutil.make_archive(root / "photos", "zip", root, "photos")
-    with tarfile.open(root / "photos.tar.gz", "w:gz") as archive:
-        archive.add(root / "photos", "photos", filter=anonymous)
-        link = tarfile.TarInfo("photos/cat/lost.png")  # It is known to be a reject before it is read.
-        link.type, link.linkname = tarfile.SYMTYPE, "gone.png"
-        archive.addfile(link)
-    table = {"image": [file.read_bytes() for file in files], "label": [file.parent.name for file in files]}
-    pyarrow.parquet.write_table(pyarrow.table(table), root / "photos.parquet")
-    cases.DATASETS["classes"](root, root / "rows")
-    rows = np.arange(2 * 48, dtype=np.uint8).reshape(2, 48)
-    (root / "pickled").mkdir()
-    (root / "pickled" / "data_batch_1").write_bytes(pickle.dumps({"data": rows, "labels": [1, 0]}, 2))
-
-
-def record_source_datasets(root):
-    draw_containers(root)
-    (root / "pickles").mkdir()
-    for path in root.rglob("*"):
-        os.utime(path, (0, 0))  # As the archive has them, since a file of rows must keep its time.
-    datasets = cases.source_datasets(root)
-    for name, dataset in datasets.items():
-        cases.save_pickle(dataset, root, name)
-    cases.save_pickle(datasets["photos"].keys, root, "keys")
-    return {name: [list(each.keys), each.classes, cases.samples(each)] for name, each in datasets.items()}
+    return {
+        "datasets": record_datasets(root),
+        "views": {name: cases.contents(make(root)) for name, make in cases.VIEWS.items()},
+        "loaders": {name: record_loader(root, name) for name in cases.LOADERS},
+    }
 
 
 def anonymous(member):
-    return member.replace(deep=False, uid=0, gid=0, uname="", gname="", mtime=0)
+    member.uid, member.gid, member.uname, member.gname, member.mtime = 0, 0, "", "", 0
+    return member
 
 
 def main(target):
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as temporary:
-        for name, record in ("files", record_files), ("source_datasets", record_source_datasets):
-            if not (path := target / f"{name}.tar.xz").exists():
-                root = Path(temporary).resolve() / name
-                expected = record(root)
-                (root / "expected.json").write_text(json.dumps(expected))
-                with tarfile.open(path, "w:xz") as archive:
-                    archive.add(root, ".", filter=anonymous)
-        if not (path := target / "interface.json").exists():
-            with tarfile.open(target / "files.tar.xz") as archive:
-                archive.extractall(root := Path(temporary).resolve() / "unpacked", filter="data")
-            parts = {name: part(root, Path(tempfile.mkdtemp(dir=temporary))) for name, part in interface.PARTS.items()}
-            path.write_text(json.dumps(parts, indent=1) + "\n")
+        root = Path(temporary).resolve()
+        (root / "expected.json").write_text(json.dumps(record_files(root)))
+        with tarfile.open(target / "files.tar.xz", "x:xz") as archive:
+            archive.add(root, ".", filter=anonymous)
 
 
 if __name__ == "__main__":

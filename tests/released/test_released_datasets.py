@@ -1,7 +1,6 @@
-"""A dataset that a release wrote opens, whole, for ever. One that uses nothing new is written with the same bytes."""
+"""A dataset that a release wrote opens whole, and takes appends and edits. The same sources give the same data."""
 
 import json
-import re
 import shutil
 
 import numpy as np
@@ -9,27 +8,21 @@ import pytest
 from PIL import Image
 
 import pixmill
+from making import run
 from released import cases
-from released.interface import run
 
 each_dataset = pytest.mark.each_case(cases.DATASETS)
+DESCRIPTIONS = "manifest.json", "README.md", "augment.json"
 
 
-def comparable(out):
-    """Each file's line of SHA256SUMS, or the masked text of those that name versions."""
-    found = {}
-    for sums in sorted(out.rglob("SHA256SUMS")):
-        folder = sums.parent
-        seals = {line[66:]: line[:64] for line in sums.read_text("utf-8").splitlines()}
-        manifest = json.loads((folder / "manifest.json").read_bytes())
-        for name in ("manifest.json", "README.md"):
-            text = (folder / name).read_bytes().decode()
-            for version in (*manifest["decoders"].values(), manifest["pixmill_version"]):
-                text = text.replace(version, "VERSION")
-            text = re.sub(r',\n *"reading": [0-9]+', "", text)
-            seals[name] = re.sub(r'("(README.md|preview.png)": )\{[^}]*\}', r"\1SEAL", text)
-        found[folder.relative_to(out).as_posix()] = seals
-    return found
+def data_files(out):
+    """The checksum of each file that holds data. Those that describe it name the release, and list its settings."""
+    return {
+        (sums.parent / line[66:]).relative_to(out).as_posix(): line[:64]
+        for sums in out.rglob("SHA256SUMS")
+        for line in sums.read_text("utf-8").splitlines()
+        if not line.endswith(DESCRIPTIONS)
+    }
 
 
 def stored(out):
@@ -37,14 +30,9 @@ def stored(out):
 
 
 def check_same_files(ours, released):
-    found, wanted = comparable(ours), comparable(released)
-    assert wanted and found.keys() == wanted.keys()
-    for size, seals in wanted.items():
-        assert list(found[size]) == list(seals)
-        if stored(ours)["decoders"] != stored(released)["decoders"]:  # Another Pillow draws in its own way.
-            del seals["preview.png"]
-        for name, seal in seals.items():
-            assert found[size][name] == seal, name
+    assert data_files(released) and data_files(ours) == data_files(released)
+    facts = "sources", "classes", "splits", "moments", "rejects", "box_counts", "target_counts", "columns"
+    assert [*map(stored(ours).get, facts)] == [*map(stored(released).get, facts)]
     assert pixmill.verify(ours).problems == ()
 
 
@@ -71,7 +59,28 @@ def test_an_append_gives_the_same_files(root, name, tmp_path):
     out = shutil.copytree(root / name, tmp_path / name)
     assert pixmill.append(root / "sources" / cases.ADDITIONS[name], out, workers=1).appended.added
     check_same_files(out, root / "after_append" / name)
-    assert stored(out)["recipe"].get("reading") == stored(root / name)["recipe"].get("reading")
+    assert stored(out)["recipe"].get("reading", 1) == stored(root / name)["recipe"].get("reading", 1)
+
+
+@pytest.mark.each_case(cases.ADDITIONS)
+def test_an_edit_keeps_all_other_rows(root, name, tmp_path):
+    out = shutil.copytree(root / name, tmp_path / name)
+    folder = min(out.rglob("manifest.json")).parent
+    before = pixmill.open(root / folder.relative_to(tmp_path))
+    pixmill.edit(out, drop_keys=[before.keys[0]])
+    assert cases.contents(pixmill.open(folder))["images"] == cases.contents(before.subset(slice(1, None)))["images"]
+    assert pixmill.verify(out).ok
+
+
+@pytest.mark.each_case(cases.VIEWS)
+def test_a_subset_or_fold_has_the_same_rows(root, expected, name):
+    assert cases.contents(cases.VIEWS[name](root)) == expected["views"][name]
+
+
+def test_a_cifar_batch_loads_as_images_and_labels(root):
+    images, labels = pixmill.load_cifar_batch(root / "classes" / "cifar" / "test_batch")
+    ds = pixmill.open(root / "classes", "test")
+    assert np.array_equal(images.transpose(0, 3, 1, 2), ds.images) and np.array_equal(labels, ds.labels)
 
 
 def test_the_index_of_a_packed_jpeg_gives_the_right_crop(unpacked):

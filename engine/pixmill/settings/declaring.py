@@ -59,7 +59,6 @@ class Setting:
     help: str
     unset: str | None
     aliases: tuple[str, ...]
-    format_version: int
 
     @property
     def flag(self) -> str:
@@ -75,16 +74,14 @@ def setting(
     unset: str | None = None,
     keyword: str | None = None,
     aliases: tuple[str, ...] = (),
-    format_version: int = 1,
 ) -> Any:
     """A dataclass field that users can set. A `default` that is a function is called for each run.
 
     `unset` says in words what holds unless the setting is given. `keyword` is for a name other than the field's.
-    `format_version` is the least that a dataset needs where the setting is not at its default.
     """
 
     def declare(name: str) -> Setting:
-        return Setting(keyword or name, None if unset else default, form, group, help, unset, aliases, format_version)
+        return Setting(keyword or name, None if unset else default, form, group, help, unset, aliases)
 
     if callable(default):
         return field(default_factory=default, metadata={"declare": declare})

@@ -1,6 +1,6 @@
 """Everything that changes a dataset's bytes.
 
-A new field needs a plain default that keeps what pixmill did without it: older manifests and pickles lack the field.
+A new field needs a plain default that keeps what pixmill did without it: stored manifests lack the field.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from pixmill.base.errors import UsageError
-from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, choice, setting, settings_of, whole
+from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, choice, setting, whole
 from pixmill.settings.source_options import SourceOptions as SourceOptions
 from pixmill.settings.source_options import check_pattern
 from pixmill.settings.values import MAX_SIDE as MAX_SIDE
@@ -36,9 +36,7 @@ FITS = ("stretch", "crop", "letterbox")
 FILTERS = ("lanczos", "bicubic", "bilinear", "box", "nearest")
 DECODERS = ("auto", "native", "simd", "pillow")
 LAYOUTS = ("auto", "classes", "splits")
-_FIRST_TASKS = ("classify", "detect", "crops")
-"""Those that format 1 has."""
-TASKS = (*_FIRST_TASKS, "multilabel", "values", "masks", "captions")
+TASKS = ("classify", "detect", "crops", "multilabel", "values", "masks", "captions")
 MASK_VALUES = ("auto", "ids", "binary", "levels", "colours")
 MAX_PIXELS = 256_000_000
 READING = 3
@@ -54,13 +52,6 @@ FINDINGS = ("reading", "wide_masks", "mask_legend")
 
 _BACKGROUND = Form("COLOUR", partial(parse_colour, "--background"))
 _PADDING = Form("COLOUR", partial(parse_colour, "--padding"))
-_ALWAYS_STORED = {
-    *("sizes", "fit", "filter", "gray", "background", "padding", "exif", "bit_depth", "max_pixels", "decoder", "exact"),
-    *("layout", "classes", "limit_per_class", "split", "group_by", "dedupe", "seed", "format", "source", "shuffle"),
-    *("keep_rejects", "min_size", "max_aspect", "task", "image_column", "label_column", "group_column", "split_column"),
-    *("delimiter", "encoding", "header", "label_field", "source_splits", "allow_outside"),
-}
-"""The fields that every manifest of format 1 has. This never grows."""
 
 
 def layout_setting(default: str | None) -> Any:
@@ -140,12 +131,10 @@ class Recipe:
     reading: int = field(default=READING, compare=False)
     """A dataset keeps the one that made it, so that an append gives its files the same keys, labels and splits.
 
-    Nobody sets it, and a pickle from before it lacks it, so it takes no part in comparisons.
+    Nobody sets it, so it takes no part in comparisons.
     """
-    srgb: bool = setting(False, SWITCH, Group.PIXELS, "Convert embedded colour profiles to sRGB.", format_version=2)
-    pack: bool = setting(
-        False, SWITCH, Group.COMMON, "Keep each image encoded at its own size, for random crops.", format_version=2
-    )
+    srgb: bool = setting(False, SWITCH, Group.PIXELS, "Convert embedded colour profiles to sRGB.")
+    pack: bool = setting(False, SWITCH, Group.COMMON, "Keep each image encoded at its own size, for random crops.")
     max_side: int | None = setting(None, whole(16, 65500), Group.PIXELS, "With --pack, shrink larger images to this.")
     quality: int | None = setting(
         None, whole(1, 100), Group.PIXELS, "The JPEG quality of what --max-side shrinks.", unset=str(DEFAULT_QUALITY)
@@ -214,34 +203,13 @@ class Recipe:
         """What one image takes at all sizes together."""
         return sum(map(math.prod, self.shapes))
 
-    @property
-    def format_version(self) -> int:
-        """The oldest format that can hold a dataset with these settings."""
-        return max(_format_version(self), _format_version(self.source), 1 if self.task in _FIRST_TASKS else 2)
-
     def to_json(self) -> dict[str, Any]:
-        """A field that is newer than format 1 is left out at its default, so that it changes no dataset's bytes."""
-        stored = {**_stored(self), "source": _stored(self.source), "reading": self.reading}
-        return {name: value for name, value in stored.items() if (name, value) != ("reading", 1)}
+        return asdict(self)
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Recipe:
         source = SourceOptions(**_known(SourceOptions, stored.get("source", {})))
         return Recipe(**{"reading": 1, **_known(Recipe, stored), "source": source})
-
-
-def _changed(part: Recipe | SourceOptions) -> set[str]:
-    return {each.name for each in fields(part) if getattr(part, each.name) != each.default}
-
-
-def _stored(part: Recipe | SourceOptions) -> dict[str, Any]:
-    names = _ALWAYS_STORED | _changed(part)
-    return {name: value for name, value in asdict(part).items() if name in names}
-
-
-def _format_version(part: Recipe | SourceOptions) -> int:
-    declared = settings_of(type(part))
-    return max((declared[name].format_version for name in _changed(part) if name in declared), default=1)
 
 
 def _known(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -71,6 +71,11 @@ class RecipeRequest:
                 f"--pack keeps each image at its own size, and the loader resizes; leave out {flag(fixed[-1])}, "
                 "and pass --max-side N to shrink large images"
             )
+        if self.recipe.pack and not self.recipe.max_side and self.recipe.filter != Recipe.filter:
+            raise UsageError(
+                f"--pack resizes nothing, so --filter {self.recipe.filter} would have no effect; leave it out, "
+                "or pass --max-side N to shrink large images with it"
+            )
 
     @property
     def task(self) -> str | None:

@@ -42,7 +42,7 @@ class SourceOptions:
     source_splits: tuple[str, ...] | None = source_splits_setting()
     allow_outside: bool = setting(False, SWITCH, Group.READING, "Let a table's paths leave the source.")
     keep_columns: tuple[str, ...] | None = setting(
-        None, _COLUMNS, Group.READING, "Store this column too; repeatable.", keyword="keep_column", format_version=2
+        None, _COLUMNS, Group.READING, "Store this column too; repeatable.", keyword="keep_column"
     )
     label_columns: tuple[str, ...] | None = None
     """Where several were given. `label_column` is then None."""

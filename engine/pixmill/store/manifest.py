@@ -35,7 +35,7 @@ AUGMENT_SETTINGS = "train/augment.json"
 STAMPS = ".stamps.npy"
 WORK_FOLDER = ".pixmill"
 FORMAT_VERSION = 2
-"""The newest that this release reads. A dataset is written in the oldest that can hold it."""
+"""The format that is written. Every earlier one is read too."""
 
 _MAX_BYTES = 256 << 20
 
@@ -139,7 +139,7 @@ class Manifest:
         return facts | ({"columns": self.columns} if self.columns else {})
 
     def to_json(self) -> dict[str, Any]:
-        head = {"format": "pixmill", "format_version": self.recipe.format_version, "shape": self.row_shape}
+        head = {"format": "pixmill", "format_version": FORMAT_VERSION, "shape": self.row_shape}
         fields = {**asdict(self), "recipe": self.recipe.to_json()}
         optional = ("target_counts", "columns", "edits", "like")
         fields = {name: value for name, value in fields.items() if value or name not in optional}
