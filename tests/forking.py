@@ -21,7 +21,8 @@ def _context():
     from multiprocessing import forkserver
 
     forkserver.set_forkserver_preload(["preloaded"])
-    with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent)):
+    paths = filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+    with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths)):
         forkserver.ensure_running()
     return multiprocessing.get_context("forkserver")
 
