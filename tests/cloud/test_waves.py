@@ -15,7 +15,7 @@ BODIES = {f"{number:03d}.jpg": b"%d," % number * (number % 7) for number in rang
 @pytest.fixture(scope="module")
 def files(lasting_bucket):
     lasting_bucket.put(BODIES)
-    return [((lasting_bucket / name).encode(), len(body)) for name, body in BODIES.items()]
+    return [((lasting_bucket / name).encode(), len(body), 0) for name, body in BODIES.items()]
 
 
 def test_each_object_costs_one_request(files, relay):
@@ -33,14 +33,14 @@ def test_failed_requests_keep_their_places_also_in_a_notebook(files, relay):
 
 
 def test_heads_are_cut_to_their_length(files):
-    heads = BucketFileSystem().read_heads([path for path, _ in files[:14]], 5)
+    heads = BucketFileSystem().read_heads([path for path, *_ in files[:14]], 5)
     assert list(heads) == [body[:5] for body in BODIES.values()][:14]
 
 
-def test_an_object_that_changed_since_the_listing_is_read_whole(bucket):
+def test_an_object_of_unknown_version_is_read_whole_whatever_its_listed_size(bucket):
     bucket.put({"grown": b"0123456789", "shrunk": b"01", "filled": b"012"})
     listed = {"grown": 4, "shrunk": 4, "filled": 0, "gone": 4}
-    *found, gone = BucketFileSystem().read_files(((bucket / name).encode(), size) for name, size in listed.items())
+    *found, gone = BucketFileSystem().read_files(((bucket / name).encode(), size, 0) for name, size in listed.items())
     assert found == [b"0123456789", b"01", b"012"]
     assert gone.fault == Fault.MISSING
 

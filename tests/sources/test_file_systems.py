@@ -53,7 +53,7 @@ class Memory:
         sizes = np.array([len(below[name]) for name in names], np.int64)
         yield Page(names, sizes, np.ones_like(sizes), np.zeros_like(sizes), [(name, FileKind.FOLDER) for name in inner])
 
-    def open(self, path):
+    def open(self, path, version=None):
         return MemoryFile(self.files[path])
 
     stream = open
@@ -65,7 +65,7 @@ class Memory:
         return (self.files[path][:size] for path in paths)
 
     def read_files(self, files):
-        return (self.files[path] for path, _ in files)
+        return (self.files[path] for path, *_ in files)
 
 
 @pytest.mark.parametrize("name", ["photos", "photos.zip", "photos.tar.gz", "nested"])

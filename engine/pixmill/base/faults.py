@@ -5,7 +5,10 @@ from enum import IntEnum
 
 from pixmill.base.errors import ImageError, install_hint
 
+MAX_IMAGE_BYTES = 512 << 20
+"""The limit for one encoded image. An uncompressed 8-bit RGB photo of 175 megapixels fits."""
 MAX_FILE_BYTES = 2 << 30
+"""The limit for any other file that is read whole, such as a file of annotations."""
 
 
 class Fault(IntEnum):
@@ -39,6 +42,7 @@ class Fault(IntEnum):
     NO_MASK = 27
     BAD_MASK = 28
     MASK_SHAPE = 29
+    REPLACED = 30
 
     @property
     def reason(self) -> str:
@@ -62,11 +66,12 @@ _WORDS = {
     Fault.TRUNCATED: ("truncated", "the file ends before the image does"),
     Fault.CORRUPT: ("corrupt", "the image data cannot be decoded"),
     Fault.TOO_MANY_PIXELS: ("too-large", "{note:,} pixels; raise --max-pixels to keep it"),
-    Fault.TOO_MANY_BYTES: ("too-large", "{note:,} bytes; a file may have 2 GiB"),
+    Fault.TOO_MANY_BYTES: ("too-large", "{note:,} bytes; an image file may have 512 MiB"),
     Fault.TOO_DEEP: ("too-deep", "its samples need {note} bits; raise --bit-depth"),
     Fault.NEEDS_HEIC: ("needs-heic", f"a HEIC image; {install_hint('heic')}"),
     Fault.NEEDS_CODEC: ("needs-codec", "this build of Pillow lacks the codec; see `pixmill doctor`"),
     Fault.MISSING: ("missing", "the file was removed during the run"),
+    Fault.REPLACED: ("missing", "the object was replaced during the run"),
     Fault.UNREADABLE: ("unreadable", "reading it failed with {errno}"),
     Fault.CRASH: ("crash", "it crashed the decoder, also when tried alone"),
     Fault.TIMEOUT: ("timeout", "decoding it passed the limit of CPU time, also when tried alone"),
@@ -88,6 +93,7 @@ _WORDS = {
 
 PASSING = (
     Fault.MISSING,
+    Fault.REPLACED,
     Fault.DANGLING,
     Fault.NEEDS_CODECS,
     Fault.UNREADABLE,

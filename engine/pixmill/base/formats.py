@@ -1,7 +1,6 @@
 """Which files are images. Content decides; an extension only says that a file claims to be one."""
 
 import re
-from collections.abc import Callable
 
 EXTENSIONS = frozenset(
     b"jpg jpeg jpe jfif mpo png apng bmp dib gif tif tiff webp avif ppm pgm pbm pnm pfm heic heif hif".split()
@@ -35,13 +34,6 @@ def sniff(data: bytes) -> str | None:
     """Pillow's name for the format that `data` begins with, among those that pixmill reads."""
     match = _ANY.match(data, 0, HEAD_BYTES)
     return match.lastgroup if match else None
-
-
-def head_of_impostor(name: bytes, size: int, read_head: Callable[[], bytes]) -> bytes | None:
-    """The head of a large file that is named like an image and is none. It is rejected as surely as the whole."""
-    if size > LARGE and extension(name) in EXTENSIONS and not sniff(head := read_head()):
-        return head
-    return None
 
 
 def extension(name: bytes) -> bytes:

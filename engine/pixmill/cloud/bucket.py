@@ -6,7 +6,6 @@ import errno
 import os
 import random
 import re
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -88,9 +87,11 @@ class Bucket:
         except EOFError:
             return Fetched(memoryview(b""), span[0] if span else 0, tag)
 
-    def begin_reading(self, key: str, most: int) -> Any:
-        """On a running event loop: the future of one try at an object's first bytes. Its errors are the client's."""
-        return sys.modules["obstore"].get_range_async(self._client, key, start=0, length=most)  # Its method is lazy.
+    async def try_reading(self, key: str, most: int) -> tuple[bytes, str | None]:
+        """Make one try at an object's first bytes, and return them with its ETag. Errors are the client's own."""
+        result = await self._client.get_async(key, options={"range": (0, most)})
+        tag = result.meta["e_tag"]
+        return bytes(await result.buffer_async()), tag
 
     def entry(self, key: str) -> Entry | None:
         try:

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
-from pixmill.base.display import printable
 from pixmill.base.prefetch import thread_pool
-from pixmill.cloud.bucket import Bucket, Changed, Fetched
+from pixmill.cloud.bucket import Bucket, Fetched
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -49,11 +48,12 @@ class _Piece(NamedTuple):
 class ObjectFile:
     """Ranges of one object. The longer that reads keep going forward, the more is fetched ahead of them."""
 
-    def __init__(self, bucket: Bucket, key: str, size: int | None = None) -> None:
+    def __init__(self, bucket: Bucket, key: str, size: int | None, check: Callable[[str | None], None]) -> None:
+        """`check` gets the ETag of each answer before its bytes are used, and raises if that is another version."""
+        self._check = check
         self._bucket, self._key, self._end = bucket, key, 1 << 62 if size is None else size
         self._threads, self._pieces = ThreadPoolExecutor(_STEPS_AHEAD + 2), deque[_Piece]()
         self._asked, self._step, self._announced = 0, _LEAST_STEP, range(0)
-        self._tag: str | None = None
         self._at_hand, self._at_hand_from = memoryview(b""), 0
 
     def will_read(self, start: int, stop: int) -> None:
@@ -94,10 +94,8 @@ class ObjectFile:
         except OSError:
             self._pieces.clear()
             raise
-        self._end, self._tag = min(self._end, size), self._tag or tag
-        if tag and tag != self._tag:
-            where = printable(str(self._bucket.root / self._key))
-            raise Changed(f"{where}: changed while it was read; run the command again")
+        self._end = min(self._end, size)
+        self._check(tag)
         self._at_hand, self._at_hand_from = data, piece.start
         return data
 

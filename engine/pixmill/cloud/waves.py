@@ -6,9 +6,9 @@ import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pixmill.base.faults import MAX_FILE_BYTES
+from pixmill.base.formats import LARGE
 from pixmill.base.prefetch import thread_pool
 from pixmill.cloud.bucket import Bucket
 from pixmill.cloud.reading import IN_FLIGHT_BYTES
@@ -20,7 +20,8 @@ class Answer(NamedTuple):
     key: str
     size: int
     data: bytes | None
-    """None after any fault. `Bucket.read` knows which to retry, and how to tell of the others."""
+    """None for an empty or large object, and after any fault. `Bucket.read` knows which faults to retry."""
+    tag: str | None = None
 
 
 def try_each(bucket: Bucket, objects: Iterable[tuple[str, int]]) -> Iterator[list[Answer]]:
@@ -32,14 +33,16 @@ def try_each(bucket: Bucket, objects: Iterable[tuple[str, int]]) -> Iterator[lis
                 yield wave
     finally:
         if not loop.is_running():
-            flight.cancel()
+            if flight.is_waiting:
+                with thread_pool(1) as thread:
+                    thread.submit(loop.run_until_complete, flight.cancel()).result()
             loop.close()
 
 
 class _Flight:
     def __init__(self, bucket: Bucket, objects: Iterator[tuple[str, int]]) -> None:
         self._bucket, self._objects, self._bytes = bucket, objects, 0
-        self._asked: deque[tuple[str, int, asyncio.Future[Any] | None]] = deque()
+        self._asked: deque[tuple[str, int, asyncio.Future[Answer] | None]] = deque()
 
     async def next_wave(self) -> list[Answer]:
         while self._has_room() and (each := next(self._objects, None)):
@@ -51,21 +54,26 @@ class _Flight:
         return len(self._asked) < (_IN_FLIGHT if self._bytes < IN_FLIGHT_BYTES else 2)
 
     def _ask(self, key: str, size: int) -> None:
-        future = None
-        if 0 < size <= MAX_FILE_BYTES:
-            with suppress(Exception):
-                future = self._bucket.begin_reading(key, size + 1)
+        future = asyncio.ensure_future(self._try(key, size)) if 0 < size <= LARGE else None
         self._asked.append((key, size, future))
         self._bytes += size
 
     async def _oldest(self) -> Answer:
         key, size, future = self._asked.popleft()
         self._bytes -= size
+        return await future if future else Answer(key, size, None)
+
+    async def _try(self, key: str, size: int) -> Answer:
         with suppress(Exception):
-            return Answer(key, size, None if future is None else bytes(await future))
+            return Answer(key, size, *await self._bucket.try_reading(key, size + 1))
         return Answer(key, size, None)
 
-    def cancel(self) -> None:
-        for _, _, future in self._asked:
-            if future is not None:
-                future.cancel()
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._asked)
+
+    async def cancel(self) -> None:
+        futures = [future for _, _, future in self._asked if future]
+        for future in futures:
+            future.cancel()
+        await asyncio.gather(*futures, return_exceptions=True)

@@ -5,32 +5,54 @@ from __future__ import annotations
 import errno
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
-from itertools import chain
+from itertools import chain, tee
 from typing import BinaryIO
 
 import numpy as np
 
 from pixmill.base.addresses import Address
-from pixmill.base.columns import chunks, encode
-from pixmill.base.faults import MAX_FILE_BYTES, Fault, Rejected
+from pixmill.base.columns import TextColumn, chunks, encode
+from pixmill.base.faults import Fault, Rejected
+from pixmill.base.formats import HEAD_BYTES
 from pixmill.cloud.bucket import Bucket, Denied, bucket_of
 from pixmill.cloud.listing import Objects, first_page, list_objects, stamp_of
 from pixmill.cloud.reading import ObjectFile, ObjectStream, fetch_each
 from pixmill.cloud.waves import Answer, try_each
-from pixmill.sources.fs.protocol import FileKind, Page, Status
+from pixmill.sources.fs.limits import screen
+from pixmill.sources.fs.protocol import FileChanged, FileKind, Page, Status, Version
 from pixmill.sources.locations import Content
 
 _PAGE_FILES = 1 << 15
 _MOST_KEPT, _MOST_KEPT_IN_ALL, _KEEPING_COST = 64 << 10, 256 << 20, 150
+_EXTENSION = re.compile(rb"\.[A-Za-z]\w{0,7}\Z")
+
+
+class _Pin:
+    """Refuses answers from any version of an object but the scanned one, or else the first that was seen."""
+
+    def __init__(self, address: Address, version: Version | None) -> None:
+        self._address, self._stamp = address, version.stamp if version else 0
+
+    def __call__(self, tag: str | None) -> None:
+        if _is_replaced(self._stamp, tag):
+            raise FileChanged.of(os.fsencode(str(self._address)))
+        if tag:
+            self._stamp = stamp_of(tag)
+
+
+def _is_replaced(stamp: int, tag: str | None) -> bool:
+    return bool(stamp and tag and stamp_of(tag) != stamp)
 
 
 class BucketFile(ObjectFile):
-    def __init__(self, system: BucketFileSystem, address: Address, size: int | None) -> None:
-        super().__init__(bucket_of(address), address.key, size)
+    def __init__(self, system: BucketFileSystem, address: Address, version: Version | None) -> None:
+        super().__init__(bucket_of(address), address.key, None, _Pin(address, version))
         self._system, self._kept = system, system.kept.setdefault(address, {})
 
     def read_at(self, offset: int, size: int) -> bytes:
@@ -55,7 +77,8 @@ class BucketFileSystem:
 
     def will_walk(self, path: bytes) -> None:
         if self._listing_of(address := Address.of(path)) is None:
-            self._walked[address] = list_objects(bucket_of(address), address.key)
+            bucket = bucket_of(address)
+            self._walked[address] = _with_marked_folders(bucket, list_objects(bucket, address.key))
 
     def absolute(self, path: bytes) -> bytes:
         return os.fsencode(Address.of(path).path)
@@ -110,33 +133,41 @@ class BucketFileSystem:
                 if fnmatchcase(name, part) and not name.startswith("."):
                     yield from self._matches(folder / name, parts if part == "**" else rest)
 
-    def open(self, path: bytes) -> BucketFile:
-        return BucketFile(self, Address.of(path), None)
+    def open(self, path: bytes, version: Version | None = None) -> BucketFile:
+        return BucketFile(self, Address.of(path), version)
 
-    def stream(self, path: bytes) -> BinaryIO:
-        if (status := self.stat(path)).kind is not FileKind.FILE:
+    def stream(self, path: bytes, version: Version | None = None) -> BinaryIO:
+        if not version and self.stat(path).kind is not FileKind.FILE:
             raise IsADirectoryError(errno.EISDIR, "it is a prefix, not an object", str(Address.of(path)))
         address = Address.of(path)
-        return io.BufferedReader(ObjectStream(ObjectFile(bucket_of(address), address.key, status.size), status.size))
+        version = version or self.stat(path).version
+        file = ObjectFile(bucket_of(address), address.key, version.size, _Pin(address, version))
+        return io.BufferedReader(ObjectStream(file, version.size))
 
-    def read_files(self, files: Iterable[tuple[bytes, int]]) -> Iterator[Content]:
+    def read_files(self, files: Iterable[tuple[bytes, int, int]]) -> Iterator[Content]:
         return self._read(files, None)
 
     def read_heads(self, paths: Iterable[bytes], size: int) -> Iterator[bytes]:
-        heads = self._read(((path, size) for path in paths), (0, size))
+        heads = self._read(((path, size, 0) for path in paths), (0, size))
         return (head if isinstance(head, bytes) else b"" for head in heads)
 
-    def _read(self, files: Iterable[tuple[bytes, int]], span: tuple[int, int] | None) -> Iterator[Content]:
-        """All lie in one bucket."""
+    def _read(self, files: Iterable[tuple[bytes, int, int]], span: tuple[int, int] | None) -> Iterator[Content]:
+        """Read objects that all lie in one bucket. One that is not the listed version is rejected."""
         files = iter(files)
         for first in files:
             bucket = bucket_of(Address.of(first[0]))
-            for wave in try_each(bucket, ((Address.of(path).key, size) for path, size in chain([first], files))):
-                sound = [data if data and (span or len(data) == size) else None for _, size, data in wave]
-                failed = [(answer, answer.size) for answer, data in zip(wave, sound, strict=True) if data is None]
+            asked, answered = tee(chain([first], files))
+            for wave in try_each(bucket, ((Address.of(path).key, size) for path, size, _ in asked)):
+                stamps = [next(answered)[2] for _ in wave]
+                sound = [each.data if each.data and (span or len(each.data) == each.size) else None for each in wave]
+                rows = [*zip(wave, stamps, sound, strict=True)]
+                failed = [((answer, stamp), answer.size) for answer, stamp, data in rows if data is None]
                 again = fetch_each(partial(_read_object, bucket, span), failed)
-                for answer, data in zip(wave, sound, strict=True):
-                    yield next(again) if data is None else data[: answer.size]
+                for answer, stamp, data in rows:
+                    if data is None:
+                        yield next(again)
+                    else:
+                        yield Rejected(Fault.REPLACED) if _is_replaced(stamp, answer.tag) else data[: answer.size]
 
     def _listing_of(self, address: Address) -> Objects | None:
         while address not in self._walked and address.key:
@@ -144,13 +175,40 @@ class BucketFileSystem:
         return self._walked.get(address)
 
 
-def _read_object(bucket: Bucket, span: tuple[int, int] | None, file: Answer) -> Content:
-    if file.size > MAX_FILE_BYTES:
-        return Rejected(Fault.TOO_MANY_BYTES, file.size)
+def _read_object(bucket: Bucket, span: tuple[int, int] | None, listed: tuple[Answer, int]) -> Content:
+    (key, size, _, tag), stamp = listed
+    if _is_replaced(stamp, tag):
+        return Rejected(Fault.REPLACED)
     try:
-        return bytes(bucket.read(file.key, span).data)
+        if stand_in := screen(encode(key), size, lambda: bytes(bucket.read(key, (0, HEAD_BYTES)).data)):
+            return stand_in
+        data, _, tag = bucket.read(key, span)
     except FileNotFoundError:
         return Rejected(Fault.MISSING)
+    return Rejected(Fault.REPLACED) if _is_replaced(stamp, tag) else bytes(data)
+
+
+def _with_marked_folders(bucket: Bucket, objects: Objects) -> Objects:
+    """Return the listing with the final slash restored to each object that marks an empty folder.
+
+    The client drops that slash, so a console's marker `cats/` is listed just like an empty file such as `_SUCCESS`.
+    Only the file can be fetched under the listed name. Names with an extension, such as empty label files, are taken
+    for files without a request.
+    """
+    empty = ((row, objects.keys.raw(row)) for row in np.flatnonzero(objects.sizes == 0).tolist())
+    unsure = [row for row, key in empty if not _EXTENSION.search(key) and not _has_children(objects, key)]
+    entries = fetch_each(bucket.entry, ((objects.keys[row], 0) for row in unsure))
+    markers = [row for row, entry in zip(unsure, entries, strict=True) if entry is None]
+    if not markers:
+        return objects
+    marked = objects.take(np.array(markers))
+    marked = replace(marked, keys=TextColumn.of(f"{key}/" for key in marked.keys))
+    joined = Objects.concatenate([objects.take(np.delete(np.arange(len(objects)), markers)), marked])
+    return joined.take(joined.keys.argsort())
+
+
+def _has_children(listing: Objects, key: bytes) -> bool:
+    return listing.place(key + b"/") < listing.place(key + b"0")
 
 
 @contextmanager
@@ -177,17 +235,12 @@ def _ask_status(address: Address) -> Status | None:
 
 def _status_in(listing: Objects, address: Address) -> Status | None:
     key = encode(address.key)
-    row, has_children = listing.place(key), listing.place(key + b"/") < listing.place(key + b"0")
+    row, has_children = listing.place(key), _has_children(listing, key)
     is_listed = row < len(listing) and listing.keys.raw(row) == key
     size = int(listing.sizes[row]) if is_listed else 0
-    if is_listed and (size or not (has_children or _is_marker(key))):
+    if is_listed and (size or not has_children):
         return Status(FileKind.FILE, size, int(listing.stamps[row]), address)
     return Status(FileKind.FOLDER, 0, 0, address) if is_listed or has_children or not key else None
-
-
-def _is_marker(key: bytes) -> bool:
-    """Of an empty object: whether it stands for a folder. Its last slash does not reach us."""
-    return b"." not in key.rpartition(b"/")[2]
 
 
 def _children_in(listing: Objects, prefix: bytes) -> tuple[Objects, set[bytes]]:
@@ -200,7 +253,7 @@ def _children_in(listing: Objects, prefix: bytes) -> tuple[Objects, set[bytes]]:
             folders.add(name)
             row = listing.place(prefix + name + b"0")
         else:
-            rows.append(row)
+            rows += [row] * bool(name)  # A folder's own marker has no name in it.
             row += 1
     return listing.take(np.array(rows, np.int64)), folders
 
@@ -208,10 +261,7 @@ def _children_in(listing: Objects, prefix: bytes) -> tuple[Objects, set[bytes]]:
 def _pages(files: Objects, folders: set[bytes], prefix: bytes) -> Iterator[Page]:
     is_file = files.sizes > 0
     for row in np.flatnonzero(~is_file).tolist():
-        if (name := files.keys.raw(row)[len(prefix) :]) in folders or _is_marker(name):
-            folders.add(name)
-        else:
-            is_file[row] = True
+        is_file[row] = files.keys.raw(row)[len(prefix) :] not in folders
     files, others = files.take(is_file), [(name, FileKind.FOLDER) for name in sorted(folders)]
     for part in [*chunks(len(files), _PAGE_FILES)] or [slice(0, 0)]:
         own = files.take(part)

@@ -33,7 +33,7 @@ class FolderFiles:
         paths = (self.root + b"/" + name for name in files.names.iter_raw())
         sizes = files.sizes.tolist()
         system = access.file_system(self.root + b"/" + (files.names.raw(0) if len(files) else b""))
-        contents = system.read_files(zip(paths, sizes, strict=True))
+        contents = system.read_files(zip(paths, sizes, files.stamps.tolist(), strict=True))
         for content, size in zip(contents, sizes, strict=True):
             was_never_there = not size and isinstance(content, Rejected) and content.fault == Fault.MISSING
             yield Rejected(Fault.DANGLING) if was_never_there else content

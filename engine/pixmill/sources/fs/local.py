@@ -1,6 +1,7 @@
 """The machine's own disks."""
 
 import glob
+import io
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -9,13 +10,13 @@ from functools import partial
 from itertools import compress, islice
 from pathlib import Path
 from stat import S_IFREG, S_ISDIR, S_ISREG
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from pixmill.base.faults import MAX_FILE_BYTES, Fault, Rejected
-from pixmill.base.formats import HEAD_BYTES, head_of_impostor
-from pixmill.sources.fs.protocol import FileKind, Page, Status
+from pixmill.base.formats import HEAD_BYTES
+from pixmill.sources.fs.limits import screen
+from pixmill.sources.fs.protocol import FileChanged, FileKind, Page, Status, Version
 from pixmill.sources.fs.retries import with_retries
 from pixmill.sources.locations import Content
 from pixmill.system.files import open_to_read, read_at, read_soon
@@ -28,12 +29,33 @@ _AHEAD_FILES = 32
 _AHEAD_BYTES = 32 << 20
 
 
+def _check_version(descriptor: int, path: bytes, version: Version) -> None:
+    """Raise unless the open file is `version`. Called after each read, it also notices a file rewritten in place."""
+    status = os.fstat(descriptor)
+    if (status.st_size, status.st_mtime_ns) != version:
+        raise FileChanged.of(path)
+
+
+class _PinnedStream(io.FileIO):
+    def __init__(self, path: bytes, version: Version) -> None:
+        super().__init__(native(path))
+        self._path, self._version = path, version
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer)
+        _check_version(self.fileno(), self._path, self._version)
+        return count
+
+
 class LocalFile:
-    def __init__(self, path: bytes) -> None:
-        self._descriptor = open_to_read(native(path))
+    def __init__(self, path: bytes, version: Version | None = None) -> None:
+        self._descriptor, self._path, self._version = open_to_read(native(path)), path, version
 
     def read_at(self, offset: int, size: int) -> bytes:
-        return read_at(self._descriptor, size, offset)
+        data = read_at(self._descriptor, size, offset)
+        if self._version:
+            _check_version(self._descriptor, self._path, self._version)
+        return data
 
     def read_soon(self, offset: int, size: int) -> None:
         read_soon(self._descriptor, offset, size)
@@ -85,17 +107,17 @@ class LocalFileSystem:
                 head = file.read_at(0, size)
             yield head
 
-    def open(self, path: bytes) -> LocalFile:
-        return LocalFile(path)
+    def open(self, path: bytes, version: Version | None = None) -> LocalFile:
+        return LocalFile(path, version)
 
-    def stream(self, path: bytes) -> BinaryIO:
-        return open(native(path), "rb")
+    def stream(self, path: bytes, version: Version | None = None) -> BinaryIO:
+        return io.BufferedReader(_PinnedStream(path, version)) if version else open(native(path), "rb")
 
-    def read_files(self, files: Iterable[tuple[bytes, int]]) -> Iterator[Content]:
+    def read_files(self, files: Iterable[tuple[bytes, int, int]]) -> Iterator[Content]:
         ahead: deque[tuple[bytes, int, int]] = deque()
         waiting = 0
         try:
-            for path, size in files:
+            for path, size, _ in files:
                 ahead.append((path, size, _open_ahead(path, size)))
                 waiting += size
                 while len(ahead) > _AHEAD_FILES or waiting > _AHEAD_BYTES:
@@ -156,6 +178,4 @@ def _finish_read(path: bytes, size: int, descriptor: int) -> Content:
 def _read_file(path: bytes) -> Content:
     with open(native(path), "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
-        if size > MAX_FILE_BYTES:
-            return Rejected(Fault.TOO_MANY_BYTES, size)
-        return head_of_impostor(path, size, partial(read_at, file.fileno(), HEAD_BYTES, 0)) or file.readall()
+        return screen(path, size, partial(read_at, file.fileno(), HEAD_BYTES, 0)) or file.readall()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from pixmill.base.display import printable
 from pixmill.base.errors import SourceError, install_hint
-from pixmill.base.faults import Fault, Rejected
+from pixmill.base.faults import MAX_IMAGE_BYTES, Fault, Rejected
 from pixmill.sources.fs import access
+from pixmill.sources.fs.protocol import Version
 from pixmill.sources.fs.retries import with_retries
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Content
@@ -34,11 +35,11 @@ def plain_errors(path: str) -> Iterator[None]:
         raise SourceError(f"{printable(path)}: is cut short or damaged; download or copy it again") from error
 
 
-def open_parquet(path: str) -> Any:
+def open_parquet(path: str, version: Version | None = None) -> Any:
     from pyarrow import parquet
 
     return parquet.ParquetFile(
-        access.file_system(path).stream(os.fsencode(path)), buffer_size=1 << 20, pre_buffer=False
+        access.file_system(path).stream(os.fsencode(path), version), buffer_size=1 << 20, pre_buffer=False
     )
 
 
@@ -56,6 +57,8 @@ class ParquetImages:
     path: str
     column: str
     is_streamed: bool
+    version: Version | None = field(default=None, repr=False)
+    """The only version of the file that may be read."""
 
     def cursor(self) -> "ParquetCursor":
         return ParquetCursor()
@@ -75,13 +78,16 @@ class ParquetCursor:
 
     def read(self, container: ParquetImages, files: Listing) -> Iterator[Content]:
         with plain_errors(container.path):
-            for row in files.locations.offsets.tolist():
-                yield with_retries(partial(self._read_one, container, row))
+            for row, size in zip(files.locations.offsets.tolist(), files.sizes.tolist(), strict=True):
+                yield with_retries(partial(self._read_one, container, row, size))
 
-    def _read_one(self, container: ParquetImages, row: int) -> Content:
+    def _read_one(self, container: ParquetImages, row: int, mean_size: int) -> Content:
+        """Read one row. Parquet states only the mean size of a row group's values, and unpacks many at once."""
+        if mean_size > MAX_IMAGE_BYTES:
+            return Rejected(Fault.TOO_MANY_BYTES, mean_size)
         if container != self._container:
             self.close()
-            self._file, self._container = open_parquet(container.path), container
+            self._file, self._container = open_parquet(container.path, container.version), container
             self._starts = np.cumsum([0, *(group.num_rows for group in row_groups(self._file))])
         if row >= self._starts[-1]:
             return Rejected(Fault.MISSING)
@@ -98,6 +104,8 @@ class ParquetCursor:
                 raise
             raise SourceError(f"{printable(container.path)}: is damaged; download or copy it again") from error
         self._next, self._stop = row + 1, stop
+        if content and len(content) > MAX_IMAGE_BYTES:
+            return Rejected(Fault.TOO_MANY_BYTES, len(content))
         return content or Rejected(Fault.NO_IMAGE)
 
     def close(self) -> None:

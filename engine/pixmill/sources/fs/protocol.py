@@ -3,12 +3,15 @@
 A failure of the network is a `StorageError`, which nothing takes for a bad file.
 """
 
+import os
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import BinaryIO, NamedTuple, Protocol
 
 from pixmill.base.arrays import Ints
+from pixmill.base.display import printable
+from pixmill.base.errors import SourceError
 from pixmill.sources.locations import Content
 
 
@@ -23,6 +26,22 @@ class FileKind(Enum):
     """It is listed, and cannot be examined."""
 
 
+class Version(NamedTuple):
+    """A file as a scan saw it. The offsets and labels that the scan found hold for this version only."""
+
+    size: int
+    stamp: int
+
+
+class FileChanged(SourceError):
+    """A file is no longer the version that was scanned. No single image is to blame, so the run stops."""
+
+    @staticmethod
+    def of(path: bytes) -> "FileChanged":
+        shown = printable(os.fsdecode(path))
+        return FileChanged(f"{shown}: has changed since it was scanned; wait until nothing writes to it, and run again")
+
+
 class Status(NamedTuple):
     kind: FileKind
     """That of what a link leads to."""
@@ -31,6 +50,10 @@ class Status(NamedTuple):
     """It changes when the content may have."""
     identity: Hashable
     """The same for all paths that lead to one file or folder."""
+
+    @property
+    def version(self) -> Version:
+        return Version(self.size, self.stamp)
 
 
 @dataclass(frozen=True)
@@ -80,11 +103,14 @@ class FileSystem(Protocol):
     def read_heads(self, paths: Iterable[bytes], size: int) -> Iterator[bytes]:
         """The first bytes of each file, or none where it cannot be read."""
 
-    def open(self, path: bytes) -> File:
-        """For reading ranges."""
+    def open(self, path: bytes, version: Version | None = None) -> File:
+        """Open a file for reading ranges. With `version`, a read of any other version raises `FileChanged`."""
 
-    def stream(self, path: bytes) -> BinaryIO:
-        """A seekable file object, for libraries that want one."""
+    def stream(self, path: bytes, version: Version | None = None) -> BinaryIO:
+        """Open a file as a seekable file object, for libraries that want one. `version` is as for `open`."""
 
-    def read_files(self, files: Iterable[tuple[bytes, int]]) -> Iterator[Content]:
-        """The whole of each file, given by its path and likely size, with later ones on their way meanwhile."""
+    def read_files(self, files: Iterable[tuple[bytes, int, int]]) -> Iterator[Content]:
+        """Read each file whole, with later ones on their way meanwhile.
+
+        A file is given by its path and by the size and stamp that the scan saw. A stamp of 0 is unknown.
+        """

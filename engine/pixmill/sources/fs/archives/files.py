@@ -5,13 +5,13 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from pixmill.base.columns import TextColumn, decode
-from pixmill.base.display import printable
-from pixmill.base.errors import SourceError
-from pixmill.base.faults import MAX_FILE_BYTES, Fault, Rejected
-from pixmill.base.formats import HEAD_BYTES, LARGE, head_of_impostor
+from pixmill.base.columns import TextColumn
+from pixmill.base.faults import Fault, Rejected
+from pixmill.base.formats import HEAD_BYTES, LARGE
 from pixmill.sources.fs.archives import zip as zips
 from pixmill.sources.fs.archives.streams import ArchiveDamage, FileBytes, Opener, Place, Ranges, UnpackedBytes
+from pixmill.sources.fs.limits import screen
+from pixmill.sources.fs.protocol import FileChanged
 from pixmill.sources.fs.retries import with_retries
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Content
@@ -65,10 +65,7 @@ class ArchiveCursor(Opener):
             if not row % _AHEAD and not container.is_streamed:
                 coming = slice(row + _AHEAD * bool(row), row + 2 * _AHEAD)
                 self._announce(container, offsets[coming], sizes[coming])
-            if size > MAX_FILE_BYTES:
-                yield Rejected(Fault.TOO_MANY_BYTES, size)
-            else:
-                yield with_retries(partial(self._read_one, container, files.names, row, offset, size, stamp))
+            yield with_retries(partial(self._read_one, container, files.names, row, offset, size, stamp))
 
     def _announce(self, container: ArchiveFiles, offsets: list[int], sizes: list[int]) -> None:
         """One request where the entries lie together, as they mostly do."""
@@ -84,20 +81,19 @@ class ArchiveCursor(Opener):
     ) -> Content:
         data = self.open(container.place)
         try:
-            if size > LARGE:
+            if (largest := max(size, stamp >> 32) if container.is_zip else size) > LARGE:
                 read = (
                     partial(zip_head, data, offset, stamp)
                     if container.is_zip
                     else partial(data.read_at, offset, HEAD_BYTES)
                 )
-                if head := head_of_impostor(names.raw(row), size, read):
-                    return head
+                if stand_in := screen(names.raw(row), largest, read):
+                    return stand_in
             if container.is_zip:
                 return zips.read_member(data, offset, stamp >> 32, size, stamp & 0xFFFFFFFF)
             content = data.read_at(offset, size)
         except ArchiveDamage:
             if container.is_streamed and not container.is_zip:
-                shown = printable(decode(container.place.path))
-                raise SourceError(f"{shown}: changed while it was read; run the command again") from None
+                raise FileChanged.of(container.place.path) from None
             return Rejected(Fault.CORRUPT)
         return content if len(content) == size else Rejected(Fault.TRUNCATED)

@@ -21,6 +21,7 @@ from pixmill.sources.fs.archives import zip as zips
 from pixmill.sources.fs.archives.files import ArchiveFiles, zip_head, zip_stamp
 from pixmill.sources.fs.archives.links import Links, Member
 from pixmill.sources.fs.archives.streams import ArchiveDamage, FileBytes, Opener, Place, Ranges, Step, codec_of
+from pixmill.sources.fs.protocol import FileChanged
 from pixmill.sources.fs.tree import MAX_DEPTH, Tree, TreeBuilder, ignored_kind, is_hidden
 from pixmill.sources.locations import Unreadable
 from pixmill.sources.report import ScanReport
@@ -47,6 +48,8 @@ def naming_errors(shown: str) -> Iterator[None]:
         yield
     except ArchiveDamage as error:
         raise SourceError(f"{printable(shown)}: {error}; download or copy it again") from None
+    except FileChanged:
+        raise
     except SourceError as error:
         raise SourceError(f"{printable(shown)}: {error}") from None
     except OSError as error:

@@ -44,7 +44,7 @@ def scan_archive(path: Path, report: ScanReport, encoding: str | None = None) ->
 def _on_disk(path: bytes, shown: str) -> Archive:
     with naming_errors(shown):
         status = access.stat(path)
-    return Archive(Place(path), 0, status.size, status.stamp, shown)
+    return Archive(Place(path, version=status.version), 0, status.size, status.stamp, shown)
 
 
 def open_inner(tree: Tree, shown: str, report: ScanReport, encoding: str | None) -> list[tuple[str, Tree]]:

@@ -7,13 +7,14 @@ import importlib
 import lzma
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from zlib_ng import zlib_ng
 
 from pixmill.base.errors import SourceError, install_hint
 from pixmill.sources.fs.access import file_system
+from pixmill.sources.fs.protocol import Version
 
 _PIECE = 1 << 18
 _MAGIC = re.compile(
@@ -39,9 +40,11 @@ class Place:
 
     path: bytes
     steps: tuple[Step, ...] = ()
+    version: Version | None = field(default=None, repr=False)
+    """The only version of the file that may be read. The `repr` leaves it out, since that names the location."""
 
     def inside(self, step: Step) -> Place:
-        return Place(self.path, (*self.steps, step))
+        return replace(self, steps=(*self.steps, step))
 
 
 def codec_of(head: bytes) -> str | None:
@@ -92,9 +95,9 @@ def unpack(engine: Any, data: bytes, most: int) -> bytes:
 
 
 class FileBytes:
-    def __init__(self, path: bytes) -> None:
-        self.place = Place(path)
-        self.file = file_system(path).open(path)
+    def __init__(self, path: bytes, version: Version | None) -> None:
+        self.place = Place(path, version=version)
+        self.file = file_system(path).open(path, version)
         self.read_at = self.file.read_at
 
 
@@ -160,9 +163,9 @@ class Opener:
         self._chain: list[UnpackedBytes] = []
 
     def open(self, place: Place) -> Ranges:
-        if self._file is None or self._file.place.path != place.path:
+        if self._file is None or (self._file.place.path, self._file.place.version) != (place.path, place.version):
             self.close()
-            self._file = FileBytes(place.path)
+            self._file = FileBytes(place.path, place.version)
         while self._chain and self._chain[-1].place.steps != place.steps[: len(self._chain)]:
             self._chain.pop()
         for step in place.steps[len(self._chain) :]:
