@@ -45,7 +45,8 @@ def datasets(tmp_path_factory):
     write_turned(source := tmp_path_factory.mktemp("aligned") / "src")
     outs = {name: source.with_name(name) for name in FORMS}
     for name, options in FORMS.items():
-        pixmill.convert(source, outs[name], split="train", filter="bilinear", workers=1, **options)
+        resizing = {} if name == "packed" else {"filter": "bilinear"}
+        pixmill.convert(source, outs[name], split="train", workers=1, **resizing, **options)
     return lambda name: pixmill.open(outs[name])
 
 
@@ -139,8 +140,7 @@ def test_crops_are_pillows_nearest(form, datasets):
 @pytest.mark.parametrize("is_upright", [True, False])
 def test_masks_painted_before_or_after_the_orientation(is_upright, turns, tmp_path):
     write_turned(tmp_path / "src", is_upright)
-    _, _, told = convert(tmp_path / "src", upright_masks=is_upright, exif=turns, split="train")
-    assert ("--upright-masks" in told) != is_upright
+    convert(tmp_path / "src", upright_masks=is_upright, exif=turns, split="train")
     for image, mask in pixmill.open(tmp_path / "out"):
         np.testing.assert_array_equal(image.argmax(axis=0), mask)
 

@@ -43,6 +43,9 @@ class Fault(IntEnum):
     BAD_MASK = 28
     MASK_SHAPE = 29
     REPLACED = 30
+    CHANGED_MASK = 31
+    OFF_SCALE = 32
+    INVISIBLE = 33
 
     @property
     def reason(self) -> str:
@@ -89,9 +92,15 @@ _WORDS = {
     Fault.NO_MASK: ("no-mask", "no mask has its name, or several have"),
     Fault.BAD_MASK: ("bad-mask", "its mask cannot be read as whole numbers or colours, or an outline is not valid"),
     Fault.MASK_SHAPE: ("mask-shape", "its mask is {sides}, which is not the image's size"),
+    Fault.CHANGED_MASK: ("bad-mask", "its mask changed after the scan"),
+    Fault.OFF_SCALE: ("off-scale", "its samples lie outside the dataset's scale; --value-range sets one that clips"),
+    Fault.INVISIBLE: ("invisible", "its shape has the colour of the background; choose another --background"),
 }
 
 PASSING = (
+    Fault.CHANGED_MASK,
+    Fault.OFF_SCALE,
+    Fault.INVISIBLE,
     Fault.MISSING,
     Fault.REPLACED,
     Fault.DANGLING,

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
 from pixmill.imaging import depth
+from pixmill.imaging.alpha import remove_alpha
 from pixmill.imaging.profiles import to_srgb
 from pixmill.settings.recipe import Colour, Recipe
 
@@ -13,36 +14,34 @@ _PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 _GREY_STEPS = {"L;2": 85, "L;4": 17}
 
 
-def flatten(flat: Image.Image, profile: bytes | None, recipe: Recipe) -> Image.Image:
+def flatten(flat: Image.Image, profile: bytes | None, recipe: Recipe, is_tiff: bool) -> Image.Image:
     """To mode L or RGB, from `profile` to sRGB, and laid over the background. Grey stays L, which resizes faster."""
     if profile:
         flat = to_srgb(flat, profile)
     if flat.has_transparency_data:
-        layer = flat.convert("RGBA")
-        flat = Image.new("RGB", layer.size, recipe.background)
-        flat.paste(layer, mask=layer)
+        flat = remove_alpha(flat, is_tiff, recipe)
     elif flat.mode not in ("L", "RGB"):
         flat = flat.convert("L" if flat.mode == "1" else "RGB")
     return flat.convert("L") if recipe.gray and flat.mode != "L" else flat
 
 
 def load_eight_bits(
-    image: ImageFile.ImageFile, reopen: Callable[[], ImageFile.ImageFile], bit_depth: int | None
+    image: ImageFile.ImageFile, reopen: Callable[[], ImageFile.ImageFile], recipe: Recipe
 ) -> Image.Image:
+    """Load an opened image with eight bits a sample."""
     transparent = image.info.get("transparency")
     if image.mode in depth.WIDE_MODES:
-        true_depth = depth.stated_depth(image) or bit_depth
-        grey = depth.to_eight_bits(np.asarray(image), true_depth, transparent)
+        scale = depth.stated_depth(image) or recipe
+        grey = depth.to_eight_bits(np.asarray(image), scale, transparent)
         is_negative = image.format == "TIFF" and image.getexif().get(_PHOTOMETRIC) == _WHITE_IS_ZERO
         return ImageOps.invert(grey) if is_negative else grey
-    if bit_depth is not None or transparent is not None:
-        samples = depth.wide_colour_samples(image, reopen)
-        if samples is not None:
-            return depth.to_eight_bits(samples, bit_depth, transparent)
-        # Pillow stretches 2- and 4-bit grey to 0-255, but not the value that marks transparency.
-        step = _GREY_STEPS.get(depth.raw_mode(image))
-        if step and isinstance(transparent, int) and transparent * step <= 255:
-            image.info["transparency"] = transparent * step
+    if depth.has_wide_colour(image):
+        if transparent is None and depth.high_bytes_suffice(image, recipe):
+            return image
+        return depth.to_eight_bits(depth.wide_colour_samples(reopen), recipe, transparent)
+    # Pillow stretches 2- and 4-bit grey to 0-255, but not the value that marks transparency.
+    if isinstance(transparent, int) and (step := _GREY_STEPS.get(depth.raw_mode(image))) and transparent * step <= 255:
+        image.info["transparency"] = transparent * step
     image.load()
     return image
 

@@ -62,11 +62,11 @@ def decode(data: bytes, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decod
 
     def finish(image: Image.Image) -> Decoded:
         orientation = read_orientation(image) if recipe.exif else 1
-        return _upright(flatten(image, profile, recipe), image.size, orientation)
+        return _upright(flatten(image, profile, recipe, kind == "TIFF"), image.size, orientation)
 
     with our_settings():
         if kind == "TIFF" and not uncommon.suits_pillow(data):
-            return finish(uncommon.read_tiff(data, recipe.bit_depth, admit))
+            return finish(uncommon.read_tiff(data, recipe, admit))
         try:
             return _decode(data, b"", profile, kind, recipe, reserve, reduce)
         except (Rejected, MemoryError):
@@ -108,7 +108,7 @@ def _decode(
     if reduce and kind == "JPEG":
         scale = _draft(image, recipe, orientation if recipe.exif else 1)
     reserve(_peak_bytes(image, kind, width * height))
-    flat = flatten(load_eight_bits(image, reopen, recipe.bit_depth), profile, recipe)
+    flat = flatten(load_eight_bits(image, reopen, recipe), profile, recipe, kind == "TIFF")
     if kind == "JPEG" and _ends_early(image, data, scale):
         raise Rejected(Fault.TRUNCATED)
     if kind == "PNG":

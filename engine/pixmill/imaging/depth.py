@@ -1,4 +1,4 @@
-"""Samples of more than eight bits: scaled, never clipped."""
+"""Reading samples of more than eight bits, and bringing them to eight."""
 
 import sys
 from collections.abc import Callable
@@ -9,10 +9,16 @@ from PIL import Image, ImageFile
 from pixmill.base.arrays import Floats, Ints, Pixels
 from pixmill.base.columns import chunks
 from pixmill.base.faults import Fault, Rejected
+from pixmill.imaging.evidence import Extremes, report
+from pixmill.imaging.scales import SIXTEEN_BITS, fixed_scale, scale_for
+from pixmill.settings.recipe import Recipe, Scale
 
 WIDE_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 
 _NATIVE_IS_BIG = sys.byteorder == "big"
+_NO_DATA = (-9999, -32768)
+_LARGEST = 1e30
+"""Rasters mark missing data with one of the values above, or with the extreme values of float32."""
 
 
 def raw_mode(image: ImageFile.ImageFile) -> str:
@@ -32,14 +38,34 @@ def _ppm_maximum(image: ImageFile.ImageFile) -> int | None:
     return arguments[-1] if isinstance(arguments, tuple) and image.tile[0].codec_name != "raw" else None
 
 
-def wide_colour_samples(image: ImageFile.ImageFile, reopen: Callable[[], ImageFile.ImageFile]) -> Ints | None:
-    """The (H, W, bands) samples of a 16-bit colour file, of which Pillow alone keeps the high bytes."""
-    if image.mode == "RGB" and _ppm_maximum(image) == 65535 and image.tile[0].codec_name == "ppm" and image.fp:
+def has_wide_colour(image: ImageFile.ImageFile) -> bool:
+    """Return whether this unloaded image has 16-bit colour, of which Pillow alone keeps only the high bytes."""
+    if image.format == "PPM":
+        return image.mode == "RGB" and _ppm_maximum(image) == 65535 and image.tile[0].codec_name == "ppm"
+    return image.mode in ("RGB", "RGBA") and raw_mode(image).endswith((";16B", ";16L", ";16N"))
+
+
+def high_bytes_suffice(image: ImageFile.ImageFile, recipe: Recipe) -> bool:
+    """Return whether a 16-bit colour image is on the full scale, so that its low bytes need no second decode.
+
+    If so, the image has been loaded.
+    """
+    if recipe.bit_depth or fixed_scale("integer", recipe) not in (None, SIXTEEN_BITS):
+        return False
+    high = int(np.asarray(image)[..., :3].max()) << 8
+    if high < 1 << 14 and recipe.scales is not None and not fixed_scale("integer", recipe):
+        return False
+    report(Extremes("integer", 0.0, high + 255.0))
+    return True
+
+
+def wide_colour_samples(reopen: Callable[[], ImageFile.ImageFile]) -> Ints:
+    """Return the (H, W, bands) samples of a file for which `has_wide_colour` holds."""
+    image = reopen()
+    if image.format == "PPM" and image.fp:
         image.fp.seek(image.tile[0].offset)
         return np.frombuffer(image.fp.read(6 * image.width * image.height), ">u2").reshape(image.height, image.width, 3)
     bands, _, packing = raw_mode(image).partition(";")
-    if image.mode not in ("RGB", "RGBA") or packing not in ("16B", "16L", "16N"):
-        return None
     if bands == "LA":
         return np.ascontiguousarray(_load_as(image, "RGBA")).view(">u2")
     is_big = packing == "16B" or (packing == "16N" and _NATIVE_IS_BIG)
@@ -56,17 +82,18 @@ def _load_as(image: ImageFile.ImageFile, mode: str) -> Pixels:
 
 
 def to_eight_bits(
-    samples: Ints | Floats, bit_depth: int | None, transparent: object, mode: str | None = None
+    samples: Ints | Floats, scale: Recipe | int | None, transparent: object, mode: str | None = None
 ) -> Image.Image:
     """An image from wide samples: L, LA, RGB or RGBA by their bands, unless `mode` says what they are.
 
+    `scale` is the bit depth that the file states, or the recipe that decides, or None to go by the samples alone.
     `transparent` is a PNG's one see-through value, or None.
     """
     samples = samples.reshape(*samples.shape[:2], -1)
     if mode:
-        return Image.frombytes(mode, samples.shape[1::-1], _scale(samples, bit_depth).tobytes())
+        return Image.frombytes(mode, samples.shape[1::-1], _scale(samples, scale).tobytes())
     colours = 3 if samples.shape[2] >= 3 else 1
-    planes = [_scale(samples[..., :colours], bit_depth)]
+    planes = [_scale(samples[..., :colours], scale)]
     if samples.shape[2] > colours:
         planes.append(_scale(samples[..., colours:], None))
     elif isinstance(transparent, int | tuple):
@@ -75,22 +102,41 @@ def to_eight_bits(
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def _scale(samples: Ints | Floats, bit_depth: int | None) -> Pixels:
+def _scale(samples: Ints | Floats, scale: Recipe | int | None) -> Pixels:
+    if isinstance(scale, Recipe):
+        report(found := _measure(samples))
+        black, white = scale_for(found, scale) or _own_scale(samples, scale.bit_depth)
+    else:
+        black, white = _own_scale(samples, scale)
+    scaled = np.empty(samples.shape, np.uint8)
+    for part in chunks(len(samples), 64):
+        values = np.nan_to_num(samples[part].astype(np.float64), nan=0, posinf=white, neginf=black)
+        scaled[part] = np.rint((values.clip(black, white) - black) * (255 / (white - black)))
+    return scaled
+
+
+def _measure(samples: Ints | Floats) -> Extremes:
+    """Return the extremes of the samples, without NaN, infinities and the usual marks of missing data."""
+    low, high = float(samples.min(initial=0)), float(samples.max(initial=0))
+    if low in _NO_DATA or not -_LARGEST < low <= high < _LARGEST:
+        known = (samples > np.float64(-_LARGEST)) & (samples < np.float64(_LARGEST))
+        if (low := float(samples.min(initial=0, where=known))) in _NO_DATA:
+            known &= samples != low
+        low, high = float(samples.min(initial=0, where=known)), float(samples.max(initial=0, where=known))
+    return Extremes("float" if samples.dtype.kind == "f" else "integer", low, high)
+
+
+def _own_scale(samples: Ints | Floats, bit_depth: int | None) -> Scale:
+    """Return a scale from one image alone: for alpha, palettes, stated depths, and datasets with no recorded scale."""
     known = np.isfinite(samples) if samples.dtype.kind == "f" else True
     low, high = float(samples.min(initial=0, where=known)), float(samples.max(initial=0, where=known))
     if bit_depth is not None and not (low < 0 and samples.itemsize == 1):
         if high >= 1 << bit_depth:
             raise Rejected(Fault.TOO_DEEP, int(high).bit_length())
-        white = float((1 << bit_depth) - 1)
-    elif samples.dtype.kind == "u" and high >= 1 << 8 * samples.itemsize - 8:
-        white = float(np.iinfo(samples.dtype.name).max)
-    elif samples.dtype.kind == "f":
+        return low, float((1 << bit_depth) - 1)
+    if samples.dtype.kind == "u" and high >= 1 << 8 * samples.itemsize - 8:
+        return low, float(np.iinfo(samples.dtype.name).max)
+    if samples.dtype.kind == "f":
         # A little past 1 is a 0-1 image that overshoots, which the 0-255 scale would turn black.
-        white = 255.0 if 16 <= high <= 255 else max(1.0, high)
-    else:
-        white = max(65535.0, high) if low == 0 else high
-    scaled = np.empty(samples.shape, np.uint8)
-    for part in chunks(len(samples), 64):
-        values = np.nan_to_num(samples[part].astype(np.float64), nan=0, posinf=white, neginf=low)
-        scaled[part] = np.rint((np.minimum(values, white) - low) * (255 / (white - low)))
-    return scaled
+        return low, 255.0 if 16 <= high <= 255 else max(1.0, high)
+    return low, max(65535.0, high) if low == 0 else high

@@ -39,13 +39,13 @@ class Preprocessor:
         rows = [np.empty(shape, np.uint8) for shape in self._shapes]
         with _naming(image):
             if self._recipe.pack:
-                return unpack(self._packer.pack(_encoded(image)).data, self._recipe)
-            self._renderer.render(_encoded(image), rows)
+                return unpack(self._packer.pack(_encoded(image, self._recipe)).data, self._recipe)
+            self._renderer.render(_encoded(image, self._recipe), rows)
         return rows[self._wanted]
 
     def pack(self, image: object) -> Packed:
         with _naming(image):
-            return self._packer.pack(_encoded(image))
+            return self._packer.pack(_encoded(image, self._recipe))
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def _naming(image: object) -> Iterator[None]:
         raise ImageError(f"{name}: cannot be read ({error.strerror or error})") from None
 
 
-def _encoded(image: object) -> bytes:
+def _encoded(image: object, recipe: Recipe) -> bytes:
     if isinstance(image, str | os.PathLike):
         return Path(image).read_bytes()
     if isinstance(image, bytes | bytearray | memoryview):
@@ -71,6 +71,8 @@ def _encoded(image: object) -> bytes:
     # Lossless bytes take the same way as any file, so that no rule is written twice.
     buffer, exif = BytesIO(), Image.Exif()
     exif[0x0112] = read_orientation(image)
+    if image.mode == "RGBA" and recipe.tiff_alpha == "ignore" and image.format in (None, "TIFF"):
+        image = image.convert("RGB")
     if image.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16"):
         image.save(buffer, "PNG", compress_level=0, exif=exif)
     else:

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from pixmill.imaging import cicp
+
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
 
@@ -51,7 +53,11 @@ def _embedded(data: bytes) -> bytes:
     if data.startswith(b"\xff\xd8"):
         return _in_jpeg(data)
     if data.startswith(b"\x89PNG"):
-        if (at := data.find(b"iCCP", 0, data.find(b"IDAT"))) < 0:
+        end = data.find(b"IDAT")
+        # PNG's specification ranks cICP above iCCP.
+        if (at := data.find(b"\0\0\0\4cICP", 0, end)) >= 0 and (profile := cicp.profile_for(data[at + 8 : at + 12])):
+            return profile
+        if (at := data.find(b"iCCP", 0, end)) < 0:
             return b""
         packed = data[at + 4 : at + 4 + int.from_bytes(data[at - 4 : at], "big")].partition(b"\0")[2][1:]
         try:

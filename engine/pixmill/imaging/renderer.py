@@ -14,6 +14,7 @@ from pixmill.imaging import simd
 from pixmill.imaging.boxes import follow_orientation
 from pixmill.imaging.colour import channel_levels
 from pixmill.imaging.decode import Reserve, decode, our_settings
+from pixmill.imaging.evidence import Evidence, collecting, report
 from pixmill.imaging.geometry import frame
 from pixmill.imaging.native_route import NativeRoute
 from pixmill.settings.recipe import Recipe, Size
@@ -32,7 +33,7 @@ class Renderer:
         self._wants_simd = "simd" in decoders
         self._filter = Image.Resampling[recipe.filter.upper()]
         self._padding = np.array(channel_levels(recipe.padding, recipe.channels), np.uint8).reshape(-1, 1, 1)
-        self._whole: tuple[bytes, Image.Image] | None = None
+        self._whole: tuple[bytes, Image.Image, list[Evidence]] | None = None
 
     def render(self, content: bytes | Pixels, rows: Sequence[Pixels]) -> Size:
         """Fill one uint8 (C, H, W) row for each size of the recipe, and return the image's upright size.
@@ -59,7 +60,13 @@ class Renderer:
         """The pixels whose centres lie in the box, or the nearest one. The image is kept for its next box."""
         if self._whole is None or self._whole[0] != cutout:
             self._whole = None
-            self._whole = cutout, decode(bytes(cutout), self._recipe, self._reserve, False).image
+            try:
+                with collecting() as evidence:
+                    self._whole = cutout, decode(bytes(cutout), self._recipe, self._reserve, False).image, evidence
+            finally:
+                report(*evidence)
+        else:
+            report(*self._whole[2])
         image = self._whole[1]
         corners = follow_orientation(np.array([cutout.corners]), cutout.declared, cutout, self._recipe)
         left, top, right, bottom = (math.floor(edge + 0.5) for edge in corners[0] * (image.size * 2))

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps, TiffImagePlugin
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.depth import to_eight_bits
 from pixmill.imaging.metadata import jpeg_segments, strip_metadata
+from pixmill.settings.recipe import Recipe
 
 Admit = Callable[[int, int], None]
 """Told an image's pixels and the bytes that decoding it takes. It may wait, or raise `Rejected`."""
@@ -49,7 +50,7 @@ def suits_pillow(data: bytes) -> bool:
     return bits in (16, 32) and data.startswith(b"II")
 
 
-def read_tiff(data: bytes, bit_depth: int | None, admit: Admit) -> Image.Image:
+def read_tiff(data: bytes, recipe: Recipe, admit: Admit) -> Image.Image:
     """The first page with eight bits a sample, as it is stored, and with its orientation. Raises `Rejected`."""
     import tifffile
 
@@ -64,7 +65,7 @@ def read_tiff(data: bytes, bit_depth: int | None, admit: Admit) -> Image.Image:
             admit(page.imagewidth * page.imagelength, 3 * page.nbytes + 17 * page.imagewidth * page.imagelength)
             planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
             samples = np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
-            image = _tiff_image(page, samples[..., :colours], None if alpha is None else samples[..., alpha], bit_depth)
+            image = _tiff_image(page, samples[..., :colours], None if alpha is None else samples[..., alpha], recipe)
             image.getexif()[_ORIENTATION] = page.tags.valueof(_ORIENTATION, 1)
             return image
     except (Rejected, MemoryError):
@@ -106,12 +107,13 @@ def _check_storage(page: Any, size: int) -> None:
         raise Rejected(Fault.ODD_COMPRESSION if find_spec("imagecodecs") else Fault.NEEDS_CODECS, int(page.compression))
 
 
-def _tiff_image(page: Any, colours: Any, alpha: Any, bit_depth: int | None) -> Image.Image:
+def _tiff_image(page: Any, colours: Any, alpha: Any, recipe: Recipe) -> Image.Image:
     own_depth = page.bitspersample if page.bitspersample not in (16, 32, 64) and page.dtype.kind != "f" else None
+    stated = own_depth if page.dtype.kind != "i" else None
     if page.photometric == _PALETTE:
         image = to_eight_bits(page.colormap.T[colours[..., 0].astype(np.intp)], None, None)
     else:
-        image = to_eight_bits(colours, own_depth or bit_depth, None, "CMYK" if page.photometric == _INKS else None)
+        image = to_eight_bits(colours, stated or recipe, None, "CMYK" if page.photometric == _INKS else None)
     if page.photometric == _WHITE_IS_ZERO:
         image = ImageOps.invert(image)
     if alpha is None:

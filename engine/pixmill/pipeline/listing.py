@@ -31,6 +31,8 @@ def recipe_of(request: RecipeRequest, listing: Listing) -> Recipe:
     recipe = recipe_for(request, listing.targets.kind, columns_of(listing.targets))
     if (kind := kind_of(recipe.task)) is not listing.targets.kind:
         raise SourceError(f"the source gives no {kind.plural}, which --task asks for; {kind.source_hint}")
+    if request.like is None and recipe.scales is None:
+        recipe = replace(recipe, scales=())
     if listing.masks:
         return listing.masks.settle(recipe, len(listing.classes))
     for name in ("ignore_id", "mask_values", "upright_masks"):

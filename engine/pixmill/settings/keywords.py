@@ -57,6 +57,8 @@ class SizelessKeywords(RunKeywords, TableKeywords, total=False):
     padding: ColourLike | None
     exif: bool
     bit_depth: int | None
+    value_range: str | Sequence[float] | None
+    alpha: str
     max_pixels: int
     decoder: str
     exact: bool
@@ -78,7 +80,7 @@ class SizelessKeywords(RunKeywords, TableKeywords, total=False):
     quality: int | None
     ignore_id: int | None
     mask_values: str
-    upright_masks: bool
+    upright_masks: bool | None
     task: str | None
     boxes: bool
     crops: bool
@@ -96,6 +98,7 @@ class AppendKeywords(RunKeywords, total=False):
     prune: bool
     dry_run: bool
     layout: str | None
+    upright_masks: bool | None
 
 
 def with_parameters(function: Function, added: Sequence[inspect.Parameter]) -> Function:

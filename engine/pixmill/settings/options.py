@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, parse_fields, setting, whole
-from pixmill.settings.recipe import layout_setting
+from pixmill.settings.recipe import layout_setting, upright_masks_setting
 from pixmill.settings.source_options import source_splits_setting
 from pixmill.settings.values import PathLike as PathLike
 from pixmill.settings.values import Paths, RejectLimit, parse_path, parse_paths, parse_reject_limit
@@ -86,6 +86,7 @@ class AppendOptions:
     prune: bool = setting(False, SWITCH, Group.COMMON, "Delete the rows of files that are gone or excluded.")
     dry_run: bool = setting(False, SWITCH, Group.COMMON, "Say what would change, and change nothing.")
     layout: str | None = layout_setting(None)
+    upright_masks: bool | None = upright_masks_setting()
     source_splits: tuple[str, ...] | None = source_splits_setting()
 
     @staticmethod

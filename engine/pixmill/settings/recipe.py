@@ -22,18 +22,20 @@ from pixmill.settings.values import SPLITS as SPLITS
 from pixmill.settings.values import Colour as Colour
 from pixmill.settings.values import ColourLike as ColourLike
 from pixmill.settings.values import Ratios as Ratios
+from pixmill.settings.values import Scale as Scale
 from pixmill.settings.values import Size as Size
 from pixmill.settings.values import SizeLike as SizeLike
 from pixmill.settings.values import check_choice as check_choice
 from pixmill.settings.values import check_whole as check_whole
 from pixmill.settings.values import parse_colour as parse_colour
-from pixmill.settings.values import parse_formats, parse_split
+from pixmill.settings.values import parse_formats, parse_scale, parse_split
 from pixmill.settings.values import parse_sizes as parse_sizes
 from pixmill.settings.values import parse_source_splits as parse_source_splits
 
 DEFAULT_RATIOS = (0.8, 0.0, 0.2)
 FITS = ("stretch", "crop", "letterbox")
 FILTERS = ("lanczos", "bicubic", "bilinear", "box", "nearest")
+ALPHAS = ("auto", "blend", "ignore")
 DECODERS = ("auto", "native", "simd", "pillow")
 LAYOUTS = ("auto", "classes", "splits")
 TASKS = ("classify", "detect", "crops", "multilabel", "values", "masks", "captions")
@@ -47,7 +49,7 @@ NOMINAL_SIZE = (224, 224)
 
 MaskLegend = tuple[str, tuple[tuple[int, str | None], ...]]
 """One of `MASK_VALUES`, and the class of each value in the source's files. None is ignored."""
-FINDINGS = ("reading", "wide_masks", "mask_legend")
+FINDINGS = ("reading", "wide_masks", "mask_legend", "scales", "tiff_alpha", "masks_lie")
 """The fields of a recipe that no flag sets."""
 
 _BACKGROUND = Form("COLOUR", partial(parse_colour, "--background"))
@@ -56,6 +58,10 @@ _PADDING = Form("COLOUR", partial(parse_colour, "--padding"))
 
 def layout_setting(default: str | None) -> Any:
     return setting(default, choice(LAYOUTS), Group.READING, "What the top folders are.")
+
+
+def upright_masks_setting() -> Any:
+    return setting(None, SWITCH, Group.READING, "Mask files match the images as EXIF turns them.", unset="detected")
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,14 @@ class Recipe:
     )
     exif: bool = setting(True, SWITCH, Group.PIXELS, "Turn images upright by their EXIF orientation.")
     bit_depth: int | None = setting(None, whole(8, 32), Group.PIXELS, "The true depth of data in 16-bit files.")
+    value_range: Scale | None = setting(
+        None,
+        Form("LOW,HIGH", parse_scale),
+        Group.PIXELS,
+        "Black and white in 16-bit, signed or float files. Clips the rest.",
+        unset="from all images",
+    )
+    alpha: str = setting("auto", choice(ALPHAS), Group.PIXELS, "Blend alpha with the background, or ignore it.")
     max_pixels: int = setting(MAX_PIXELS, whole(1, 1 << 32), Group.ROWS, "Reject larger images.")
     decoder: str = setting("auto", choice(DECODERS), Group.PIXELS, "The first decoder to try.")
     exact: bool = setting(False, SWITCH, Group.PIXELS, "Stock Pillow's full decode and resize, bit for bit.")
@@ -145,10 +159,19 @@ class Recipe:
     mask_values: str = setting(
         "auto", choice(MASK_VALUES, "NAME"), Group.READING, f"What masks hold: {', '.join(MASK_VALUES[1:])}."
     )
-    upright_masks: bool = setting(False, SWITCH, Group.READING, "Mask files match the images as EXIF turns them.")
+    upright_masks: bool | None = upright_masks_setting()
     wide_masks: bool = False
     """Whether an id takes 16 bits."""
     mask_legend: MaskLegend | None = None
+    scales: tuple[tuple[str, Scale], ...] | None = None
+    """The scale of "integer" and of "float" samples wider than 8 bits, once the dataset has any and no flag gives one.
+
+    None, as in the datasets of release 0.2 and before, scales each file by itself and blends every alpha band.
+    """
+    tiff_alpha: str | None = None
+    """Whether to "blend" or "ignore" the alpha band of TIFFs, once the dataset has any and `alpha` is "auto"."""
+    masks_lie: str | None = None
+    """Whether masks lie "upright" or as their images are "stored", where the shapes of some have shown it."""
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -159,6 +182,8 @@ class Recipe:
             raise UsageError("--dedupe drops rows and --keep-rejects keeps one for every input; choose one")
         if self.exact and self.decoder not in ("auto", "pillow"):
             raise UsageError(f"--exact always uses stock Pillow; leave out --decoder {self.decoder}")
+        if self.bit_depth and self.value_range:
+            raise UsageError("--bit-depth and --value-range both say which value is white; choose one")
         self._check_packing()
         check_pattern("--group-by", self.group_by)
 
@@ -181,6 +206,16 @@ class Recipe:
     @property
     def has_masks(self) -> bool:
         return self.task == "masks"
+
+    @property
+    def has_upright_masks(self) -> bool:
+        """Whether a mask that fits its image either way matches the image as EXIF turns it."""
+        return self.masks_lie == "upright" if self.upright_masks is None else self.upright_masks
+
+    @property
+    def judges_alpha(self) -> bool:
+        """Whether alpha bands are checked for data that is no transparency, and for shapes that vanish."""
+        return self.alpha == "auto" and self.scales is not None
 
     @property
     def ignored_id(self) -> int:

@@ -22,6 +22,9 @@ Colour = tuple[int, int, int]
 Ratios = tuple[float, float, float]
 """The shares of train, val and test."""
 
+Scale = tuple[float, float]
+"""The sample values that become black and white."""
+
 SizeLike = int | str | Size | Sequence[int | str | Size]
 ColourLike = str | int | Sequence[int]
 PathLike = str | os.PathLike[str]
@@ -120,6 +123,17 @@ def parse_colour(name: str, value: ColourLike) -> Colour:
         raise UsageError(f"{name} takes a colour such as black, '#336699', 114 or 0,128,255; got {value!r}")
     red, green, blue = (check_whole(name, level, 0, 255) for level in [*levels] * (3 // len(levels)))
     return red, green, blue
+
+
+def parse_scale(value: str | Sequence[float]) -> Scale:
+    """Parse `LOW,HIGH` or a pair of numbers."""
+    try:
+        low, high = map(float, value.split(",") if isinstance(value, str) else value)
+    except ValueError:
+        low = high = 0
+    if not 0 < high - low < math.inf:
+        raise UsageError(f"--value-range takes the values of black and of white, as in 0,4095; got {value!r}")
+    return low, high
 
 
 def parse_split(value: str | Mapping[str, float]) -> Ratios:

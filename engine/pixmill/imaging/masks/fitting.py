@@ -30,9 +30,12 @@ class MaskContent(NamedTuple):
 
 
 class Remark(IntEnum):
+    """How a mask file with no orientation of its own lies on an image that has one."""
+
     NONE = 0
-    GUESSED_TURN = 1
-    """The image has an orientation, and the mask's shape does not show whether it was made before or after it."""
+    FITS_EITHER_WAY = 1
+    LIES_UPRIGHT = 2
+    LIES_AS_STORED = 3
 
 
 class Laid(NamedTuple):
@@ -56,7 +59,7 @@ def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
     """`image` is the picture's content, and `size` what it was decoded to. Raises `Rejected`.
 
     Where the mask's shape does not tell: outlines were drawn on the picture as labelling tools show it, and a file with
-    no orientation of its own matches the picture's stored pixels.
+    no orientation of its own lies as the recipe says.
     """
     orientation = _orientation(image, trusts_xmp(recipe))
     stored = turned(size, orientation) if recipe.exif else size
@@ -67,9 +70,12 @@ def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
         own = (width, height) if width and height else upright if is_upright else stored
     else:
         file = open_mask(mask.data, recipe.max_pixels)
-        own, is_upright = file.image.size, file.is_turned or recipe.upright_masks
-        if orientation != 1 and stored == upright and not is_upright:
-            remark = Remark.GUESSED_TURN
+        own, is_upright = file.image.size, file.is_turned or recipe.has_upright_masks
+        if orientation != 1 and not file.is_turned:
+            if stored != upright:
+                remark = Remark.LIES_UPRIGHT if own == upright else Remark.LIES_AS_STORED
+            elif turn(file.image, orientation).tobytes() != file.image.tobytes():
+                remark = Remark.FITS_EITHER_WAY
     if own not in (stored, upright):
         raise Rejected(Fault.MASK_SHAPE, Fault.note_of(*own))
     is_upright = is_upright if stored == upright else own == upright

@@ -28,6 +28,7 @@ from pixmill.pipeline.progress import Progress
 from pixmill.pipeline.selection import select
 from pixmill.pipeline.summary import Appended, Summary
 from pixmill.settings.options import AppendOptions, Inputs, RunOptions
+from pixmill.settings.recipe import Recipe
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.store.excluded import Excluded
@@ -70,7 +71,8 @@ def run_append(inputs: Inputs, out: Path, asked: AppendOptions, options: RunOpti
             return replace(progress.summary(out, existing.manifests), appended=appended)
         in_place = not (changes.changed.size or changes.moved.size or changes.vanished.size) and _may_grow(existing)
         with progress.stage("decode"):
-            update, entries = _decode(existing, listing, changes, in_place, transaction, workers, progress)
+            recipe = _recipe(existing, asked)
+            update, entries = _decode(existing, recipe, listing, changes, in_place, transaction, workers, progress)
         with progress.stage("place"):
             version = plan_version(existing, update)
             if not (version.placement.splits >= 0).any():
@@ -137,8 +139,16 @@ def _may_grow(existing: ExistingRows) -> bool:
     return all(not path.is_symlink() and path.stat().st_nlink == 1 for path in existing.row_files)
 
 
+def _recipe(existing: ExistingRows, asked: AppendOptions) -> Recipe:
+    """Return the dataset's recipe. Masks are stored as they lie, so `--upright-masks` can change no old row."""
+    if asked.upright_masks is None or not existing.recipe.has_masks:
+        return existing.recipe
+    return replace(existing.recipe, upright_masks=asked.upright_masks)
+
+
 def _decode(
     existing: ExistingRows,
+    recipe: Recipe,
     listing: Listing,
     changes: Changes,
     in_place: bool,
@@ -147,7 +157,7 @@ def _decode(
     progress: Progress,
 ) -> tuple[Update, Ints]:
     """Returns the update, and the entry of `listing` that each decoded one is."""
-    entries, recipe, manifest = np.union1d(changes.new, changes.changed[0]), existing.recipe, existing.manifest
+    entries, manifest = np.union1d(changes.new, changes.changed[0]), existing.manifest
     decoders = {name: version for name, version in build.available().items() if name in manifest.decoders}
     if decoders != manifest.decoders and len(entries):
         progress.warn(
@@ -163,7 +173,8 @@ def _decode(
     ordered = resume.adopt_or_begin(
         transaction, part, recipe, decoders, "append", workers.options.restart, dataset=basis
     )
-    decoded = decode_all(DecodeRequest(ordered, recipe, decoders, output), transaction, workers, progress)
+    wanted = DecodeRequest(ordered, recipe, decoders, output, old_rows=len(existing))
+    decoded = decode_all(wanted, transaction, workers, progress)
     entries = entries[find_last(decoded.key_hashes, hash_texts(part.keys))]
     replaced = np.append(changes.changed[1], -1)[find_last(entries, changes.changed[0])]
     return Update(decoded, replaced, listing.take(changes.moved[0]), changes.moved[1], changes.vanished), entries
@@ -179,9 +190,9 @@ def _stage(
 ) -> Iterator[tuple[Path, Manifest]]:
     if in_place:
         transaction.begin_growing()
-    listing = upcoming.update.decoded.listing
+    listing, recipe = upcoming.update.decoded.listing, upcoming.update.decoded.recipe
     for number, old in enumerate(upcoming.existing.manifests.values()):
-        template = replace(old, sources=listing.sources, classes=listing.classes)
+        template = replace(old, recipe=recipe, sources=listing.sources, classes=listing.classes)
         contents, rows = upcoming.contents(number, excluded), upcoming.sources(number, workers.governor.spare(0))
         unmoved = upcoming.unmoved(number)
         yield stage_dataset(

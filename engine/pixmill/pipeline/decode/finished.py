@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pixmill.base.arrays import Hashes, Ints, Records
+from pixmill.base.arrays import Hashes, Ints, Mask, Records
 from pixmill.base.errors import DatasetError
 from pixmill.base.faults import PASSING
 from pixmill.pipeline.decode.shards import (
+    LEDGER,
     OUTCOMES,
     Span,
     count_failures,
@@ -73,10 +74,17 @@ def keep_sound_shards(scratch: Path, recipe: Recipe, order: Hashes) -> list[Span
             break
         shards = covered
     keep = {span.file(scratch, kind) for kind, files in zip(kinds, holders, strict=True) for span in files}
-    keep |= {span.file(scratch, OUTCOMES) for span in shards}
+    keep |= {span.file(scratch, OUTCOMES) for span in shards} | {scratch / LEDGER}
     for path in set(scratch.iterdir()) - keep:
         path.unlink()
     return sorted(shards)
+
+
+def drop_shards(scratch: Path, stale: Mask) -> None:
+    """Mark as unfinished each shard that holds a `stale` entry."""
+    for span in find_spans(scratch, OUTCOMES):
+        if stale[span.entries].any():
+            span.file(scratch, OUTCOMES).unlink()
 
 
 def _outcomes(scratch: Path, span: Span, recipe: Recipe) -> Records:

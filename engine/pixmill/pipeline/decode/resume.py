@@ -2,8 +2,9 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, replace
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ import numpy as np
 from pixmill.base.arrays import Ints
 from pixmill.base.display import counted, printable, quoted
 from pixmill.base.errors import RunError
+from pixmill.base.faults import Fault
 from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last
 from pixmill.base.version import __version__
+from pixmill.pipeline.decode.finished import drop_shards, gather_outcomes
+from pixmill.pipeline.decode.settling import REVISABLE
 from pixmill.pipeline.decode.shards import OUTCOMES, find_spans
 from pixmill.settings.recipe import FINDINGS, SPLITS, Recipe, flag
 from pixmill.sources.listing import Listing
@@ -68,6 +72,8 @@ def adopt_or_begin(
     continued by the very same command.
     """
     settings = {**settings_of(recipe, decoders), _COMMAND: command, "pixmill's version": __version__}
+    for name in (*REVISABLE, *["padding"] * (recipe.fit != "letterbox")):  # `settling.Ledger` follows these.
+        del settings[flag(name)]
     settings |= {"the width of a mask's ids": 16} if recipe.wide_masks else {}
     settings |= {f"the {name}": value for name, value in basis.items()}
     recorded = _recorded_settings(transaction)
@@ -76,8 +82,15 @@ def adopt_or_begin(
         if not changes:
             old = Listing.recorded(transaction.folder)
             positions = find_last(hash_texts(old.keys), hash_texts(listing.keys))
-            changes = list(_changed_files(old, replace(listing, stamps=listing.versions()), positions))
+            versions, follows_masks = listing.versions(), _has_met_changed_masks(transaction, recipe, len(old))
+            fields = ("sizes", "ranks") if follows_masks else ("sizes", "stamps", "ranks")
+            changes = list(_changed_files(old, replace(listing, stamps=versions), positions, fields))
             if not changes:
+                if follows_masks:
+                    drop_shards(transaction.scratch, old.stamps != versions[positions])
+                    np.save(buffer := BytesIO(), versions[positions])
+                    del old  # It maps the file.
+                    replace_file(transaction.folder / "versions.npy", buffer.getvalue())
                 return listing.take(positions)
         if not restart:
             raise RunError(
@@ -92,6 +105,14 @@ def adopt_or_begin(
     return listing
 
 
+def _has_met_changed_masks(transaction: Transaction, recipe: Recipe, total: int) -> bool:
+    """Return whether the run stopped since masks had changed. It then continues with the masks as they are now."""
+    if not recipe.has_masks:
+        return False
+    outcomes = gather_outcomes(transaction.scratch, recipe, total, skip_torn=True)
+    return bool((outcomes["fault"] == Fault.CHANGED_MASK).any())
+
+
 def _recorded_settings(transaction: Transaction) -> dict[str, Any]:
     """Those of a run that has left finished shards, if there is one."""
     record = transaction.folder / _SETTINGS
@@ -99,7 +120,7 @@ def _recorded_settings(transaction: Transaction) -> dict[str, Any]:
     return dict(json.loads(record.read_bytes())) if has_shards else {}
 
 
-def _changed_files(old: Listing, new: Listing, positions: Ints) -> Iterator[str]:
+def _changed_files(old: Listing, new: Listing, positions: Ints, fields: Collection[str]) -> Iterator[str]:
     found = np.flatnonzero(positions >= 0)
     for what, keys, rows in (
         ("gone", old.keys, np.flatnonzero(positions < 0)),
@@ -110,7 +131,7 @@ def _changed_files(old: Listing, new: Listing, positions: Ints) -> Iterator[str]
     # Labels play no part in a shard, but a table's order decides that of its rows.
     for field, show in (("sizes", "{:,} bytes".format), ("stamps", _moment), ("ranks", "the place {:,}".format)):
         rows = found[getattr(old, field)[found] != getattr(new, field)[positions[found]]]
-        if len(rows):
+        if len(rows) and field in fields:
             before, after = show(getattr(old, field)[rows[0]]), show(getattr(new, field)[positions[rows[0]]])
             yield f"{counted(len(rows), 'file')} changed: {quoted(old.keys[rows[0]])} had {before} and now has {after}"
             return

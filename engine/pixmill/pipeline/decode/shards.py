@@ -43,6 +43,8 @@ class Span(NamedTuple):
 
 OUTCOMES = "outcomes"
 DRAFT_SUFFIX = ".draft"
+LEDGER = "settled.json"
+"""The pixel settings that the shards follow; see `settling.py`."""
 
 
 def rows_kind(layer_number: int) -> str:
@@ -57,6 +59,9 @@ def outcome_dtype(recipe: Recipe) -> np.dtype[Any]:
             ("flat", "?"),
             ("unconverted", "?"),
             ("remark", "u1"),
+            ("alpha", "u1"),  # This and the next two are the image's evidence; see `imaging/evidence.py`.
+            ("samples", "u1"),
+            ("extremes", "<f8", (2,)),
             ("note", "<i8"),
             ("width", "<u4"),
             ("height", "<u4"),

@@ -1,7 +1,7 @@
 """Decoding a listing from start to end, or from where an interrupted run left it."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +12,12 @@ from pixmill.base.errors import RunError
 from pixmill.base.hashing import hash_texts
 from pixmill.base.observer import Plan
 from pixmill.imaging.build import Build
-from pixmill.pipeline.decode import finished
+from pixmill.pipeline.decode import finished, settling
 from pixmill.pipeline.decode.order import sort_keys
 from pixmill.pipeline.decode.produce import Producer
 from pixmill.pipeline.decode.rejects import common_ground
 from pixmill.pipeline.decode.restoring import restore_shards
-from pixmill.pipeline.decode.shards import gaps, outcome_dtype
+from pixmill.pipeline.decode.shards import OUTCOMES, Span, find_spans, gaps, outcome_dtype
 from pixmill.pipeline.decode.worker import DecodeJob
 from pixmill.pipeline.execution.governor import Governor
 from pixmill.pipeline.execution.pool import Pool
@@ -49,6 +49,8 @@ class DecodeRequest:
     output_bytes: int
     gives_back: bool = False
     """Whether the shards shrink as the output grows."""
+    old_rows: int = 0
+    """The rows of the dataset that is appended to."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class DecodedShards:
 
     listing: Listing
     recipe: Recipe
+    """The requested one, with what the images themselves decided."""
     scratch: Path
     key_hashes: Hashes
     sort_keys: Hashes
@@ -77,15 +80,40 @@ class DecodedShards:
 
 
 def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers, progress: Progress) -> DecodedShards:
-    recipe, scratch, options = wanted.recipe, transaction.scratch, workers.options
-    listing = wanted.listing
+    """Decode every image, and decode again those that the evidence of the whole dataset shows to be stored wrongly."""
+    listing, scratch = wanted.listing, transaction.scratch
     total, hashes = len(listing), hash_texts(listing.keys)
-    order = sort_keys(listing, hashes, recipe)
-    restore_shards(transaction, recipe, order)
+    order = sort_keys(listing, hashes, wanted.recipe)
+    restore_shards(transaction, wanted.recipe, order)
+    ledger = settling.Ledger(scratch, wanted.recipe)
+    if (recipe := ledger.recall()) is None:
+        recipe, stale = wanted.recipe, np.zeros(total, bool)
+        if find_spans(scratch, OUTCOMES):
+            stale = settling.depends_on_settings(finished.gather_outcomes(scratch, recipe, total, skip_torn=True))
+        ledger.advance(recipe, stale)
     shards = finished.keep_sound_shards(scratch, recipe, order)
-    done = earlier = sum(span.length for span in shards)
+    earlier = sum(span.length for span in shards)
     _announce(wanted, earlier, transaction, workers, progress)
+    while True:
+        batch = _decode_gaps(replace(wanted, recipe=recipe), shards, order, scratch, workers, progress)
+        settled, stale = settling.settle(batch, recipe)
+        if settled != recipe:
+            ledger.advance(recipe := settled, stale)
+        if not stale.any():
+            break
+        shards = finished.keep_sound_shards(scratch, recipe, order)
+    workers.pool.close()
+    for note in settling.describe(wanted.recipe, recipe):
+        progress.note(note)
+    return DecodedShards(listing, recipe, scratch, hashes, order, batch.outcomes, total - earlier)
 
+
+def _decode_gaps(
+    wanted: DecodeRequest, shards: list[Span], order: Hashes, scratch: Path, workers: Workers, progress: Progress
+) -> settling.Batch:
+    """Decode the images that the finished `shards` lack, and return the outcomes of all."""
+    recipe, listing, options = wanted.recipe, wanted.listing, workers.options
+    total, done = len(listing), sum(span.length for span in shards)
     faults, allowed = finished.count_rejects(scratch, shards, recipe), options.max_rejects.allowed(total)
     pool, governor = workers.pool, workers.governor
     spare = governor.spare(pool.local_workers)
@@ -100,15 +128,17 @@ def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers
             if faults > allowed:
                 break
     governor.sample()
-    pool.close()
-    outcomes = finished.gather_outcomes(scratch, recipe, total)
+    if faults > allowed:
+        pool.close()
+    batch = settling.Batch(listing.keys, finished.gather_outcomes(scratch, recipe, total), wanted.old_rows)
+    settling.stop_for_faults(batch, recipe)
     if faults > allowed:
         raise RunError(
             f"{counted(faults, 'image')} of the first {done:,} were rejected, and the limit is {allowed:,}. "
-            f"{common_ground(listing.keys, outcomes)}. Mend the source and pass --restart, "
+            f"{common_ground(listing.keys, batch.outcomes)}. Mend the source and pass --restart, "
             "or raise --max-rejects to continue from the finished shards"
         )
-    return DecodedShards(listing, recipe, scratch, hashes, order, outcomes, total - earlier)
+    return batch
 
 
 def _announce(

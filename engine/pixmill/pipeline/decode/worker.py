@@ -13,10 +13,12 @@ import numpy as np
 
 from pixmill.base.arrays import Hashes
 from pixmill.base.faults import Fault, Rejected
+from pixmill.imaging.evidence import Evidence, collecting
 from pixmill.imaging.profiles import foreign_profile
 from pixmill.pipeline.decode import measure
 from pixmill.pipeline.decode.filling import Filler, filler_for
 from pixmill.pipeline.decode.masking import MaskFiller
+from pixmill.pipeline.decode.settling import store_evidence
 from pixmill.pipeline.decode.shards import (
     DRAFT_SUFFIX,
     OUTCOMES,
@@ -77,7 +79,8 @@ def produce_shard(task: ShardTask) -> ShardReport:
     attempt = uuid.uuid4().hex
     drafts = [span.file(job.scratch, kind).with_suffix(f".{attempt}{DRAFT_SUFFIX}") for kind in kinds]
     try:
-        report = _fill(task, drafts)
+        with collecting() as evidence:
+            report = _fill(task, drafts, evidence)
         gc.collect()  # This ends the drafts' maps too, which some systems want before a rename.
         if not task.is_trial:
             for draft, kind in zip(drafts, kinds, strict=True):
@@ -95,7 +98,7 @@ def _tools(job: DecodeJob) -> tuple[Filler, Admission]:
     return filler_for(job.recipe, dict(job.decoders), admission.reserve), admission
 
 
-def _fill(task: ShardTask, drafts: list[Path]) -> ShardReport:
+def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> ShardReport:
     job, count = task.job, task.span.length
     filler, admission = _tools(job)
     stated, salts = task.listing.masks, task.listing.salts.tolist()
@@ -132,6 +135,9 @@ def _fill(task: ShardTask, drafts: list[Path]) -> ShardReport:
             flight[0] = -1
             set_cpu_deadline(0)
             admission.release()
+        if evidence:
+            store_evidence(outcomes, index, evidence)
+            evidence.clear()
     filler.finish(outcomes, slots)
     masks.finish(outcomes, slots)
     outcomes["flat"] = measure.is_flat(outcomes, job.recipe)

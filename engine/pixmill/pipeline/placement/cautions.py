@@ -9,7 +9,6 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, quoted
 from pixmill.base.faults import Fault
 from pixmill.base.groups import mixed_groups
-from pixmill.imaging.masks.fitting import Remark
 from pixmill.pipeline.decode.shards import pixel_digests
 from pixmill.pipeline.placement.place import Placement
 from pixmill.settings.recipe import DEFAULT_RATIOS, SPLITS, Recipe
@@ -33,12 +32,6 @@ def outcome_cautions(keys: TextColumn, outcomes: Records) -> Iterator[str]:
         yield (
             f"kept the stored values of {counted(len(rows), 'image')} with a colour profile other than sRGB, as Pillow "
             f"and OpenCV do ({examples(keys[rows[:3]], len(rows))}); converting with --srgb gives the colours as shown"
-        )
-    if len(rows := np.flatnonzero(outcomes["remark"] == Remark.GUESSED_TURN)):
-        yield (
-            f"turned the masks of {counted(len(rows), 'image')} by the image's EXIF orientation, since their shape "
-            f"does not show which way they lie ({examples(keys[rows[:3]], len(rows))}); if they were painted on the "
-            "images as viewers show them, convert with --upright-masks"
         )
     flat = np.flatnonzero(outcomes["flat"])
     if len(flat):

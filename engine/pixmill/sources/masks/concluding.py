@@ -65,7 +65,8 @@ def _by_values(stated: StatedMasks, request: Request) -> tuple[tuple[str, ...], 
         listed = ClassList("--label-map", tuple(by_id.values()), tuple(by_id))
     elif not listed and recipe.classes and not recipe.mask_legend:
         listed = ClassList("--classes", recipe.classes)
-    found = survey(files, recipe.max_pixels)
+    known = [*((listed and listed.values) or ()), *dict(recipe.mask_legend[1] if recipe.mask_legend else ())]
+    found = survey(files, recipe.max_pixels, None if recipe.mask_values == "colours" else known)
     if not len(found.found.values):
         raise SourceError(f"no mask can be read, such as {quoted(max(files.keys))}; mend them, or pass --task class")
     values = Values(found, files.keys, recipe.mask_values == "colours")
@@ -85,7 +86,7 @@ def _by_values(stated: StatedMasks, request: Request) -> tuple[tuple[str, ...], 
     if meaning.tolerance:  # Noise has many values, and only their classes matter from here on.
         each = _firm(each, legend)
     settled = replace(stated, values=each, digests=found.digests ^ meanings, legend=legend, record=record)
-    return tuple(numbers), settled
+    return tuple(numbers), replace(settled, checksums=found.checksums)
 
 
 def _firm(values: Ragged[np.int64], legend: Legend) -> Ragged[np.int64]:

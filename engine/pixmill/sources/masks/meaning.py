@@ -27,6 +27,8 @@ _LEAST_STEP = 16
 """Between levels that were chosen to be seen."""
 _JPEG_TOLERANCE = 40
 _VOC_CLASSES = 21
+_SPECK = 4
+"""The most pixels of a value in one mask that count as a slip of the brush."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,19 @@ class Values:
         may_blend = not self.by_index and not self.survey.are("I").any() and self.pixels @ (0.5 - is_faint) > 0
         return np.asarray(is_faint & bool(may_blend and (is_many or is_between)))
 
+    @cached_property
+    def is_stray(self) -> Mask:
+        """Which distinct values are only specks among levels that were chosen to be seen, such as 0 and 255."""
+        most = np.zeros(len(self.distinct), np.int64)
+        np.maximum.at(most, np.searchsorted(self.distinct, self.each), self.survey.found.values["pixels"])
+        is_speck = (most <= _SPECK) & (self.distinct != 0)
+        is_level = ~is_speck & (self.distinct != 0)
+        levels = self.distinct[is_level]
+        are_levels = len(levels) and levels[0] >= _DENSE_IDS and levels[-1] < COLOUR and _are_spread(levels)
+        are_few = 20 * self.pixels[is_speck].sum() < self.pixels[is_level].sum()
+        is_plain = not self.by_index and (not self.survey.are("I").any() or levels.tolist() == [_WIDE_WHITE])
+        return np.asarray(is_speck & bool(are_levels and are_few and is_plain))
+
     @property
     def are_black_and_white(self) -> bool:
         """But for noise and edges."""
@@ -114,7 +129,14 @@ def decide(values: Values, listed: ClassList | None, recipe: Recipe, report: Sca
             f"the masks have smoothed edges, as in {values.example(values.distinct[is_blend][0])}; the "
             f"{counted(int(is_blend.sum()), 'value')} found only there ({values.share(is_blend)}) are ignored"
         )
-    firm = values.distinct[~is_blend]
+    is_stray = values.is_stray & ~is_blend & (asked == "auto" and not listed and _earlier(recipe)[0] != "ids")
+    is_stray &= ~np.isin(values.distinct, [*_earlier(recipe)[1]])
+    if is_stray.any():
+        report.warnings.append(
+            f"the masks have stray pixels of {counted(int(is_stray.sum()), 'value')}, as in "
+            f"{values.example(values.distinct[is_stray][0])}; those pixels are ignored"
+        )
+    firm = values.distinct[~is_blend & ~is_stray]
     if is_blend.any() and not (listed and listed.values) and _has_noise(firm):
         raise SourceError(
             f"{values.example(values.distinct[is_blend][0])}: has the noise of a lossy format, so the masks' classes "
@@ -146,6 +168,10 @@ def _are_dense(numbers: Ints, most: int | None = None) -> bool:
     return bool(numbers.max(initial=0) < (most or max(_DENSE_IDS, 3 * len(numbers))))
 
 
+def _are_spread(levels: Ints) -> bool:
+    return bool(np.diff(levels).min(initial=_LEAST_STEP) >= _LEAST_STEP)
+
+
 def _earlier(recipe: Recipe) -> tuple[str, dict[int, str | None]]:
     form, pairs = recipe.mask_legend or ("", ())
     return form, dict(pairs)
@@ -159,7 +185,8 @@ def _is_binary(values: Values, listed: ClassList | None, recipe: Recipe) -> bool
         return False
     if values.survey.is_lossy.any() or values.is_blend.any():
         return values.are_black_and_white
-    return values.distinct[values.distinct != 0].tolist() in ([WHITE], [_WIDE_WHITE])
+    is_stray = values.is_stray & (form != "ids" and recipe.ignore_id is None)
+    return values.distinct[(values.distinct != 0) & ~is_stray].tolist() in ([WHITE], [_WIDE_WHITE])
 
 
 def _are_bits(listed: ClassList) -> bool:
@@ -173,8 +200,10 @@ def _binary(values: Values, listed: ClassList | None, recipe: Recipe, report: Sc
     names = (TWO_CLASSES[0], *listed.names)[-2:] if listed else earlier[:2] or TWO_CLASSES
     white = max(1, int(channels_of(values.distinct).max()))
     white = WHITE if 1 < white < WHITE and values.survey.is_lossy.any() else white
+    if _are_dense(values.distinct) and white < WHITE and max(_earlier(recipe)[1], default=1) == 1:
+        white = 1  # The values number objects or classes, so all but 0 are foreground.
     is_exact = np.isin(values.distinct, (0, white)).all()
-    how = "" if is_exact else ", and lossy or smoothed values between go to the nearer"
+    how = "" if is_exact else ", and other values go to the nearer"
     report.notes.append(f"the masks are black and white: 0 is class 0 and {white} is class 1{how}")
     return Meaning("binary", {0: names[0], white: names[1]}, 2 * _WIDE_WHITE)
 
@@ -231,9 +260,10 @@ def _are_ids(values: Values, firm: Ints, listed: ClassList | None, recipe: Recip
         return form != "levels"
     if listed and numbers.max(initial=0) < len(listed.names):
         return True
-    are_spread = np.diff(firm).min(initial=_LEAST_STEP) >= _LEAST_STEP
     is_wide = values.survey.are("I").any() and not listed and firm[-1] < _WIDE_WHITE
-    return bool(_are_dense(numbers) or is_wide or not (are_spread or (listed and len(listed.names) == len(firm))))
+    return bool(
+        _are_dense(numbers) or is_wide or not (_are_spread(firm) or (listed and len(listed.names) == len(firm)))
+    )
 
 
 def _ids(values: Values, firm: Ints, listed: ClassList | None, recipe: Recipe, report: ScanReport) -> Meaning:
@@ -255,8 +285,46 @@ def _ids(values: Values, firm: Ints, listed: ClassList | None, recipe: Recipe, r
                 f"{values.example(1)} has 0 and 1, {values.example(WHITE)} has 0 and 255, and no mask has all three; "
                 "pass --ignore-id 255 if 255 is to be ignored, or else save all masks alike"
             )
+    if recipe.mask_values == "auto" and not earlier:
+        _refuse_white_as_void(values, voids, listed, recipe)
+        if not listed and not voids:
+            _refuse_instances(values)
     report.notes += [f"{void} in the masks marks what to ignore" for void in voids]
     return Meaning("ids", {**names, **{void: None for void in voids if void not in names}})
+
+
+def _refuse_white_as_void(values: Values, voids: list[int], listed: ClassList | None, recipe: Recipe) -> None:
+    """Stop where the ids are so rare beside the ignored value that this may be the foreground of binary masks."""
+    if not voids or recipe.ignore_id is not None or (listed and len(listed.names) > 2):
+        return
+    found, is_void = values.survey.found, np.isin(values.each, voids)
+    is_id = ~is_void & (values.each != 0)
+    pixels, void_pixels = (int(found.values["pixels"][chosen].sum()) for chosen in (is_id, is_void))
+    masks, void_masks = (len(np.unique(found.owners[chosen])) for chosen in (is_id, is_void))
+    is_two_tone = 10 * pixels < values.pixels[values.distinct == 0].sum()  # In scribbles, 0 is as rare as the others.
+    if not is_two_tone or len(np.unique(values.each[is_id])) > 3:
+        return
+    if 20 * pixels < void_pixels or (2 * masks < void_masks and pixels < void_pixels):
+        others = f", as in {values.example(values.each[is_id][0])}" if pixels else ""
+        raise SourceError(
+            f"the masks have {counted(void_pixels, 'pixel')} of {voids[0]}, which usually marks what to ignore, and "
+            f"only {pixels:,} of any class but 0{others}; pass --ignore-id {voids[0]} if it does, or else "
+            "--mask-values binary to make it the foreground"
+        )
+
+
+def _refuse_instances(values: Values) -> None:
+    """Stop where each mask counts from 1 without a gap, and the counts differ, as when objects are numbered."""
+    owners, is_set = values.survey.found.owners, values.each > 0
+    counts, highest = np.bincount(owners[is_set], minlength=1), np.zeros(owners.max() + 1, np.int64)
+    np.maximum.at(highest, owners, values.each)
+    counts, highest = counts[counts > 0], highest[highest > 0]
+    if len(counts) >= 5 and len(np.unique(counts)) >= 3 and (counts == highest).all():
+        raise SourceError(
+            f"every mask counts from 1 without a gap, up to {highest.max()} in {values.example(highest.max())}, so the "
+            "values may number objects and not classes; pass --mask-values binary to make all objects one class, or "
+            "--mask-values ids if they are classes"
+        )
 
 
 def _in_turn(form: str, firm: Ints, listed: ClassList | None, recipe: Recipe, report: ScanReport) -> Meaning:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from pixmill.base.arrays import Hashes, Index, Ints
 from pixmill.base.columns import TextColumn
@@ -48,6 +49,8 @@ class StatedMasks:
     legend: Legend = Legend((0,), (0,))  # noqa: RUF009
     record: MaskLegend | None = None
     """What the dataset keeps of the legend, so that an append reads files alike."""
+    checksums: Hashes | None = None
+    """Of each file's bytes when it was surveyed."""
 
     kind = MASKS
 
@@ -58,7 +61,7 @@ class StatedMasks:
 
     def blank(self, rows: int) -> StatedMasks:
         nothing = StatedMasks.of_files(without_content(Fault.NO_MASK, rows))
-        return replace(self, files=nothing.files, values=nothing.values, digests=nothing.digests)
+        return replace(self, files=nothing.files, values=nothing.values, digests=nothing.digests, checksums=None)
 
     @staticmethod
     def concatenate(parts: Sequence[StatedMasks]) -> StatedMasks:
@@ -69,11 +72,14 @@ class StatedMasks:
             files=Listing.concatenate([part.files for part in parts]),
             values=Ragged.concatenate([part.values for part in parts]),
             digests=np.concatenate([part.digests for part in parts]),
+            checksums=np.concatenate([np.zeros_like(p.digests) if p.checksums is None else p.checksums for p in parts]),
             lists=tuple(dict.fromkeys(listed for part in parts for listed in part.lists)),
         )
 
     def take(self, index: Index) -> StatedMasks:
-        return replace(self, files=self.files.take(index), values=self.values.take(index), digests=self.digests[index])
+        files, values = self.files.take(index), self.values.take(index)
+        checksums = None if self.checksums is None else self.checksums[index]
+        return replace(self, files=files, values=values, digests=self.digests[index], checksums=checksums)
 
     def renumbered(self, ids: Ints) -> StatedMasks:
         return replace(self, legend=self.legend.renumbered(ids))
@@ -104,9 +110,14 @@ class StatedMasks:
         np.add.at(sums, self.values.owners, mix(draw(self.values.values, "value") + ids.astype(np.uint64)))
         return sums ^ self.digests
 
+    def _has_changed(self, row: int, content: bytes) -> bool:
+        return not self.are_drawn and self.checksums is not None and self.checksums[row] != xxh3_64_intdigest(content)
+
     def read(self) -> Iterator[MaskContent | Rejected]:
-        for content in self.files.read():
-            if isinstance(content, bytes):
+        for row, content in enumerate(self.files.read()):
+            if isinstance(content, bytes) and self._has_changed(row, content):
+                yield Rejected(Fault.CHANGED_MASK)
+            elif isinstance(content, bytes):
                 yield MaskContent(content, self.are_drawn, self.legend)
             else:
                 is_own = isinstance(content, Rejected) and content.fault is Fault.NO_MASK

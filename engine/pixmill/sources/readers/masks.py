@@ -24,7 +24,7 @@ from pixmill.sources.detection.yolo_rows import guess_extra, looks_like_rows
 from pixmill.sources.fs import access
 from pixmill.sources.fs.tree import count_as_read, with_suffix
 from pixmill.sources.listing import Listing
-from pixmill.sources.masks import drawings, matching
+from pixmill.sources.masks import drawings, joining, matching
 from pixmill.sources.masks.class_lists import ClassList, agreed, find_class_list
 from pixmill.sources.masks.stated import Held, StatedMasks, without_content
 from pixmill.sources.paths import common_folder
@@ -158,13 +158,15 @@ def _read(lookup: Lookup, pairs: _Pairs, confidence: Confidence, request: Reques
     splits, is_unlisted = splits_of(images, lookup, request)
     pairing.tell_unlisted(images.keys[is_unlisted], "", "list of a split", report)
     images, found = replace(images, splits=splits).take(~is_unlisted), pairs.found[~is_unlisted]
-    _tell_of_strays(images, pairs, found, report)
+    further = joining.further_masks(files.names, pairs.found) if is_mask else {}
+    _tell_of_strays(images, pairs, found, [*chain(*further.values())], report)
     lists = (find_class_list(each, report) for each in (lookup, *pairs.homes))
     listed = agreed([*filter(None, lists)])
     if confidence is not Confidence.CERTAIN:
         report.notes.append(f"{printable(lookup.path)}: has masks; to read it without them, pass --task class")
     if is_mask:
-        files = Listing.concatenate([_within_reach(files), without_content(Fault.NO_MASK)])
+        files = _joined(_within_reach(files), files.names, further, request)
+        files = Listing.concatenate([files, without_content(Fault.NO_MASK)])
         return replace(images, targets=StatedMasks.of_files(files.take(found), listed))
     count_as_read(files.take(np.unique(pairs.found[pairs.found >= 0])), report)
     texts = pairing.paired_texts(files, found, "", MAX_BYTES)
@@ -185,17 +187,30 @@ def _tell_of_other_masks(lookup: Lookup, pairs: _Pairs, request: Request) -> Non
                 )
 
 
-def _tell_of_strays(images: Listing, pairs: _Pairs, found: Ints, report: ScanReport) -> None:
+def _tell_of_strays(images: Listing, pairs: _Pairs, found: Ints, joined: list[int], report: ScanReport) -> None:
     if len(bare := images.keys[found < 0]):
         names = examples(bare[bare.argsort()[:3]], len(bare))
         report.warnings.append(
             f"{counted(len(bare), 'image')} with no {pairs.form} file, or several, rejected: {names}"
         )
-    orphans = pairs.files.names[np.setdiff1d(np.arange(len(pairs.files)), pairs.found)]
+    orphans = pairs.files.names[np.setdiff1d(np.arange(len(pairs.files)), np.append(pairs.found, joined))]
     if len(orphans) and pairs.form == "mask":
         report.ignored["masks without an image"] += len(orphans)
         names = examples(orphans[orphans.argsort()[:3]], len(orphans))
         report.warnings.append(f"{counted(len(orphans), 'mask')} with no image of its own: {names}")
+
+
+def _joined(files: Listing, names: TextColumn, further: dict[int, list[int]], request: Request) -> Listing:
+    """Return `files`, with each mask that has `further` ones replaced by their union."""
+    if not further:
+        return files
+    groups = (np.array([first, *others]) for first, others in further.items())
+    unions = (joining.join(replace(files.take(rows), keys=names[rows]), request.recipe.max_pixels) for rows in groups)
+    firsts, order = np.array([*further]), np.arange(len(files))
+    held = replace(Listing.of(Held(), TextColumn.of_bytes(unions)), keys=names[firsts])
+    order[firsts] = len(files) + np.arange(len(firsts))
+    request.report.notes.append(f"joined the several masks of {counted(len(firsts), 'image')}")
+    return Listing.concatenate([files, held]).take(order)
 
 
 def _within_reach(files: Listing) -> Listing:
