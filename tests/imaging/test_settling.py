@@ -159,6 +159,14 @@ def test_one_white_icon_stops_the_run_and_no_other_work_is_lost(tmp_path):
     assert (rows(tmp_path)[0, ..., 0] == np.where(RAMP > 0.5, 255, 128)).all()
 
 
+def test_images_that_are_left_out_anyway_decide_nothing(tmp_path):
+    icon = Image.new("RGBA", (2, 2), "white")
+    icon.putalpha(Image.fromarray(np.eye(2) > 0))
+    write(tmp_path, [tiff(RAMP), tiff(RAMP * 2), tiff(np.eye(2) * 900), encoded(icon)])
+    convert(tmp_path, min_size=8)
+    assert_scaled(rows(tmp_path), np.array([RAMP, RAMP * 2]), 0, 2)
+
+
 @pytest.mark.parametrize(
     ("space", "stored", "shown"),
     [

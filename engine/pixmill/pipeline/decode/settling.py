@@ -30,6 +30,8 @@ REVISABLE = ("value_range", "bit_depth", "alpha", "background", "upright_masks")
 """The settings that a stop asks for. They may change when a run continues, since they affect no ordinary image."""
 
 _SETTLED = ("scales", "tiff_alpha", "masks_lie")
+_MASK_FAULTS = (Fault.BAD_MASK, Fault.MASK_SHAPE)
+"""An image with such a mask is decoded before it is rejected, so it must fit the scale."""
 _FEWEST_LEVELS = 16
 """An image that uses fewer of the 256 levels is nearly black."""
 
@@ -134,6 +136,7 @@ def _settle_scales(batch: Batch, recipe: Recipe, stale: Mask) -> Recipe:
         return recipe
     for number, kind in enumerate(SAMPLE_KINDS, 1):
         chosen = batch.having("samples", number)
+        chosen |= (batch.outcomes["samples"] == number) & np.isin(batch.outcomes["fault"], _MASK_FAULTS)
         if fixed_scale(kind, recipe) or not (extremes := batch.outcomes["extremes"][chosen]).any():
             continue
         is_alone = not batch.old_rows and not batch.having("samples", 0).any()

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pixmill.base.arrays import Hashes
+from pixmill.base.arrays import Hashes, Pixels
 from pixmill.base.faults import Fault, Rejected
+from pixmill.imaging.boxes import read_header
 from pixmill.imaging.evidence import Evidence, collecting
 from pixmill.imaging.profiles import foreign_profile
 from pixmill.pipeline.decode import measure
@@ -29,7 +30,7 @@ from pixmill.pipeline.decode.shards import (
     stored_order,
 )
 from pixmill.pipeline.execution.admission import Admission
-from pixmill.settings.recipe import Recipe
+from pixmill.settings.recipe import Recipe, Size
 from pixmill.sources.listing import Listing
 from pixmill.store.npy import create_map
 from pixmill.store.rows.storages import layers_of
@@ -122,8 +123,7 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
                 raise Rejected(task.condemned[index])
             flight[0] = index
             set_cpu_deadline(job.image_seconds)
-            widths[index], heights[index] = size = filler.add(slot, content)
-            _check_sides(min(size), max(size), job.recipe)
+            widths[index], heights[index] = size = _add(filler, slot, content, job.recipe)
             if mask:
                 outcomes["remark"][index] = masks.add(slot, mask, content, size)
             if not job.recipe.srgb and isinstance(content, bytes) and foreign_profile(content):
@@ -144,7 +144,20 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
     return ShardReport(count_failures(outcomes), admission.largest)
 
 
-def _check_sides(shorter: int, longer: int, recipe: Recipe) -> None:
+def _add(filler: Filler, slot: int, content: bytes | Pixels, recipe: Recipe) -> Size:
+    try:
+        size = filler.add(slot, content)
+    except Rejected as reject:
+        # These faults stop the run, which an image that is to be left out anyway must not do.
+        if reject.fault in (Fault.OFF_SCALE, Fault.INVISIBLE) and (header := read_header(content)):
+            _check_sides(header[0], recipe)
+        raise
+    _check_sides(size, recipe)
+    return size
+
+
+def _check_sides(size: Size, recipe: Recipe) -> None:
+    shorter, longer = sorted(size)
     if recipe.min_size and shorter < recipe.min_size:
         raise Rejected(Fault.TOO_SMALL, shorter)
     if recipe.max_aspect and longer > recipe.max_aspect * shorter:

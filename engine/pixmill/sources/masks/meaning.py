@@ -261,9 +261,8 @@ def _are_ids(values: Values, firm: Ints, listed: ClassList | None, recipe: Recip
     if listed and numbers.max(initial=0) < len(listed.names):
         return True
     is_wide = values.survey.are("I").any() and not listed and firm[-1] < _WIDE_WHITE
-    return bool(
-        _are_dense(numbers) or is_wide or not (_are_spread(firm) or (listed and len(listed.names) == len(firm)))
-    )
+    are_levels = _are_spread(firm) or (listed and len(listed.names) == len(firm))
+    return bool(_are_dense(numbers) or is_wide or not are_levels)
 
 
 def _ids(values: Values, firm: Ints, listed: ClassList | None, recipe: Recipe, report: ScanReport) -> Meaning:
