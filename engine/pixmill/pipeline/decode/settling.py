@@ -95,7 +95,8 @@ def stop_for_faults(batch: Batch, recipe: Recipe) -> None:
             f"the samples of {batch.named(chosen)} lie between {found.low:g} and {found.high:g}, and the dataset's "
             f"scale runs from {black:g} to {white:g}",
             f"{_flag((min(black, found.low), max(white, found.high)))}, or with {_flag((black, white))} to clip them"
-            + " (in place of --bit-depth)" * bool(recipe.bit_depth),
+            + " (in place of --bit-depth)" * bool(recipe.bit_depth)
+            + ". With --like, it is that dataset that needs the flag" * (not recipe.bit_depth and not batch.old_rows),
         )
 
 
