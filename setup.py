@@ -35,7 +35,7 @@ class BuildKernels(build_ext):
         modules = self.distribution.ext_modules
         if MINGW_FLAGS:
             self.compiler = "mingw32"
-            modules[:] = [module for module in modules if module.name != "pixmill.system._stat"]
+            modules[:] = [module for module in modules if not module.name.startswith("pixmill.system.")]
             for module in modules:
                 module.extra_compile_args = [*module.extra_compile_args, *MINGW_FLAGS]
                 module.extra_link_args = ["-static"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -21,7 +20,7 @@ from pixmill.base.display import counted, printable
 from pixmill.base.errors import DatasetError, UsageError
 from pixmill.settings.recipe import check_whole
 from pixmill.store.folds import assign_folds
-from pixmill.store.guarding import check_uncut, digest_of
+from pixmill.store.guarding import ReadGuard, digest_of
 from pixmill.store.labelled import Labelled, NoArrayError
 from pixmill.store.manifest import Manifest
 from pixmill.store.picks import PickedRows, parse_index
@@ -31,7 +30,6 @@ from pixmill.store.rows.masks import MaskRows
 from pixmill.store.rows.protocol import Rows
 from pixmill.store.snapshot import Snapshot, StoredSplit
 from pixmill.store.steady import steadily
-from pixmill.system.maps import mapping_of
 from pixmill.targets.classes import LabelOnly
 from pixmill.targets.protocol import Targets
 
@@ -86,12 +84,12 @@ class Dataset(Labelled):
         """An image and its target, or several for a slice or an array of indexes. Packed images then come as a list."""
         if isinstance(index, str):
             raise IndexError(f"{self!r} takes row numbers, not {index!r}; for a split, call pixmill.open(path, split)")
-        check_uncut(self._mappings[:3], self.path)
-        if not self.labels[index := plain_index(index)].ndim:
-            return self.image(index), self._item(index)
-        if self.is_packed:
-            return [*map(self.image, np.arange(len(self))[index])], self._items(index)  # type: ignore[return-value]
-        return np.asarray(self.images[index]), self._items(index)
+        with self.read_guard:
+            if not self.labels[index := plain_index(index)].ndim:
+                return self.image(index), self._item(index)
+            if self.is_packed:
+                return [*map(self.image, np.arange(len(self))[index])], self._items(index)  # type: ignore[return-value]
+            return np.asarray(self.images[index]), self._items(index)
 
     def __iter__(self) -> Iterator[tuple[Pixels, Any]]:
         return (self[index] for index in range(len(self)))
@@ -117,23 +115,23 @@ class Dataset(Labelled):
 
     def _row(self, index: int) -> int:
         """Among `stored_rows`."""
-        check_uncut(self._mappings[:2], self.path)
-        return range(len(self))[index]
+        with self.read_guard:
+            return range(len(self))[index]
 
     def check_files(self) -> None:
         """Raise `DatasetError` if a file has been cut short since it was opened, so that reading it would crash."""
-        check_uncut(self._mappings, self.path)
+        with self.read_guard:
+            pass
 
     @cached_property
-    def _mappings(self) -> list[mmap.mmap]:
-        """Those that one sample needs come first: the pixels, any masks, and the labels."""
+    def read_guard(self) -> ReadGuard:
+        """Within `with ds.read_guard:`, reading an array whose file is cut short raises `DatasetError`, not SIGBUS."""
         if self.is_in_bucket:
-            return []
-        layers = [part for layer in self._rows.maps for part in (layer.values, layer.offsets)] if self._rows else []
-        masks = [self._masks.data.values, self._masks.data.offsets] if self._masks else []
-        columns = self.keys.blob, self.keys.offsets, self.details, *self._targets.arrays().values()
-        arrays = layers[0] if layers else self.images, *masks[:1], self.labels, *layers[1:], *masks[1:], *columns
-        return [mapping for mapping in map(mapping_of, arrays) if mapping is not None]
+            return ReadGuard((), self.path)
+        layers = [*(self._rows.maps if self._rows else ()), *([self._masks.data] if self._masks else ())]
+        rows = [part for layer in layers for part in (layer.values, layer.offsets)]
+        columns = self.labels, self.keys.blob, self.keys.offsets, self.details, *self._targets.arrays().values()
+        return ReadGuard((*rows, *columns, None if self.is_packed else self.images), self.path)
 
     def stored_targets(self) -> Targets:
         """What all rows carry besides their labels, as the files hold it."""
@@ -167,7 +165,8 @@ class Dataset(Labelled):
     @cached_property
     def _digest(self) -> int:
         """A checksum of the rows, which an append leaves as it is and a change to any row does not."""
-        return digest_of([self.keys.blob, self.labels, self.details["pixels"], *self._targets.arrays().values()])
+        with self.read_guard:
+            return digest_of([self.keys.blob, self.labels, self.details["pixels"], *self._targets.arrays().values()])
 
     def __repr__(self) -> str:
         rows = counted(len(self), "packed image") if self.is_packed else self.images.shape
@@ -225,8 +224,8 @@ class Subset(Dataset):
         return cast(Ints, PickedRows(cast(Pixels, self.base.masks), self.rows))
 
     @property
-    def _mappings(self) -> list[mmap.mmap]:
-        return self.base._mappings
+    def read_guard(self) -> ReadGuard:
+        return self.base.read_guard
 
     def _row(self, index: int) -> int:
         return int(self.rows[super()._row(index)])

@@ -69,7 +69,9 @@ class TorchDataset(SampleDataset):
         return len(self.dataset)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        image, target = self._sample(np.array(self.dataset.image(int(index))), self._target(int(index)))
+        with self.dataset.read_guard:
+            planes, target = np.array(self.dataset.image(int(index))), self._target(int(index))
+        image, target = self._sample(planes, target)
         if self.transforms is None:
             return image, target
         # torchvision's transforms pass over a plain tensor, which would leave the mask where it was.

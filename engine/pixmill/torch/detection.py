@@ -56,9 +56,10 @@ class DetectionDataset(SeededDataset):
     def __getitem__(self, index: int) -> BoxedSample:
         draws = draw(torch.randint(1 << 62, (1,)).numpy(), "lot", self._own_rank())
         images = np.empty((1, *self._composer.shape), np.uint8)
-        _, targets, keys, shapes = self._composer.compose(
-            self._rows[[int(index)]], draws, self._rows, int(self._epoch), images
-        )
+        with self.dataset.read_guard:
+            _, targets, keys, shapes = self._composer.compose(
+                self._rows[[int(index)]], draws, self._rows, int(self._epoch), images
+            )
         return torch.from_numpy(images[0]), torch.from_numpy(targets), keys[0], torch.from_numpy(shapes[0])
 
     @staticmethod

@@ -6,7 +6,7 @@ import copy
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
@@ -71,6 +71,7 @@ class EpochLoader(ABC, Generic[Served]):
             raise UsageError(
                 f'a loader takes an open dataset, such as pixmill.open("out", "train"); got a {type(dataset).__name__}'
             )
+        dataset.check_files()
         shuffle, placeholders = check_switch("shuffle", shuffle), check_switch("placeholders", placeholders)
         self._drop_last, self._balance = check_switch("drop_last", drop_last), parse_balance(balance, dataset)
         if self._balance and not shuffle:
@@ -213,7 +214,8 @@ class EpochLoader(ABC, Generic[Served]):
 
     @cached_property
     def _fingerprint(self) -> str:
-        return fingerprint(self._stored)
+        with self._stored.read_guard:
+            return fingerprint(self._stored)
 
     def _is_finished(self) -> bool:
         return 0 < len(self) <= self._cursor.batch
@@ -232,25 +234,29 @@ class EpochLoader(ABC, Generic[Served]):
                         break
 
     def _batches(self, epoch: int, first: int, window: int) -> Generator[Served, None, None]:
-        self._stored.check_files()
         schedule = self._schedule()
         with thread_pool(max(schedule.helpers, 1)) as helpers, thread_pool(FETCHERS) as fetchers:
             runs = self._runs(epoch, first, window, schedule.run_batches, fetchers)
             each: Any = helpers.map if schedule.helpers > 1 else map
-            make = partial(self._make, epoch, lambda work, parts: list(each(work, parts)))
+            make = partial(self._make, epoch, lambda work, parts: list(each(partial(self._guarded, work), parts)))
             with closing(prefetched(make, runs, schedule.threads, schedule.ahead)) as made:
                 for batches in made:
                     while batches:
                         yield batches.popleft()
 
+    def _guarded(self, work: Callable[[Any], object], part: object) -> object:
+        """Do a helper thread's part of a batch, which goes on after another part has failed and ended the batch."""
+        with self._stored.read_guard:
+            return work(part)
+
     def _make(self, epoch: int, spread: Spread, run: Run) -> deque[Served]:
         position, index, window, _ = run
-        self._stored.check_files()
-        plan, rows = self._plan(self._order.draws(epoch, position, position + len(index))), self._rows_of(index)
-        return deque(
-            self._assemble(BatchRequest(index[part], rows[part], plan, part, epoch, window, spread))
-            for part in chunks(len(index), self.batch_size)
-        )
+        with self._stored.read_guard:
+            plan, rows = self._plan(self._order.draws(epoch, position, position + len(index))), self._rows_of(index)
+            return deque(
+                self._assemble(BatchRequest(index[part], rows[part], plan, part, epoch, window, spread))
+                for part in chunks(len(index), self.batch_size)
+            )
 
     def _runs(self, epoch: int, first: int, window: int, run_batches: int, fetchers: Executor) -> Iterator[Run]:
         """From batch number `first` on."""
@@ -282,12 +288,13 @@ class EpochLoader(ABC, Generic[Served]):
     def _windows(self, epoch: int, size: int, first: int) -> Iterator[Ints]:
         """Each window's indexes into the dataset, once the disk has been asked for its rows."""
         members = self._members
-        if isinstance(self._balance, Weights) and members is not None:
-            members = members[self._balance.picks(self.dataset.labels, members, self._order.seed, epoch)]
-        elif self._balance and members is not None:
-            members = members[balanced(self.dataset.labels[members], self._order.seed, epoch)]
+        with self._stored.read_guard:
+            if isinstance(self._balance, Weights) and members is not None:
+                members = members[self._balance.picks(self.dataset.labels, members, self._order.seed, epoch)]
+            elif self._balance and members is not None:
+                members = members[balanced(self.dataset.labels[members], self._order.seed, epoch)]
+            reader = ReadAhead.of_dataset(self._stored) if self._own_window else None
         windows = (part if members is None else members[part] for part in self._order.windows(epoch, size, first))
-        reader = ReadAhead.of_dataset(self._stored) if self._own_window else None
         if reader is None or size > 4 * self._own_window * self.batch_size:  # A loaded window may not fit here.
             return windows
         return reader.follow(windows, self._rows_of)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import mmap
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class ReadAhead:
         self._start = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
         self._companions: Sequence[ReadAhead] = ()
         """Other files that hold something of each row."""
+        self._guard: AbstractContextManager[None] = nullcontext()
 
     @staticmethod
     def of(images: Pixels) -> ReadAhead | None:
@@ -46,7 +48,7 @@ class ReadAhead:
         readers = [ReadAhead(mapping, layer.values, layer.offsets.__getitem__) for mapping, layer in layers if mapping]
         if not readers:
             return None
-        readers[0]._companions = readers[1:]
+        readers[0]._companions, readers[0]._guard = readers[1:], stored.read_guard
         return readers[0]
 
     def follow(self, windows: Iterable[Ints], rows_of: Callable[[Ints], Ints]) -> Iterator[Ints]:
@@ -58,7 +60,8 @@ class ReadAhead:
                 reader.release(spans)
 
         def advance(window: Ints) -> Ints:
-            held.append([(reader, reader.spans(rows_of(window))) for reader in (*self._companions, self)])
+            with self._guard:  # A pack's offsets are mapped too.
+                held.append([(reader, reader.spans(rows_of(window))) for reader in (*self._companions, self)])
             # Before this window come the one in use, and one whose last batches are still being assembled.
             if len(held) > 3:
                 release()
