@@ -141,9 +141,9 @@ def test_a_damaged_image_is_named_or_skipped(photos):
     (photos / "cat" / "a.png").write_bytes(b"<html>")
     with pytest.raises(pixmill.ImageError, match=r"cat/a\.png: not-an-image.*skip_rejects"):
         api.SourceDataset(photos)[0]
-    dataset = api.SourceDataset(photos, skip_rejects=True)
-    with pytest.warns(UserWarning, match=r"cat/a\.png"):
-        assert [labels.tolist() for _, labels in DataLoader(dataset, collate_fn=dataset.collate)] == [[], [0], [1], [1]]
+    with pytest.warns(UserWarning, match=r"1 of 4 images .* cat/a\.png"):
+        dataset = api.SourceDataset(photos, skip_rejects=True)
+    assert [labels.tolist() for _, labels in DataLoader(dataset, collate_fn=dataset.collate)] == [[0], [1], [1]]
 
 
 def test_a_sources_own_splits_stay_apart(photos):

@@ -84,3 +84,9 @@ def test_accelerate_shares_out_resumes_and_validates(ranks):
     assert_each_row_comes_once_an_epoch(*(run["unbroken"] for run in runs))
     for run in runs:
         assert run["resumed"] == run["unbroken"][4:] and run["validated"] == list(range(9))
+
+
+def test_a_schedule_that_accelerate_prepared_ends_with_the_training(ranks):
+    for rank in ranks:
+        for rates, steps in zip(rank["schedules"], (9, 4), strict=True):
+            assert rates == pytest.approx([1 - step / steps for step in range(steps + 1)])

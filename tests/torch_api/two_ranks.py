@@ -121,6 +121,26 @@ def with_accelerate(ds, folder, early, val):
     return {"unbroken": unbroken, "resumed": resumed, "validated": accelerator.gather_for_metrics(rows)}
 
 
+def with_a_schedule(ds, accumulation):
+    """Train as docs/training.md says. Returns the learning rate before each optimizer step, and at the end."""
+    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=accumulation)
+    model, loader = torch.nn.Linear(3072, 3), training(ds)
+    optimizer = torch.optim.SGD(model.parameters(), 1.0)
+    steps = EPOCHS * len(loader) // accumulation * accelerator.num_processes
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
+    model, optimizer, loader, scheduler = accelerator.prepare(model, optimizer, loader, scheduler)
+    rates = []
+    for _ in range(EPOCHS):
+        for images, labels, _ in loader:
+            with accelerator.accumulate(model):
+                accelerator.backward(torch.nn.functional.cross_entropy(model(images.flatten(1)), labels))
+                rates += scheduler.get_last_lr() * accelerator.sync_gradients
+                optimizer.step()
+                scheduler.step()
+                optimizer.zero_grad()
+    return rates + scheduler.get_last_lr()
+
+
 def with_plain_pytorch(ds, early_dataset):
     torch.manual_seed(0)
     loaders = {
@@ -149,6 +169,7 @@ def main(path, folder):
     seen = {
         "lightning": with_lightning(ds, folder / "lightning", *early[0]),
         "accelerate": with_accelerate(ds, folder / "accelerate", *early[1]),
+        "schedules": [with_a_schedule(ds, 1), with_a_schedule(ds, 2)],
         "plain": with_plain_pytorch(ds, early_dataset),
     }
     (folder / f"{distributed.get_rank()}.json").write_text(json.dumps(seen))

@@ -29,7 +29,8 @@ def test_each_class_gets_the_share_of_its_weight(ds, balance, counts):
 
 def test_weights_of_samples_follow_the_order_of_a_subset_and_need_no_labels(ds):
     view = ds.subset([107, 3, 50, 0, 106, 9])
-    assert sorted(joined(Loader(view, balance=[3, 0, 1, 0, 0, 2], with_index=True))[2]) == [0, 0, 0, 2, 5, 5]
+    loader = Loader(view, balance=[3, 0, 1, 0, 0, 2], with_index=True, unlabelled=True)
+    assert sorted(joined(loader)[2]) == [0, 0, 0, 2, 5, 5]
 
 
 @given(st.lists(st.sampled_from([0, 1e-9, 0.3, 1, 7, 1e9]), min_size=1, max_size=30).filter(any), st.integers(0, 99))

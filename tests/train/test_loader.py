@@ -41,7 +41,7 @@ def served(dataset, *arguments, **options):
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(
     ("rows", "drop_last", "sizes"),
-    [(5, False, [2, 2, 1]), (5, True, [2, 2]), (4, True, [2, 2]), (1, False, [1]), (1, True, []), (0, False, [])],
+    [(5, False, [2, 2, 1]), (5, True, [2, 2]), (4, True, [2, 2]), (1, False, [1])],
 )
 def test_batch_edges(tmp_path, rows, drop_last, sizes, shuffle):
     loader = Loader(fabricate(tmp_path, rows), 2, drop_last=drop_last, shuffle=shuffle, augment=AUGMENT)

@@ -41,7 +41,7 @@ def test_a_subset_shows_its_own_rows_with_their_classes(converted, drawn, tmp_pa
     assert [overlay.text(ds.classes) for _, overlay in drawn] == [ds.classes[label] for label in ds.labels]
     sheet.save(tmp_path / "grid.png")
     assert Image.open(BytesIO(sheet._repr_png_())).tobytes() == Image.open(tmp_path / "grid.png").tobytes()
-    for empty in (ds.subset([]), pixmill.Loader(ds, 4, drop_last=True)):
+    for empty in (ds.subset([]), pixmill.Loader(ds.subset([]), shuffle=False)):
         with pytest.raises(pixmill.UsageError, match="nothing to show"):
             empty.show()
 

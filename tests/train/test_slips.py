@@ -55,8 +55,8 @@ def test_the_transforms_of_an_image_folder_hear_of_pil(converted):
         pixmill.torch.TorchDataset(converted, "train")
 
 
-def test_the_plain_loader_says_that_it_gives_no_boxes(boxes):
-    with pytest.warns(UserWarning, match="not its boxes; those need pixmill.DetectionLoader"):
+def test_the_plain_loader_refuses_boxes(boxes):
+    with pytest.raises(pixmill.UsageError, match=r"has boxes.*use pixmill\.DetectionLoader"):
         pixmill.Loader(boxes)
 
 

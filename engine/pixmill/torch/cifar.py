@@ -10,9 +10,8 @@ from pixmill.base.arrays import Pixels
 from pixmill.base.display import printable
 from pixmill.base.errors import UsageError
 from pixmill.settings.values import check_switch
-from pixmill.store import opening
 from pixmill.store.manifest import NAME
-from pixmill.torch.dataset import without_placeholders
+from pixmill.torch.dataset import open_served
 from pixmill.torch.samples import SampleDataset, Transform
 
 _DOWNLOADED = ("cifar-10-batches-py", "cifar-100-python")
@@ -22,7 +21,8 @@ class CIFAR(SampleDataset):
     """Takes the place of `torchvision.datasets.CIFAR10`, for images of any size and any number of classes.
 
     `data` is a read-only uint8 (N, H, W, C) view and `targets` a list; assigning to either changes the samples.
-    `download` is accepted and ignored. `split` overrides `train`.
+    `download` is accepted and ignored. `split` overrides `train`. Where only some images have a label, the others are
+    left out unless `unlabelled` is set.
     """
 
     def __init__(
@@ -34,10 +34,17 @@ class CIFAR(SampleDataset):
         download: bool = False,
         *,
         split: str | None = None,
+        unlabelled: bool = False,
     ) -> None:
         super().__init__(transform, target_transform, pil=True)
         self.root, self.train = root, check_switch("train", train)
-        self._dataset = without_placeholders(opening.open(_locate(root), split or ("train" if train else "test")))
+        self._dataset = open_served(_locate(root), split or ("train" if train else "test"), unlabelled=unlabelled)
+        if not (kind := self._dataset.manifest.kind).is_the_label:
+            other = "TorchDataset" if kind.loader == "pixmill.Loader" else "DetectionDataset"
+            raise UsageError(
+                f"{self._dataset!r} has {kind.plural}, and CIFAR serves one class for each image; "
+                f"use pixmill.torch.{other}"
+            )
         self._data: Pixels | None = None
         self.targets: list[int] = self._dataset.labels.tolist()
         self.classes = self._dataset.classes

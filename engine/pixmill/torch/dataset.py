@@ -1,9 +1,8 @@
 """`TorchDataset`: a converted dataset for `DataLoader` and any transform."""
 
 import os
-import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,15 @@ from pixmill.settings.values import check_switch
 from pixmill.store import opening
 from pixmill.store.dataset import Dataset
 from pixmill.torch.samples import SampleDataset, Transform
+from pixmill.train.sampling import served_rows
 
 
 class TorchDataset(SampleDataset):
     """A sample is a uint8 (C, H, W) tensor, or with `pil` a PIL image, and its label, each after its transform.
 
-    It takes an open dataset, or a path and a `split`, and pickles without its pixels. Rows that stand in for rejected
-    images are left out unless `placeholders` is set; `dataset` holds the rows that are served.
+    It takes an open dataset, or a path and a `split`, and pickles without its pixels. `dataset` holds the rows that are
+    served. Where only some images have a label, the others are left out unless `unlabelled` is set. `placeholders`
+    serves every row, also those that stand in for rejected images.
 
     A mask comes as an int64 (H, W) tensor. `transforms` takes the image and the mask together, as torchvision's v2
     transforms do, and returns both. It runs after the other two.
@@ -36,17 +37,20 @@ class TorchDataset(SampleDataset):
         split: str | None = None,
         pil: bool = False,
         placeholders: bool = False,
+        unlabelled: bool = False,
         transforms: Callable[[Any, Any], tuple[Any, Any]] | None = None,
     ) -> None:
         super().__init__(transform, target_transform, pil)
-        if not isinstance(dataset, Dataset):
-            dataset = opening.open(dataset, split)
-        elif split is not None:
-            raise UsageError(f"{dataset!r} is already one split; leave out `split`, or pass the dataset's path")
-        self.dataset = dataset if check_switch("placeholders", placeholders) else without_placeholders(dataset)
+        self.dataset = dataset = open_served(dataset, split, placeholders, unlabelled)
+        if (kind := dataset.manifest.kind).loader != "pixmill.Loader":
+            raise UsageError(
+                f"{dataset!r} has {kind.plural}, which TorchDataset cannot serve; use pixmill.torch.DetectionDataset"
+            )
         if transforms is not None and not (callable(transforms) and dataset.manifest.storage.masks):
             raise UsageError("transforms takes a function of an image and its mask; for images alone, pass transform")
         self.transforms = transforms
+        if transforms is not None:
+            _mask_type()  # Forked workers then need not import torchvision in every epoch.
 
     def _transforms(self) -> object:
         return super()._transforms(), self.transforms
@@ -74,10 +78,8 @@ class TorchDataset(SampleDataset):
         image, target = self._sample(planes, target)
         if self.transforms is None:
             return image, target
-        # torchvision's transforms pass over a plain tensor, which would leave the mask where it was.
-        if tv_tensors := sys.modules.get("torchvision.tv_tensors"):
-            target = tv_tensors.Mask(target)
-        image, target = self.transforms(image, target)
+        mask_type = _mask_type()
+        image, target = self.transforms(image, mask_type(target) if mask_type else target)
         return image, target.as_subclass(torch.Tensor) if isinstance(target, torch.Tensor) else target
 
     def _target(self, index: int) -> Any:
@@ -100,6 +102,28 @@ class TorchDataset(SampleDataset):
         return list(map(self._sample, images, labels.tolist()))
 
 
-def without_placeholders(dataset: Dataset) -> Dataset:
-    placeholders = dataset.placeholders
-    return dataset.subset(~placeholders) if placeholders.any() else dataset
+def open_served(
+    dataset: Dataset | str | os.PathLike[str], split: str | None, placeholders: bool = False, unlabelled: bool = False
+) -> Dataset:
+    """Return the rows that a map-style dataset serves, from an open dataset or from a path and a split."""
+    if not isinstance(dataset, Dataset):
+        dataset = opening.open(dataset, split)
+    elif split is not None:
+        raise UsageError(f"{dataset!r} is already one split; leave out `split`, or pass the dataset's path")
+    with dataset.read_guard:
+        rows = served_rows(dataset, check_switch("placeholders", placeholders), check_switch("unlabelled", unlabelled))
+    return dataset if rows.all() else dataset.subset(rows)
+
+
+@cache
+def _mask_type() -> Any:
+    """Return torchvision's `Mask`, or None where it is not installed.
+
+    Its transforms leave a plain tensor unmoved. A user's function may import them only once it is called, so it is not
+    enough to look whether they have been imported.
+    """
+    try:
+        from torchvision.tv_tensors import Mask
+    except (ImportError, RuntimeError):  # The latter comes from a torchvision that was built for another PyTorch.
+        return None
+    return Mask

@@ -10,7 +10,7 @@ import torch
 from pixmill.base.hashing import draw
 from pixmill.settings.recipe import Size, check_whole
 from pixmill.store.dataset import Dataset, Subset
-from pixmill.torch.dataset import TorchDataset
+from pixmill.torch.dataset import open_served
 from pixmill.torch.seeding import SeededDataset
 from pixmill.train.detection import Composer
 from pixmill.train.mosaic import Mosaic
@@ -35,7 +35,7 @@ class DetectionDataset(SeededDataset):
         size: int | str | Size | None = None,
     ) -> None:
         super().__init__()
-        self.dataset = served = TorchDataset(dataset, split=split).dataset
+        self.dataset = served = open_served(dataset, split)
         self._rows = served.rows if isinstance(served, Subset) else np.arange(len(served))
         self._composer = Composer(served.base if isinstance(served, Subset) else served, augment, epochs, size)
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.

@@ -1,7 +1,9 @@
 """`SourceDataset`: images decoded on demand, straight from what `convert` reads."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,10 +11,11 @@ import torch
 from PIL import Image
 
 from pixmill.base.arrays import Ints, Pixels
-from pixmill.base.columns import TextColumn
+from pixmill.base.columns import TextColumn, chunks
 from pixmill.base.display import printable
 from pixmill.base.errors import ImageError, SourceError, UsageError
 from pixmill.base.faults import Rejected
+from pixmill.base.prefetch import prefetched
 from pixmill.imaging.build import choose
 from pixmill.imaging.decode import decode
 from pixmill.imaging.renderer import Renderer
@@ -32,22 +35,30 @@ from pixmill.settings.recipe import (
 )
 from pixmill.settings.values import check_switch
 from pixmill.sources.classes import read_classes
-from pixmill.sources.listing import Content
+from pixmill.sources.listing import Content, Listing
 from pixmill.sources.scan import scan
+from pixmill.system import machine
 from pixmill.torch.samples import SampleDataset, Transform
+from pixmill.train.sampling import without_unlabelled
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Sample = tuple[Any, Any] | None
+Sample = tuple[Any, Any]
+
+_CHECKED_AT_ONCE = 64
 
 
 class SourceDataset(SampleDataset):
     """Samples like `TorchDataset`'s, with no cache: upright images at their own size, or at `size`.
 
-    `split` picks among the source's own splits; a source that has none is all train. An image that cannot be decoded
-    raises `ImageError`. With `skip_rejects` it gives a warning and the sample None, which `collate` drops. The other
-    keywords are those of `convert`, its `labels`, `label_column` and the like included.
+    `split` picks among the source's own splits; a source that has none is all train. Where only some images have a
+    label, the others are left out unless `unlabelled` is set. The other keywords are those of `convert`, its `labels`,
+    `label_column` and the like included.
+
+    An image that cannot be decoded raises `ImageError`. `skip_rejects` decodes every image once, on all cores, when the
+    dataset is made, and leaves out those that fail. So sample `i` is always that of `keys[i]`, and `rejects` maps the
+    key of each image that was left out to the reason.
     """
 
     def __init__(
@@ -59,6 +70,7 @@ class SourceDataset(SampleDataset):
         split: str = "train",
         pil: bool = False,
         skip_rejects: bool = False,
+        unlabelled: bool = False,
         size: SizeLike | None = None,
         fit: str = "stretch",
         filter: str = "lanczos",
@@ -97,18 +109,42 @@ class SourceDataset(SampleDataset):
         if size is None and (fit, filter) != ("stretch", "lanczos"):
             raise UsageError("fit and filter say how images are brought to a size; pass size as well")
         self._resizes, self._skips = size is not None, check_switch("skip_rejects", skip_rejects)
+        unlabelled = check_switch("unlabelled", unlabelled)
         inputs = Inputs.of(source, labels=labels, label_map=label_map)
         listing, findings = scan(inputs.sources, self._recipe, labels=inputs.labels, label_map=inputs.label_map)
+        where = ", ".join(map(printable, inputs.sources))
         for warning in findings.warnings:
             warnings.warn(warning, stacklevel=2)
         splits = np.maximum(listing.splits, 0)
         rows = np.flatnonzero(splits == SPLIT_NAMES[split])
         if not len(rows):
             held = " or ".join(SPLITS[number] for number in np.unique(splits))
-            raise SourceError(f"{', '.join(map(printable, inputs.sources))}: has no split {split!r}; choose {held}")
+            raise SourceError(f"{where}: has no split {split!r}; choose {held}")
+        if not unlabelled:
+            rows = rows[without_unlabelled(np.ones(len(rows), bool), listing.labels[rows])]
         # A scan's order can differ between machines, and ranks must agree on what an index means.
         self._listing = listing.take(rows[listing.keys[rows].argsort()])
         self._decoders = choose(self._recipe) if self._resizes else {}
+        self.rejects: dict[str, str] = {}
+        if self._skips:
+            self._drop_rejects(where)
+
+    def _drop_rejects(self, where: str) -> None:
+        rows, cores = self._listing.in_reading_order(np.arange(len(self))), machine.usable_cores()
+        check = partial(_rejects_among, self._listing, self._recipe, choose(self._recipe))
+        parts = (rows[part] for part in chunks(len(rows), _CHECKED_AT_ONCE))
+        reasons = dict(sorted(chain.from_iterable(prefetched(check, parts, cores, 2 * cores))))
+        if not reasons:
+            return
+        self.rejects = {self.keys[row]: reason for row, reason in reasons.items()}
+        key, reason = next(iter(self.rejects.items()))
+        told = (
+            f"{where}: {len(reasons):,} of {len(self):,} images cannot be decoded, such as {printable(key)}: {reason}"
+        )
+        if 2 * len(reasons) > len(self):
+            raise SourceError(f"{told}; that is most of them, so repair or remove those files")
+        warnings.warn(f"{told}; they are left out, and `rejects` names them all", stacklevel=3)
+        self._listing = self._listing.take(np.delete(np.arange(len(self)), list(reasons)))
 
     @property
     def classes(self) -> list[str]:
@@ -136,10 +172,7 @@ class SourceDataset(SampleDataset):
     @staticmethod
     def collate(samples: Sequence[Sample]) -> tuple[Any, Any]:
         """For `collate_fn`. Stacks tensors of one shape. Images of different sizes, and PIL images, stay a list."""
-        kept = [sample for sample in samples if sample is not None]
-        if not kept:
-            return [], torch.zeros(0, dtype=torch.int64)
-        return _gather([image for image, _ in kept]), _gather([label for _, label in kept])
+        return _gather([image for image, _ in samples]), _gather([label for _, label in samples])
 
     def _read(self, indexes: Sequence[int]) -> list[Sample]:
         rows = np.array([range(len(self))[index] for index in indexes], np.int64)
@@ -158,12 +191,24 @@ class SourceDataset(SampleDataset):
                 planes = np.empty(self._recipe.shapes[0], np.uint8)
                 renderer.render(content, [planes])
         except Rejected as reject:
-            message = f"{printable(self.keys[row])}: {reject}"
-            if not self._skips:
-                raise ImageError(f"{message}; pass skip_rejects=True and use SourceDataset.collate") from None
-            warnings.warn(f"skipped {message}", stacklevel=2)
-            return None
+            fix = (
+                "it has changed since the dataset was made" if self._skips else "pass skip_rejects=True to leave it out"
+            )
+            raise ImageError(f"{printable(self.keys[row])}: {reject}; {fix}") from None
         return self._sample(planes, int(self._listing.labels[row]))
+
+
+def _rejects_among(listing: Listing, recipe: Recipe, decoders: Collection[str], rows: Ints) -> list[tuple[int, str]]:
+    """Return each of `rows` that cannot be decoded, with the reason. A small size decodes fastest."""
+    renderer, planes, found = Renderer(recipe, decoders), np.empty(recipe.shapes[0], np.uint8), []
+    for row, content in zip(rows.tolist(), listing.parcel(rows).read(), strict=True):
+        try:
+            if isinstance(content, Rejected):
+                raise content
+            renderer.render(content, [planes])
+        except Rejected as reject:
+            found.append((row, str(reject)))
+    return found
 
 
 def _full_size(content: bytes | Pixels, recipe: Recipe) -> Pixels:

@@ -66,6 +66,7 @@ class EpochLoader(ABC, Generic[Served]):
         world_size: int,
         memory: int | str | None,
         threads: int | None,
+        unlabelled: bool = False,
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise UsageError(
@@ -81,13 +82,16 @@ class EpochLoader(ABC, Generic[Served]):
         self.dataset = dataset
         self.batch_size = check_whole("batch_size", batch_size, 1)
         self._stored = dataset.base if isinstance(dataset, Subset) else dataset
-        self._members = members_of(dataset, shuffle, self._balance, placeholders)
+        self._members = members_of(
+            dataset, shuffle, self._balance, placeholders, check_switch("unlabelled", unlabelled)
+        )
         world_size = check_whole("world_size", world_size, 1)
         if check_whole("rank", rank, 0) >= world_size:
             raise UsageError(f"rank counts from 0 and must be below world_size, {world_size}; got {rank}")
         stored_bytes, row_bytes = measure(self._stored)
         samples = len(dataset if self._members is None else self._members)
         self._order = Order(samples, row_bytes, shuffle, check_whole("seed", seed, 0), int(rank), world_size)
+        self._check_not_empty(world_size)
         default_threads = min(_DEFAULT_THREADS, machine.usable_cores())
         self._threads = default_threads if threads is None else check_whole("threads", threads, 0, 256)
         self._pace(row_bytes)
@@ -144,6 +148,23 @@ class EpochLoader(ABC, Generic[Served]):
         order = self._order
         return self._memory and window_batches(self._memory, self.batch_size * order.row_bytes, order.world_size)
 
+    def _check_not_empty(self, world_size: int) -> None:
+        """Stop if no rank would ever get a batch. Every rank comes to the same verdict, so none is left waiting."""
+        order = replace(self._order, rank=0, world_size=world_size)  # No rank has more than the first.
+        if len(order) >= (self.batch_size if self._drop_last else 1) or not (order.shuffle or len(self.dataset)):
+            return
+        samples = counted(order.samples, "sample")
+        if not order.samples:
+            cause = "has only placeholders for rejected images" if len(self.dataset) else "has no rows"
+            fix = "choose another split or subset"
+        elif not len(order):
+            cause, fix = f"has {samples} for {world_size} ranks", "use fewer ranks, or pass world_size=1 on each"
+        else:
+            each = f", {len(order):,} for each of {world_size} ranks," if world_size > 1 else ","
+            cause = f"has {samples}{each} and drop_last drops a batch of fewer than {self.batch_size:,}"
+            fix = f"pass drop_last=False, or a batch_size of at most {len(order):,}"
+        raise UsageError(f"every epoch would be empty: {self.dataset!r} {cause}; {fix}")
+
     def _move_to(self, rank: int, world_size: int) -> None:
         """A place within an epoch holds for one world size alone."""
         old = self._cursor
@@ -152,6 +173,7 @@ class EpochLoader(ABC, Generic[Served]):
                 f"the state is that of another loader: world_size was {self._order.world_size} and is {world_size}. "
                 "Use the saved settings, or call set_epoch on a loader without this state"
             )
+        self._check_not_empty(world_size)
         self._order = replace(self._order, rank=rank, world_size=world_size)
         self._own_window = self._window()
         self._cursor = Cursor(old.epoch + bool(old.started or old.batch), 0, self._own_window)
@@ -191,10 +213,23 @@ class EpochLoader(ABC, Generic[Served]):
         return {"epoch": cursor.epoch, "batch": cursor.batch, "window": cursor.window, **self._settings()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next pass go on from a saved place."""
-        epoch, batch, window = saved_place(state, self._settings())
+        """Have the next pass go on from a saved place. A run that served unlabelled rows goes on serving them."""
+        saver: EpochLoader[Served] = self
+        if isinstance(state, Mapping) and state.get("samples") != self._order.samples and self._order.shuffle:
+            wider = self._with_unlabelled()
+            saver = wider if state.get("samples") == wider._order.samples else self
+        epoch, batch, window = saved_place(state, saver._settings())
+        self._members, self._order = saver._members, saver._order
         # The saved window finishes a begun epoch, so that no sample is missed or repeated under another `memory`.
         self._cursor = Cursor(epoch, min(batch, len(self)), window if batch else self._own_window)
+
+    def _with_unlabelled(self) -> EpochLoader[Served]:
+        """Return a copy of this shuffling loader that also serves unlabelled rows."""
+        wider = copy.copy(self)
+        with self._stored.read_guard:
+            wider._members = members = members_of(self.dataset, True, self._balance, False, True)
+        wider._order = replace(self._order, samples=len(self.dataset if members is None else members))
+        return wider
 
     def _settings(self) -> dict[str, Any]:
         order = self._order

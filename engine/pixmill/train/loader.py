@@ -1,7 +1,6 @@
 """`pixmill.Loader`: batches of images and labels."""
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypedDict, cast
 
@@ -42,6 +41,7 @@ class LoaderKeywords(TypedDict, total=False):
     layout: str
     balance: Balance
     placeholders: bool
+    unlabelled: bool
     with_index: bool
     memory: int | str | None
     threads: int | None
@@ -60,6 +60,9 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     `dataset`. `balance` draws from the classes equally, or by weights. `placeholders` also serves the rows that stand
     in for rejected images. Data larger than `memory` is read ahead in blocks and shuffled within a window. `threads`
     assemble batches ahead of their use; their number never changes a batch.
+
+    Where only some images have a label, a shuffled epoch leaves out the others. `unlabelled` serves them too, with the
+    label -1, and so does `shuffle=False`, which serves every image in order.
 
     With `size`, each image is cropped and resized: at random with `Augment(resized_crop=...)`, and otherwise to the
     `crop_fraction` in its centre. With `views`, the images are a list with a batch for each. `with_crops` adds each
@@ -81,6 +84,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         layout: str = "NCHW",
         balance: Balance = False,
         placeholders: bool = False,
+        unlabelled: bool = False,
         with_index: bool = False,
         rank: int = 0,
         world_size: int = 1,
@@ -99,6 +103,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             seed=seed,
             balance=balance,
             placeholders=placeholders,
+            unlabelled=unlabelled,
             rank=rank,
             world_size=world_size,
             memory=memory,
@@ -106,8 +111,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         )
         check_choice("layout", layout, LAYOUTS)
         if (kind := dataset.manifest.kind).loader != "pixmill.Loader":
-            told = f"this loader gives each image's rarest class, and not its {kind.plural}; those need {kind.loader}"
-            warnings.warn(told, stacklevel=2)
+            raise UsageError(f"{dataset!r} has {kind.plural}, which this loader cannot serve; use {kind.loader}")
         self._augment = check_augment(augment)
         self._with_index, self._with_crops = (
             check_switch("with_index", with_index),
@@ -134,7 +138,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         self._shape: tuple[int, ...] = ()
         if not dataset.is_packed:
             self._shape = self._output().shape(1, *dataset.images.shape[2:])[1:]
-        batch_bytes = min(self.batch_size, self._order.samples) * math.prod(self._shape) * self._dtype.itemsize
+        batch_bytes = min(self.batch_size, len(self.dataset)) * math.prod(self._shape) * self._dtype.itemsize
         self._buffers = BufferPool(batch_bytes, spares=self._batches_in_flight)
         self._maskers: Sequence[MaskAssembler] = ()
         self.size = size
@@ -149,7 +153,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         framings = self._framings(size)
         self._size = size
         self._cropper: Cropper | None = None
-        batch_size = min(self.batch_size, self._order.samples)
+        batch_size = min(self.batch_size, len(self.dataset))
         if self._stored.manifest.storage.masks:
             views = [MaskAssembler(framing.size, batch_size, framing.is_random) for framing in framings]
             self._maskers = views or [MaskAssembler(self._stored.manifest.size, batch_size)]
@@ -173,6 +177,9 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         height, width = self._stored.images.shape[2:]
         crops = self._augment.resized_crop or self._crop_fraction or self._with_crops
         return [Framing((width, height), self._augment, fraction)] if crops else []
+
+    def _with_unlabelled(self) -> EpochLoader[tuple[Any, ...]]:
+        return self if self._augment.mixes else super()._with_unlabelled()  # Mixing needs a label for every image.
 
     def _output(self) -> Output:
         return Output(len(self._options["hole_levels"]), self._dtype, self._options)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from pixmill.base.arrays import Floats, Ints
+from pixmill.base.arrays import Floats, Ints, Mask
 from pixmill.base.errors import UsageError
 from pixmill.settings.values import check_switch
 from pixmill.store.dataset import Dataset, Subset
@@ -75,9 +75,25 @@ def _parse(balance: Balance, dataset: Dataset) -> bool | Weights:
     )
 
 
-def members_of(dataset: Dataset, shuffle: bool, balance: bool | Weights, placeholders: bool) -> Ints | None:
-    """The indexes that may be served, or None for all. For a shuffle they come in the order of the file."""
-    wanted = np.ones(len(dataset), bool) if placeholders else ~dataset.placeholders
+def served_rows(dataset: Dataset, placeholders: bool, unlabelled: bool) -> Mask:
+    """Return which rows may be served. `placeholders` asks for every row, and `unlabelled` for every real image."""
+    if placeholders:
+        return np.ones(len(dataset), bool)
+    real = ~dataset.placeholders
+    return real if unlabelled or not dataset.manifest.kind.is_the_label else without_unlabelled(real, dataset.labels)
+
+
+def without_unlabelled(rows: Mask, labels: Ints) -> Mask:
+    """Return those of `rows` that have a label, or all of them if none has: -1 misleads only among real labels."""
+    labelled = rows & (labels >= 0)
+    return labelled if labelled.any() else rows
+
+
+def members_of(
+    dataset: Dataset, shuffle: bool, balance: bool | Weights, placeholders: bool, unlabelled: bool
+) -> Ints | None:
+    """Return the indexes that a loader may serve, or None for all. For a shuffle they come in the order of the file."""
+    wanted = served_rows(dataset, placeholders, unlabelled or not shuffle)
     weights = balance if isinstance(balance, Weights) else None
     if balance is True or (weights and weights.are_of_classes):
         wanted &= dataset.labels >= 0
