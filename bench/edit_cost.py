@@ -1,7 +1,7 @@
 """What it costs to edit or append one row of a million, beside hashing the files that this changes.
 
 The rows are noise, and are written directly. Each command runs as a user types it. Its CPU time includes Python's
-start, which the first line gives.
+start, which the first line gives. With `--classes N`, it times the commands on a dataset of N classes instead.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -67,10 +68,11 @@ def build(root: Path, rows: int, side: int, cifar: bool) -> None:
     )
 
 
-def measure(title: str, out: Path, *words: object) -> None:
-    def children() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+def children() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
+
+def measure(title: str, out: Path, *words: object) -> None:
     before, began, used = Manifest.read(out).files, time.monotonic(), children()
     subprocess.run([sys.executable, "-m", "pixmill", *map(str, words), "--quiet"], check=True)
     wall, cpu = time.monotonic() - began, children() - used
@@ -83,15 +85,57 @@ def measure(title: str, out: Path, *words: object) -> None:
     )
 
 
+def time_commands_by_classes(root: Path, classes: int) -> None:
+    """Time each command on a dataset with two tiny images in each class. All should be linear in the classes."""
+    names, noise = [f"c{number}" for number in range(classes)], np.random.default_rng(0)
+    for name in names:
+        (root / "photos" / name).mkdir(parents=True)
+        for number in range(2):
+            Image.fromarray(noise.integers(256, size=(8, 8, 3), dtype=np.uint8)).save(
+                root / f"photos/{name}/{number}.png"
+            )
+    out, table = root / "out", root / "fix.csv"
+    table.write_text("key,label\n" + "".join(f"{name}/0.png,{other}\n" for name, other in pairwise(names)))
+    draw_photo(root / "week/c3/one.png", 99)
+    renaming = "names = pixmill.open(out).classes; pixmill.edit(out, rename={name: name + 'x' for name in names})"
+    commands: dict[str, list[object] | str] = {
+        "convert": ["convert", root / "photos", out, "--size", 8, "--split", "train=0.5,test=0.5"],
+        "info": ["info", out],
+        "verify": ["verify", out],
+        "open": "pixmill.open(out)[0]",
+        "export cifar10": ["export", out, root / "batches", "--format", "cifar10"],
+        "export folder": ["export", out, root / "folders", "--format", "folder"],
+        "audit": ["audit", out],
+        "append a row": ["append", root / "week", out],
+        "rename a class": ["edit", out, "--rename", "c1=other"],
+        "merge two classes": ["edit", out, "--merge", "c4=c5"],
+        "relabel in every class": ["edit", out, "--labels", table],
+        "drop a class": ["edit", out, "--drop-class", "c2"],
+        "split again": ["edit", out, "--split", "train=0.8,val=0.2"],
+        "rename every class": renaming,
+    }
+    for title, words in commands.items():
+        script = ["-c", f"import pixmill; out = {str(out)!r}; {words}"]
+        arguments, used = script if isinstance(words, str) else ["-m", "pixmill", *map(str, words)], children()
+        done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
+        if done.returncode and title != "audit":  # An audit may exit with a status for its findings.
+            sys.exit(done.stderr)
+        print(f"{title:22} {children() - used:6.2f} s of CPU", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--size", type=int, default=32, help="32 takes 3 GB for each copy")
     parser.add_argument("--cifar", action="store_true", help="with the CIFAR copy")
     parser.add_argument("--folder", type=Path, help="where the dataset is made")
+    parser.add_argument("--classes", type=int, help="time every command on this many classes")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as folder:
         root, out = Path(folder), Path(folder) / "out"
+        if options.classes:
+            time_commands_by_classes(root, options.classes)
+            return
         build(root, options.rows, options.size, options.cifar)
         train, test = (pixmill.open(out, split).keys[-1] for split in ("train", "test"))
         (root / "fix.csv").write_text(f"key,label\n{train},class0\n")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,41 +34,42 @@ class ClassChange:
     @staticmethod
     def of(classes: tuple[str, ...], edits: Edits, rename: Renames, merge: Merges, drop: Names) -> ClassChange:
         """What an earlier edit has already done is passed over, so that a command can be repeated."""
-        known = {*classes, *edits.classes}
+        present, known = set(classes), {*classes, *edits.classes}
         renames = [*_renames(rename, known)]
         renamed: dict[str, str | None] = {}
         for old, new in [*renames, *_merges(merge, known), *((name, None) for name in listed(drop))]:
             old, new = old if old in known else class_name(old), new and class_name(new.strip())
             if new == "":
                 raise UsageError(f"the class {quoted(old)} would have no name; give one, or pass --drop-class")
-            if old not in classes and edits.classes.get(old, "") == new:
+            if old not in present and edits.classes.get(old, "") == new:
                 continue
-            if old not in classes:
+            if old not in present:
                 raise UsageError(
                     f"the dataset has no class {quoted(old)}; it has {examples(classes, len(classes), 10) or 'none'}"
                 )
             if renamed.setdefault(old, new) != new:
                 raise UsageError(f"the class {quoted(old)} is given two fates; keep one")
         change = ClassChange(classes, {old: new for old, new in renamed.items() if old != new})
+        bearers = Counter(change.names)
         for old in change.renamed.keys() & dict(renames).keys():
-            if change.names.count(renamed[old]) > 1:
+            if bearers[renamed[old]] > 1:
                 new = quoted(renamed[old] or "")
                 raise UsageError(f"--rename would give two classes the name {new}; to join them, use --merge")
         return change
 
-    @property
+    @cached_property
     def names(self) -> list[str | None]:
         """What each old class becomes."""
         return [self.renamed.get(name, name) for name in self.before]
 
-    @property
+    @cached_property
     def after(self) -> tuple[str, ...]:
         """A class that others join keeps its place. One that several become takes that of the first."""
         staying = set(self.before) - self.renamed.keys()
         pairs = zip(self.before, self.names, strict=True)
         return (*dict.fromkeys(new for old, new in pairs if new and (old == new or new not in staying)),)
 
-    @property
+    @cached_property
     def ids(self) -> Ints:
         """Each old class's next id, or -1. Indexed with -1, it gives -1."""
         numbers = {name: number for number, name in enumerate(self.after)}

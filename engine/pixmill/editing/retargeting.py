@@ -1,6 +1,6 @@
 """Tags, values and captions from a table of corrections, which is read as a conversion reads its tables."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,7 +42,7 @@ class Retargeter:
                 f"{printable(existing.out)}: has {kind.plural}, which a table cannot give; "
                 "mend them in the source, and run `pixmill append --sync`"
             )
-        known = [*dict.fromkeys([*existing.edits.classes, *self._change.before, *self.classes])]
+        known = dict.fromkeys([*existing.edits.classes, *self._change.before, *self.classes]).keys()
         cells = self._cells(given, column, known)
         report = ScanReport(warnings=self._warnings)
         request = Request(existing.recipe, LabelRules(label_map), report, known_classes=known)
@@ -57,7 +57,7 @@ class Retargeter:
         corrected = kind.correct(without_columns(self.targets), stated.targets.renumbered(ids), rows, named)
         self.targets = with_own(self.targets, corrected)
 
-    def _cells(self, given: Path | Mapping[str, Any], column: str | None, known: list[str]) -> Cells:
+    def _cells(self, given: Path | Mapping[str, Any], column: str | None, known: Collection[str]) -> Cells:
         existing, kind = self._existing, self._existing.manifest.kind
         table = read_corrections(given, column, existing, self._warnings)
         grid, kept = table.grid, existing.manifest.columns or ()
