@@ -7,6 +7,7 @@ import yaml
 
 from pixmill.base.arrays import Floats
 from pixmill.base.columns import TextColumn
+from pixmill.base.display import printable
 from pixmill.exporting.export import Export, SplitRows
 from pixmill.exporting.folder import distinct, safe_name, save_new
 from pixmill.imaging.packing import to_png
@@ -18,6 +19,11 @@ def write(export: Export) -> None:
     for part in export.parts:
         _write_split(export, part)
     export.files.write("data.yaml", _config([part.name for part in export.parts], export.manifest.classes))
+    if [part.name for part in export.parts] == ["train"]:
+        export.warn(
+            "the dataset has no val or test split, so data.yaml has no `val`, which trainers need; to hold images "
+            f"out, run `pixmill edit {printable(export.source)} --split train=0.9,val=0.1` and export again"
+        )
 
 
 def _write_split(export: Export, part: SplitRows) -> None:
@@ -47,9 +53,17 @@ def _write_labels(path: Path, boxes: Floats, rect: Floats) -> None:
 
 
 def _config(splits: list[str], classes: tuple[str, ...]) -> bytes:
-    """Trainers insist on `train` and `val`, so the nearest split stands in for one that is missing."""
-    val = next(name for name in ("val", "test", "train") if name in splits)
-    roles = {"train": splits[0], "val": val, **({"test": "test"} if "test" in splits and val != "test" else {})}
-    folders = {role: f"images/{name}" for role, name in roles.items()}
-    config = {**folders, "nc": len(classes), "names": dict(enumerate(map(spelt, classes)))}
+    """Return `data.yaml`, in which no folder has two roles.
+
+    Trainers need a `val`, so test stands in for it, but train never does. Evaluation needs the key `train` too, which
+    is null if there is no such split.
+    """
+    held_out = zip(("val", "test"), (name for name in splits if name != "train"), strict=False)
+    folders = {role: f"images/{name}" for role, name in held_out}
+    config = {
+        "train": "images/train" if "train" in splits else None,
+        **folders,
+        "nc": len(classes),
+        "names": dict(enumerate(map(spelt, classes))),
+    }
     return yaml.safe_dump(config, sort_keys=False).encode()
