@@ -161,7 +161,7 @@ def test_splitting_again_equals_a_conversion_and_keeps_groups_whole(source, tmp_
     assert (len(pixmill.open(out)), (out / "val").exists(), (out / "cifar/test_batch").exists()) == (20, False, False)
 
 
-def test_a_sources_own_test_set_stays_unless_it_gets_a_share(tmp_path):
+def test_a_sources_own_test_set_stays_whether_or_not_it_gets_a_share(tmp_path):
     source = class_folders(tmp_path / "src", {"train/a": 8, "train/b": 8, "test/a": 2, "test/b": 2})
     out = pixmill.convert(source, tmp_path / "out").out
     test = list(pixmill.open(out, "test").keys)
@@ -169,7 +169,8 @@ def test_a_sources_own_test_set_stays_unless_it_gets_a_share(tmp_path):
     assert (list(pixmill.open(out, "test").keys), len(pixmill.open(out, "val"))) == (test, 4)
     assert_survives(source, out)
     pixmill.edit(out, split="train=0.5,test=0.5")
-    assert [len(pixmill.open(out, split)) for split in ("train", "test")] == [10, 10]
+    assert [len(pixmill.open(out, split)) for split in ("train", "test")] == [8, 12]
+    assert set(test) < set(pixmill.open(out, "test").keys)
     assert_survives(source, out)
 
 

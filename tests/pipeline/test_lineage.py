@@ -86,6 +86,7 @@ def test_an_unknown_class_and_a_conflicting_flag_are_refused(converted, tmp_path
 def test_the_command_tells_a_typed_flag_from_a_default(tmp_path):
     source = fresh(tmp_path / "src", ["a/1.png", "b/2.png"])
     model = pixmill.convert(source, tmp_path / "model", size=[4, 8], filter="box").out
+    source = fresh(tmp_path / "week", ["a/3.png", "b/4.png"], 200)
     assert "leave out --filter" in run("convert", source, tmp_path / "a", "--like", model, "--filter", "lanczos").stderr
     facts = json.loads(run("convert", source, tmp_path / "a", "--like", model, "--json").stdout)
     assert [each["mean"] for each in facts["datasets"]] == [[*pixmill.open(model / n).mean] for n in ("4", "8")]

@@ -156,4 +156,4 @@ def _checked_reports(source: Path, manifest: Manifest) -> Reports:
     if problems := verify(source).problems:  # What is copied gets new hashes, which would hide damage.
         raise DatasetError(problems[0])
     snapshot = Snapshot.open(source)
-    return Reports(snapshot.rejects(), snapshot.faults(), snapshot.excluded())
+    return Reports(snapshot.rejects(), snapshot.faults(), snapshot.excluded(), reference=snapshot.reference())

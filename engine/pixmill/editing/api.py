@@ -138,4 +138,6 @@ def _told(existing: ExistingRows, plan: Plan) -> Iterator[str]:
             where = " to another split" * (verb == "move")
             yield f"{verb} {counted(len(rows), 'row')}{where}: {examples(existing.keys[rows[:3]], len(rows))}"
     if after.recipe != existing.recipe:
+        if plan.is_own is not None and (own := int((plan.is_own & (plan.splits > 0)).sum())):
+            yield f"keep {counted(own, 'row')} in val and test, where the source has put them"
         yield "split later appends by these shares"

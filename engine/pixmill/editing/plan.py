@@ -8,7 +8,7 @@ import numpy as np
 
 from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn
-from pixmill.base.display import printable
+from pixmill.base.display import printable, quoted
 from pixmill.base.errors import UsageError
 from pixmill.editing.classes import ClassChange, Merges, Names, Renames
 from pixmill.editing.keys import rows_to_drop
@@ -52,6 +52,8 @@ class Plan:
     """None where the record stays as it is."""
     targets: Targets | None = None
     """Those that a table has corrected, which are the same at every size."""
+    is_own: Mask | None = None
+    """Where the rows are divided anew: those that their source has put into val or test."""
 
     def targets_of(self, existing: ExistingRows, size_number: int) -> Targets:
         return _targets(existing, self.change, self.targets, size_number)
@@ -90,20 +92,22 @@ def plan_edit(existing: ExistingRows, request: Request, warnings: list[str]) -> 
     if not (stays & existing.is_real).any():
         raise UsageError(f"{printable(existing.out)}: no row would be left; drop less")
 
-    splits, pooled, has_own = existing.splits, tuple[str, ...](), manifest.source_has_splits
+    splits, is_own = existing.splits, None
     if request.split is not None:
-        from pixmill.editing.splitting import own_splits, split_again
+        from pixmill.editing.splitting import find_own_rows, split_again
 
         recipe = replace(recipe, split=request.split, seed=recipe.seed if request.seed is None else request.seed)
         if recipe != existing.recipe or not manifest.edits:  # The same split twice is the split once.
-            staying, pooled = own_splits(existing, request.split)
+            is_own = find_own_rows(existing)
             splits = split_again(
-                existing, recipe, labels, stays, staying, lambda: _targets(existing, change, targets, 0)
+                existing, recipe, labels, stays, is_own, lambda: _targets(existing, change, targets, 0)
             )
-            has_own = bool(staying)
-            pooled += ("train",) * (manifest.source_has_splits and not staying)
-    edits = existing.edits.then(change.renamed, pooled)
-    template = replace(manifest, classes=classes, recipe=recipe, edits=edits, source_has_splits=has_own)
+            if (splits[stays] < 0).any():
+                raise UsageError(
+                    f"{printable(existing.out)}: has images that {quoted(manifest.like or 'its reference')} trains on, "
+                    "which cannot go into val or test; give train a share"
+                )
+    template = replace(manifest, classes=classes, recipe=recipe, edits=existing.edits.then(change.renamed))
     if manifest.kind.correct:
         relabelled = _retargeted_record(existing, change, classes, targets, corrected, stays)
     else:
@@ -120,6 +124,7 @@ def plan_edit(existing: ExistingRows, request: Request, warnings: list[str]) -> 
         excluded,
         relabelled,
         targets,
+        is_own,
     )
 
 

@@ -50,7 +50,7 @@ def label_ids(
     A name is looked for among the classes before the edit, then among those after it, then among former names.
     """
     meanings: dict[str, str | None] = {
-        **existing.edits.then(change.renamed, ()).classes,
+        **existing.edits.then(change.renamed).classes,
         **{name: name for name in change.after},
         **dict(zip(change.before, change.names, strict=True)),
     }

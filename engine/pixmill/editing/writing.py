@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pixmill.base.arrays import Bytes, Ints
+from pixmill.base.arrays import Bytes, Ints, Records
 from pixmill.editing.plan import Plan
 from pixmill.pipeline.appending.carrying import checked_read, find_unmoved, moments_of
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.preview.sheet import preview_png
 from pixmill.store.describing import Reports
 from pixmill.store.manifest import Manifest, dataset_name
+from pixmill.store.own_splits import SPLIT_FLAGS, split_flags
 from pixmill.store.report import spelt
 from pixmill.store.streaming import RowSource
 from pixmill.store.transaction import Transaction
@@ -32,7 +33,7 @@ def stage_edit(
     transaction.check_room(sum(map(_rewritten_bytes, sizes)))
     datasets = {}
     for number, unmoved in enumerate(sizes):
-        old, fields = unmoved.snapshot.manifest, ("classes", "recipe", "edits", "source_has_splits")
+        old, fields = unmoved.snapshot.manifest, ("classes", "recipe", "edits")
         name = dataset_name(old.recipe, old.size)
         datasets[existing.out / name] = write_dataset(
             transaction.staged / name,
@@ -60,6 +61,14 @@ def _contents(existing: ExistingRows, number: int, plan: Plan) -> Contents:
     if len(dropped := np.flatnonzero(plan.splits < 0)) and existing.manifest.kind.fault_report:
         gone = set(map(spelt, existing.keys[dropped]))
         faults = (row for row in existing.snapshots[number].faults() if row[0] not in gone)
+
+    def details(rows: Ints) -> Records:
+        records = existing.details(rows, number)
+        if plan.is_own is not None:
+            flags = split_flags(plan.template, plan.splits[rows], plan.is_own[rows])
+            records["flags"] = records["flags"] & ~SPLIT_FLAGS | flags
+        return records
+
     return Contents(
         order=np.arange(len(existing)),
         splits=plan.splits,
@@ -67,7 +76,7 @@ def _contents(existing: ExistingRows, number: int, plan: Plan) -> Contents:
         placeholders=~existing.is_real,
         keys=existing.keys,
         targets=plan.targets_of(existing, number),
-        details=lambda rows: existing.details(rows, number),
+        details=details,
         moments=lambda: moments_of(existing, number, (plan.splits == 0) & existing.is_real),
         reports=Reports(None, faults, plan.excluded, plan.relabelled),
     )

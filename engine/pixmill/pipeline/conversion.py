@@ -6,7 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from pixmill.base.arrays import Hashes, Ints, Records
+from pixmill.base.display import printable
 from pixmill.base.errors import RunError
 from pixmill.base.observer import Observer
 from pixmill.imaging import build
@@ -14,19 +17,20 @@ from pixmill.pipeline import stamps
 from pixmill.pipeline.advice import decoder_advice, large_rows_advice
 from pixmill.pipeline.decode import resume
 from pixmill.pipeline.decode.measure import total_sums
-from pixmill.pipeline.decode.rejects import common_ground
+from pixmill.pipeline.decode.rejects import check_losses, common_ground
 from pixmill.pipeline.decode.shards import final_order, pixel_digests
 from pixmill.pipeline.decode.stage import DecodedShards, DecodeRequest, decode_all
-from pixmill.pipeline.lineage import Lineage, inherited_corrections
+from pixmill.pipeline.lineage import Lineage, inherited_corrections, is_stated
 from pixmill.pipeline.listing import list_sources, recipe_for, recipe_of
 from pixmill.pipeline.merge.shard_rows import draining
 from pixmill.pipeline.merge.staging import stage_dataset
 from pixmill.pipeline.opening import open_run
-from pixmill.pipeline.placement.cautions import cautions
+from pixmill.pipeline.placement.cautions import cautions, reference_cautions
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import Candidates, Placement, place
 from pixmill.pipeline.placement.report import reject_rows
 from pixmill.pipeline.progress import Progress
+from pixmill.pipeline.reference import training_digests
 from pixmill.pipeline.repeating import confirm_finished
 from pixmill.pipeline.summary import Summary
 from pixmill.settings.options import Inputs, RunOptions
@@ -34,6 +38,8 @@ from pixmill.settings.request import RecipeRequest
 from pixmill.store.batches import wants_batches
 from pixmill.store.describing import Reports
 from pixmill.store.manifest import Manifest, Moments
+from pixmill.store.own_splits import split_flags
+from pixmill.store.reference import is_trained_on
 from pixmill.store.rows.storages import expected_bytes, layer_numbers
 from pixmill.store.split import PLACEHOLDER
 from pixmill.store.transaction import output_bytes
@@ -75,12 +81,25 @@ def run_conversion(
             message = f"no image could be kept, of {len(listing):,}. {common_ground(listing.keys, decoded.outcomes)}"
             transaction.clear()
             raise RunError(message)
+        check_losses(decoded.listing, decoded.outcomes, recipe, options.max_rejects)
         with progress.stage("place"):
-            placement, targets = _place(decoded, progress)
+            digests = [snapshot.reference() for snapshot in report.datasets.values()]
+            digests += [training_digests(lineage.model, decoded)] if lineage.model else []
+            reference = np.unique(np.concatenate([np.zeros(0, np.uint64), *digests]))
+            placement, targets = _place(decoded, reference, bool(lineage.like), progress)
+        if not ((placement.splits >= 0) & ~placement.placeholders).any():
+            transaction.clear()
+            raise RunError(
+                f"{printable(request.like or inputs.sources[0])}: every image of the source was trained on, so none is "
+                "left to test with; choose other images, or pass --split train to convert these as training data"
+            )
+        first = lineage.template(_template(decoded, decoders, 0))
+        flags = split_flags(first, placement.splits, is_stated(decoded.listing, report))
+        reports = replace(reports, reference=reference)
         datasets: dict[Path, Manifest] = {}
         with progress.stage("merge"), ThreadPoolExecutor(1) as aside:
             stamping = aside.submit(_write_stamps, transaction.staged, identities.result(), decoded, placement)
-            for number, contents in enumerate(_contents(decoded, placement, targets, reports)):
+            for number, contents in enumerate(_contents(decoded, placement, flags, targets, reports)):
                 template, memory = lineage.template(_template(decoded, decoders, number)), workers.governor.spare(0)
                 layers = layer_numbers(recipe, template.size)
                 rows = [draining(decoded, layer, memory, transaction.keep_staged) for layer in layers]
@@ -91,12 +110,22 @@ def run_conversion(
         return progress.summary(out, datasets, decoded.count, written=True)
 
 
-def _place(decoded: DecodedShards, progress: Progress) -> tuple[Placement, list[Targets]]:
+def _place(
+    decoded: DecodedShards, reference: Hashes, is_like: bool, progress: Progress
+) -> tuple[Placement, list[Targets]]:
     listing, outcomes, recipe = decoded.listing, decoded.outcomes, decoded.recipe
     columns = listing.labels, listing.splits, listing.groups, pixel_digests(outcomes, recipe), outcomes["fault"] == 0
     fitted = fit_targets(listing, outcomes["width"], outcomes["height"], recipe)
-    placement = place(Candidates(listing.keys, decoded.key_hashes, *columns, targets=lambda: fitted.by_size[0]), recipe)
-    for warning in (*cautions(listing, outcomes, placement, recipe), *fitted.cautions):
+    candidates = Candidates(listing.keys, decoded.key_hashes, *columns, targets=lambda: fitted.by_size[0])
+    if len(reference):
+        contents = np.where(listing.contents != 0, listing.contents, outcomes["content"])
+        is_trained = is_trained_on(reference, contents, candidates.pixels[:, 0, 0], listing.groups)
+        candidates = replace(candidates, is_trained=is_trained & candidates.is_real)
+    placement = place(candidates, recipe, is_like=is_like)
+    warnings = [*cautions(listing, outcomes, placement, recipe), *fitted.cautions]
+    if candidates.is_trained is not None:
+        warnings += reference_cautions(listing.keys, candidates.is_trained, placement)
+    for warning in warnings:
         progress.warn(warning)
     return placement, fitted.by_size
 
@@ -116,7 +145,7 @@ def _template(decoded: DecodedShards, decoders: build.Build, number: int) -> Man
 
 
 def _contents(
-    decoded: DecodedShards, placement: Placement, targets: list[Targets], known: Reports
+    decoded: DecodedShards, placement: Placement, flags: Ints, targets: list[Targets], known: Reports
 ) -> Iterator[Contents]:
     """For each size."""
     listing, order, counted_rows = decoded.listing, final_order(decoded.sort_keys), placement.is_in_statistics
@@ -124,6 +153,7 @@ def _contents(
 
         def details(entries: Ints, number: int = number) -> Records:
             records, placeholders = decoded.details(entries, number), placement.placeholders[entries]
+            records["flags"] |= flags[entries]
             records["flags"][placeholders] = PLACEHOLDER
             records["group"], records["named_group"] = (
                 placement.groups[entries],

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from pixmill.base.arrays import Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import printable
 from pixmill.base.errors import UsageError
-from pixmill.pipeline.like import ask_like, held_out, list_like, read_like
-from pixmill.settings.recipe import Recipe, Size, SourceOptions, flag
+from pixmill.base.lookup import is_among
+from pixmill.pipeline.like import ask_like, list_like, read_like
+from pixmill.settings.recipe import SPLITS, Recipe, Size, SourceOptions, flag
 from pixmill.settings.request import RecipeRequest
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
@@ -21,6 +23,8 @@ from pixmill.store.edits import Edits
 from pixmill.store.excluded import Excluded
 from pixmill.store.manifest import Manifest, dataset_name
 from pixmill.store.opening import has_manifest
+from pixmill.store.own_splits import is_held_out_by_source
+from pixmill.store.snapshot import Snapshot
 from pixmill.store.steady import read_manifests
 
 _FOR_ALL_ROWS = ("group_by", "dedupe", "exif", "background", "bit_depth", "srgb")
@@ -35,6 +39,8 @@ class Lineage:
     like: dict[Size, Manifest]
     parents: list[Manifest]
     later: dict[str, Any]
+    model: Snapshot | None = None
+    """The train split of the dataset that `--like` names, at the first size."""
 
     @staticmethod
     def of(sources: Iterable[Path], request: RecipeRequest, inherits: bool = True) -> Lineage:
@@ -51,7 +57,10 @@ class Lineage:
         named, request = request.named, replace(request, recipe=replace(recipe, **taken))
         if request.like is None:
             return Lineage(replace(request, named=named | taken.keys()), {}, parents, later)
-        return Lineage(ask_like(request, like := read_like(request.like)), like, parents, later)
+        asked = ask_like(request, like := read_like(request.like))
+        folders = {manifest.size: folder for folder, manifest in read_manifests(request.like).items()}
+        model = Snapshot.open(folders[asked.recipe.sizes[0]], lambda manifest: manifest.splits.keys() & {"train"})
+        return Lineage(asked, like, parents, later, model)
 
     @property
     def known_classes(self) -> tuple[str, ...]:
@@ -62,8 +71,7 @@ class Lineage:
             return listing
         model = next(iter(self.like.values()))
         folder = self.request.like / (dataset_name(model.recipe, model.size) if len(self.like) > 1 else "")
-        listing = list_like(listing, report, model, folder)
-        return listing if self.request.recipe.split else held_out(listing)
+        return list_like(listing, report, model, folder)
 
     def stored(self, recipe: Recipe) -> Recipe:
         own, stored = recipe.source, replace(recipe, **self.later)
@@ -113,6 +121,19 @@ def inherited_exclusions(report: ScanReport, own: Excluded) -> Excluded:
     parts = [(snapshot.excluded(), report.numbers[path].start) for path, snapshot in report.datasets.items()]
     keys = TextColumn.concatenate([own.keys, *(part.keys for part, _ in parts)])
     return Excluded(keys, np.concatenate([own.sources, *(part.sources + first for part, first in parts)]))
+
+
+def is_stated(listing: Listing, report: ScanReport) -> Mask:
+    """Return which entries a source has put into val or test. A row that pixmill drew in another dataset is not one."""
+    stated = listing.splits > 0
+    for snapshot in report.datasets.values():
+        for name in snapshot.splits.keys() - {"train"}:
+            details = snapshot.splits[name].columns.details
+            is_own = is_held_out_by_source(
+                snapshot.manifest, np.full(len(details), SPLITS.index(name)), details["flags"]
+            )
+            stated &= ~is_among(listing.contents, details["content"][~is_own])
+    return stated
 
 
 def inherited_corrections(report: ScanReport) -> dict[str, str]:

@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from pixmill.base.arrays import Hashes
 from pixmill.base.version import __version__
+from pixmill.store import npy
 from pixmill.store.edits import RELABELLED, RELABELLED_HEADER, Relabelled
 from pixmill.store.excluded import EXCLUDED, EXCLUDED_HEADER, Excluded
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import CHECKSUMS, NAME, PREVIEW, Manifest, checksum_lines, json_bytes
 from pixmill.store.readme import dataset_readme
+from pixmill.store.reference import REFERENCE
 from pixmill.store.report import REJECTS, RejectRow, csv_blocks
 from pixmill.system.files import sync_folder
 
@@ -25,6 +28,8 @@ class Reports:
     relabelled: Relabelled | None = field(default_factory=dict)
     extras: dict[str, bytes] = field(default_factory=dict)
     """Further files, by their names."""
+    reference: Hashes | None = None
+    """The contents of `reference.npy`."""
 
 
 def describe(files: FileSet, manifest: Manifest, reports: Reports, preview: Callable[[], bytes]) -> Manifest:
@@ -47,6 +52,10 @@ def describe(files: FileSet, manifest: Manifest, reports: Reports, preview: Call
     report(manifest.kind.fault_report, reports.faults, ("key", "file", "place", "cause"), reports.faults)
     report(EXCLUDED, excluded, EXCLUDED_HEADER, excluded.rows() if excluded else None)
     report(RELABELLED, relabelled, RELABELLED_HEADER, sorted(relabelled.items()) if relabelled else None)
+    if reports.reference is None and REFERENCE in manifest.files:
+        files.keep(REFERENCE)
+    elif reports.reference is not None and len(reports.reference):
+        npy.write_array(files, REFERENCE, "<u8", reports.reference)
     for extra, data in reports.extras.items():
         files.write(extra, data)
     files.write("label_map.json", json_bytes({name: number for number, name in enumerate(manifest.classes)}))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pixmill.base.arrays import Hashes
 from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
 from pixmill.store.edits import RELABELLED, Relabelled
@@ -18,6 +19,7 @@ from pixmill.store.files import seal_of
 from pixmill.store.integrity import label_problems, manifest_problems, refuse, size_problems
 from pixmill.store.manifest import CHECKSUMS, Manifest
 from pixmill.store.npy import MEND
+from pixmill.store.reference import REFERENCE
 from pixmill.store.report import REJECTS, RejectRow, text_of
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.masks import MaskRows
@@ -119,6 +121,13 @@ class Snapshot:
     def relabelled(self) -> Relabelled:
         self.check({RELABELLED} & self.manifest.files.keys())
         return {text_of(key): text_of(was) for key, was in self._report(RELABELLED)}
+
+    def reference(self) -> Hashes:
+        """Return the digests of the images that must stay out of val and test. Only `--like` gives any."""
+        if REFERENCE not in self.manifest.files:
+            return np.zeros(0, np.uint64)
+        self.check([REFERENCE])
+        return np.asarray(np.load(self.folder / REFERENCE))
 
     def _report(self, name: str | None) -> Iterator[list[str]]:
         if name is not None and name in self.manifest.files:

@@ -1,22 +1,70 @@
-"""What to say of a run with too many rejects."""
+"""When a run has rejected too much to succeed, and what its rejects have in common."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from pixmill.base import formats
-from pixmill.base.arrays import Records
+from pixmill.base.arrays import Ints, Mask, Records
 from pixmill.base.columns import TextColumn, decode
-from pixmill.base.display import printable, quoted
+from pixmill.base.display import examples, printable, quoted
+from pixmill.base.errors import RunError
 from pixmill.base.faults import EXCUSED, Fault
 from pixmill.pipeline.decode.shards import count_failures
+from pixmill.settings.recipe import MAX_PIXELS, SPLITS, Recipe
+from pixmill.settings.values import RejectLimit
+from pixmill.sources.listing import Listing
 
 _SAMPLE = 20_000
+_SIZEABLE = 5
+"""Fewer rejects than this never fail a run by their share: one bad file may be all that an append or a class has."""
 
 
-def common_ground(keys: TextColumn, outcomes: Records) -> str:
-    """What most rejects share: a fault, and where it is so, an extension and a folder."""
-    faulty = np.flatnonzero(~np.isin(outcomes["fault"], EXCUSED) if count_failures(outcomes) else outcomes["fault"])
+def check_losses(
+    listing: Listing, outcomes: Records, recipe: Recipe, limit: RejectLimit, known: Mask | None = None
+) -> None:
+    """Raise `RunError` if most images were rejected, or all those of a class, a split or a source.
+
+    Images that the recipe leaves out on purpose do not count, nor do the `known`, which an earlier run rejected.
+    A `limit` that the user has set accepts any result within it.
+    """
+    wanted = [Fault.TOO_SMALL, Fault.TOO_OBLONG, *[Fault.TOO_MANY_PIXELS] * (recipe.max_pixels < MAX_PIXELS)]
+    is_kept = outcomes["fault"] == 0
+    is_lost = ~is_kept & ~np.isin(outcomes["fault"], wanted) & (True if known is None else ~known)
+    lost, kept = int(is_lost.sum()), int(is_kept.sum())
+    if lost < _SIZEABLE or (limit != RejectLimit() and lost <= limit.allowed(len(listing))):
+        return
+    shown, entries = listing.targets.shown_classes(listing.labels), np.arange(len(listing))
+    problems = [f"{lost:,} of {len(listing):,} images were rejected"]
+    for noun, names, owners, numbers in (
+        ("class", listing.classes, shown.owners, shown.values),
+        ("split", SPLITS, entries, listing.splits),
+        ("source", listing.sources, entries, listing.source_ids),
+    ):
+        if emptied := _emptied(names, numbers[is_lost[owners]], numbers[is_kept[owners]]):
+            problems.append(f"no image is left of the {noun} {examples(emptied, len(emptied))}")
+    if lost > kept or problems[1:]:
+        # Files that the recipe leaves out can count toward the limit too, and the advice must cover them.
+        enough = max(lost, count_failures(outcomes))
+        raise RunError(
+            f"{', and '.join(problems[:2])}. {common_ground(listing.keys, outcomes, is_lost)}. "
+            f"Fix the source and pass --restart, or accept the result: the same command with --max-rejects {enough} "
+            f"(in Python, max_rejects={enough}) finishes from the images that are decoded already"
+        )
+
+
+def _emptied(names: Sequence[str], lost: Ints, kept: Ints) -> list[str]:
+    """Return the names whose number is frequent in `lost` and absent from `kept`."""
+    losses, survivors = (np.bincount(each[each >= 0], minlength=len(names))[: len(names)] for each in (lost, kept))
+    return [names[number] for number in np.flatnonzero((losses >= _SIZEABLE) & (survivors == 0))]
+
+
+def common_ground(keys: TextColumn, outcomes: Records, among: Mask | None = None) -> str:
+    """Say what most rejects share: a fault, and where it is so, an extension and a folder."""
+    if among is None:
+        among = ~np.isin(outcomes["fault"], EXCUSED) if count_failures(outcomes) else outcomes["fault"] != 0
+    faulty = np.flatnonzero(among)
     fault = Fault(int(np.bincount(outcomes["fault"][faulty]).argmax()))
     alike = faulty[outcomes["fault"][faulty] == fault]
     detail = fault.detail(int(outcomes["note"][alike[0]]))

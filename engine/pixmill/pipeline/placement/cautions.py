@@ -24,6 +24,18 @@ def cautions(listing: Listing, outcomes: Records, placement: Placement, recipe: 
     yield from leak_cautions(listing.keys, listing.labels, placement.splits, pixels, named)
 
 
+def reference_cautions(keys: TextColumn, is_trained: Mask, placement: Placement) -> Iterator[str]:
+    """Say what became of the images that the dataset named by `--like` has in train."""
+    what = "that the dataset named by --like has in train"
+    if len(rows := np.flatnonzero(is_trained & ((placement.splits < 0) | placement.placeholders))):
+        yield f"left out {counted(len(rows), 'image')} {what}: {examples(keys[rows[:3]], len(rows))}"
+    if len(rows := np.flatnonzero(is_trained & (placement.splits > 0) & ~placement.placeholders)):
+        yield (
+            f"the source's own val and test hold {counted(len(rows), 'image')} {what}: "
+            f"{examples(keys[rows[:3]], len(rows))}"
+        )
+
+
 def outcome_cautions(keys: TextColumn, outcomes: Records) -> Iterator[str]:
     for fault in (Fault.NEEDS_HEIC, Fault.NEEDS_CODECS):
         if count := int(np.count_nonzero(outcomes["fault"] == fault)):
@@ -74,7 +86,7 @@ def _class_cautions(listing: Listing, placement: Placement, recipe: Recipe) -> I
 
     if is_empty.any():
         yield f"there is no image, but an id is kept, for {names(is_empty)}"
-    was_divided = recipe.split is not None or (listing.splits < 0).all()
+    was_divided = recipe.split is not None or ((listing.splits < 0).all() and counts[0].any())
     for split, name in enumerate(SPLITS):
         lacking = (counts[split] == 0) & ~is_empty
         if counts[split].any() and lacking.any():

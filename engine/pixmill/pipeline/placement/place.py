@@ -13,7 +13,7 @@ from pixmill.base.lookup import find_last
 from pixmill.base.ragged import Ragged
 from pixmill.pipeline.placement.quotas import assign_splits
 from pixmill.pipeline.placement.strata import assign_overlapping, count_held
-from pixmill.settings.recipe import DEFAULT_RATIOS, Ratios, Recipe
+from pixmill.settings.recipe import DEFAULT_RATIOS, SPLITS, Ratios, Recipe
 from pixmill.targets.classes import LabelOnly
 from pixmill.targets.columns import without_columns
 from pixmill.targets.kinds import KINDS
@@ -39,15 +39,17 @@ class Candidates:
     old: int = 0
     targets: Callable[[], Targets] = LabelOnly
     """Called only for a kind that has strata or identities of its own."""
+    is_trained: Mask | None = None
+    """Which of them the dataset named by `--like` has in its train split."""
 
 
 @dataclass(frozen=True)
 class Copies:
-    """What `--dedupe` dropped."""
+    """What was dropped as a copy: by `--dedupe`, or of an image that the dataset named by `--like` trains on."""
 
     entries: Ints
     originals: TextColumn
-    """The key that each of them repeats."""
+    """The key that each of them repeats. It is empty for a copy of such a training image."""
     conflicts: Mask
     """Whether that has another label."""
 
@@ -67,8 +69,12 @@ class Placement:
         return np.asarray((self.splits == 0) & ~self.placeholders)
 
 
-def place(candidates: Candidates, recipe: Recipe, has_own_splits: bool = False) -> Placement:
-    """`has_own_splits` says that the old rows' splits came with their source."""
+def place(candidates: Candidates, recipe: Recipe, has_own_splits: bool = False, is_like: bool = False) -> Placement:
+    """Choose each candidate's split.
+
+    `has_own_splits` says that the old rows' splits came with their source. In a dataset that `is_like` another, images
+    without a split go to test, unless the recipe has shares.
+    """
     labels, is_real = candidates.labels, candidates.is_real.copy()
     # A dropped copy still ties its named group to that of its original, but a reject ties nothing.
     links = (candidates.named_groups, *candidates.pixels[:, :, 0].T)
@@ -78,10 +84,24 @@ def place(candidates: Candidates, recipe: Recipe, has_own_splits: bool = False) 
 
     splits = candidates.splits.astype(np.int8)
     splits[candidates.old :] = dictated_splits(splits[candidates.old :], recipe)
-    _choose_splits(splits, candidates, groups, is_real, recipe, has_own_splits)
+    is_test_set, is_trained = is_like and recipe.split is None, np.zeros(len(labels), bool)
+    if candidates.is_trained is not None:
+        is_trained = is_real & (splits < 0) & np.isin(groups, groups[candidates.is_trained & is_real])
+    barred = np.zeros(0, np.int64)
+    if is_test_set or (recipe.split and not recipe.split[0]):  # There is no train split to put them in.
+        barred = np.flatnonzero(is_trained)
+        is_real[barred] = is_trained[barred] = False
+    splits[is_trained] = 0
+    if is_test_set:
+        splits[splits < 0] = SPLITS.index("test")
+    _choose_splits(splits, candidates, groups, is_real, recipe, has_own_splits, is_trained)
     placeholders = ~is_real & recipe.keep_rejects
     splits[~is_real] = np.maximum(splits[~is_real], 0) if recipe.keep_rejects else DROPPED
-    dropped = Copies(copies, candidates.keys[originals], labels[copies] != labels[originals])
+    dropped = Copies(
+        np.concatenate([copies, barred]),
+        TextColumn.concatenate([candidates.keys[originals], TextColumn.of([""] * len(barred))]),
+        np.concatenate([labels[copies] != labels[originals], np.zeros(len(barred), bool)]),
+    )
     return Placement(splits, groups, placeholders, np.where(is_real, labels, -1), dropped)
 
 
@@ -91,9 +111,18 @@ def dictated_splits(own: Ints, recipe: Recipe) -> Ints:
 
 
 def _choose_splits(
-    splits: Ints, candidates: Candidates, groups: Hashes, is_real: Mask, recipe: Recipe, has_own_splits: bool
+    splits: Ints,
+    candidates: Candidates,
+    groups: Hashes,
+    is_real: Mask,
+    recipe: Recipe,
+    has_own_splits: bool,
+    is_trained: Mask,
 ) -> None:
-    """Fill in `splits`. A candidate goes where its group is, or else where its class lacks most."""
+    """Fill in `splits`. A candidate goes where its group is, or else where its class lacks most.
+
+    The `is_trained` are in train already, and count toward its share.
+    """
     labels, fixed, kind = candidates.labels, is_real & (splits >= 0), KINDS[recipe.task]
     if candidates.old:  # Few newcomers must make up for what their groups take, so those move first.
         _follow(splits, groups, leaders=fixed, followers=is_real & ~fixed)
@@ -101,7 +130,7 @@ def _choose_splits(
     divided = free & ((labels >= 0) | (recipe.split is not None) | (not kind.is_the_label))
     # A source's own test set is a fixed yardstick, which new photos must not join unasked.
     ratios = recipe.split or ((1.0, 0.0, 0.0) if has_own_splits else DEFAULT_RATIOS)
-    counted = np.zeros(len(labels), bool)
+    counted = is_trained
     if candidates.old and not has_own_splits:
         counted = is_real & ~free & (np.array(ratios)[splits] > 0)
     splits[free] = 0

@@ -19,7 +19,8 @@ def reject_rows(keys: TextColumn, outcomes: Records, copies: Copies) -> Iterator
         if position < len(faulty):
             fault = Fault(outcomes["fault"][faulty[position]])
             yield dropped[position], fault.reason, fault.detail(int(outcomes["note"][faulty[position]]))
+        elif not copies.originals[copy := position - len(faulty)]:
+            yield dropped[position], "trained-on", "the dataset that --like names has it, or its group, in train"
         else:
-            copy = position - len(faulty)
             conflict = ", which has another label" if copies.conflicts[copy] else ""
             yield dropped[position], "duplicate", f"same pixels as {copies.originals[copy]}{conflict}"
