@@ -118,7 +118,7 @@ def time_commands_by_classes(root: Path, classes: int) -> None:
         script = ["-c", f"import pixmill; out = {str(out)!r}; {words}"]
         arguments, used = script if isinstance(words, str) else ["-m", "pixmill", *map(str, words)], children()
         done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
-        if done.returncode and title != "audit":  # An audit may exit with a status for its findings.
+        if done.returncode:
             sys.exit(done.stderr)
         print(f"{title:22} {children() - used:6.2f} s of CPU", flush=True)
 

@@ -100,7 +100,9 @@ def test_a_set_like_another_reads_values_as_that_does(source, tmp_path):
     convert(source, size=SIZE)
     pixmill.edit(tmp_path / "out", drop_classes="cat")
     masks = [blocks(0, [0, 255]), blocks(1, [0, 2])]
-    pixmill.convert(write_pairs(tmp_path / "more", masks), tmp_path / "like", like=tmp_path / "out", workers=1)
+    pixmill.convert(
+        write_pairs(tmp_path / "more", masks), tmp_path / "like", like=tmp_path / "out", split="train", workers=1
+    )
     assert_masks(masks_by_stem(tmp_path / "like"), [masks[0], masks[1] // 2])
 
 

@@ -60,6 +60,6 @@ def test_captions_are_replaced(tmp_path):
 def test_a_set_like_another_has_all_its_columns(tmp_path, task, own):
     _, model = converted(tmp_path, table("file,b,a,c", "1,0,1", "0,1,1", "1,1,0", "0,0,1"), task=task)
     source = source_of(tmp_path / "new", {"t.csv": table("file,a,b", "1,", "1,1", "1,1", "1,1")})
-    pixmill.convert(source, tmp_path / "like", like=model, workers=1)
+    pixmill.convert(source, tmp_path / "like", like=model, source_splits="test", workers=1)
     assert pixmill.open(tmp_path / "like", "test").target_names == ["b", "a", "c"]
     assert stored(tmp_path / "like")["a.png"] == own

@@ -71,7 +71,7 @@ class Retargeter:
             numbers = choice.numbers
         else:
             raise SourceError(f"{grid.where}: has no {kind.plural} beside its keys; name them with --label-column")
-        if idle := [number for number in free if number not in numbers and not column]:
+        if idle := [] if column else sorted({*free} - {*numbers}):
             self._warnings.append(f"{grid.where}: passed over {grid.titles(idle)}")
         if not kind.balances and len(numbers) == 1 == len(self.classes) and not own and not self._allow_new:
             grid = replace(grid, header=self.classes * grid.width)  # The one value needs no name.
