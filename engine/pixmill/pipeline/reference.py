@@ -36,7 +36,7 @@ def training_digests(model: Snapshot, decoded: DecodedShards) -> Hashes:
         unknown = np.flatnonzero((decoded.outcomes["fault"] == 0) & ~is_known)
         digests += [pixels[entries] for entries in _resaved(model, decoded, unknown)]
     found = sorted_distinct(np.concatenate(digests))
-    return found[found != 0]
+    return np.asarray(found[found != 0])
 
 
 def _resaved(model: Snapshot, decoded: DecodedShards, entries: Ints) -> Iterator[Ints]:
@@ -85,7 +85,7 @@ def _render(files: tuple[bytes, bytes], packed: Recipe) -> Pixels:
 
 def _thumbnails(images: Pixels) -> Floats:
     """Average (N, C, H, W) images down to (N, C, at most 16 x 16)."""
-    means = images.astype(np.float32)
+    means: Floats = images.astype(np.float32)
     for axis in (2, 3):
         starts = np.unique(np.arange(_SIDE) * means.shape[axis] // _SIDE)
         lengths = np.diff(starts, append=means.shape[axis]).reshape(-1, *[1] * (3 - axis))

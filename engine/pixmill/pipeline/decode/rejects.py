@@ -57,7 +57,7 @@ def check_losses(
 def _emptied(names: Sequence[str], lost: Ints, kept: Ints) -> list[str]:
     """Return the names whose number is frequent in `lost` and absent from `kept`."""
     losses, survivors = (np.bincount(each[each >= 0], minlength=len(names))[: len(names)] for each in (lost, kept))
-    return [names[number] for number in np.flatnonzero((losses >= _SIZEABLE) & (survivors == 0))]
+    return [names[number] for number in np.flatnonzero((losses >= _SIZEABLE) & (survivors == 0)).tolist()]
 
 
 def common_ground(keys: TextColumn, outcomes: Records, among: Mask | None = None) -> str:
