@@ -1,6 +1,8 @@
 """Transparency: compositing it on the background, and recognising an alpha band that holds something else."""
 
-import numpy as np
+from collections.abc import Iterable
+from typing import cast
+
 from PIL import Image
 
 from pixmill.base.faults import Fault, Rejected
@@ -18,7 +20,7 @@ def remove_alpha(image: Image.Image, is_tiff: bool, recipe: Recipe) -> Image.Ima
     """
     layer = image if image.mode == "RGBA" else image.convert("RGBA")
     band = layer.getchannel("A")
-    low, high = _extremes(band)
+    low, high = cast(tuple[int, int], band.getextrema())
     if low == 255:
         return layer.convert("RGB")
     report(found := _classify(band, low, high, is_tiff))
@@ -38,11 +40,6 @@ def is_ignored(found: Alpha, recipe: Recipe) -> bool:
     return recipe.tiff_alpha == "ignore" if recipe.tiff_alpha else found == Alpha.TIFF_VEILED
 
 
-def _extremes(band: Image.Image) -> tuple[int, int]:
-    levels = np.asarray(band)
-    return int(levels.min()), int(levels.max())
-
-
 def _classify(band: Image.Image, low: int, high: int, is_tiff: bool) -> Alpha:
     if 0 < low < high < 255:
         return Alpha.TIFF_VEILED if is_tiff else Alpha.VEILED
@@ -53,8 +50,10 @@ def _classify(band: Image.Image, low: int, high: int, is_tiff: bool) -> Alpha:
 
 
 def _is_blank(flat: Image.Image, background: Colour) -> bool:
-    def matches(image: Image.Image) -> bool:
-        return bool(abs(np.subtract(image.getextrema(), np.array(background)[:, None])).max() <= _FAINTEST)
+    def matches(colour: Iterable[int]) -> bool:
+        return all(abs(level - wanted) <= _FAINTEST for level, wanted in zip(colour, background, strict=True))
 
-    # A few pixels are enough to clear nearly every image.
-    return matches(flat.resize((8, 8), Image.Resampling.NEAREST)) and matches(flat)
+    # One pixel is enough to clear most images.
+    if not matches(cast(Colour, flat.getpixel((flat.width // 2, flat.height // 2)))):
+        return False
+    return all(map(matches, zip(*cast(Iterable[tuple[int, int]], flat.getextrema()), strict=True)))
