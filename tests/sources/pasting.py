@@ -38,7 +38,9 @@ class Pasted:
         inputs, request = Inputs.of(flags["sources"], **flags), parse_request(flags)
         recipe = request.recipe if request.task else request("detect", 640, "letterbox")
         command = Command(name, [*inputs.sources, flags["out"]], flags)
-        listing, self.report = scan(inputs.sources, recipe, (), inputs.labels, inputs.label_map, command=command)
+        listing, self.report = scan(
+            inputs.sources, recipe, (), inputs.labels, inputs.label_map, command=command, masks=inputs.masks
+        )
         self.classes, self.warnings = listing.classes, "\n".join(self.report.warnings)
         self.unused = {slashed(each.file): each for each in self.report.unused}
         self.rows = {

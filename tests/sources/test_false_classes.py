@@ -32,7 +32,7 @@ VERSIONS = {
 def test_versions_of_the_same_pictures_get_a_warning_and_a_way_to_stay_together(given, name):
     given(VERSIONS[name])
     warnings = Pasted(CONVERT).warnings
-    assert "but hold the same names" in warnings
+    assert "hold the same names" in warnings
     assert commands_in(warnings)[-1].startswith(f"{CONVERT} --group-by")
     pattern = re.search(r"\(\?i\).*\$", warnings)[0]
     assert len({re.search(pattern, path)[1] for path in VERSIONS[name]}) == 12
@@ -41,7 +41,7 @@ def test_versions_of_the_same_pictures_get_a_warning_and_a_way_to_stay_together(
 
 def test_one_version_can_be_kept_with_its_splits(given, tmp_path):
     given(each("train/HR/{}.png", "train/LR/{}.png") + each("val/HR/{}.png", "val/LR/{}.png", numbers=[13, 14]))
-    assert "--classes" in Pasted(CONVERT).warnings
+    assert 'for "HR" alone' in Pasted(CONVERT).warnings
     listing, report = scan([tmp_path / "set"], Recipe(classes=("HR",)))
     assert sorted(listing.splits) == [0] * 12 + [1] * 2 and "same names" not in str(report.warnings)
 
@@ -85,7 +85,7 @@ def test_shortened_split_words_count_as_a_pair(given, train, test):
 
 def test_shortened_split_words_beside_other_folders_get_a_warning(given):
     given(each("imagesTr/a{}.jpg", "imagesTs/b{}.jpg", "extra/c{}.jpg"))
-    assert '"imagesTr", "imagesTs" are read as classes, and may be splits' in Pasted(CONVERT).warnings
+    assert '"imagesTr", "imagesTs" may be splits or classes' in Pasted(CONVERT).warnings
     found = Pasted("pixmill convert set/imagesTr set/imagesTs out").rows
     assert (found["a1.jpg"], found["b1.jpg"]) == (("train", None), ("test", None))
 
@@ -94,10 +94,10 @@ def test_shortened_split_words_that_may_be_languages_stay_classes(given):
     given(each("flag_tr/a{}.jpg", "flag_te/b{}.jpg"))
     found = Pasted(CONVERT)
     assert found.rows["flag_tr/a1.jpg"] == (None, "flag_tr")
-    (hint,) = commands_in(found.warnings)
+    hint, _ = commands_in(found.warnings)
     assert Pasted(hint).rows["flag_te/b1.jpg"] == ("test", None)
     apart = Pasted("pixmill convert set/flag_te set/flag_tr out")
-    assert apart.rows["a1.jpg"] == (None, None) and "add --source-splits test,train" in apart.warnings
+    assert apart.rows["a1.jpg"] == (None, None) and "--source-splits test,train" in apart.warnings
 
 
 def test_folders_named_by_the_last_digits_of_ids_stay_classes_with_a_warning(given):

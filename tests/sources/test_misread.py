@@ -253,7 +253,7 @@ def test_a_dataset_keeps_the_reading_that_made_it(tmp_path):
     source = write_files(tmp_path / "set", [f"fold_{fold}/{c}/1.png" for fold in (0, 1) for c in ("all", "hem")])
     new, old = pixmill.convert(source, tmp_path / "new").out, tmp_path / "old"
     run_conversion(Inputs((source,)), old, RecipeRequest(Recipe(reading=1), frozenset()), RunOptions(), Observer())
-    assert '"reading"' not in (old / "manifest.json").read_text()
+    assert json.loads((old / "manifest.json").read_bytes())["recipe"]["reading"] == 1
     assert not pixmill.convert(source, old).written
     shutil.copy(source / "fold_0/all/1.png", source / "fold_1/hem/2.png")
     for out, classes in (old, ("fold_0", "fold_1")), (new, ("all", "hem")):

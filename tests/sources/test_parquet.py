@@ -76,7 +76,10 @@ def test_rows_with_bytes_with_a_path_and_with_neither(tmp_path):
     saved(tmp_path / "files/a.png", encoded(photo(0)))
     rows = [{"bytes": None, "path": "files/a.png"}, {"bytes": encoded(photo(1)), "path": "b.png"}, *[None] * 120]
     column = pa.array(rows, pa.struct({"bytes": pa.binary(), "path": pa.string()}))
-    out = pixmill.convert(write(tmp_path / "x.parquet", {"image": column}), tmp_path / "out", workers=1).out
+    source = write(tmp_path / "x.parquet", {"image": column})
+    with pytest.raises(pixmill.RunError, match="--max-rejects 120"):
+        pixmill.convert(source, tmp_path / "out", workers=1)
+    out = pixmill.convert(source, tmp_path / "out", workers=1, max_rejects=120).out
     assert set(rows_by_key(out)) == {"files/a.png", "b.png"}
     assert [row["reason"] for row in rejects_of(out)] == ["missing"] * 120
 

@@ -104,7 +104,7 @@ def _measure(
     patience = math.inf if count else seconds
 
     with Pool(affordable_workers(wanted, budget)) as pool:
-        listing, _ = scan([source], recipe)
+        listing, _ = scan([source], recipe, is_for_dataset=False)
         most_bytes = None if count else _USUAL_BYTES
         sample = listing.parcel(sampling.choose(listing.sizes, count or _USUAL_COUNT, most_bytes, recipe.row_bytes))
         source_images = len(listing)

@@ -2,16 +2,26 @@
 
 import posixpath
 import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
 from pixmill.base.columns import encode
 from pixmill.base.display import examples, quoted
 from pixmill.settings.command import Flags
+from pixmill.settings.recipe import SPLITS
+from pixmill.sources import folder_kinds as kinds
+from pixmill.sources.doubts import SOURCES
+from pixmill.sources.fs import access
+from pixmill.sources.fs.tree import Tree
+from pixmill.sources.layout import MASKS, Layout, Meaning, stated_layout
 from pixmill.sources.listing import Listing
 from pixmill.sources.name_labels import pattern_choice
 from pixmill.sources.readers.source import Request
+from pixmill.sources.report import Doubt, Stake
 from pixmill.sources.split_words import short_splits, sure_short_splits, words_of
 
 _MOST_CLASSES = 12
@@ -25,18 +35,66 @@ _VERSION = re.compile(
 """Words for one side of a pair, or one form of a picture."""
 
 
-def tell_of_false_classes(listing: Listing, request: Request) -> None:
-    """For a listing whose classes are its folders. It changes nothing, since each of these may be classes after all."""
+def doubt_classes(listing: Listing, trees: Mapping[Path, Tree], layouts: Sequence[Layout], request: Request) -> None:
+    """Add a doubt to the report if the listing's class folders look like shards, splits or versions."""
     if len(listing.classes) < 2 or not len(listing):
         return
+    folders = _Folders(trees, layouts)
     if _are_remainders(listing):
-        request.report.warnings.append(
-            f"the folders {examples(listing.classes, len(listing.classes))} are read as classes, but may only sort the "
-            "files by the last digits of their ids; if so, give the labels with --labels or --label-pattern"
-        )
-    if len(listing.classes) <= _MOST_CLASSES:
-        _tell_of_splits(listing, request)
-        _tell_of_versions(listing, request)
+        doubt: Doubt | None = _doubt_shards(listing, folders)
+    elif len(listing.classes) <= _MOST_CLASSES:
+        doubt = _doubt_splits(listing, folders, request) or _doubt_versions(listing, folders, request)
+    else:
+        doubt = None
+    request.report.doubts += [doubt] if doubt else []
+
+
+class _Folders:
+    """Finds the folders behind each class, so that a command can name them as its sources."""
+
+    def __init__(self, trees: Mapping[Path, Tree], layouts: Sequence[Layout]) -> None:
+        self._sources = [*zip(trees.items(), layouts, strict=True)]
+        self.as_classes: dict[str, Flags] = {"to make them classes": stated_layout(layouts)}
+        self.have_masks = any(MASKS in layout.meanings for layout in layouts)
+
+    def of(self, is_wanted: Callable[[Meaning], bool]) -> dict[Path, int]:
+        """Return the outermost wanted folders with their splits. A folder inside an archive cannot be a source."""
+        found = {
+            path.joinpath(*folder): meaning.split
+            for (path, tree), layout in self._sources
+            for folder, meaning in zip(tree.folders, layout.meanings, strict=True)
+            if is_wanted(meaning)
+        }
+        found = {path: split for path, split in sorted(found.items()) if found.keys().isdisjoint(path.parents)}
+        return found if all(map(access.is_folder, found)) else {}
+
+    def of_class(self, name: str) -> dict[Path, int]:
+        return self.of(lambda meaning: meaning.name == name)
+
+    def versions_of(self, name: str) -> list[dict[Path, int]]:
+        """Return a class's folders, or those of each version inside them, as `X2` and `X4` are inside `LR`."""
+        own, inner = self.of_class(name), defaultdict[str, dict[Path, int]](dict)
+        for (path, tree), _ in self._sources:
+            for folder in sorted(path.joinpath(*folder) for folder in tree.folders):
+                if folder.parent in own:
+                    inner[folder.name][folder] = own[folder.parent]
+        are_versions = len(inner) > 1 and all(any(map(_VERSION.fullmatch, words_of(each))) for each in inner)
+        return [*inner.values()] if are_versions else [own]
+
+
+def _as_sources(folders: Mapping[Path, int]) -> Flags:
+    splits = [SPLITS[split] if split >= 0 else "auto" for split in folders.values()]
+    return {SOURCES: [*folders], "source_splits": splits if max(folders.values()) >= 0 else None}
+
+
+def _doubt_shards(listing: Listing, folders: _Folders) -> Doubt:
+    digits = "[0-9]" * len(listing.classes[0])
+    shards = {path.with_name(digits): split for path, split in folders.of(lambda each: bool(each.name)).items()}
+    message = (
+        f"the folders {examples(listing.classes, len(listing.classes))} may only sort the files by the last digits "
+        "of their ids, and be no classes; if so, give the labels with --labels or --label-pattern"
+    )
+    return Doubt(Stake.ROWS, message, ({"for no labels": _as_sources(shards)} if shards else {}) | folders.as_classes)
 
 
 def _are_remainders(listing: Listing) -> bool:
@@ -54,34 +112,50 @@ def _are_remainders(listing: Listing) -> bool:
     return are_others and all(own.zfill(len(folder)).endswith(folder) for folder, own in ids)
 
 
-def _tell_of_splits(listing: Listing, request: Request) -> None:
+def _doubt_splits(listing: Listing, folders: _Folders, request: Request) -> Doubt | None:
     splits = short_splits(listing.classes) if (listing.splits < 0).all() else {}
-    if any(len(name) > 2 for name in splits):
-        mend = ", pass them as the sources, with --source-splits"
-        if request.recipe.reading > 2 and sure_short_splits(listing.classes, may_be_classes=False):
-            mend = f": {request.command.with_flags({'layout': 'splits'}, again=True)}"
-        request.report.warnings.append(
-            f"the folders {examples(splits, len(splits))} are read as classes, and may be splits; if so{mend}"
-        )
+    if not any(len(name) > 2 for name in splits):
+        return None
+    choices: dict[str, Flags] = {}
+    if request.recipe.reading > 2 and sure_short_splits(listing.classes, may_be_classes=False):
+        choices["to make them splits"] = {"layout": "splits"}
+    elif sources := {path: split for name, split in splits.items() for path in folders.of_class(name)}:
+        choices["to read only those, as splits"] = _as_sources(sources)
+    message = f"the folders {examples(splits, len(splits))} may be splits or classes"
+    return Doubt(Stake.ROWS, message, choices | folders.as_classes)
 
 
-def _tell_of_versions(listing: Listing, request: Request) -> None:
-    classes, warnings = listing.classes, request.report.warnings
+def _doubt_versions(listing: Listing, folders: _Folders, request: Request) -> Doubt | None:
+    classes, recipe = listing.classes, request.recipe
     marks = sorted({word for name in classes for word in words_of(name) if _VERSION.fullmatch(word)} - {"x"})
     pattern = rf"(?i)([^/]+?)(?:[-_]?(?:{'|'.join(['x[0-9]', *marks])}))*\.\w+$"
-    if pair := _namesakes(listing, re.compile(pattern)):
-        choices: dict[str, Flags] = pattern_choice(listing)
-        if (listing.splits < 0).all() and not request.recipe.group_by:
-            choices["to keep namesakes in one split"] = {"group_by": pattern}
-        warnings.append(
-            f"the folders {examples(classes, len(classes))} are read as classes, but hold the same names, such as "
-            f"{' and '.join(map(quoted, pair))}; if they are versions of the same pictures, pass one of them as SRC, "
-            "or name it alone in the file of --classes"
-        )
-        warnings += (f"{what}: {request.command.with_flags(flags, again=True)}" for what, flags in choices.items())
+    are_pairs = folders.have_masks and kinds.are_before_and_after(classes)
+    if (
+        recipe.group_by
+        or recipe.source.group_column
+        or not (pair := _namesakes(listing, re.compile(pattern), are_pairs))
+    ):
+        return None
+    masks = [*folders.of(lambda meaning: meaning == MASKS)] if are_pairs else []
+    choices: dict[str, Flags] = {}
+    shown = []
+    for name, own in ((each, paths) for each in classes for paths in folders.versions_of(each)):
+        shown.append(next(iter(own)).name if own else name)
+        what = f"for {quoted(shown[-1])} alone"
+        if own and [path.parent for path in own] == [path.parent for path in masks]:
+            choices[f"{what}, with the masks"] = {**_as_sources(own), "masks": masks, "task": "masks", "boxes": None}
+        elif own:
+            choices[what] = _as_sources(own)
+    choices |= pattern_choice(listing)
+    choices["to make them classes, with images of one name in one split"] = {"group_by": pattern}
+    message = (
+        f"the folders {examples(shown, len(shown))} hold the same names, such as {' and '.join(map(quoted, pair))}, "
+        "so they may be versions of the same pictures and not classes"
+    )
+    return Doubt(Stake.ROWS, message, choices)
 
 
-def _namesakes(listing: Listing, core: re.Pattern[str]) -> tuple[str, str] | None:
+def _namesakes(listing: Listing, core: re.Pattern[str], are_pairs: bool) -> tuple[str, str] | None:
     """One pair of keys, if most names of the smallest class come again in another, and that means something."""
     counts = np.bincount(listing.labels + 1, minlength=len(listing.classes) + 1)[1:]
     rows = np.flatnonzero(listing.labels == np.argmin(np.where(counts, counts, len(listing) + 1)))
@@ -91,7 +165,11 @@ def _namesakes(listing: Listing, core: re.Pattern[str]) -> tuple[str, str] | Non
     # Any two classes may both count their files from 1.
     numbers = [max(map(int, re.findall("[0-9]{1,30}", _core(listing.keys[row], core))), default=0) for row in probes]
     are_counted = max(numbers) - min(numbers) <= 4 * int(counts.max()) + 100
-    if are_counted and sum(any(map(_VERSION.fullmatch, words_of(name))) for name in listing.classes) < 2:
+    if (
+        are_counted
+        and not are_pairs
+        and sum(any(map(_VERSION.fullmatch, words_of(name))) for name in listing.classes) < 2
+    ):
         return None
     pairs, misses = [], 0
     for row in probes:

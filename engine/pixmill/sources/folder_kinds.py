@@ -19,6 +19,20 @@ _PART = re.compile(
     r"([-_ .]?[0-9]+([-_ ]?of[-_ ]?[0-9]+)?)|(.*[-_ .])?part[-_ .][a-z]|(19|20)[0-9]{2}([-_.]?[01][0-9]){0,1}"
     r"|(19|20)[0-9]{2}[-_.]?[01][0-9][-_.]?[0-3][0-9]"
 )
+_STORAGE = re.compile(
+    r"(part|fold|shard|batch|chunk|subset|split|images?|imgs?|data)[-_ .]?([0-9].*|[a-z])|[0-9]{4}([-_.]?[0-9]{2}){1,2}"
+)
+_TITLED = re.compile(r".+[-_ .](volume|study|series)[-_ .]?[0-9]+")
+
+
+def is_storage(name: str) -> bool:
+    """Return whether a part's name says only where or when its files were stored, as `part3` and `2019-05` do."""
+    return is_plain(name) or bool(_STORAGE.fullmatch(name.lower()))
+
+
+def is_titled(name: str) -> bool:
+    """Return whether a name such as `bmw_series_3` has words of its own before the number, and so names a thing."""
+    return bool(_TITLED.fullmatch(name.lower()))
 
 
 def is_plain(name: str) -> bool:
@@ -35,6 +49,11 @@ def is_unlabelled(name: str) -> bool:
     return any(map(_UNLABELLED.fullmatch, words_of(name)))
 
 
+def are_before_and_after(names: Collection[str]) -> bool:
+    """Return whether folders are named like the two times of a change detection set."""
+    return {*names} == {"A", "B"}
+
+
 def mask_folders(names: Collection[str]) -> set[str]:
     """Those of some sibling folders that hold masks. Beside `hats` or `no_mask`, `masks` is a class."""
 
@@ -49,8 +68,7 @@ def mask_folders(names: Collection[str]) -> set[str]:
     pictures = [
         name for name in others if is_plain(name) or is_plain(subject(name) or "images") or split_and_rest(name)[0] >= 0
     ]
-    are_pairs = {*others} == {"A", "B"}  # Before and after a change.
-    pictures = others if are_pairs else [name for name in pictures if not name.isdigit()]
+    pictures = others if are_before_and_after(others) else [name for name in pictures if not name.isdigit()]
     return masks if masks and pictures and 2 * len(pictures) >= len(others) else set()
 
 
@@ -58,11 +76,12 @@ def are_parts(samples: Mapping[str, str]) -> bool:
     """Whether sibling folders only cut a set into pieces. `samples` has the name of one image below each."""
     if all(_PART.fullmatch(name.lower()) or is_plain(name) for name in samples):
         return True
-    return len(samples) > 1 and all(_is_shard(name, file.partition(".")[0]) for name, file in samples.items())
+    return len(samples) > 1 and all(map(is_shard, samples, samples.values()))
 
 
-def _is_shard(name: str, stem: str) -> bool:
-    """It is named after the start of its files' hashes or numbers, or after the first of a thousand numbers."""
+def is_shard(name: str, file: str) -> bool:
+    """Return whether a folder is named after the start of a file's hash or number, or the first of 1,000 numbers."""
+    stem = file.partition(".")[0]
     if not re.fullmatch("[0-9a-f-]{5,64}", stem):
         return False
     if name.isascii() and name.isdigit() and stem.isdigit() and len(name) == len(stem):

@@ -1,6 +1,6 @@
 """Classes and splits from the folders of several sources, which tell something about each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from pixmill.base.display import examples, printable, quoted
 from pixmill.base.errors import SourceError
-from pixmill.sources.false_classes import tell_of_false_classes
+from pixmill.settings.command import Flags
+from pixmill.sources.false_classes import doubt_classes
 from pixmill.sources.fs.tree import Tree
 from pixmill.sources.labels import LabelColumn, whole_number
 from pixmill.sources.layout import Layout, find_layout, label_by_folder
@@ -16,7 +17,7 @@ from pixmill.sources.levels import find_levels
 from pixmill.sources.listing import Listing
 from pixmill.sources.name_labels import pattern_choice
 from pixmill.sources.readers.source import Request
-from pixmill.sources.report import ScanReport
+from pixmill.sources.report import Doubt, ScanReport, Stake
 
 
 def label_trees(
@@ -33,10 +34,8 @@ def label_trees(
         except SourceError:
             if not (request.has_tables or request.reads_cells) or recipe.layout != "auto":
                 raise
-        report.warnings.append(
-            f"{printable(shown)} has other folders beside those named after splits, so none is taken as a split; "
-            f"to read only those: {request.command.with_flags({'layout': 'splits'}, again=True)}"
-        )
+        message = f"{printable(shown)} has other folders beside those named after splits, so none is taken as a split"
+        report.doubts.append(Doubt(Stake.SPLITS, message, {"to read only those": {"layout": "splits"}}))
         return find_layout(tree, shown, "classes", known)
 
     # A lone folder in one source is a class, and no wrapper, when another source has that class.
@@ -59,23 +58,31 @@ def label_trees(
     return listings, layouts
 
 
-def tell_of_classes(listing: Listing, layouts: Sequence[Layout], request: Request) -> None:
-    """Which folders may be no classes, which were passed over, and where a source without classes may have them."""
-    recipe, folders = request.recipe, {name for layout in layouts for name in layout.classes}
+def tell_of_classes(listing: Listing, trees: Mapping[Path, Tree], layouts: Sequence[Layout], request: Request) -> None:
+    """Report the class folders that may be something else, and where a source without classes may have them."""
+    recipe, report = request.recipe, request.report
+    folders = {name for layout in layouts for name in layout.classes}
     is_chosen = recipe.layout != "auto" or recipe.classes or request.known_classes or recipe.source.label_pattern
     if not is_chosen and not request.has_tables and folders.issuperset(listing.classes):
-        tell_of_false_classes(listing, request)
+        doubt_classes(listing, trees, layouts, request)
     parts = [name for layout in layouts for name in layout.parts]
     told = f"took the folders {examples(parts, len(parts))} for parts of one set, and not for classes"
     if listing.classes or recipe.source.label_column == "none":
-        request.report.notes += [told] * bool(parts)
+        report.notes += [told] * bool(parts)
         return
-    choices = pattern_choice(listing) if layouts else {}
-    if parts:
-        flags = {"layout": "splits" if (listing.splits >= 0).any() else "classes"}
-        choices[f"{told}; to make them classes"] = flags
-    for what, choice in choices.items():
-        request.report.warnings.append(f"{what}: {request.command.with_flags(choice, again=True)}")
+    by_name = pattern_choice(listing)
+    has_splits = (listing.splits >= 0).any()
+    by_folder: dict[str, Flags] = {"to make them classes": {"layout": "splits" if has_splits else "classes"}}
+    # A set with a train folder is meant to have labels. In a plain dump, names that fall into groups are only a hint.
+    for message, choices, is_doubt in (
+        ("found no class folders or label table", by_name, (listing.splits == 0).any()),
+        (told, by_folder if parts else {}, any(layout.parts_may_be_classes for layout in layouts)),
+    ):
+        if choices and is_doubt:
+            report.doubts.append(Doubt(Stake.LABELS, message, choices))
+        elif choices:
+            ((what, flags),) = choices.items()
+            report.warnings.append(f"{message}; {what}: {request.command.with_flags(flags, again=True)}")
 
 
 def _name_numbers(listing: Listing, request: Request) -> Listing:

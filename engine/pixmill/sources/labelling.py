@@ -11,8 +11,10 @@ from pixmill.sources.layout import Layout
 from pixmill.sources.listing import Listing
 from pixmill.sources.name_labels import label_by_pattern, split_by_names
 from pixmill.sources.nearby import Place, papers_in, places_beside, root_of
+from pixmill.sources.patients import group_by_patient
 from pixmill.sources.readers.source import Request
 from pixmill.sources.rivals import refuse_masked_classes, without_masks
+from pixmill.sources.unopened import doubt_shut_archives
 
 
 def label_images(
@@ -73,5 +75,10 @@ def label_images(
                 labeller = Labeller(accounts.divide(labeller), roots, request)
             listing = accounts.tell_of_rest(labeller)
     if are_plain and listing.targets.kind.is_the_label:
-        tell_of_classes(listing, layouts, request)
+        plain = {path: tree for path, tree in sources.items() if tree}
+        if len(report.readings) == len(sources):  # No table was used, which would report the rows that lack a file.
+            doubt_shut_archives(plain, layouts, request)
+        tell_of_classes(listing, plain, layouts, request)
+    if recipe.reading > 3 and not options.group_column:
+        listing = group_by_patient(listing, [*filter(None, sources.values())], report)
     return listing

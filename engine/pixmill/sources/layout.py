@@ -10,7 +10,7 @@ import numpy as np
 from pixmill.base.columns import TextColumn, encode, run_starts
 from pixmill.base.display import counted, examples, natural_key, printable, quoted
 from pixmill.base.errors import SourceError
-from pixmill.settings.command import AmbiguityError
+from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.sources.folder_kinds import is_plain
 from pixmill.sources.frozen import compact
@@ -31,6 +31,7 @@ class Meaning(NamedTuple):
 
 
 OUTSIDE = Meaning(left_out="outside the split folders")
+MASKS = Meaning(left_out="in a folder of masks")
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,18 @@ class Layout:
     """The folders that stand where classes would, and only cut the set into pieces."""
     doubt: AmbiguityError | None = None
     """To be raised unless the labels come from elsewhere."""
+    parts_may_be_classes: bool = False
+    """Whether some parts are named after more than their place in storage, as `2019` and `patient7` are."""
 
     @property
     def classes(self) -> set[str]:
         return {meaning.name for meaning in self.meanings if meaning.name is not None}
+
+
+def stated_layout(layouts: Sequence[Layout]) -> Flags:
+    """Return the `--layout` that confirms the folders as they were read."""
+    have_splits = all(any(meaning.split >= 0 for meaning in layout.meanings) for layout in layouts)
+    return {"layout": "splits" if have_splits else "classes"}
 
 
 def _by_top_folders(tree: Tree, wrapper: Folder, splits: Collection[str] = ()) -> Layout:

@@ -15,7 +15,7 @@ from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.sources import folder_kinds as kinds
 from pixmill.sources.fs.tree import Folder, Tree, with_suffix
-from pixmill.sources.layout import OUTSIDE, Layout, Meaning, class_name, splits_or_classes
+from pixmill.sources.layout import MASKS, OUTSIDE, Layout, Meaning, class_name, splits_or_classes
 from pixmill.sources.split_words import (
     TRAIN,
     speaks_of_split,
@@ -26,7 +26,6 @@ from pixmill.sources.split_words import (
     sure_short_splits,
 )
 
-_MASKS = Meaning(left_out="in a folder of masks")
 _MOST_JUDGED = 1000
 _VIDEO_FILES = (b"/seqinfo.ini", b"/gt/gt.txt", b"/groundtruth.txt", b"/groundtruth_rect.txt")
 
@@ -38,7 +37,7 @@ def find_levels(tree: Tree, shown: str, reading: int, mode: str = "auto", known:
 
 def _are_scenes(meanings: list[Meaning]) -> bool:
     """In a set with masks, folders that each lie in one split only are its cities or videos."""
-    named = {meaning for meaning in meanings if meaning.name} if _MASKS in meanings else set()
+    named = {meaning for meaning in meanings if meaning.name} if MASKS in meanings else set()
     are_apart = len({meaning.name for meaning in named}) == len(named)
     return are_apart and len({meaning.split for meaning in named}) > 1
 
@@ -64,6 +63,8 @@ class _Levels:
         self._holders: dict[Folder, int] = {}
         """The folders in which any other folder is a class, with their splits."""
         self._parts: set[str] = set()
+        self._sure_parts: set[str] = set()
+        """The parts that their files show to be shards or videos."""
         self._doubt: AmbiguityError | None = None
         self._wrapper: Folder = ()
 
@@ -75,9 +76,11 @@ class _Levels:
         if self._mode == "splits" and all(meaning.split < 0 for meaning in meanings):
             raise SourceError(f"{self._shown}: has no train, val or test folder; leave out --layout splits")
         if self._mode == "auto" and _are_scenes(meanings) and not self._known:
-            self._parts.update(meaning.name for meaning in meanings if meaning.name)
+            self._sure_parts.update(meaning.name for meaning in meanings if meaning.name)
+            self._parts |= self._sure_parts
             meanings = [meaning._replace(name=None) for meaning in meanings]
-        return Layout(self._wrapper, meanings, sorted(self._parts, key=natural_key), self._doubt)
+        may_be_classes = not all(map(kinds.is_storage, self._parts - self._sure_parts))
+        return Layout(self._wrapper, meanings, sorted(self._parts, key=natural_key), self._doubt, may_be_classes)
 
     def _meaning(self, folder: Folder) -> Meaning:
         if folder in self._stated:
@@ -106,7 +109,7 @@ class _Levels:
         said = {name: self._said(folder, name) for name in inner}
         found = kinds.mask_folders(inner) or kinds.mask_folders([*said.values()])
         masks = {name for name in inner if name in found or said[name] in found} - self._known
-        self._stated.update({(*folder, name): _MASKS for name in masks})
+        self._stated.update({(*folder, name): MASKS for name in masks})
         return {name: row for name, row in inner.items() if name not in masks}
 
     def _said(self, folder: Folder, name: str) -> str:
@@ -174,6 +177,11 @@ class _Levels:
         are_videos = folder[-1:] == ("sequences",) or all((*folder, top) in self._videos for top in tops)
         if self._mode == "splits" or not (are_videos or are_shards or kinds.are_parts(files)):
             return False
+        are_leaves = not any(self._inner.get((*folder, top)) for top in tops)
+        if self._reading > 3 and are_leaves and not are_videos and all(map(kinds.is_titled, tops)):
+            return False
+        if are_videos or are_shards or all(map(kinds.is_shard, files, files.values())):
+            self._sure_parts.update(tops)
         self._parts.update(tops)
         return True
 

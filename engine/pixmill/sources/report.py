@@ -1,7 +1,7 @@
 """What a scan has to tell besides its listing."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -10,6 +10,7 @@ import numpy as np
 
 from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn
+from pixmill.settings.command import Flags
 from pixmill.store.snapshot import Snapshot
 
 
@@ -48,11 +49,35 @@ class Unused:
     """The command that would use it. Empty where none would."""
 
 
+class Stake(IntEnum):
+    """What a doubt may cost, the gravest first."""
+
+    ROWS = 1
+    """The rows or their classes may be wrong. It always stops the run."""
+    LABELS = 2
+    """The source has labels that were not read. It stops a run that would end with none."""
+    SPLITS = 3
+    """The source has splits that were not read. It stops a run that would split at random, unless --split asks to."""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason to think that the source was misread."""
+
+    stake: Stake
+    message: str
+    choices: Mapping[str, Flags]
+    """The flags of each other reading, under the words for what it gives."""
+    is_reported: bool = False
+    """Whether a warning already covers it, in case it does not stop the run."""
+
+
 @dataclass
 class ScanReport:
     ignored: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
     missing: TextColumn | None = None
     """The ids of the table rows that have no file, as the table spells them."""
     missing_ranks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.base.display import counted, examples, printable
-from pixmill.base.errors import SourceError
+from pixmill.base.errors import SourceError, UsageError
 from pixmill.base.hashing import hash_texts
 from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.settings.recipe import Recipe
@@ -18,7 +18,7 @@ from pixmill.sources.levels import find_levels
 from pixmill.sources.listing import Listing
 from pixmill.sources.masks import matching
 from pixmill.sources.readers.source import Request
-from pixmill.sources.report import Confidence
+from pixmill.sources.report import Confidence, Doubt, Stake
 
 _AS_CLASSES = {"boxes": False}
 _AS_CELLS = ({"task": "multilabel"}, {"task": "values"})
@@ -62,9 +62,9 @@ def without_masks(listing: Listing, trees: Mapping[Path, Tree | None], request: 
                 )
                 listing = listing.take(~is_mask)
             if request.seeks_boxes and len(trees) == 1:
-                hint = request.command.with_flags({"task": "masks"}, again=True)
-                paired = counted(int((pairs.found >= 0).sum()), "image")
-                request.report.warnings.append(f"{printable(path)} has masks for {paired}; to use them: {hint}")
+                message = f"{printable(path)} has masks for {counted(int((pairs.found >= 0).sum()), 'image')}"
+                choices = {"to use them": {"task": "masks", "label_column": None}}
+                request.report.doubts.append(Doubt(Stake.LABELS, message, choices))
     return listing
 
 
@@ -77,11 +77,13 @@ def with_later_choices(error: AmbiguityError, recipe: Recipe, scan: Callable[[Re
                 scan(replace(recipe, task="classify"))
             elif flags == {"layout": "splits"}:
                 scan(replace(recipe, layout="splits"))
+            elif flags == {"label_column": "none"}:
+                scan(replace(recipe, source=replace(recipe.source, label_column="none")))
             elif flags in _AS_CELLS:
                 scan(replace(recipe, task=flags["task"]))
             choices[what] = flags
         except AmbiguityError as later:
             choices |= {each: {**flags, **more} for each, more in later.choices.items()}
-        except SourceError:
+        except (SourceError, UsageError):
             continue
     return AmbiguityError(str(error), choices)

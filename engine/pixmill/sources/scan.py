@@ -15,6 +15,7 @@ from pixmill.base.display import counted, examples, natural_key, printable
 from pixmill.base.errors import PixmillError, SourceError, UsageError
 from pixmill.settings.command import AmbiguityError, Command
 from pixmill.settings.recipe import SPLIT_NAMES, Recipe
+from pixmill.sources.doubts import explain, settle_doubts
 from pixmill.sources.folder_labels import label_trees
 from pixmill.sources.fs import access
 from pixmill.sources.fs.protocol import FileKind
@@ -87,12 +88,13 @@ def scan(
     known_classes: Collection[str] = (),
     command: Command | None = None,
     masks: Sequence[Path] = (),
+    is_for_dataset: bool = True,
 ) -> tuple[Listing, ScanReport]:
     """`outputs` are folders to leave out, and `known_classes` those of a dataset that is appended to."""
     command = command or Command()
 
     def scanned(recipe: Recipe = recipe, labels: Sequence[Path] = labels) -> tuple[Listing, ScanReport]:
-        return _scan(paths, recipe, outputs, labels, label_map, known_classes, command, masks)
+        return _scan(paths, recipe, outputs, labels, label_map, known_classes, command, masks, is_for_dataset)
 
     try:
         listing, report = scanned()
@@ -104,7 +106,7 @@ def scan(
                     return boxed, told
         return listing, report
     except AmbiguityError as error:
-        raise command.explain(with_later_choices(error, recipe, scanned)) from None
+        raise explain(with_later_choices(error, recipe, scanned), command) from None
 
 
 def _scan(
@@ -116,6 +118,7 @@ def _scan(
     known_classes: Collection[str],
     command: Command,
     masks: Sequence[Path],
+    is_for_dataset: bool,
 ) -> tuple[Listing, ScanReport]:
     sources = check_sources(paths)
     given = _given_splits(sources, recipe)
@@ -133,6 +136,7 @@ def _scan(
     tables.update({path: -1 for path in labels if path not in tables and path not in coco_files})
     rules, report = LabelRules(_label_map(label_map), recipe.classes), ScanReport()
     request = Request(recipe, rules, report, outputs, bool(tables), known_classes, coco_files, command)
+    request = replace(request, is_for_dataset=is_for_dataset)
     request = replace(request, masks=_masks_of(holders, [path for path in masks if path not in outlines]))
 
     contents, trees = [], {}
@@ -148,6 +152,8 @@ def _scan(
     held = {path: all_keys(part, trees[path]) for path, part in zip(holders, parts, strict=True)}
     del contents, parts
     listing = label_images(listing, trees, layouts, tables, request, only_tables)
+    if len(listing):
+        settle_doubts(listing, request)
     return trace(_concluded(listing, holders, request), held, report), report
 
 

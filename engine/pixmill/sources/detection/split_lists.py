@@ -17,6 +17,7 @@ from pixmill.sources.fs.tree import with_suffix
 from pixmill.sources.listing import Listing
 from pixmill.sources.paths import stem
 from pixmill.sources.readers.source import Request
+from pixmill.sources.report import Doubt, Stake
 
 _SET_FILE = re.compile(r"(.*?)/?ImageSets/(?:Main/)?(\w+)\.txt", re.IGNORECASE)
 _MASK_SET_FILE = re.compile(r"(.*?)/?ImageSets/(?:Segmentation/)?(\w+)\.txt", re.IGNORECASE)
@@ -48,15 +49,22 @@ def splits_of(images: Listing, lookup: Lookup, request: Request) -> tuple[Ints, 
     if is_loose:
         lists = list(_loose_lists(texts, images, lookup, request))
     splits, governed = np.full(len(images), -1, np.int8), np.zeros(len(images), bool)
+    unmatched: dict[int, str] = {}
     for rank, path, home in sorted(lists):
         lines = [line for line in map(_name_in, lookup.text(path).split("\n")) if line]
         inside = is_below(images.names, [home])
         listed = inside.copy()
         listed[inside] = _listed(lines, images.names[inside], _MOST_STEPS if request.recipe.reading > 1 else 1)
+        if request.recipe.reading > 3 and not listed.any():
+            listed[inside] = _in_listed_folders(lines, images.names[inside])
         splits[listed & (splits < 0)] = rank % 3
         governed |= inside & listed.any()
         if lines and not listed.any():
             report.warnings.append(f"{lookup.shown(path)} names no image that is there, so it is not used")
+            unmatched[rank % 3] = lookup.shown(path)
+    if len(unmatched) > 1 and not governed.any():
+        message = f"{' and '.join(unmatched.values())} name no image that is there; correct their lines to use them"
+        report.doubts.append(Doubt(Stake.SPLITS, message, {}, is_reported=True))
     # The devkit also has lists for each class and for its other tasks.
     lookup.count_as_read({*(own.path for own in lists), *(name for name in texts if "ImageSets/" in name)}, report)
     if is_loose and len(lists) == 1 and (splits == 0).all():
@@ -85,6 +93,14 @@ def _loose_lists(texts: TextColumn, images: Listing, lookup: Lookup, request: Re
 
 def _name_in(line: str) -> str:
     return re.sub(r"[\s,;]+-?\d$|[,;]+$", "", line.strip().strip('"').replace("\\", "/"))
+
+
+def _in_listed_folders(lines: list[str], names: TextColumn) -> Mask:
+    """Return which images lie in a folder that a line names, as the frames of a listed video do."""
+    wanted, folders = {line.strip("/") for line in lines}, [*map(posixpath.dirname, names)]
+    ways = {folder: folder.split("/") for folder in set(folders)}
+    listed = {folder for folder, way in ways.items() if any("/".join(way[n:]) in wanted for n in range(len(way)))}
+    return np.fromiter((folder in listed for folder in folders), bool, len(folders))
 
 
 def _listed(lines: list[str], names: TextColumn, most_steps: int) -> Mask:

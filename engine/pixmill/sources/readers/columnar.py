@@ -19,7 +19,7 @@ from pixmill.sources.layout import class_name
 from pixmill.sources.listing import Listing
 from pixmill.sources.readers.protocol import Claim
 from pixmill.sources.readers.source import Request, Source
-from pixmill.sources.report import Confidence
+from pixmill.sources.report import Confidence, Doubt, Stake
 from pixmill.sources.split_words import WORDS, split_of_file
 from pixmill.sources.tables.records import cell_text
 from pixmill.sources.tables.vocabulary import ID_WORDS, LABEL_WORDS, group_hashes, plain, split_numbers
@@ -80,8 +80,8 @@ class Columns:
         labels = f"labels in {quoted(label)}" if label else "no labels (--label-column chooses them)"
         self._report.notes.append(f"found {kind} files with images in {quoted(image)} and {labels}")
         if not label and self._request.is_open and (texts := [*filter(is_caption, self._names)]):
-            hint = self._request.command.with_flags({"task": "captions"}, again=True)
-            self._report.warnings.append(f"the column {quoted(texts[0])} is not used; for captions: {hint}")
+            message = f"the column {quoted(texts[0])} is not used"
+            self._report.doubts.append(Doubt(Stake.LABELS, message, {"for captions": {"task": "captions"}}))
         return replace(listing, labels=found.ids, classes=found.classes, class_order=found.order)
 
     def _cells(self, column: str, as_text: Callable[[Any], str] = typed_text) -> TextColumn:

@@ -12,6 +12,7 @@ _LABELME = Sidecars(
     "annotations",
     lambda text: '"shapes"' in text and '"points"' in text,
     lambda _: labelme_file.boxes,
+    omits_backgrounds=True,
 )
 _CREATE_ML = Sidecars(
     "Create ML",

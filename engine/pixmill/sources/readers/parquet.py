@@ -13,6 +13,8 @@ from pixmill.base.arrays import Mask
 from pixmill.base.columns import TextBuilder
 from pixmill.base.display import examples, printable, quoted
 from pixmill.base.errors import SourceError
+from pixmill.settings.command import Flags
+from pixmill.sources.doubts import SOURCES
 from pixmill.sources.fs import access
 from pixmill.sources.fs.folder import FolderFiles
 from pixmill.sources.fs.parquet_rows import ParquetImages, column_values, open_parquet, plain_errors, row_groups
@@ -23,10 +25,11 @@ from pixmill.sources.naming import PARQUET_SUFFIXES, distinct_names
 from pixmill.sources.readers.columnar import Columns, claim_folder
 from pixmill.sources.readers.protocol import Claim
 from pixmill.sources.readers.source import Request, Source, parquets_in, refusal_of
-from pixmill.sources.report import Confidence
-from pixmill.sources.split_words import WORDS
+from pixmill.sources.report import Confidence, Doubt, Stake
+from pixmill.sources.split_words import TRAIN, WORDS
 from pixmill.system.paths import rootless
 
+_MOST_CHOICES = 4
 _LARGE_GROUP = 32 << 20
 """A worker reads a row group from its start, so groups much larger than its share are streamed to it."""
 
@@ -49,10 +52,19 @@ def _read_all(paths: Sequence[Path], request: Request) -> Listing:
             f"{printable(paths[0])}: has its labels in a column; leave out --labels, or use --label-column"
         )
     parts = [_read_file(path, request) for path in paths]
-    subsets = {path.parent.parent if path.parent.name.lower() in WORDS else path.parent for path in paths}
-    if len(subsets) > 1:
-        folders = examples(sorted(map(str, subsets)), len(subsets))
-        request.report.warnings.append(f"joined the Parquet files of {folders}; for one subset, pass its folder")
+    homes = [path.parent.parent if path.parent.name.lower() in WORDS else path.parent for path in paths]
+    if len(subsets := sorted(set(homes))) > 1:
+        folders = examples(map(str, subsets), len(subsets))
+        with_train = {home for home, part in zip(homes, parts, strict=True) if (part.splits == TRAIN).any()}
+        are_apart = not any(home in other.parents for home in with_train for other in subsets)
+        if len(with_train) > 1 and are_apart:  # The configurations of one repository often share their images.
+            choices: dict[str, Flags] = {
+                f"for {quoted(home.name)}": {SOURCES: [home]} for home in subsets[:_MOST_CHOICES]
+            }
+            choices["to join them all"] = {SOURCES: subsets}
+            request.report.doubts.append(Doubt(Stake.ROWS, f"the folders {folders} each hold a whole dataset", choices))
+        else:
+            request.report.warnings.append(f"joined the Parquet files of {folders}; for one subset, pass its folder")
     unnamed = [path.name for path, part in zip(paths, parts, strict=True) if (part.splits < 0).any()]
     if 0 < len(unnamed) < len(paths):
         request.report.warnings.append(

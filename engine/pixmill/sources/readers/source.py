@@ -46,6 +46,13 @@ class Request:
     command: Command = field(default_factory=Command)
     masks: Mapping[Path, Sequence[Path]] = field(default_factory=dict)
     """What `--masks` names for each source."""
+    is_for_dataset: bool = True
+    """False where only the images' bytes are wanted, as in a benchmark."""
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether a doubt may stop the run. An append, or a rerun on an older dataset, keeps the stored reading."""
+        return self.is_for_dataset and self.recipe.reading > 3 and self.command.name != "append"
 
     @property
     def is_open(self) -> bool:

@@ -24,7 +24,7 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.naming import archive_stem, distinct_names
 from pixmill.sources.readers.protocol import Claim
 from pixmill.sources.readers.source import Request, Source
-from pixmill.sources.report import Confidence, ScanReport
+from pixmill.sources.report import Confidence, Doubt, ScanReport, Stake
 from pixmill.sources.split_words import split_of_file
 from pixmill.sources.tables.records import cell_text, flatten
 from pixmill.sources.targets.samples import with_fields
@@ -132,8 +132,8 @@ def _read_shard(tree: Tree, path: Path, request: Request) -> Listing:
     hint = "; pass --label-field to take one from the .json members" * bool(len(with_suffix(tree.others, (b".json",))))
     report.notes.append(f"found WebDataset shards with {f'labels in {how}' if how else 'no labels' + hint}")
     if not how and request.is_open and len(with_suffix(tree.others, (b".txt",))):
-        hint = request.command.with_flags({"task": "captions"}, again=True)
-        report.warnings.append(f"the shards' .txt members are not used; for captions: {hint}")
+        choices = {"for captions": {"task": "captions"}}
+        report.doubts.append(Doubt(Stake.LABELS, "the shards' .txt members are not used", choices))
     return replace(listing, labels=ids, classes=labelling.classes, class_order=labelling.order)
 
 

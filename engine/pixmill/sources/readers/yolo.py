@@ -213,7 +213,7 @@ def _read(
 
         texts = pairing.paired_texts(files, found, root, MAX_LABEL_BYTES)
         return from_yolo(images, texts, names, extra, request, lacks_are_bare=True)
-    collector, highest, beyond = Collector(images, request), -1, 0
+    collector, highest, beyond, has_first = Collector(images, request), -1, 0, False
     for image, file, text in pairing.paired_texts(files, found, root, MAX_LABEL_BYTES):
         if isinstance(text, SourceError):
             collector.spoil(image, text)
@@ -226,12 +226,16 @@ def _read(
                 beyond = max(beyond, whole_number(words[0]) or 0)
             else:
                 collector.add(image, label, corners, file, line)
-                highest = max(highest, label)
+                highest, has_first = max(highest, label), has_first or label == 0
     if names and beyond >= len(names):
-        report.warnings.append(
-            f"class ids go up to {beyond:,}, and there are {len(names):,} names. If the labels count from 1 or use "
-            "COCO's category ids, all boxes have the wrong names; check preview.png"
-        )
+        told = f"class ids go up to {beyond:,}, and there are {len(names):,} names"
+        if highest >= 0 and not has_first and request.recipe.reading > 3:
+            raise SourceError(
+                f"{told}. No box has the id 0, so the labels may count from 1 or use COCO's category ids, and every "
+                "box would get the wrong name; renumber the labels from 0, or list a name for each id from 0 to "
+                f"{beyond:,}"
+            )
+        report.warnings.append(f"{told}; the boxes with no name are left out")
     if names:
         return collector.finish(distinct_names(names), "own")
     return collector.finish(numbered_classes(highest), "number")

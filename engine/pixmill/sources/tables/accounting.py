@@ -20,7 +20,7 @@ from pixmill.sources.fs.tree import Tree
 from pixmill.sources.listing import Listing
 from pixmill.sources.nearby import Place
 from pixmill.sources.readers.source import Request
-from pixmill.sources.report import Confidence, Reading
+from pixmill.sources.report import Confidence, Doubt, Reading, Stake
 from pixmill.sources.rivals import classes_or_shapes, is_unasked
 from pixmill.sources.tables.applying import Labeller
 from pixmill.sources.tables.choosing import Chooser
@@ -167,7 +167,10 @@ class Accounts:
                 reason += "; for their labels, pass the folder that holds them and the images" * (not place.is_source)
                 if not names[0].endswith(but):
                     flags = {"task": "captions"} if self._request.is_open and has_captions(place, names) else None
-                    records.append(([place.path / min(names[:1000])], reason, flags))
+                    records.append(([first := place.path / min(names[:1000])], reason, flags))
+                    if flags and place.is_source:
+                        message = f"{printable(first)} {reason}"
+                        self._report.doubts.append(Doubt(Stake.LABELS, message, {"for captions": flags}, True))
             if tracks := [paper.file.path for paper in self._papers.all if paper.real_path.endswith("/gt/gt.txt")]:
                 records.append((tracks, "has the boxes of a video's frames in MOT's format, which is not read", None))
             if blocks := [paper.file.path for paper in self._papers.naming if paper.has_blocks]:

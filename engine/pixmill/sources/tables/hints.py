@@ -12,7 +12,8 @@ from pixmill.base.errors import PixmillError
 from pixmill.settings.command import Flags
 from pixmill.sources.listing import Listing
 from pixmill.sources.readers.source import Request
-from pixmill.sources.report import Unused
+from pixmill.sources.report import Doubt, Stake, Unused
+from pixmill.sources.split_words import split_and_rest
 from pixmill.sources.tables.applying import Labeller, parts_of
 from pixmill.sources.tables.families import Family
 from pixmill.sources.tables.table import TableFile
@@ -33,6 +34,8 @@ def _tried(files: list[TableFile], others: list[TableFile], labeller: Labeller, 
     others = [other for other in others if all(other.path != file.path for file in files)]
     cleared = {name: None for name in _COLUMNS if getattr(options, name)}
     attempts: list[tuple[list[TableFile], Flags]] = [(others + files, {})] * bool(others)
+    if len(others) == 2:  # One may give the labels that `files` replace, and the other the splits.
+        attempts += [([other, *files], {}) for other in others]
     attempts += [(files, {})] + [(files, cleared)] * bool(cleared) + [(files[:1], cleared)] * (len(files) > 1)
     for tables, columns in attempts:
         with suppress(PixmillError):
@@ -70,9 +73,29 @@ def tell_of_families(families: Sequence[Family], used: list[TableFile], labeller
                     flags = _tried(family.files, used, labeller, None if doubt.targets else offers[0])
             elif is_tried:
                 flags = _tried(family.files, used, labeller, with_labels)
+            if flags and family.papers[0].place.is_source and not family.is_output:
+                labeller.request.report.doubts += _doubts(family, f"{family.shown} {reason}", flags, used, labeller)
             yield [file.path for file in family.files], reason, flags
 
     tell_unused(records(), labeller.request)
+
+
+def _doubts(family: Family, message: str, flags: Flags, used: list[TableFile], labeller: Labeller) -> Iterator[Doubt]:
+    """Yield what may be lost by leaving unused these tables of the source, which `flags` would read."""
+    listing, recipe = labeller.listing, labeller.request.recipe
+    if recipe.layout == "classes":
+        return
+    if family.doubt or any(table.labels is not None for table in family.tables):
+        choices = {f"for the labels in {family.shown}": flags}
+        yield Doubt(Stake.LABELS, message, choices, is_reported=True)
+        is_declined = used or recipe.source.target_columns or recipe.source.label_pattern
+        if listing.classes and family.is_sure and not is_declined and (listing.labels[family.images] < 0).all():
+            choices["to leave its images unlabelled"] = {"label_column": "none"}
+            yield Doubt(Stake.ROWS, message, choices, is_reported=True)
+    elif family.stated and len({*np.unique(family.stated.splits).tolist()} - {-1}) > 1:
+        if any(split_and_rest(file.path.stem)[0] >= 0 for file in used):
+            return  # The table that was asked for is one split, so no held-out image is mixed in.
+        yield Doubt(Stake.SPLITS, message, {f"for the splits in {family.shown}": flags}, is_reported=True)
 
 
 def tell_of_label_lists(files: Sequence[TableFile], listing: Listing, request: Request) -> None:

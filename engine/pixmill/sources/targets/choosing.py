@@ -127,6 +127,8 @@ class TargetColumns:
         """What the table could give, each with the flags for it."""
         values = [each for each in self.candidates("values") if not {*each.numbers} <= {*self._marks}]
         choices = [*self.candidates("multilabel")[:2], *self.candidates("captions")[:2], *values[:2]]
+        if not choices and len(self._others) == 1 and self._share(self._others[0], r"[^\W\d_]") > 0.5:
+            choices = [Choice("captions", self._others)]  # Such as the transcripts of word images.
         choices = [each for each in choices if self._holds.get(each.numbers[0]) is not Holds.OBJECTS]
         return {f"for the {choice.told(self._grid)}": self._flags(choice) for choice in choices}
 
