@@ -1,6 +1,10 @@
-"""moto's S3 server on loopback, behind a relay. Clients get that endpoint and dummy keys, and nothing else."""
+"""An S3 server on loopback, behind a relay: MinIO if it is installed, and else moto.
+
+Clients get that endpoint and dummy keys, and nothing else.
+"""
 
 import os
+import shutil
 import subprocess
 import sys
 import uuid
@@ -21,6 +25,11 @@ def server(tmp_path_factory):
         for name, value in environment(port).items():
             patch.setenv(name, value)
         command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+        if minio := shutil.which("minio"):
+            command = [minio, "server", "--address", f"127.0.0.1:{port}", tmp_path_factory.mktemp("minio")]
+            keys = {"ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"], "ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"]}
+            for name, value in {**keys, "UPDATE": "off", "BROWSER": "off"}.items():
+                patch.setenv(f"MINIO_{name}", value)
         process = subprocess.Popen(command, **quiet)
         relay = Relay(port).start()
         try:

@@ -106,10 +106,10 @@ def test_a_pull_that_is_cut_off_keeps_the_old_dataset_and_goes_on(
     late = layout.datasets_at(layout.Address.of(bucket / "set"))[""].pieces["train/images.npy"].digests[-2]
     relay.answer = lambda _, path: b"500 Broken" if late in path else None
     with pytest.raises(pixmill.StorageError):
-        pixmill.pull(bucket / "set", out)
+        pixmill.pull(bucket / "set", out, replace=True)
     assert sums(out) == sums(converted) and pixmill.verify(out).ok
     relay.reset()
-    assert pixmill.pull(bucket / "set", out).moved < whole / 2
+    assert pixmill.pull(bucket / "set", out, replace=True).moved < whole / 2
     assert files_of(out) == files_of(versions[1])
 
 
@@ -122,17 +122,17 @@ def test_failing_requests_change_nothing(versions, bucket, small_pieces, relay, 
     assert relay.failed > 10 and files_of(tmp_path / "back") == files_of(versions[1])
 
 
-def test_a_push_that_was_overtaken_fails_and_one_without_conditions_works(versions, bucket, relay):
+def test_a_push_that_was_overtaken_fails_and_so_does_one_without_conditions(versions, bucket, relay):
     pixmill.push(versions[0], bucket / "set")
     theirs = bucket.get("set/manifest.json") + b" "
     relay.answer = lambda method, _: bucket.put({"set/manifest.json": theirs}) if method == "PUT" else None
     with pytest.raises(pixmill.StorageError, match="changed by someone else"):
         pixmill.push(versions[1], bucket / "set")
     assert bucket.get("set/manifest.json") == theirs
-    refusals = iter([b"501 Not Implemented"])
-    relay.answer = lambda method, path: next(refusals, None) if method == "PUT" and "manifest" in path else None
-    pixmill.push(versions[1], bucket / "set")
-    assert_same(bucket / "set", versions[1])
+    relay.answer = lambda method, path: b"501 Not Implemented" if method == "PUT" and "manifest" in path else None
+    with pytest.raises(pixmill.StorageError, match="no conditional writes"):
+        pixmill.push(versions[1], bucket / "set", replace=True)
+    assert bucket.get("set/manifest.json") == theirs
 
 
 def test_damage_is_neither_pushed_nor_pulled(own_copy, bucket, tmp_path):

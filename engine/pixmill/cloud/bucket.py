@@ -31,6 +31,9 @@ _DIGEST = "pixmilldigest"
 _STATUS, _CODE = re.compile(r"status code: (\d{3})"), re.compile(r"<Code>([A-Za-z]{1,60})</Code>")
 _CREDENTIALS = re.compile(r"/latest/api/token|/computeMetadata/|/metadata/identity/|token request|credential", re.I)
 _PASSING_CODES = ("RequestTimeout", "IncompleteBody", "SlowDown", "ConditionalRequestConflict")
+_EXPIRED_CODES = ("ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired")
+_RENEWAL_PAUSE = 2.0
+"""The least number of seconds between two renewals, so that all the requests that fail at once share one."""
 
 
 class Denied(StorageError):
@@ -45,6 +48,10 @@ class Unsupported(StorageError):
     """The server lacks a feature, as some do conditional writes."""
 
 
+class _Expired(StorageError):
+    """The credentials have expired, and fresh ones may be had."""
+
+
 class Fetched(NamedTuple):
     data: memoryview
     size: int
@@ -57,6 +64,8 @@ class Entry(NamedTuple):
     tag: str
     digest: str | None
     """What `Bucket.write` was given."""
+    generation: str | None = None
+    """Google makes a write conditional on this, and the other clouds on the tag."""
 
 
 class Bucket:
@@ -65,6 +74,7 @@ class Bucket:
     def __init__(self, scheme: str, name: str) -> None:
         self.root, self.has_answered = Address(scheme, name, ""), False
         self._client = clients.make_client(scheme, name)
+        self._renewing, self._renewed = threading.Lock(), -_RENEWAL_PAUSE
 
     @property
     def lists_from_any_key(self) -> bool:
@@ -98,7 +108,7 @@ class Bucket:
             result = self._call(key, lambda: self._client.get(key, options={"head": True}), may_be_first=True)
         except FileNotFoundError:
             return None
-        return Entry(result.meta["size"], tag_of(result.meta), result.attributes.get(_DIGEST))
+        return Entry(result.meta["size"], tag_of(result.meta), result.attributes.get(_DIGEST), result.meta["version"])
 
     def listed(
         self, prefix: str, take: Callable[[Iterable[Any]], Result], after: str | None = None, pages: int | None = None
@@ -115,19 +125,35 @@ class Bucket:
         found = self._call(prefix, lambda: self._client.list_with_delimiter(prefix or None), may_be_first=True)
         return found["objects"], found["common_prefixes"]
 
-    def write(self, key: str, data: bytes | memoryview, digest: str, mode: str | dict[str, str] = "overwrite") -> None:
-        """An object appears whole or not at all. The modes "create" and {"e_tag": tag} can raise `Changed`."""
+    def write(self, key: str, data: bytes | memoryview, digest: str) -> None:
+        """Write an object, which appears whole or not at all."""
+        self._put(key, data, digest, "overwrite")
+
+    def write_if(self, key: str, data: bytes | memoryview, digest: str, expected: Entry | None) -> None:
+        """Write an object only if the key still holds `expected`, or holds nothing if that is None.
+
+        Raises `Changed` if it holds other content, and `Unsupported` if the server has no conditional writes.
+        """
+        version = {"e_tag": expected.tag, "version": expected.generation} if expected else {}
         try:
-            self._call(
-                key, lambda: self._client.put(key, data, attributes={_DIGEST: digest}, mode=mode, use_multipart=False)
-            )
+            self._put(key, data, digest, {name: value for name, value in version.items() if value} or "create")
         except Changed:
             if not ((found := self.entry(key)) and found.digest == digest):  # Else only the answer was lost.
                 raise
-        except Unsupported:
-            if mode == "overwrite":
-                raise
-            self.write(key, data, digest)
+
+    def check_conditions(self, key: str, data: bytes, digest: str) -> None:
+        """Raise `Unsupported` unless the server refuses to create `key`, which already holds `data`.
+
+        Some servers accept a conditional write and ignore the condition.
+        """
+        with suppress(Changed):
+            for _ in range(2):  # The first succeeds on any server if someone has just deleted the object.
+                self._put(key, data, digest, "create")
+            raise Unsupported(f"{self.root}: the server ignores the condition of a write")
+
+    def _put(self, key: str, data: bytes | memoryview, digest: str, mode: str | dict[str, str]) -> None:
+        attributes = {_DIGEST: digest}
+        self._call(key, lambda: self._client.put(key, data, attributes=attributes, mode=mode, use_multipart=False))
 
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError):
@@ -147,18 +173,30 @@ class Bucket:
             else:
                 self.has_answered = True
                 return result
-            if isinstance(fault, Exception):
+            if isinstance(fault, _Expired):
+                self._renew()
+            elif isinstance(fault, Exception):
                 raise fault from None
             patience = float(os.environ.get("PIXMILL_PATIENCE") or PATIENCE)
             if may_be_first and not self.has_answered:
                 patience = min(patience, _FIRST_PATIENCE)
             if time.monotonic() - began > patience or not threading.main_thread().is_alive():
+                if isinstance(fault, _Expired):
+                    raise fault from None
                 raise StorageError(
                     f"{printable(str(self.root / key))}: {fault} for {duration(patience)}; check the network and the "
                     "endpoint, then run the same command again to continue"
                 )
             time.sleep(random.uniform(pause / 2, pause))
             pause = min(2 * pause, 5.0)
+
+    def _renew(self) -> None:
+        """Make a new client, which reads the credentials again. Another program may have replaced them."""
+        with self._renewing:
+            if time.monotonic() - self._renewed >= _RENEWAL_PAUSE:
+                with suppress(StorageError):  # Their file may be half written.
+                    self._client = clients.make_client(self.root.scheme, self.root.bucket)
+                self._renewed = time.monotonic()
 
     def _judge(self, key: str, error: Exception) -> Exception | str:
         """What to raise, or the words for a fault that may pass."""
@@ -174,6 +212,12 @@ class Bucket:
             return EOFError()
         if code in _PASSING_CODES or status in ("408", "429") or (status[:1] == "5" and status != "501"):
             return f"the server answered {told}"
+        # The answer to a HEAD request has no body, so there an expired token is a bare 400.
+        if code in _EXPIRED_CODES or (told == "400" and self.root.scheme == "s3" and " HEAD " in text):
+            return _Expired(
+                f"{where}: the credentials have expired or are not valid here ({told}); renew them and check the "
+                "region, then run the same command again to continue"
+            )
         if kind in ("PreconditionError", "AlreadyExistsError"):
             return Changed(f"{where}: was changed by someone else meanwhile; run again")
         if "without LOCATION" in text or code in ("PermanentRedirect", "AuthorizationHeaderMalformed"):
@@ -186,6 +230,8 @@ class Bucket:
                 f"{where}: has a key with `//`, `.` or `..` in its path, or a control character, which no file could "
                 "have; rename that object"
             )
+        if "required for conditional" in text:
+            return Unsupported(f"{where}: the server does not tell its version")
         if status or not kind.startswith("Generic"):
             refusal = Unsupported if status == "501" else StorageError
             return refusal(f"{where}: the request was refused ({told or kind}); check the address and endpoint")

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from pixmill.base.errors import StorageError, install_hint
+from pixmill.cloud.profiles import profile_options
 from pixmill.system.machine import keep_freed_memory
 
 _OPTIONS = {"allow_http": True, "connect_timeout": "5s", "read_timeout": "60s", "timeout": "1h"}
 """Plain HTTP is only ever that of an endpoint which the user named."""
-_OWN_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE")
 
 _runtime_owner: int | None = None
 _inherited: list[object] = []
@@ -26,10 +26,10 @@ def settings() -> tuple[tuple[str, str], ...]:
 
 
 def make_client(scheme: str, bucket: str) -> Any:
-    """It tries each request once."""
+    """Make a client that tries each request once."""
     stores = _stores(f"{scheme}://{bucket}")
     try:
-        keys = _aws_profile() if scheme == "s3" else {}
+        keys = profile_options() if scheme == "s3" else {}
         client = stores.from_url(
             f"{scheme}://{bucket}", client_options=_OPTIONS, retry_config={"max_retries": 0}, **keys
         )
@@ -49,15 +49,6 @@ def credentials_hint(scheme: str) -> str:
         "gs": "check GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`",
         "az": "check AZURE_STORAGE_ACCOUNT_NAME and AZURE_STORAGE_ACCOUNT_KEY, or set AZURE_USE_AZURE_CLI=true",
     }[scheme]
-
-
-def _aws_profile() -> dict[str, Any]:
-    """obstore reads keys from the environment and from a cloud machine, but leaves AWS's own files to boto3."""
-    files = {"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials", "AWS_CONFIG_FILE": "~/.aws/config"}
-    has_files = any(os.path.exists(os.path.expanduser(os.environ.get(*each))) for each in files.items())
-    if not has_files or any(map(os.environ.get, _OWN_KEYS)):
-        return {}
-    return {"credential_provider": importlib.import_module("obstore.auth.boto3").Boto3CredentialProvider()}
 
 
 def _stores(where: str) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pixmill.base.errors import DatasetError
 from pixmill.store.cifar.writer import FOLDER as CIFAR_FOLDER
+from pixmill.store.history import HISTORY
 from pixmill.store.manifest import CHECKSUMS, NAME, PREVIEW, Manifest
 from pixmill.system.files import patiently, sync_file, sync_folder
 
@@ -23,7 +24,7 @@ def is_ours(folder: Path) -> bool:
 
 def own_files(folder: Path) -> list[str]:
     """The files of a dataset, its manifest first. Whatever else lies among them is the user's."""
-    names = {CHECKSUMS, PREVIEW}
+    names = {CHECKSUMS, PREVIEW, HISTORY}
     with suppress(DatasetError):
         names |= Manifest.read(folder).files.keys()
     with suppress(OSError):
@@ -34,7 +35,7 @@ def own_files(folder: Path) -> list[str]:
 def withdraw(out: Path, names: Iterable[str]) -> None:
     """Remove files, and the folders that this empties. Readers that have the files open keep their maps."""
     for name in names:
-        if re.fullmatch(r"(\w+/){0,2}\w[\w.]*", name) and not (out / name).is_dir():
+        if re.fullmatch(r"(\w+/){0,2}\.?\w[\w.]*", name) and not (out / name).is_dir():
             with suppress(FileNotFoundError):
                 patiently((out / name).unlink)
             for folder in Path(name).parents:

@@ -24,7 +24,8 @@ from pixmill.base.addresses import is_remote
 from pixmill.base.display import byte_size, examples, printable
 from pixmill.base.errors import RunError, UsageError
 from pixmill.store.files import replace_file
-from pixmill.store.manifest import STAMPS, WORK_FOLDER, Manifest, datasets_in
+from pixmill.store.history import HISTORY, stage_history
+from pixmill.store.manifest import NAME, STAMPS, WORK_FOLDER, Manifest, datasets_in
 from pixmill.store.publishing import is_ours, move_in, own_files, settle_rows, withdraw
 from pixmill.store.split import DETAIL
 from pixmill.system.files import held_files, patiently, sync_folder
@@ -35,7 +36,7 @@ SIZE_FOLDER = r"\d+(x\d+)?"
 
 PARTIAL = ".partial"
 """The ending of a file in the scratch folder that a later run can go on with."""
-_HARMLESS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", WORK_FOLDER, STAMPS)
+_HARMLESS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", WORK_FOLDER, STAMPS, HISTORY)
 _LONGEST_WORK_PATH = 120
 _SCRATCH_NAME = re.compile("pixmill-[0-9a-f]{32}")
 
@@ -147,7 +148,12 @@ class Transaction:
     @property
     def is_unfinished(self) -> bool:
         """Whether a run has left work that is worth resuming."""
-        return self.holds_rows or any(self.scratch.glob("*.outcomes.npy")) or any(self.scratch.glob(f"*{PARTIAL}"))
+        return self.has_decoded_rows or any(self.scratch.glob(f"*{PARTIAL}"))
+
+    @property
+    def has_decoded_rows(self) -> bool:
+        """Whether an interrupted conversion or append has left rows that it decoded."""
+        return self.holds_rows or any(self.scratch.glob("*.outcomes.npy"))
 
     def check_room(self, output_bytes: int, scratch_bytes: int = 0, given_back: int = 0) -> None:
         """`given_back` is the scratch that becomes free as the output is written."""
@@ -176,11 +182,15 @@ class Transaction:
         self._refuse_held(self._old_files())
         replace_file(self.folder / "growing", b"")
 
-    def commit(self, in_place: bool = False) -> None:
+    def commit(self, in_place: bool = False, afresh: bool = False) -> None:
         """Renaming the staged folder commits the run. `in_place` lays it over the dataset, which opens throughout.
 
-        A file that a staged manifest lists, and that is not staged, stays as it is.
+        A file that a staged manifest lists, and that is not staged, stays as it is. The staged dataset is recorded as
+        the next version of the old one, unless `afresh` says that it was not made from it.
         """
+        for staged in () if afresh else datasets_in(self.staged):
+            if ((published := self.out / staged.relative_to(self.staged)) / NAME).exists():
+                stage_history(published, staged)
         sync_folder(self.staged)
         listed = (folder / name for folder in datasets_in(self.staged) for name in Manifest.read(folder).files)
         kept = {path.relative_to(self.staged).as_posix() for path in listed if not path.exists()}

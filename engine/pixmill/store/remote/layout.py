@@ -2,6 +2,10 @@
 
 A file is either one object of its own name, or pieces that are named by their digests. The manifest lists the pieces,
 and is written last. No object that it names is ever written again, so replacing it is the whole commit.
+
+Commits are numbered by generation, and a piece's name holds the generation that it was uploaded for. A writer uses
+only objects that the manifest which it replaces names, and pieces of its own generation. So whatever a manifest of
+generation G does not name, among the objects up to G, no later one will name, and may be deleted at any time.
 """
 
 from __future__ import annotations
@@ -11,7 +15,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from pixmill.base.addresses import Address
@@ -20,17 +24,22 @@ from pixmill.base.errors import DatasetError
 from pixmill.cloud.bucket import Bucket, Changed, bucket_of
 from pixmill.cloud.reading import fetch_each
 from pixmill.store.files import Seal
+from pixmill.store.history import HISTORY, History
 from pixmill.store.manifest import CHECKSUMS, NAME, PREVIEW, STAMPS, Manifest, checksum_lines, json_bytes
 from pixmill.store.npy import MEND
 from pixmill.store.transaction import SIZE_FOLDER
 
 PIECE_BYTES = 64 << 20
-UNSEALED = (CHECKSUMS, PREVIEW, STAMPS)
-PIECE_ENDING = re.compile(r"\.[0-9a-f]{32}\Z")
+UNSEALED = (CHECKSUMS, PREVIEW, STAMPS, HISTORY)
+PIECE_ENDING = re.compile(r"\.[0-9a-f]{32}(?:-([0-9]{1,15}))?\Z")
 
-_PIECES = "pieces"
+_PIECES, _GENERATION = "pieces", "generation"
 _FILE_NAME = re.compile(r"(\w+/){0,2}\w[\w.-]*")
 _BLOCK, _BLOCKS_AHEAD = 8 << 20, 12
+
+
+class Replaced(DatasetError):
+    """Another version of the dataset was pushed while this one was being read."""
 
 
 class Pieces(NamedTuple):
@@ -38,9 +47,23 @@ class Pieces(NamedTuple):
     piece_size: int
     digests: tuple[str, ...]
     """The XXH3-128 of each piece."""
+    generations: tuple[int, ...]
+    """The generation that each piece was uploaded for."""
+
+    def key(self, name: str, number: int) -> str:
+        return piece_key(name, self.digests[number], self.generations[number])
 
     def keys(self, name: str) -> list[str]:
-        return [f"{name}.{digest}" for digest in self.digests]
+        return [self.key(name, number) for number in range(len(self.digests))]
+
+
+def piece_key(name: str, digest: str, generation: int) -> str:
+    return f"{name}.{digest}-{generation}" if generation else f"{name}.{digest}"
+
+
+def generation_of(key: str) -> int:
+    """Return the generation that an object was uploaded for. Only the first, which is 0, has plain names."""
+    return int(ending[1] or 0) if (ending := PIECE_ENDING.search(key)) else 0
 
 
 @dataclass(frozen=True)
@@ -52,6 +75,7 @@ class BucketDataset:
     manifest_bytes: bytes = field(repr=False)
     """As a local copy has them."""
     pieces: dict[str, Pieces]
+    generation: int
     tag: str | None
     _tags: dict[str, str | None] = field(default_factory=dict, repr=False)
     """The version of each plain object that was read first. Another tool may write over those."""
@@ -65,14 +89,19 @@ class BucketDataset:
         manifest, where = Manifest.parse(own := bytes(data), str(address / NAME)), printable(str(address / NAME))
         try:
             listed = (stored := json.loads(own)).pop(_PIECES, {})
+            generation = int(stored.pop(_GENERATION, 0))
             pieces = {name: _parse_pieces(each) for name, each in listed.items()}
             if not all(map(_FILE_NAME.fullmatch, manifest.files)):
                 raise ValueError
             if any(pieces[name].size != seal.size for name, seal in manifest.files.items() if name in pieces):
                 raise ValueError
         except (AttributeError, KeyError, TypeError, ValueError):
-            raise DatasetError(f"{where}: its list of files is damaged; push the dataset again") from None
-        return BucketDataset(address, manifest, json_bytes(stored) if pieces else own, pieces, tag)
+            raise DatasetError(
+                f"{where}: its list of files is damaged; push the dataset again with --replace"
+            ) from None
+        return BucketDataset(
+            address, manifest, json_bytes(stored) if pieces or generation else own, pieces, generation, tag
+        )
 
     @property
     def bucket(self) -> Bucket:
@@ -90,6 +119,16 @@ class BucketDataset:
         entry = self.bucket.entry((self.address / name).key)
         return entry.size if entry else None
 
+    def unsealed(self, name: str) -> bytes:
+        """Fetch a file that the manifest does not list. It is empty if the dataset has none."""
+        if (size := self.size_of(name)) is None:
+            self._check_current()  # A later push may have deleted it.
+        return b"".join(self.blocks(name, 0, size or 0))
+
+    @cached_property
+    def history(self) -> History:
+        return History.parse(self.manifest_bytes, self.unsealed(HISTORY))
+
     def fetch(self, bucket: Bucket, name: str, start: int, stop: int) -> memoryview:
         """A stretch of a file. Threads may call it at once."""
         if not (pieces := self.pieces.get(name)):
@@ -98,7 +137,7 @@ class BucketDataset:
         while start < stop:
             number, offset = divmod(start, pieces.piece_size)
             count = min(stop - start, pieces.piece_size - offset)
-            parts.append(self._read(bucket, f"{name}.{pieces.digests[number]}", offset, count))
+            parts.append(self._read(bucket, pieces.key(name, number), offset, count))
             start += count
         return parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
 
@@ -121,17 +160,22 @@ class BucketDataset:
         return data
 
     def _lost(self, address: Address, fault: str) -> DatasetError:
-        now = self.bucket.entry((self.address / NAME).key)
-        if now is None or now.tag != self.tag:
-            return DatasetError(f"{printable(str(self.address))}: was replaced since it was opened; open it again")
+        self._check_current()
         return DatasetError(f"{printable(str(address))}: {fault}; push the dataset again, or {MEND}")
+
+    def _check_current(self) -> None:
+        now = self.bucket.entry((self.address / NAME).key)
+        if now is None or (self.tag and now.tag != self.tag):
+            raise Replaced(f"{printable(str(self.address))}: was replaced since it was opened; open it again") from None
 
 
 def _parse_pieces(stored: Any) -> Pieces:
-    pieces = Pieces(int(stored["size"]), int(stored["piece_size"]), tuple(stored["digests"]))
+    digests = tuple(stored["digests"])
+    generations = tuple(map(int, stored.get("generations", [0] * len(digests))))
+    pieces = Pieces(int(stored["size"]), int(stored["piece_size"]), digests, generations)
     if pieces.piece_size < 1 or len(pieces.digests) != max(1, -(-pieces.size // pieces.piece_size)):
         raise ValueError
-    if not all(PIECE_ENDING.fullmatch(f".{digest}") for digest in pieces.digests):
+    if not all(PIECE_ENDING.fullmatch(piece_key("", *each)) for each in zip(digests, generations, strict=True)):
         raise ValueError
     return pieces
 
@@ -141,10 +185,10 @@ def checksums_of(manifest: Manifest, own: bytes) -> bytes:
     return checksum_lines({**manifest.files, NAME: Seal(len(own), hashlib.sha256(own).hexdigest())})
 
 
-def bucket_manifest(own: bytes, pieces: dict[str, Pieces]) -> bytes:
+def bucket_manifest(own: bytes, pieces: dict[str, Pieces], generation: int) -> bytes:
     """What stands in the bucket for a local manifest."""
     listed = {name: each._asdict() for name, each in sorted(pieces.items())}
-    return json_bytes({**json.loads(own), _PIECES: listed}) if pieces else own
+    return json_bytes({**json.loads(own), _PIECES: listed, _GENERATION: generation}) if pieces or generation else own
 
 
 def is_size_folder(name: str) -> bool:

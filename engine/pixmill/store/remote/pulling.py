@@ -15,48 +15,70 @@ from pixmill.base.errors import DatasetError, RunError, UsageError
 from pixmill.base.observer import Observer
 from pixmill.store import npy
 from pixmill.store.files import Seal, seal_of
-from pixmill.store.manifest import NAME
+from pixmill.store.history import History
+from pixmill.store.manifest import NAME, datasets_in
 from pixmill.store.remote.layout import UNSEALED, BucketDataset, require_datasets
-from pixmill.store.remote.transfer import Tally, Transferred
+from pixmill.store.remote.transfer import Conflict, Tally, Transferred, refuse_loss
 from pixmill.store.transaction import PARTIAL, Transaction, check_output
 from pixmill.system.files import sync_file, sync_folder
 
 
 def pull(
-    address: str | os.PathLike[str], out: str | os.PathLike[str], *, observer: Observer | None = None
+    address: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    replace: bool = False,
+    observer: Observer | None = None,
 ) -> Transferred:
-    """Copy a dataset from a bucket into the folder `out`, in place of any dataset there.
+    """Copy a dataset from a bucket into the folder `out`, which may hold an earlier version of it.
 
     Only what the folder lacks is fetched, and a pull that was cut off goes on where it was. Every file is checked.
+    Raises `RunError` if the folder holds another dataset, or changes that the bucket lacks, unless `replace` is set.
     """
     if is_remote(out) or not is_remote(address):
         raise UsageError("pull takes an address and then a folder, as in `pixmill pull s3://bucket/name out`")
-    datasets, folder = require_datasets(Address.of(address)), Path(out).expanduser()
+    return pull_version(require_datasets(Address.of(address)), Path(out).expanduser(), observer or Observer(), replace)
+
+
+def pull_version(datasets: dict[str, BucketDataset], folder: Path, observer: Observer, replace: bool) -> Transferred:
+    """Pull the version whose manifests have been read already."""
     check_output(folder, [])
     size = sum(seal.size for dataset in datasets.values() for seal in dataset.manifest.files.values())
-    tally = Tally("pull", size, observer or Observer())
+    tally = Tally("pull", size, observer)
     try:
         with Transaction(folder, None) as transaction:
             transaction.refuse_strangers()
+            if not replace:
+                _refuse_loss(datasets, transaction)
             _pull(datasets, transaction, tally)
     except OSError as error:
         raise RunError(
-            f"{printable(str(error.filename or folder))}: {error.strerror}; mend this, and pull again"
+            f"{printable(str(error.filename or folder))}: {error.strerror}; fix this, and pull again"
         ) from None
     return Transferred(str(folder), size, tally.moved)
+
+
+def _refuse_loss(datasets: dict[str, BucketDataset], transaction: Transaction) -> None:
+    if transaction.has_decoded_rows:
+        raise Conflict(
+            f"{printable(transaction.out)}: holds the work of an interrupted run; finish that run, choose a new "
+            "folder, or pass --replace to discard it"
+        )
+    for folder in datasets_in(transaction.out):
+        new = datasets.get("" if folder == transaction.out else folder.name)
+        refuse_loss("pull", folder, History.read(folder), new.history if new else None)
 
 
 def _pull(datasets: dict[str, BucketDataset], transaction: Transaction, tally: Tally) -> None:
     out, scratch = transaction.out, transaction.scratch
     seals = {Path(top, name): seal for top, each in datasets.items() for name, seal in each.manifest.files.items()}
     kept = {name for name, seal in seals.items() if _holds(out / name, seal)}
-    manifests = {out / top / NAME: each.manifest_bytes for top, each in datasets.items()}
-    if kept == seals.keys() and all(path.exists() and path.read_bytes() == own for path, own in manifests.items()):
+    if kept == seals.keys() and all(_is_current(out / top, each) for top, each in datasets.items()):
         return
     scratch.mkdir(parents=True, exist_ok=True)
     drafts = {name: scratch / f"{number}-{seal.sha256}{PARTIAL}" for number, (name, seal) in enumerate(seals.items())}
     for path in set(scratch.iterdir()) - set(drafts.values()):
-        path.unlink()
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
     had = sum(path.stat().st_size for path in scratch.iterdir())
     transaction.check_room(sum(seal.size for name, seal in seals.items() if name not in kept) - had)
     for top, dataset in datasets.items():
@@ -71,12 +93,19 @@ def _pull(datasets: dict[str, BucketDataset], transaction: Transaction, tally: T
         _link(out / path if path in kept else draft, transaction.staged / path)
     for top, dataset in datasets.items():
         for extra in UNSEALED:
-            if size := dataset.size_of(extra):
-                _write(transaction.staged / top / extra, b"".join(dataset.blocks(extra, 0, size)))
+            if data := dataset.unsealed(extra):
+                _write(transaction.staged / top / extra, data)
         _write(transaction.staged / top / NAME, dataset.manifest_bytes)
     for folder in {(transaction.staged / name).parent for name in seals}:
         sync_folder(folder)
-    transaction.commit()
+    transaction.commit(afresh=True)
+
+
+def _is_current(folder: Path, dataset: BucketDataset) -> bool:
+    if not (folder / NAME).exists():
+        return False
+    own = History.read(folder)
+    return own.present == dataset.history.present and len(own.versions) >= len(dataset.history.versions)
 
 
 def _holds(path: Path, seal: Seal) -> bool:
