@@ -82,11 +82,21 @@ class Relay:
             self._open.add(client)
             for each in (client, server):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            cut = threading.Event()
-            (back := threading.Thread(target=self._backward, args=[server, client, cut], daemon=True)).start()
+            cut, judging, ended = threading.Event(), threading.Lock(), threading.Event()
+
+            def backward():
+                self._backward(server, client, cut)
+                with judging:  # A request that is being held back must not be sent again on another connection.
+                    ended.set()
+                    _end(client)
+
+            (back := threading.Thread(target=backward, daemon=True)).start()
             try:
                 while data := client.recv(1 << 17):
-                    fault = self._judge(request) if (request := _REQUEST.match(data)) else None
+                    with judging:
+                        if ended.is_set():
+                            break
+                        fault = self._judge(request) if (request := _REQUEST.match(data)) else None
                     if fault == "cut":
                         cut.set()
                     elif fault:
@@ -118,7 +128,6 @@ class Relay:
                 client.sendall(buffer[: count // 2 if cut.is_set() else count])
                 if cut.is_set():
                     break
-        _end(client)
 
 
 def _end(connection):

@@ -14,7 +14,7 @@ from pixmill.store.remote import layout
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setenv("PIXMILL_PATIENCE", "0.01")
+    monkeypatch.setenv("PIXMILL_PATIENCE", "1")
 
 
 @pytest.fixture

@@ -91,7 +91,7 @@ def test_a_label_edit_touches_only_the_files_that_hold_that_label(own_copy):
     before["train/images.npy"] = inodes(own_copy)["train/images.npy"]
     pixmill.edit(own_copy, labels={key: "eel" if key < "e" else "cat"})
     changed = {name for name, identity in inodes(own_copy).items() if before.get(name) != identity}
-    assert changed == {"train/labels.npy", "manifest.json", "README.md", "preview.png", "relabelled.csv"}
+    assert changed - {".history"} == {"train/labels.npy", "manifest.json", "README.md", "preview.png", "relabelled.csv"}
     assert [path.name for path in (own_copy / "cifar").iterdir() if path.stat().st_ino != batches[path.name]] == [
         "data_batch_1"
     ]

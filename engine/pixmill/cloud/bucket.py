@@ -27,6 +27,7 @@ PATIENCE = 120.0
 """The seconds for which a request is retried, unless PIXMILL_PATIENCE names others."""
 _FIRST_PATIENCE = 3.0
 """For a server that has never answered, whose address is more likely wrong."""
+_FIRST_PAUSE = 0.02
 _DIGEST = "pixmilldigest"
 _STATUS, _CODE = re.compile(r"status code: (\d{3})"), re.compile(r"<Code>([A-Za-z]{1,60})</Code>")
 _CREDENTIALS = re.compile(r"/latest/api/token|/computeMetadata/|/metadata/identity/|token request|credential", re.I)
@@ -160,7 +161,7 @@ class Bucket:
             self._call(key, lambda: self._client.delete(key))
 
     def _call(self, key: str, request: Callable[[], Result], may_be_first: bool = False) -> Result:
-        pause, began = 0.02, time.monotonic()
+        pause, began = _FIRST_PAUSE, time.monotonic()
         while True:
             try:
                 result = request()
@@ -180,7 +181,8 @@ class Bucket:
             patience = float(os.environ.get("PIXMILL_PATIENCE") or PATIENCE)
             if may_be_first and not self.has_answered:
                 patience = min(patience, _FIRST_PATIENCE)
-            if time.monotonic() - began > patience or not threading.main_thread().is_alive():
+            # One retry is always made, since a server may simply have closed an idle connection.
+            if (pause > _FIRST_PAUSE and time.monotonic() - began > patience) or not threading.main_thread().is_alive():
                 if isinstance(fault, _Expired):
                     raise fault from None
                 raise StorageError(
