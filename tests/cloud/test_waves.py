@@ -53,3 +53,11 @@ def test_stopping_early_says_nothing(files, relay, capfd, caplog):
     time.sleep(0.4)
     gc.collect()
     assert capfd.readouterr().err == caplog.text == ""
+
+
+def test_objects_larger_than_a_socket_buffer_are_whole(bucket, relay):
+    bodies = {str(number): bytes([number]) * 300_000 for number in range(5)}
+    bucket.put(bodies)
+    files = [((bucket / name).encode(), len(body), 0) for name, body in bodies.items()]
+    assert list(BucketFileSystem().read_files(files)) == list(bodies.values())
+    assert len(relay.requests) == len(bodies)

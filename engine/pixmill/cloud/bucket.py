@@ -6,6 +6,7 @@ import errno
 import os
 import random
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -28,6 +29,8 @@ PATIENCE = 120.0
 _FIRST_PATIENCE = 3.0
 """For a server that has never answered, whose address is more likely wrong."""
 _FIRST_PAUSE = 0.02
+_SOCKET_BUFFER = 128 << 10
+"""A body this small arrives by itself behind its headers. Taking it at once costs less CPU than awaiting it."""
 _DIGEST = "pixmilldigest"
 _STATUS, _CODE = re.compile(r"status code: (\d{3})"), re.compile(r"<Code>([A-Za-z]{1,60})</Code>")
 _CREDENTIALS = re.compile(r"/latest/api/token|/computeMetadata/|/metadata/identity/|token request|credential", re.I)
@@ -100,9 +103,9 @@ class Bucket:
 
     async def try_reading(self, key: str, most: int) -> tuple[bytes, str | None]:
         """Make one try at an object's first bytes, and return them with its ETag. Errors are the client's own."""
-        result = await self._client.get_async(key, options={"range": (0, most)})
+        result = await sys.modules["obstore"].get_async(self._client, key, options={"range": (0, most)})
         tag = result.meta["e_tag"]
-        return bytes(await result.buffer_async()), tag
+        return bytes(result.bytes() if most <= _SOCKET_BUFFER else await result.buffer_async()), tag
 
     def entry(self, key: str) -> Entry | None:
         try:
