@@ -157,3 +157,26 @@ def test_folds_keep_an_augmented_copy_with_its_original(converted, tmp_path):
         ours, theirs = ({key.partition("#")[0].removesuffix(".png") for key in each.keys} for each in (train, held))
         assert ours.isdisjoint(theirs)
     assert not np.isin(ds.details["group"], pixmill.open(ds.path, "test").details["group"]).any()
+
+
+@STORAGES
+def test_an_append_to_a_test_set_leaves_out_training_images(model, tmp_path):
+    held = set(pixmill.open(model, "test").keys)
+    out = pixmill.convert(new_photos(tmp_path / "week", ["a/x.png", "b/y.png"]), tmp_path / "out", like=model).out
+    shutil.rmtree(model)
+    assert pixmill.append(tmp_path / "src", out, workers=1).appended.added == len(held)
+    assert splits_of(out) == dict.fromkeys({*held, "a/x.png", "b/y.png"}, "test")
+    assert not pixmill.append(tmp_path / "src", out, workers=1).written
+    assert pixmill.verify(out).ok
+
+
+def test_an_append_records_which_rows_a_source_holds_out(official, own_copy, tmp_path):
+    held = new_photos(tmp_path / "held", [f"cat/h{number}.png" for number in range(4)])
+    pixmill.append(held, own_copy, source_splits="test", workers=1)
+    pixmill.edit(own_copy, split="train")
+    assert sorted(pixmill.open(own_copy, "test").keys) == [f"cat/h{number}.png" for number in range(4)]
+
+    out = pixmill.convert(official, tmp_path / "official", split="train=0.5,test=0.5", workers=1).out
+    pixmill.append(new_photos(tmp_path / "week", [f"{name}/w{n}.png" for name in "ab" for n in range(4)]), out)
+    pixmill.edit(out, split="train")
+    assert len(pixmill.open(out, "test")) == 10

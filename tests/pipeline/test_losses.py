@@ -54,3 +54,34 @@ def test_rejects_that_were_asked_for_are_no_failure(tmp_path, size, flags):
     source = class_folders(tmp_path / "src", {"cat": 3})
     write_files(source, {f"dog/{number}.png": encoded(photo(7, size)) for number in range(12)})
     assert pixmill.convert(source, tmp_path / "out", workers=1, **flags).rejected >= 11
+
+
+def test_an_append_fails_alike_and_leaves_the_dataset_as_it_was(own_copy, tmp_path):
+    before = (own_copy / "manifest.json").read_bytes()
+    week = cut_short(write_files(tmp_path / "week", {"cat/new.png": encoded(photo(99))}), "dog", 9)
+    with pytest.raises(pixmill.RunError, match=r"9 of 10 images.*--max-rejects 9"):
+        pixmill.append(week, own_copy, workers=1)
+    assert (own_copy / "manifest.json").read_bytes() == before
+    assert run("append", week, own_copy).returncode
+    summary = pixmill.append(week, own_copy, max_rejects=9, workers=1)
+    assert (summary.appended.added, summary.decoded) == (1, 0)
+
+
+def test_rejects_that_were_accepted_do_not_fail_a_later_append(tmp_path):
+    source = cut_short(class_folders(tmp_path / "src", {"cat": 3, "dog": 1}), "dog", 9)
+    out = pixmill.convert(source, tmp_path / "out", max_rejects=9, workers=1).out
+    (out / ".stamps.npy").unlink()  # So they are all tried again.
+    write_files(source, {"cat/new.png": encoded(photo(99))})
+    assert pixmill.append(source, out, workers=1).appended.added == 1
+
+
+def test_accepting_rejects_that_a_rerun_would_retry_decodes_nothing(tmp_path):
+    source, out = class_folders(tmp_path / "src", {"cat": 2, "dog": 2}), tmp_path / "out"
+    try:
+        for number in range(6):
+            (source / f"dog/link{number}.png").symlink_to(tmp_path / "nowhere")
+    except OSError:
+        pytest.skip("this account cannot make links")
+    with pytest.raises(pixmill.RunError, match="6 of 10 images"):
+        pixmill.convert(source, out, workers=1)
+    assert pixmill.convert(source, out, max_rejects=6, workers=1).decoded == 0

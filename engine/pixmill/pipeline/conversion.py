@@ -81,7 +81,7 @@ def run_conversion(
             message = f"no image could be kept, of {len(listing):,}. {common_ground(listing.keys, decoded.outcomes)}"
             transaction.clear()
             raise RunError(message)
-        check_losses(decoded.listing, decoded.outcomes, recipe, options.max_rejects)
+        check_losses(decoded.listing, decoded.outcomes, recipe, options.max_rejects, transaction.scratch)
         with progress.stage("place"):
             digests = [snapshot.reference() for snapshot in report.datasets.values()]
             digests += [training_digests(lineage.model, decoded)] if lineage.model else []

@@ -9,7 +9,7 @@ import numpy as np
 from pixmill.base.display import counted, examples, natural_key, printable
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.pipeline.appending.edited import as_edited
-from pixmill.settings.recipe import SPLITS, Size, flag
+from pixmill.settings.recipe import Size, flag
 from pixmill.settings.request import TASK_NAMES, RecipeRequest
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
@@ -85,8 +85,3 @@ def list_like(listing: Listing, report: ScanReport, model: Manifest, shown: Path
     if listing.targets.kind.matrix:  # It needs a column even for a class that the source never names.
         listing = replace(listing, targets=listing.targets.renumbered(np.arange(len(model.classes))))
     return listing
-
-
-def held_out(listing: Listing) -> Listing:
-    """Images that come without a split are there to be tested."""
-    return replace(listing, splits=np.where(listing.splits < 0, SPLITS.index("test"), listing.splits))

@@ -65,7 +65,7 @@ class RunOptions:
         Form("N|P%", parse_reject_limit),
         Group.RUNNING,
         "Fail past this many rejects.",
-        unset="past both 10% and 100",
+        unset="past both 10% and 100, most files, or a whole class",
     )
     restart: bool = setting(False, SWITCH, Group.COMMON, "Forget an interrupted run. Convert also replaces a dataset.")
     image_seconds: float = 120.0

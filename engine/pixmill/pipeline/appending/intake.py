@@ -12,7 +12,6 @@ from pixmill.base.hashing import draw, hash_texts
 from pixmill.base.lookup import is_among
 from pixmill.pipeline.appending.changes import Changes
 from pixmill.pipeline.appending.existing import ExistingRows
-from pixmill.pipeline.like import held_out
 from pixmill.settings.recipe import SPLIT_NAMES, SPLITS
 from pixmill.sources.listing import Listing
 
@@ -43,9 +42,7 @@ def admit(listing: Listing, changes: Changes, existing: ExistingRows, allow_new_
 
 def _with_splits(listing: Listing, changes: Changes, existing: ExistingRows) -> Listing:
     """Where splits came with the sources, a source that was all one split, or is named after one, still is."""
-    if existing.manifest.like and not existing.recipe.split:
-        return held_out(listing)
-    if not existing.manifest.source_has_splits:
+    if not existing.manifest.source_has_splits or (existing.manifest.like and not existing.recipe.split):
         return listing
     filled = np.zeros((len(changes.sources), len(SPLITS)), bool)
     filled[existing.detail("source"), existing.splits] = True

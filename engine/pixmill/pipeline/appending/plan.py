@@ -17,6 +17,8 @@ from pixmill.pipeline.decode.stage import DecodedShards
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import DROPPED, Candidates, Placement, dictated_splits, place
 from pixmill.sources.listing import Listing
+from pixmill.store.own_splits import SPLIT_FLAGS, split_flags
+from pixmill.store.reference import is_trained_on
 from pixmill.targets.protocol import Fitted, Targets
 
 
@@ -47,6 +49,7 @@ class Version:
     placement: Placement
     fitted: tuple[Fitted, Fitted]
     """The targets of the decoded entries, and of the movers."""
+    split_flags: Ints
 
 
 def gather_targets(existing: ExistingRows, fitted: Sequence[Fitted], name_origins: Ints, size_number: int) -> Targets:
@@ -72,6 +75,7 @@ def plan_version(existing: ExistingRows, update: Update) -> Version:
     groups = named(existing.detail("named_group"), *(each.groups for each in listings))
     labels = named(existing.labels, *(each.labels for each in listings))
     splits = named(existing.splits, *(dictated_splits(each.splits, recipe) for each in listings))
+    is_stated = (splits > 0) & (names >= old)
     silent = [(labels[:old], existing.labels)] * existing.manifest.kind.is_the_label
     for stated, had in (*silent, (splits[:old], existing.splits)):
         np.copyto(stated, had, where=stated < 0)  # Silence takes nothing away.
@@ -87,10 +91,17 @@ def plan_version(existing: ExistingRows, update: Update) -> Version:
     fitted = fresh, fit_targets(update.movers, widths, heights, recipe)
     targets = partial(gather_targets, existing, fitted, names, 0)
     candidates = Candidates(keys, hashes, labels, splits, groups, likes, is_real, old, targets)
-    placement = place(candidates, recipe, existing.manifest.source_has_splits)
+    if len(reference := existing.snapshots[0].reference()):
+        contents = np.concatenate([existing.detail("content"), decoded.details(np.arange(len(is_good)), 0)["content"]])
+        candidates = replace(
+            candidates, is_trained=is_trained_on(reference, contents[origins], pixels[:, 0, 0], groups)
+        )
+    placement = place(candidates, recipe, existing.manifest.source_has_splits, bool(existing.manifest.like))
+    flags = split_flags(existing.manifest, placement.splits, is_stated)
+    np.copyto(flags[:old], existing.detail("flags") & SPLIT_FLAGS, "unsafe", where=~is_stated[:old])
     placement.splits[update.pruned], placement.placeholders[update.pruned] = DROPPED, False
     copies = replace(placement.copies, entries=origins[placement.copies.entries] - old)
-    return Version(origins, names, keys, groups * is_real, pixels, replace(placement, copies=copies), fitted)
+    return Version(origins, names, keys, groups * is_real, pixels, replace(placement, copies=copies), fitted, flags)
 
 
 def _by_content(pixels: Hashes, existing: ExistingRows, decoded: DecodedShards, origins: Ints) -> Hashes:

@@ -21,6 +21,7 @@ from pixmill.pipeline.appending.intake import admit, within_limit
 from pixmill.pipeline.appending.plan import Update, plan_version
 from pixmill.pipeline.appending.writing import NextVersion
 from pixmill.pipeline.decode import resume
+from pixmill.pipeline.decode.rejects import check_losses
 from pixmill.pipeline.decode.stage import DecodeRequest, Workers, decode_all
 from pixmill.pipeline.merge.staging import stage_dataset
 from pixmill.pipeline.opening import Sources, open_run
@@ -73,6 +74,10 @@ def run_append(inputs: Inputs, out: Path, asked: AppendOptions, options: RunOpti
         with progress.stage("decode"):
             recipe = _recipe(existing, asked)
             update, entries = _decode(existing, recipe, listing, changes, in_place, transaction, workers, progress)
+        tried, outcomes = update.decoded.listing, update.decoded.outcomes
+        check_losses(
+            tried, outcomes, recipe, options.max_rejects, transaction.scratch, existing.has_rejected(tried.keys)
+        )
         with progress.stage("place"):
             version = plan_version(existing, update)
             if not (version.placement.splits >= 0).any():

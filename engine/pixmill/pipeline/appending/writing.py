@@ -22,6 +22,7 @@ from pixmill.store.describing import Reports
 from pixmill.store.edits import Relabelled
 from pixmill.store.excluded import Excluded
 from pixmill.store.manifest import Moments
+from pixmill.store.own_splits import SPLIT_FLAGS
 from pixmill.store.report import RejectRow, spelt
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.storages import layer_numbers
@@ -121,6 +122,7 @@ class NextVersion:
         origins, old = version.pixel_origins[rows], len(self.existing)
         details = self.existing.details(origins, number)
         details[origins >= old] = decoded.details(origins[origins >= old] - old, number)
+        details["flags"] = details["flags"] & ~SPLIT_FLAGS | version.split_flags[rows]
         details["flags"][version.placement.placeholders[rows]] |= PLACEHOLDER
         details["group"], details["named_group"] = version.placement.groups[rows], version.named_groups[rows]
         return details

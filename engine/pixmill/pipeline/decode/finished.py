@@ -58,12 +58,13 @@ def entries_of(spans: Sequence[Span]) -> Ints:
     return np.concatenate([np.arange(0), *(np.arange(*span) for span in spans)])
 
 
-def keep_sound_shards(scratch: Path, recipe: Recipe, order: Hashes) -> list[Span]:
+def keep_sound_shards(scratch: Path, recipe: Recipe, order: Hashes, retry: bool) -> list[Span]:
     """Remove all that an earlier run left except the shards whose rows match their digests, and return those.
 
-    Shards are not synced as they are written, so after a power cut their names alone prove nothing.
+    Shards are not synced as they are written, so after a power cut their names alone prove nothing. With `retry`, a
+    shard also goes if it has a reject that may pass, such as a read error.
     """
-    shards = {span for span in find_spans(scratch, OUTCOMES) if _is_final(scratch, span, recipe)}
+    shards = {span for span in find_spans(scratch, OUTCOMES) if _is_final(scratch, span, recipe, retry)}
     kinds = [rows_kind(number) for number in range(len(layers_of(recipe)))]
     holders = [dict(_sound_files(scratch, recipe, order, number, sorted(shards))) for number in range(len(kinds))]
     # A rows file is of use only with all its shards, and a shard only with its rows in every layer.
@@ -91,9 +92,9 @@ def _outcomes(scratch: Path, span: Span, recipe: Recipe) -> Records:
     return npy.read_rows(span.file(scratch, OUTCOMES), outcome_dtype(recipe), span.length)
 
 
-def _is_final(scratch: Path, span: Span, recipe: Recipe) -> bool:
+def _is_final(scratch: Path, span: Span, recipe: Recipe, retry: bool) -> bool:
     try:
-        return not np.isin(_outcomes(scratch, span, recipe)["fault"], PASSING).any()
+        return not np.isin(_outcomes(scratch, span, recipe)["fault"], PASSING if retry else ()).any()
     except DatasetError:
         return False
 

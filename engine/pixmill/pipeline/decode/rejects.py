@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -19,10 +20,17 @@ from pixmill.sources.listing import Listing
 _SAMPLE = 20_000
 _SIZEABLE = 5
 """Fewer rejects than this never fail a run by their share: one bad file may be all that an append or a class has."""
+_FAILED = "too-many-rejects"
+"""An empty file among the shards of a run that `check_losses` has stopped."""
+
+
+def is_accepting(scratch: Path, limit: RejectLimit) -> bool:
+    """Return whether this run sets a limit to accept what `check_losses` refused. It then retries no reject."""
+    return limit != RejectLimit() and (scratch / _FAILED).exists()
 
 
 def check_losses(
-    listing: Listing, outcomes: Records, recipe: Recipe, limit: RejectLimit, known: Mask | None = None
+    listing: Listing, outcomes: Records, recipe: Recipe, limit: RejectLimit, scratch: Path, known: Mask | None = None
 ) -> None:
     """Raise `RunError` if most images were rejected, or all those of a class, a split or a source.
 
@@ -47,6 +55,7 @@ def check_losses(
     if lost > kept or problems[1:]:
         # Files that the recipe leaves out can count toward the limit too, and the advice must cover them.
         enough = max(lost, count_failures(outcomes))
+        (scratch / _FAILED).touch()
         raise RunError(
             f"{', and '.join(problems[:2])}. {common_ground(listing.keys, outcomes, is_lost)}. "
             f"Fix the source and pass --restart, or accept the result: the same command with --max-rejects {enough} "

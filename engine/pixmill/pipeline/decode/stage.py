@@ -15,7 +15,7 @@ from pixmill.imaging.build import Build
 from pixmill.pipeline.decode import finished, settling
 from pixmill.pipeline.decode.order import sort_keys
 from pixmill.pipeline.decode.produce import Producer
-from pixmill.pipeline.decode.rejects import common_ground
+from pixmill.pipeline.decode.rejects import common_ground, is_accepting
 from pixmill.pipeline.decode.restoring import restore_shards
 from pixmill.pipeline.decode.shards import OUTCOMES, Span, find_spans, gaps, outcome_dtype
 from pixmill.pipeline.decode.worker import DecodeJob
@@ -91,7 +91,8 @@ def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers
         if find_spans(scratch, OUTCOMES):
             stale = settling.depends_on_settings(finished.gather_outcomes(scratch, recipe, total, skip_torn=True))
         ledger.advance(recipe, stale)
-    shards = finished.keep_sound_shards(scratch, recipe, order)
+    retry = not is_accepting(scratch, workers.options.max_rejects)
+    shards = finished.keep_sound_shards(scratch, recipe, order, retry)
     earlier = sum(span.length for span in shards)
     _announce(wanted, earlier, transaction, workers, progress)
     while True:
@@ -101,7 +102,7 @@ def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers
             ledger.advance(recipe := settled, stale)
         if not stale.any():
             break
-        shards = finished.keep_sound_shards(scratch, recipe, order)
+        shards = finished.keep_sound_shards(scratch, recipe, order, retry)
     workers.pool.close()
     for note in settling.describe(wanted.recipe, recipe):
         progress.note(note)
