@@ -151,7 +151,7 @@ def test_inner_archives_that_are_splits_or_parts(tmp_path):
 
 
 def test_an_archive_beside_images_is_left_shut_and_named(tmp_path):
-    found = Scanned(write_files(tmp_path, {**FILES, "backup.zip": zip_bytes(NOISE)}))
+    found = Scanned(write_files(tmp_path, {**FILES, "backup.zip": zip_bytes(FILES)}))
     assert found.contents == FILES
     assert "backup.zip" in found.said
 

@@ -29,19 +29,21 @@ VERSIONS = {
 
 
 @pytest.mark.parametrize("name", VERSIONS)
-def test_versions_of_the_same_pictures_get_a_warning_and_a_way_to_stay_together(given, name):
+def test_versions_of_the_same_pictures_stop_with_a_command_for_each(given, name):
     given(VERSIONS[name])
-    warnings = Pasted(CONVERT).warnings
-    assert "hold the same names" in warnings
-    assert commands_in(warnings)[-1].startswith(f"{CONVERT} --group-by")
-    pattern = re.search(r"\(\?i\).*\$", warnings)[0]
+    *versions, together = choices_of(CONVERT, least=3)
+    alone = [Pasted(line) for line in versions if "--label-pattern" not in line]
+    assert sum(len(found.rows) for found in alone) == len(VERSIONS[name]) and not any(found.classes for found in alone)
+    assert together.startswith(f"{CONVERT} --group-by") and len(Pasted(together).rows) == len(VERSIONS[name])
+    pattern = re.search(r"\(\?i\).*\$", together)[0]
     assert len({re.search(pattern, path)[1] for path in VERSIONS[name]}) == 12
     assert not Pasted(f"{CONVERT} --layout classes").warnings
 
 
 def test_one_version_can_be_kept_with_its_splits(given, tmp_path):
     given(each("train/HR/{}.png", "train/LR/{}.png") + each("val/HR/{}.png", "val/LR/{}.png", numbers=[13, 14]))
-    assert 'for "HR" alone' in Pasted(CONVERT).warnings
+    found = Pasted(choices_of(CONVERT)[0])
+    assert sorted(found.rows.values()) == [("train", None)] * 12 + [("val", None)] * 2
     listing, report = scan([tmp_path / "set"], Recipe(classes=("HR",)))
     assert sorted(listing.splits) == [0] * 12 + [1] * 2 and "same names" not in str(report.warnings)
 
@@ -83,29 +85,27 @@ def test_shortened_split_words_count_as_a_pair(given, train, test):
     assert found.rows[f"{test}/13.jpg"][0] == "test" and not {*found.classes} - {"a"}
 
 
-def test_shortened_split_words_beside_other_folders_get_a_warning(given):
+def test_shortened_split_words_beside_other_folders_stop(given):
     given(each("imagesTr/a{}.jpg", "imagesTs/b{}.jpg", "extra/c{}.jpg"))
-    assert '"imagesTr", "imagesTs" may be splits or classes' in Pasted(CONVERT).warnings
+    as_splits, as_classes = map(Pasted, choices_of(CONVERT))
+    assert (as_splits.rows["b1.jpg"], as_classes.classes) == (("test", None), ("extra", "imagesTr", "imagesTs"))
     found = Pasted("pixmill convert set/imagesTr set/imagesTs out").rows
     assert (found["a1.jpg"], found["b1.jpg"]) == (("train", None), ("test", None))
 
 
-def test_shortened_split_words_that_may_be_languages_stay_classes(given):
+def test_shortened_split_words_that_may_be_languages_stop(given):
     given(each("flag_tr/a{}.jpg", "flag_te/b{}.jpg"))
-    found = Pasted(CONVERT)
-    assert found.rows["flag_tr/a1.jpg"] == (None, "flag_tr")
-    hint, _ = commands_in(found.warnings)
-    assert Pasted(hint).rows["flag_te/b1.jpg"] == ("test", None)
-    apart = Pasted("pixmill convert set/flag_te set/flag_tr out")
-    assert apart.rows["a1.jpg"] == (None, None) and "--source-splits test,train" in apart.warnings
+    found = [Pasted(line).rows["flag_te/b1.jpg"] for line in choices_of(CONVERT)]
+    assert found == [("test", None), (None, "flag_te")]
+    found = [Pasted(line).rows["a1.jpg"] for line in choices_of("pixmill convert set/flag_te set/flag_tr out")]
+    assert found == [("train", None), (None, None)]
 
 
-def test_folders_named_by_the_last_digits_of_ids_stay_classes_with_a_warning(given):
+def test_folders_named_by_the_last_digits_of_ids_stop(given):
     given(files := [f"{n % 100:02}/nm{n:07}_rm{n * 7919}_1899-5-10_1968.jpg" for n in range(95, 320)])
-    found = Pasted(CONVERT)
-    assert found.rows == {path: (None, path[:2]) for path in files}
-    assert "may only sort the files by the last digits" in found.warnings
-    assert not Pasted(f"{CONVERT} --layout classes").warnings
+    unlabelled, as_classes = map(Pasted, choices_of(CONVERT))
+    assert len(unlabelled.rows) == len(files) and not unlabelled.classes
+    assert as_classes.rows == {path: (None, path[:2]) for path in files} and not as_classes.warnings
 
 
 def test_duts_has_its_splits_with_and_without_masks(given):

@@ -53,7 +53,9 @@ def test_masks_in_a_folder_that_may_be_a_class_stop_it(source, paths):
 
 def test_masks_among_the_images_are_left_out_and_offered(source):
     source(pairs("train/{}_sat.png", "train/{}_mask.png"))
-    found = Pasted(LINE)
+    with_masks, without = choices_of(LINE)
+    assert Pasted(with_masks).classes == MASKED
+    found = Pasted(without)
     assert sorted(found.rows) == [f"train/{n}_sat.png" for n in range(10, 14)]
     assert [Pasted(each).classes for each in commands_in(found.warnings)] == [MASKED]
 

@@ -74,8 +74,7 @@ def test_what_folders_mean(given, meanings):
 
 def test_parts_become_classes_when_asked(given):
     given(["2019/1.jpg", "2020/1.jpg"])
-    (hint,) = commands_in(Pasted(CONVERT).warnings)
-    assert Pasted(hint).classes == ("2019", "2020")
+    assert [Pasted(each).classes for each in choices_of(CONVERT)] == [("2019", "2020"), ()]
 
 
 @pytest.mark.parametrize(
@@ -90,10 +89,12 @@ def test_parts_become_classes_when_asked(given):
 )
 def test_a_column_that_is_no_class_is_one_only_when_asked(given, text, holds):
     given({**FLAT, "metadata.csv": text})
-    found = Pasted(CONVERT)
-    assert not found.classes and holds in found.unused["set/metadata.csv"].reason
+    with pytest.raises(SourceError, match=holds) as stop:
+        Pasted(CONVERT)
+    with_targets, without = commands_in(str(stop.value))
+    assert Pasted(with_targets).rows and not Pasted(without).classes
     choices = choices_of(f"{CONVERT} --labels set/metadata.csv", least=2)
-    assert "--task" in choices[0] and "--task" in found.unused["set/metadata.csv"].hint
+    assert "--task" in choices[0] and "--task" in with_targets
     results = [Pasted(each) for each in choices if "--task" not in each]
     assert not results[-1].classes and all(each.classes for each in results[:-1])
 
@@ -107,8 +108,9 @@ def test_one_table_gives_the_labels_and_lists_give_the_splits(given):
     given({**FLAT, "t.csv": table("file,label", *"abab"), "train.txt": "p1\np2\n", "test.txt": "p3\n"})
     wanted = {"p1.jpg": ("train", "a"), "p2.jpg": ("train", "b"), "p3.jpg": ("test", "a")}
     assert Pasted(f"{CONVERT} --labels set/t.csv --labels set/train.txt --labels set/test.txt").rows == wanted
-    (hint,) = commands_in(Pasted(f"{CONVERT} --labels set/t.csv").warnings)
-    assert Pasted(hint).rows == wanted == Pasted(CONVERT).rows
+    with_lists, at_random = choices_of(f"{CONVERT} --labels set/t.csv")
+    assert Pasted(with_lists).rows == wanted == Pasted(CONVERT).rows
+    assert {split for split, _ in Pasted(at_random).rows.values()} == {None}
 
 
 @pytest.mark.parametrize(

@@ -249,7 +249,8 @@ def test_shards_have_each_kind(tmp_path):
                 member = tarfile.TarInfo(f"{name}.{end}")
                 member.size = len(data)
                 shard.addfile(member, io.BytesIO(data))
-    assert "--task captions" in scanned(path)[2].warnings[0]
+    with pytest.raises(pixmill.SourceError, match="--task captions"):
+        scanned(path)
     assert scanned(path, task="captions", keep_column="url")[0]["b.png"] == {
         "captions": ["No. b"],
         "columns": {"url": "u1"},

@@ -45,11 +45,6 @@ class Command:
         paths = (f"./{path}" if str(path).startswith("-") else as_typed(str(path)) for path in self.paths)
         return printable(command_line(["pixmill", self.name, *paths, *_words(settings, keywords)]))
 
-    def explain(self, error: AmbiguityError) -> SourceError:
-        """The error with a command for each choice."""
-        lines = (f"\n  {what}:\n    {self.with_flags(flags)}" for what, flags in error.choices.items())
-        return SourceError(f"{error}{''.join(lines)}")
-
 
 def _words(settings: Sequence[Setting], keywords: Flags) -> Iterator[str]:
     for setting in settings:

@@ -41,7 +41,7 @@ LAYOUTS = ("auto", "classes", "splits")
 TASKS = ("classify", "detect", "crops", "multilabel", "values", "masks", "captions")
 MASK_VALUES = ("auto", "ids", "binary", "levels", "colours")
 MAX_PIXELS = 256_000_000
-READING = 3
+READING = 4
 """The newest version of the rules by which sources are read."""
 DEFAULT_QUALITY = 90
 NOMINAL_SIZE = (224, 224)

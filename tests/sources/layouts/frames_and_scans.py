@@ -106,7 +106,7 @@ def nih_chest_x_rays():
     }
 
 
-@layout(hint="--label-pattern")
+@layout(choice="--label-pattern")
 def utkface_beside_its_first_part():
     name = "2{id}_1_0_20170109{n}{k}5055733.jpg.chip.jpg"
     return {**images(f"UTKFace/{name}", name="2{id}"), **images(f"crop_part1/{name}", name="2{id}")}

@@ -176,7 +176,7 @@ def eurosat():
     return images("2750/{c}/{c}_{n}.jpg")
 
 
-@layout(hint="GT-final_test.csv")
+@layout(choice="GT-final_test.csv")
 def gtsrb_without_its_training_tables():
     files = {path: meaning for path, meaning in gtsrb().items() if "/GT-" not in path}
     return {path: (v[0], str(int(v[1]))) if isinstance(v, tuple) else v for path, v in files.items()}
@@ -227,7 +227,7 @@ def inaturalist_2018():
     return files
 
 
-@layout(hint="--label-pattern")
+@layout(choice="--label-pattern")
 def dogs_vs_cats():
     return {
         **images("train/{c}.{n}.jpg", dict.fromkeys(HALVES, "train")),
