@@ -21,8 +21,16 @@ def data_files(out):
         (sums.parent / line[66:]).relative_to(out).as_posix(): line[:64]
         for sums in out.rglob("SHA256SUMS")
         for line in sums.read_text("utf-8").splitlines()
-        if not line.endswith(DESCRIPTIONS)
+        if not line.endswith((*DESCRIPTIONS, "details.npy"))
     }
+
+
+def details(out):
+    """Without the fingerprints that a pack's rows now have."""
+    found = {path.relative_to(out): np.load(path) for path in out.rglob("details.npy")}
+    for records in found.values() if stored(out)["shape"] is None else ():
+        records["pixels"][:, 0] = 0
+    return {path: records.tobytes() for path, records in found.items()}
 
 
 def stored(out):
@@ -31,6 +39,7 @@ def stored(out):
 
 def check_same_files(ours, released):
     assert data_files(released) and data_files(ours) == data_files(released)
+    assert details(ours) == details(released)
     facts = "sources", "classes", "splits", "moments", "rejects", "box_counts", "target_counts", "columns"
     assert [*map(stored(ours).get, facts)] == [*map(stored(released).get, facts)]
     assert pixmill.verify(ours).problems == ()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from xxhash import xxh3_64_intdigest
 
 from pixmill import native
 from pixmill.base.arrays import Floats, Ints, Pixels
@@ -46,6 +47,8 @@ class Survey(NamedTuple):
     """Each channel's mean level in the full-size image, estimated."""
     squares: Floats
     """Likewise its mean squared level."""
+    fingerprint: int
+    """A 64-bit hash that files share if they hold the same picture, however they were saved."""
 
 
 def survey(data: bytes, recipe: Recipe) -> Survey | None:
@@ -54,10 +57,11 @@ def survey(data: bytes, recipe: Recipe) -> Survey | None:
     found = decoder.survey(data, recipe.max_pixels) if decoder else None
     if found is None:
         return None
-    size, orientation, index, means, squares = found
+    size, orientation, index, means, squares, blocks = found
     channels = slice(3, 4) if recipe.gray else slice(3)
-    upright = turned(size, orientation if recipe.exif else 1)
-    return Survey(upright, index, np.array(means[channels]), np.array(squares[channels]))
+    orientation = orientation if recipe.exif else 1
+    fingerprint = xxh3_64_intdigest(b"%d %d %d" % (*size, orientation), blocks)
+    return Survey(turned(size, orientation), index, np.array(means[channels]), np.array(squares[channels]), fingerprint)
 
 
 def crop_encoded(

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
+from xxhash import xxh3_64_intdigest
 
+from pixmill import native
 from pixmill.base.arrays import Pixels
 from pixmill.base.cutout import Cutout
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.cropping import Survey, survey
 from pixmill.imaging.decode import Reserve, decode, our_settings
-from pixmill.imaging.geometry import stored_sizes
+from pixmill.imaging.geometry import frame, stored_sizes, turned
 from pixmill.imaging.metadata import read_orientation
 from pixmill.imaging.profiles import foreign_profile
 from pixmill.imaging.renderer import Renderer
@@ -62,7 +64,8 @@ def measure(data: bytes, recipe: Recipe, reserve: Reserve = lambda _: None) -> S
     decoded = decode(data, recipe, reserve, reduce=True)
     counts = np.reshape(decoded.image.histogram(), (-1, 256)) * np.ones((recipe.channels, 1))
     shares = counts / counts.sum(axis=1, keepdims=True)
-    return Survey(decoded.size, b"", shares @ _LEVELS, shares @ _LEVELS**2)
+    pixels = decoded.image.convert("L" if recipe.gray else "RGB").tobytes()
+    return Survey(decoded.size, b"", shares @ _LEVELS, shares @ _LEVELS**2, xxh3_64_intdigest(pixels, decoded.size[0]))
 
 
 def unpack(data: bytes, recipe: Recipe) -> Pixels:
@@ -70,6 +73,23 @@ def unpack(data: bytes, recipe: Recipe) -> Pixels:
     image = decode(data, recipe, lambda _: None, reduce=False).image
     planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
     return np.array(np.broadcast_to(planes, (recipe.channels, *planes.shape[1:])), order="C")
+
+
+def thumbnail(data: bytes, recipe: Recipe, side: int) -> tuple[Pixels, Size]:
+    """Return the upright (C, H, W) image, shrunk to fit a square of `side`, and its full size."""
+    kernels = native.load()
+    if kernels and (header := kernels.probe(data)) and not recipe.srgb:
+        orientation = header[2] if recipe.exif else 1
+        size = turned(header[:2], orientation)
+        width, height = frame(size, (side, side), "letterbox").rect[2:]
+        small = np.empty((recipe.channels, height, width), np.uint8)
+        target = small, (0, 0, *size), (0, 0, width, height)
+        if max(size) > side and kernels.Decoder().decode(data, orientation, "bilinear", [target]):
+            return small, size
+    fixed = replace(recipe, pack=False, max_side=None, quality=None, sizes=((side, side),))
+    image, size = decode(data, fixed, lambda _: None, reduce=True)
+    image.thumbnail((side, side), Image.Resampling.BILINEAR)
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), size
 
 
 def plain_file(data: bytes, recipe: Recipe) -> tuple[str, bytes]:

@@ -29,10 +29,13 @@ class Decoder:
         A wrong `out`, `rect` or `orientation` raises ValueError.
         """
 
-    def survey(self, data: _Data, max_pixels: int, /) -> tuple[tuple[int, int], int, bytes, _Levels, _Levels] | None:
+    def survey(
+        self, data: _Data, max_pixels: int, /
+    ) -> tuple[tuple[int, int], int, bytes, _Levels, _Levels, int] | None:
         """Check every symbol, without the GIL. None for a file that the kernel does not take.
 
-        Returns the stored size, the orientation, the index, and the means and mean squares of R, G, B and grey.
+        Returns the stored size, the orientation, the index, the means and mean squares of R, G, B and grey, and a
+        hash of all blocks' means, which does not depend on metadata or on entropy coding.
         """
 
     def crop_encoded(

@@ -4,10 +4,9 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 from PIL import Image, ImageDraw
 
-from pixmill.base.arrays import Pixels
+from pixmill.base.arrays import Ints, Pixels
 from pixmill.base.display import printable
 from pixmill.preview.fonts import Fonts
 from pixmill.preview.painting import class_colour, paint_mask
@@ -27,14 +26,26 @@ def to_picture(row: Pixels) -> Image.Image:
     return Image.fromarray(row[0] if len(row) == 1 else row.transpose(1, 2, 0)).convert("RGB")
 
 
+def thinned(mask: Ints | None) -> Ints | None:
+    """Return every nth pixel of a large mask, which is enough for a tile."""
+    if mask is None:
+        return None
+    step = max(1, max(mask.shape) // (2 * _TILE))
+    return mask[::step, ::step].copy()
+
+
 def first_samples(splits: Mapping[str, SplitView]) -> list[tuple[Image.Image, Overlay]]:
     """From each split in turn."""
     samples: list[tuple[Image.Image, Overlay]] = []
     for turns_left, split in enumerate(reversed([*splits.values()]), 1 - len(splits)):
-        rows = np.arange(min(len(split.labels), _COLUMNS if turns_left else _SHOWN - len(samples)))
-        pairs = zip(rows.tolist(), split.masks(rows), strict=True)
-        overlays = [replace(split.targets.overlay(row), mask=mask) for row, mask in pairs]
-        samples[:0] = zip(map(to_picture, split.images(rows)), overlays, strict=True)
+        rows = range(min(len(split.labels), _COLUMNS if turns_left else _SHOWN - len(samples)))
+        samples[:0] = [
+            (
+                to_picture(split.thumbnail(row, _TILE)[0]),
+                replace(split.targets.overlay(row), mask=thinned(split.mask(row))),
+            )
+            for row in rows
+        ]
     return samples
 
 

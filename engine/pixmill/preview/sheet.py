@@ -6,7 +6,7 @@ from io import BytesIO
 import numpy as np
 from PIL import Image, ImageDraw
 
-from pixmill.base.arrays import Ints, Pixels
+from pixmill.base.arrays import Pixels
 from pixmill.base.columns import chunks
 from pixmill.base.display import counted, printable
 from pixmill.preview.fonts import Fonts
@@ -17,6 +17,8 @@ from pixmill.store.writer import SplitView
 MAX_CLASSES = 100
 SAMPLES = 10
 
+_MOST_PIXELS = 200_000_000
+"""Once the samples come to this many pixels, no further column is drawn. So a pack of large photos shows fewer."""
 _TILE = 64
 _GAP = 4
 _NAME_WIDTH = 220
@@ -47,31 +49,36 @@ def _class_sheet(manifest: Manifest, splits: Mapping[str, SplitView]) -> Image.I
     sheet = Image.new("RGB", (_NAME_WIDTH + SAMPLES * step, _GAP + step * len(lines) + 28 * (left_out > 0)), _PAPER)
     pen, fonts = ImageDraw.Draw(sheet), Fonts(15)
     chosen = _choose(splits, {label: min(count, SAMPLES) for label, _, count in lines})
-    for line, (label, title, count) in enumerate(lines):
+    for line, (_, title, count) in enumerate(lines):
         top = _GAP + line * step
         font, title = fonts.choose(title[:60])
         while font.getlength(title) > _NAME_WIDTH - 16:
             title = title[:-4] + "..."
         pen.text((8, top + 12), title, _INK, font)
         pen.text((8, top + 34), counted(count, "image"), _FAINT, fonts.choose("")[0])
-        for column, row in enumerate(row for split, rows in chosen[label] for row in split.images(rows)):
-            tile = _tile(row)
-            sheet.paste(
-                tile, (_NAME_WIDTH + column * step + (_TILE - tile.width) // 2, top + (_TILE - tile.height) // 2)
-            )
+    decoded = 0
+    for column in range(SAMPLES):
+        for line, (label, _, _) in enumerate(lines):
+            for split, row in chosen[label][column : column + 1]:
+                pixels, (width, height) = split.thumbnail(row, _TILE)
+                tile, decoded = _tile(pixels), decoded + width * height
+                left, top = _NAME_WIDTH + column * step, _GAP + line * step
+                sheet.paste(tile, (left + (_TILE - tile.width) // 2, top + (_TILE - tile.height) // 2))
+        if decoded > _MOST_PIXELS:
+            break
     if left_out > 0:
         pen.text((8, sheet.height - 24), f"and {counted(left_out, 'more class', 'more classes')}", _FAINT)
     return sheet
 
 
-def _choose(splits: Mapping[str, SplitView], wanted: dict[int, int]) -> dict[int, list[tuple[SplitView, Ints]]]:
+def _choose(splits: Mapping[str, SplitView], wanted: dict[int, int]) -> dict[int, list[tuple[SplitView, int]]]:
     """The first rows of each label, from train where it has enough."""
-    chosen: dict[int, list[tuple[SplitView, Ints]]] = {label: [] for label in wanted}
+    chosen: dict[int, list[tuple[SplitView, int]]] = {label: [] for label in wanted}
     for split in splits.values():
         for part in chunks(len(split.labels)):
             for label in filter(wanted.get, chosen):
                 rows = part.start + np.flatnonzero(split.labels[part] == label)[: wanted[label]]
-                chosen[label].append((split, rows))
+                chosen[label] += [(split, row) for row in rows.tolist()]
                 wanted[label] -= len(rows)
     return chosen
 

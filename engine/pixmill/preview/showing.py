@@ -7,7 +7,7 @@ from PIL import Image
 
 from pixmill.base.arrays import Ints, Pixels
 from pixmill.base.errors import UsageError
-from pixmill.preview.overlays import overlay_sheet, to_picture
+from pixmill.preview.overlays import overlay_sheet, thinned, to_picture
 from pixmill.store.dataset import Dataset
 from pixmill.targets.protocol import Overlay, label_overlay
 
@@ -33,4 +33,5 @@ def stored_samples(dataset: Dataset, rows: Ints) -> Iterator[Sample]:
     near, targets = dataset.near(rows), dataset.stored_targets()
     for index, number in enumerate(near.numbers):
         overlay = label_overlay(dataset.labels[index]) if dataset.manifest.kind.is_the_label else targets.overlay(index)
-        yield near.rows.image(number), replace(overlay, mask=near.masks.mask(number) if near.masks else None)
+        mask = thinned(near.masks.mask(number) if near.masks else None)
+        yield near.rows.image(number), replace(overlay, mask=mask)

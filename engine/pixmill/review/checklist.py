@@ -14,6 +14,7 @@ from pixmill.store import npy
 from pixmill.store.files import seal_of
 from pixmill.store.manifest import Moments
 from pixmill.store.split import images_name
+from pixmill.store.sums import CHECKSUM
 from pixmill.store.verify import Verdict
 
 _LEAST_SPAN = 32
@@ -108,7 +109,7 @@ def _leaning(warmth: Floats) -> int:
 def _alignment(rows: AllRows, seen: Survey) -> Outcome:
     if not rows.manifest.files:
         return None, "CIFAR files do not record which image a label was given to"
-    moved = np.flatnonzero((rows.detail("pixels") != seen.digests).any(axis=1) & rows.counted)
+    moved = np.flatnonzero((rows.detail("pixels") != seen.digests)[:, CHECKSUM] & rows.counted)
     if len(moved):
         names = examples(rows.keys[moved[:3]], len(moved))
         return False, f"the pixels are not those that were stored with the key and the label of {names}"

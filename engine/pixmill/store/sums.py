@@ -9,6 +9,12 @@ from xxhash import xxh3_128_digest
 from pixmill.base.arrays import Hashes, Pixels
 from pixmill.base.columns import chunks
 
+PICTURE, CHECKSUM = 0, 1
+"""The two words of a row's digest. Rows that show the same picture share the first, and the second proves the bytes.
+
+Both are halves of one hash, except in a pack: there the first is a fingerprint that ignores how the file was saved.
+"""
+
 _BLOCK = 1 << 16
 """The squares of this many samples just fit in 32 bits."""
 

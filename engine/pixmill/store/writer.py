@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
 
 from pixmill.base.arrays import Bytes, Ints, Mask, Pixels, Records
 from pixmill.base.columns import TextColumn
-from pixmill.settings.recipe import SPLITS
+from pixmill.settings.recipe import SPLITS, Size
 from pixmill.store.batches import CifarCopy, Sink
 from pixmill.store.describing import Reports, describe
 from pixmill.store.files import FileSet, HashedFile, see_done
@@ -55,8 +56,9 @@ class SplitView:
 
     labels: Ints
     targets: Targets
-    images: Callable[[Ints], Sequence[Pixels]]
-    masks: Callable[[Ints], Sequence[Ints | None]]
+    thumbnail: Callable[[int, int], tuple[Pixels, Size]]
+    """Takes a row's number and a side, and answers as `Storage.thumbnail` does."""
+    mask: Callable[[int], Ints | None]
 
 
 Draw = Callable[[Manifest, Mapping[str, SplitView]], bytes]
@@ -84,13 +86,19 @@ def write_dataset(
     """
     order = contents.order[contents.splits[contents.order] >= 0]
     members = {name: own for split, name in enumerate(SPLITS) if len(own := order[contents.splits[order] == split])}
-    views = {name: _view(template, contents, sources, rows) for name, rows in members.items()}
+    ended = Event()
+    views = {name: _view(template, contents, sources, rows, ended) for name, rows in members.items()}
     manifest = _counted(template, contents, members, views)
     carried = {name: members.pop(name) for name in views if unmoved and name in unmoved.splits}
     if carried:
         order = order[np.isin(contents.splits[order], [*map(SPLITS.index, members)])] if members else order[:0]
     room = sum(int(source.lengths[order].sum()) for source in sources) * (1 + 2 * cifar)
-    with FileSet(folder, True, template.files if unmoved else None) as files, ThreadPoolExecutor(1) as aside:
+    with (
+        FileSet(folder, True, template.files if unmoved else None) as files,
+        ThreadPoolExecutor(1) as aside,
+        ExitStack() as stack,
+    ):
+        stack.callback(ended.set)
         preview = aside.submit(draw, manifest, views)
 
         def write_layer(layer: Layer, source: RowSource, copies: dict[str, Sink], told: Callable[[int], None]) -> None:
@@ -135,16 +143,21 @@ def write_dataset(
         return describe(files, replace(manifest, moments=moments), contents.reports, preview.result)
 
 
-def _view(template: Manifest, contents: Contents, sources: Sequence[RowSource], rows: Ints) -> SplitView:
-    def images(chosen: Ints) -> list[Pixels]:
-        return [template.storage.pixels(row) for row in sources[0].fetch(rows[chosen])]
+def _view(template: Manifest, contents: Contents, sources: Sequence[RowSource], rows: Ints, ended: Event) -> SplitView:
+    def fetch(source: RowSource, number: int) -> Bytes:
+        if ended.is_set():  # An error or Ctrl-C should not wait for a preview that nobody will see.
+            raise CancelledError
+        return source.fetch(rows[number : number + 1])[0]
 
-    def masks(chosen: Ints) -> list[Ints | None]:
+    def thumbnail(number: int, side: int) -> tuple[Pixels, Size]:
+        return template.storage.thumbnail(fetch(sources[0], number), side)
+
+    def mask(number: int) -> Ints | None:
         layer = template.storage.masks
-        return [*map(layer.ids, sources[-1].fetch(rows[chosen]))] if layer else [None] * len(chosen)
+        return layer.ids(fetch(sources[-1], number)) if layer else None
 
     targets = contents.targets.take(rows).cleared(contents.placeholders[rows])
-    return SplitView(contents.labels[rows], targets, images, masks)
+    return SplitView(contents.labels[rows], targets, thumbnail, mask)
 
 
 def _counted(template: Manifest, contents: Contents, members: dict[str, Ints], views: dict[str, SplitView]) -> Manifest:

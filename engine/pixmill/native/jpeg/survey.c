@@ -108,6 +108,23 @@ static double upsampling_gain(int shrink, int frequency) {
     return shrink == 2 ? 0.625 + 0.375 * cos(frequency * acos(-1) / 8) : 1;
 }
 
+static uint64_t fingerprint(const Decoder *decoder) {
+    uint64_t hash = 0;
+    for (int i = 0; i < decoder->header.component_count; i++) {
+        const Component *component = &decoder->header.components[i];
+        for (int row = 0; row < component->rows; row++) {
+            const int16_t *dc = decoder->planes[i].dc + (size_t)row * component->stride;
+            for (int column = 0; column < component->columns; column += 4) {
+                uint64_t word = 0;
+                memcpy(&word, dc + column, MIN(4, component->columns - column) * sizeof *dc);
+                hash = (hash ^ word) * 0x9E3779B97F4A7C15u, hash ^= hash >> 29;
+            }
+        }
+        hash += (uint64_t)component->quant[0];
+    }
+    return hash;
+}
+
 bool survey_read(Decoder *decoder, Levels *levels) {
     bool progressive = decoder->header.progressive;
     if (!(progressive ? progressive_open(decoder) : baseline_open(decoder))) return false;
@@ -119,5 +136,7 @@ bool survey_read(Decoder *decoder, Levels *levels) {
             variances[i] += decoder->planes[i].energy[k] / 64 * upsampling_gain(component->shrink_x, ZIGZAG[k] % 8) *
                             upsampling_gain(component->shrink_y, ZIGZAG[k] / 8);
     }
-    return estimate_levels(decoder, variances, levels);
+    if (!estimate_levels(decoder, variances, levels)) return false;
+    levels->fingerprint = fingerprint(decoder);
+    return true;
 }

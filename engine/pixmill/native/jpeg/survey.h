@@ -5,6 +5,7 @@
 /* Levels of red, green, blue and grey over the whole image. */
 typedef struct {
     double means[4], squares[4];
+    uint64_t fingerprint; /* of every block's mean, which no change of metadata or of entropy coding alters */
 } Levels;
 
 /* Checks every symbol of the file whose header has been read, and estimates its levels. */

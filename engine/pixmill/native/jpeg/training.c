@@ -157,8 +157,9 @@ PyObject *training_survey(Decoder *decoder, PyObject *args) {
     const double *means = levels.means, *squares = levels.squares;
     PyObject *result =
         !index ? Py_NewRef(Py_None)
-               : Py_BuildValue("(ii)iy#(dddd)(dddd)", header->width, header->height, header->orientation, index, size,
-                               means[0], means[1], means[2], means[3], squares[0], squares[1], squares[2], squares[3]);
+               : Py_BuildValue("(ii)iy#(dddd)(dddd)K", header->width, header->height, header->orientation, index, size,
+                               means[0], means[1], means[2], means[3], squares[0], squares[1], squares[2], squares[3],
+                               (unsigned long long)levels.fingerprint);
     decoder_trim(decoder);
     return result;
 }

@@ -15,6 +15,7 @@ from pixmill.store.manifest import Moments
 from pixmill.store.npy import MEND
 from pixmill.store.rows.extents import Extents, row_digests
 from pixmill.store.snapshot import Snapshot
+from pixmill.store.sums import CHECKSUM
 from pixmill.store.unmoved import Unmoved
 
 
@@ -31,7 +32,7 @@ def checked_read(
 
 
 def _check(snapshot: Snapshot, data: Bytes, lengths: Ints, digests: Hashes, key: Callable[[int], str]) -> None:
-    for wrong in np.flatnonzero((row_digests(data, lengths) != digests).any(axis=1)).tolist():
+    for wrong in np.flatnonzero((row_digests(data, lengths) != digests)[:, CHECKSUM]).tolist():
         raise DatasetError(
             f"{printable(snapshot.folder)}: the stored pixels of {quoted(key(wrong))} are damaged; {MEND}"
         )

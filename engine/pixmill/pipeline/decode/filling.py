@@ -14,7 +14,7 @@ from pixmill.settings.recipe import Recipe, Size
 from pixmill.store.npy import create_map
 from pixmill.store.rows.fixed import PLACEHOLDER_LEVEL
 from pixmill.store.rows.packed import PackedStorage
-from pixmill.store.sums import channel_sums, digests
+from pixmill.store.sums import PICTURE, channel_sums, digests
 
 
 class Filler(Protocol):
@@ -69,11 +69,13 @@ class PackedFiller:
     def begin(self, paths: Sequence[Path], count: int) -> None:
         self._paths, self._layers = paths, ([b""] * count, [b""] * count)
         self._moments = np.zeros((2, count, self._storage.recipe.channels))
+        self._fingerprints = np.zeros(count, np.uint64)
 
     def add(self, slot: int, content: bytes | Pixels) -> Size:
         data, survey, original = self._packer.pack(content)
         self._layers[0][slot], self._layers[1][slot] = data, survey.index
         self._moments[0, slot], self._moments[1, slot] = survey.means, survey.squares
+        self._fingerprints[slot] = survey.fingerprint
         return original
 
     def add_placeholder(self, slot: int) -> None:
@@ -86,4 +88,5 @@ class PackedFiller:
                 file.writelines(rows)
             outcomes["lengths"][:, number] = np.array([*map(len, rows)])[slots]
             outcomes["pixels"][:, number] = digests(rows)[slots]
+        outcomes["pixels"][:, 0, PICTURE] = self._fingerprints[slots]
         del self._layers

@@ -25,6 +25,7 @@ from pixmill.settings.recipe import Recipe
 from pixmill.store import npy
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.storages import layers_of
+from pixmill.store.sums import CHECKSUM
 from pixmill.system.files import HOLDS_OPEN_FILES
 
 
@@ -107,7 +108,7 @@ def _sound_files(
         if sum(shard.length for shard in held) == span.length and held[-1].stop == span.stop:
             outcomes = np.concatenate([_outcomes(scratch, shard, recipe) for shard in held])
             rows = locate_rows(scratch, recipe, number, [span], order[span.entries], outcomes)
-            if rows.are_whole().all() and (rows.digests() == outcomes["pixels"][:, number]).all():
+            if rows.are_whole().all() and (rows.digests() == outcomes["pixels"][:, number])[:, CHECKSUM].all():
                 yield span, set(held)
 
 

@@ -19,6 +19,7 @@ from pixmill.store.cifar.writer import FOLDER as CIFAR_FOLDER
 from pixmill.store.manifest import dataset_name
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.storages import layers_of
+from pixmill.store.sums import CHECKSUM
 from pixmill.store.transaction import Transaction
 from pixmill.system.files import sync_file
 
@@ -41,7 +42,7 @@ def restore_shards(transaction: Transaction, recipe: Recipe, order: Hashes) -> N
             splits = (folder / split for split in SPLITS if (folder / split / layer.file_name).exists())
             staged = [layer.extents(split) for split in splits]
             spare = Extents.end_to_end(blank, 0, np.array([blank.stat().st_size]))
-            _refill(shards, outcomes["pixels"][:, number, 0], stored_order(order[entries]), staged, spare)
+            _refill(shards, outcomes["pixels"][:, number, CHECKSUM], stored_order(order[entries]), staged, spare)
     transaction.unstage()
 
 
@@ -51,7 +52,7 @@ def _refill(shards: Extents, digests: Hashes, order: Ints, staged: list[Extents]
     missing = order[~is_whole[order]]
     # What `--dedupe` dropped is in no staged file, but the row that it repeats is there or in a shard.
     stock = Extents.concatenate([shards.take(is_whole), *staged, spare])
-    known = np.concatenate([digests[is_whole], *(part.digests()[:, 0] for part in staged)])
+    known = np.concatenate([digests[is_whole], *(part.digests()[:, CHECKSUM] for part in staged)])
     found = len(known) - 1 - find_last(digests[missing], known[::-1])
     for step in chunks(len(missing), len(missing) // _STEPS + 1):
         own = step.start + np.argsort(shards.files[missing[step]], kind="stable")

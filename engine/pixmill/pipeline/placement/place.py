@@ -14,6 +14,7 @@ from pixmill.base.ragged import Ragged
 from pixmill.pipeline.placement.quotas import assign_splits
 from pixmill.pipeline.placement.strata import assign_overlapping, count_held
 from pixmill.settings.recipe import DEFAULT_RATIOS, SPLITS, Ratios, Recipe
+from pixmill.store.sums import CHECKSUM, PICTURE
 from pixmill.targets.classes import LabelOnly
 from pixmill.targets.columns import without_columns
 from pixmill.targets.kinds import KINDS
@@ -77,9 +78,12 @@ def place(candidates: Candidates, recipe: Recipe, has_own_splits: bool = False, 
     """
     labels, is_real = candidates.labels, candidates.is_real.copy()
     # A dropped copy still ties its named group to that of its original, but a reject ties nothing.
-    links = (candidates.named_groups, *candidates.pixels[:, :, 0].T)
+    # The rows of an earlier release's pack have no fingerprint, so a copy of one is known by its checksum.
+    links = (candidates.named_groups, *(candidates.pixels[:, 0] if recipe.pack else candidates.pixels[:, :, 0]).T)
     groups = connect(candidates.key_hashes, (link * is_real for link in links))
-    copies, originals = _repeats(candidates, KINDS[recipe.task]) if recipe.dedupe else np.zeros((2, 0), np.int64)
+    copies, originals = (
+        _repeats(candidates, KINDS[recipe.task], recipe.pack) if recipe.dedupe else np.zeros((2, 0), np.int64)
+    )
     is_real[copies] = False
 
     splits = candidates.splits.astype(np.int8)
@@ -158,9 +162,9 @@ def _follow(splits: Ints, groups: Hashes, leaders: Mask, followers: Mask) -> Non
             splits[followers & np.isin(groups, groups[leaders & (splits == split)])] = split
 
 
-def _repeats(candidates: Candidates, kind: Kind) -> tuple[Ints, Ints]:
+def _repeats(candidates: Candidates, kind: Kind, is_packed: bool) -> tuple[Ints, Ints]:
     """New candidates that repeat an old row, which always stays, or else a new one with a smaller key; and those."""
-    digests = np.array(candidates.pixels[:, 0])
+    digests = candidates.pixels[:, 0, [CHECKSUM, CHECKSUM if is_packed else PICTURE]]
     for number in range(1, candidates.pixels.shape[1]):  # Equal only where the rows of every size are.
         digests = mix(digests) ^ candidates.pixels[:, number]
     if kind.identities:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pixmill.base.arrays import Bytes, Floats, Ints, Pixels
 from pixmill.base.ragged import Ragged
+from pixmill.settings.recipe import Size
 from pixmill.store import npy
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.masks import MaskLayer
@@ -44,8 +45,8 @@ class FixedStorage:
     def index(self, lengths: Ints) -> dict[str, NDArray[np.generic]]:
         return {}
 
-    def pixels(self, row: Bytes) -> Pixels:
-        return row.reshape(self.shape)
+    def thumbnail(self, row: Bytes, side: int) -> tuple[Pixels, Size]:
+        return row.reshape(self.shape), (self.shape[2], self.shape[1])
 
     def sums(self, data: Bytes, lengths: Ints) -> Ints:
         return np.asarray(np.array(channel_sums(data.reshape(-1, *self.shape))).sum(axis=1))

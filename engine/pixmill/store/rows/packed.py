@@ -16,7 +16,7 @@ from pixmill.base.errors import DatasetError
 from pixmill.base.faults import Rejected
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.geometry import PLACEHOLDER_SIDE
-from pixmill.settings.recipe import Recipe
+from pixmill.settings.recipe import Recipe, Size
 from pixmill.store.npy import MEND
 from pixmill.store.rows.fixed import PLACEHOLDER_LEVEL
 from pixmill.store.rows.masks import MaskLayer
@@ -49,10 +49,10 @@ class PackedStorage(RaggedLayer):
             file_sizes = np.minimum(file_sizes, int(self.recipe.max_side**2 * _BYTES_A_PIXEL))
         return int(file_sizes.sum() * (_BOX_SHARE if self.recipe.task == "crops" else 1))
 
-    def pixels(self, row: Bytes) -> Pixels:
-        from pixmill.imaging.packing import unpack
+    def thumbnail(self, row: Bytes, side: int) -> tuple[Pixels, Size]:
+        from pixmill.imaging.packing import thumbnail
 
-        return unpack(row.tobytes(), self.recipe)
+        return thumbnail(row.tobytes(), self.recipe, side)
 
     def sums(self, data: Bytes, lengths: Ints) -> Ints:
         from pixmill.imaging.packing import measure
@@ -89,8 +89,10 @@ class PackedRows:
         return [self.files] if self.index is None else [self.files, self.index]
 
     def image(self, row: int) -> Pixels:
+        from pixmill.imaging.packing import unpack
+
         with self._blaming([row]):
-            return self.storage.pixels(self.files.item(row))
+            return unpack(self.encoded(row), self.storage.recipe)
 
     def encoded(self, row: int) -> bytes:
         return self.files.item(row).tobytes()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from pixmill.base.arrays import Bytes, Floats, Ints, Pixels
 from pixmill.base.ragged import Ragged
+from pixmill.settings.recipe import Size
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.masks import MaskLayer
 
@@ -76,8 +77,8 @@ class Storage(Layer, Protocol):
     def expected_bytes(self, file_sizes: Ints) -> int:
         """About what all its layers take for source files of these sizes. It errs on the low side."""
 
-    def pixels(self, row: Bytes) -> Pixels:
-        """(C, H, W)."""
+    def thumbnail(self, row: Bytes, side: int) -> tuple[Pixels, Size]:
+        """Return the (C, H, W) picture, shrunk to about `side` where that is cheaper, and its full size."""
 
     def sums(self, data: Bytes, lengths: Ints) -> Ints:
         """The (2, C) sums of the samples and of their squares, which these rows add to the statistics."""
