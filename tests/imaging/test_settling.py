@@ -109,6 +109,29 @@ def test_later_files_keep_the_scale_or_stop(form, tmp_path):
         pixmill.open(tmp_path / "out").preprocess(bright)
 
 
+def test_a_dataset_made_from_another_keeps_its_scale(tmp_path):
+    write(tmp_path, [tiff(RAMP * 3)])
+    pixmill.convert(tmp_path / "src", tmp_path / "first", size=8, split="train", workers=1)
+    pixmill.convert(tmp_path / "first", tmp_path / "out", size=8, workers=1)
+    assert_scaled(pixmill.open(tmp_path / "out").preprocess(tiff(RAMP)).transpose(1, 2, 0), RAMP, 0, 3)
+
+
+def test_a_pack_exports_its_scaled_pixels(tmp_path):
+    write(tmp_path, [wide_png(RAMP * 4000, colour=True)])
+    convert(tmp_path, pack=True)
+    pixmill.export(tmp_path / "out", tmp_path / "files", format="folder")
+    (path,) = (tmp_path / "files").rglob("0.png")
+    assert_scaled(np.asarray(Image.open(path)), RAMP * 4000, 0, 4095)
+
+
+def test_a_source_dataset_scales_no_image_by_itself(tmp_path):
+    source_dataset = pytest.importorskip("pixmill.torch").SourceDataset
+    write(tmp_path, [tiff(RAMP), tiff(RAMP * 3)])
+    with pytest.raises(pixmill.ImageError, match="value-range"):
+        source_dataset(tmp_path / "src", pil=True)[1]
+    assert_scaled(np.asarray(source_dataset(tmp_path / "src", pil=True, value_range=(0, 3))[0][0]), RAMP, 0, 3)
+
+
 def with_alpha(seed, alpha, kind):
     image = photo(seed, (8, 8))
     image.putalpha(Image.fromarray(np.rint(alpha).astype(np.uint8)))

@@ -95,7 +95,7 @@ def thumbnail(data: bytes, recipe: Recipe, side: int) -> tuple[Pixels, Size]:
 def plain_file(data: bytes, recipe: Recipe) -> tuple[str, bytes]:
     """An extension, and a file that any program reads as `unpack` does. It is `data` itself where that will do."""
     if (
-        not recipe.bit_depth
+        not (data.startswith(b"\x89PNG") and data[24] == 16)  # The recipe scales its samples.
         and not (recipe.srgb and foreign_profile(data))
         and data.startswith((b"\xff\xd8", b"\x89PNG"))
     ):

@@ -27,7 +27,8 @@ from pixmill.store.own_splits import is_held_out_by_source
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.steady import read_manifests
 
-_FOR_ALL_ROWS = ("group_by", "dedupe", "exif", "background", "bit_depth", "srgb")
+_FOR_ALL_ROWS = ("group_by", "dedupe", "exif", "background", "bit_depth", "value_range", "alpha", "srgb")
+_SCALE_FLAGS = {"bit_depth", "value_range"}
 _FOR_LATER_ROWS = ("split", "layout", "classes", "limit_per_class", "min_size", "max_aspect", "source")
 """A dataset's rows have been through these. They are only stored, for the files that are appended."""
 
@@ -50,9 +51,11 @@ class Lineage:
         settled |= {"source"} if replace(recipe.source, keep_columns=None) != SourceOptions() else set()
         settled |= {"dedupe"} if recipe.keep_rejects else set()
         settled |= {"group_by"} if recipe.source.group_column else set()
+        settled |= _SCALE_FLAGS if settled & _SCALE_FLAGS else set()
         shapes = [(*each.size, *size) for each in parents for size in recipe.sizes]
         keeps_shape = not recipe.pack and all(width * down == height * across for width, height, across, down in shapes)
         taken = _agreed(parents, {*_FOR_ALL_ROWS, *("fit", "padding") * keeps_shape} - settled)
+        taken |= _pixel_findings(parents)
         later = _agreed(parents, {*_FOR_LATER_ROWS} - settled, strict=False)
         named, request = request.named, replace(request, recipe=replace(recipe, **taken))
         if request.like is None:
@@ -102,6 +105,12 @@ class Lineage:
             if manifest.like and not model and not self.parents:
                 return [f"it was made with --like {printable(manifest.like)}"]
         return []
+
+
+def _pixel_findings(parents: Sequence[Manifest]) -> dict[str, Any]:
+    """Return the scales and the reading of alpha on which the datasets agree. The images decide the others anew."""
+    found = {name: {getattr(each.recipe, name) for each in parents} - {None, ()} for name in ("scales", "tiff_alpha")}
+    return {name: values.pop() for name, values in found.items() if len(values) == 1}
 
 
 def _agreed(parents: Sequence[Manifest], names: set[str], strict: bool = True) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from pixmill.base.prefetch import prefetched
 from pixmill.imaging.build import choose
 from pixmill.imaging.decode import decode
 from pixmill.imaging.renderer import Renderer
+from pixmill.imaging.scales import SIXTEEN_BITS
 from pixmill.settings.keywords import TableKeywords
 from pixmill.settings.options import Inputs, PathLike
 from pixmill.settings.recipe import (
@@ -33,7 +34,7 @@ from pixmill.settings.recipe import (
     parse_sizes,
     parse_source_splits,
 )
-from pixmill.settings.values import check_switch
+from pixmill.settings.values import check_switch, parse_scale
 from pixmill.sources.classes import read_classes
 from pixmill.sources.listing import Content, Listing
 from pixmill.sources.scan import scan
@@ -78,6 +79,8 @@ class SourceDataset(SampleDataset):
         background: ColourLike | None = None,
         exif: bool = True,
         bit_depth: int | None = None,
+        value_range: str | Sequence[float] | None = None,
+        alpha: str = "auto",
         exact: bool = False,
         layout: str = "auto",
         classes: PathLike | Sequence[str] | None = None,
@@ -99,6 +102,9 @@ class SourceDataset(SampleDataset):
             padding=colour or Recipe.padding,
             exif=check_switch("exif", exif),
             bit_depth=bit_depth,
+            value_range=None if value_range is None else parse_scale(value_range),
+            alpha=alpha,
+            scales=(("integer", SIXTEEN_BITS), ("float", (0.0, 1.0))),  # No pass over all images finds better ones.
             exact=check_switch("exact", exact),
             layout=layout,
             classes=None if classes is None else read_classes(classes),
