@@ -4,6 +4,8 @@ import os
 import zipfile
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import pixmill
@@ -23,7 +25,16 @@ def files(order):
     return {f"{'ab'[number // 4]}/{number}.bmp": PICTURES[number] for number in order}
 
 
+def table_bytes(order, writer):
+    table = pa.table({"image": [PICTURES[number] for number in order], "label": [number // 4 for number in order]})
+    with writer(sink := pa.BufferOutputStream(), table.schema) as file:
+        file.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
 CONTAINERS = {
+    "set.parquet": lambda order: table_bytes(order, pq.ParquetWriter),
+    "set.arrow": lambda order: table_bytes(order, pa.ipc.new_stream),
     "set.tar": lambda order: tar_bytes(files(order)),
     "set.tar.gz": lambda order: tar_bytes(files(order), "gz"),
     "set.zip": lambda order: zip_bytes(files(order)),
@@ -39,11 +50,11 @@ class AfterScan(pixmill.Observer):
         self.action()
 
 
-@pytest.mark.parametrize("name", CONTAINERS)
-@pytest.mark.parametrize("is_local", [True, False])
+@pytest.mark.parametrize(
+    ("name", "is_local"),
+    [(name, is_local) for name in CONTAINERS for is_local in (True, False) if is_local or name != "set.arrow"],
+)
 def test_a_container_that_is_replaced_after_the_scan_stops_the_run(bucket, tmp_path, name, is_local):
-    if name.endswith(".arrow") and not is_local:
-        pytest.skip("Arrow files are read from disks only")
     source = tmp_path / name if is_local else bucket / name
 
     def store(order, time):

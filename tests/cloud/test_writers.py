@@ -234,3 +234,12 @@ def test_pieces_without_generations_are_read_and_appended_to(dataset, source, bu
     assert sums(tmp_path / "copy") == sums(out)
     pixmill.append(source("b"), address, workers=1)
     assert writers_in(address) == "ab"
+
+
+def test_a_folder_that_was_converted_again_holds_another_dataset(address, source, tmp_path):
+    pixmill.pull(address, out := tmp_path / "copy")
+    pixmill.edit(out, rename={"x": "z"})
+    pixmill.convert(source("b"), out, restart=True, workers=1)
+    assert not (out / ".history").exists()
+    with pytest.raises(pixmill.RunError, match="holds another dataset"):
+        pixmill.push(out, address)

@@ -101,7 +101,7 @@ def augment(
                 observer.warned(
                     f"{share:.0%} of the copies equal their original; add an effect, such as --crop-padding 4"
                 )
-            transaction.commit()
+            transaction.commit(afresh=True)
     except OSError as error:
         raise RunError(
             f"{printable(str(error.filename or target))}: {error.strerror or error}; mend this, and run again"

@@ -106,7 +106,7 @@ def run_conversion(
                 datasets.update([stage_dataset(transaction, template, contents, rows, progress, cifar=cifar[number])])
             stamping.result()
         with progress.stage("commit"):
-            transaction.commit()
+            transaction.commit(afresh=True)
         return progress.summary(out, datasets, decoded.count, written=True)
 
 

@@ -13,6 +13,7 @@ from pixmill.sources.fs import access
 from pixmill.sources.fs.archives.files import ArchiveFiles
 from pixmill.sources.fs.archives.streams import Place
 from pixmill.sources.fs.parquet_rows import plain_errors
+from pixmill.sources.fs.protocol import Version
 from pixmill.sources.fs.tree import with_suffix
 from pixmill.sources.join import join
 from pixmill.sources.listing import Listing
@@ -46,11 +47,11 @@ def _read_all(paths: Sequence[Path], request: Request) -> Listing:
     parts = []
     for path in paths:
         with plain_errors(str(path)), pyarrow.memory_map(str(path)) as file:
-            whole = file.read_buffer()
+            whole, version = file.read_buffer(), access.stat(path).version
             is_stream = whole[:6].to_pybytes() != b"ARROW1"
             table = (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(whole).read_all()
             table.validate()
-            parts.append(_Scan(path, request, table).listing(whole))
+            parts.append(_Scan(path, request, table).listing(whole, version))
     return join(parts, distinct_names(path.parent.name if path.stem[:5] == "data-" else path.stem for path in paths))
 
 
@@ -65,7 +66,7 @@ class _Scan(Columns):
 
         super().__init__(path, request, table.schema, leaves, table.num_rows, values)
 
-    def listing(self, whole: Any) -> Listing:
+    def listing(self, whole: Any, version: Version) -> Listing:
         """An image is a range of the file's bytes, so workers read it as they do a member of a tar."""
         image = self._image_column()
         edges = [np.zeros((2, 0), np.int64)]
@@ -80,5 +81,6 @@ class _Scan(Columns):
             ends = ends[chunk.offset : chunk.offset + len(chunk) + 1].astype(np.int64)
             edges.append(np.stack([start + ends[:-1], np.diff(ends)]))
         offsets, sizes = np.concatenate(edges, axis=1)
-        listing = Listing.of(ArchiveFiles(Place(access.absolute(self._path))), self._keys(image), offsets, sizes=sizes)
-        return self._labelled(replace(listing, stamps=np.array(access.stat(self._path).stamp)), image, "Arrow")
+        container = ArchiveFiles(Place(access.absolute(self._path), version=version))
+        listing = Listing.of(container, self._keys(image), offsets, sizes=sizes)
+        return self._labelled(replace(listing, stamps=np.array(version.stamp)), image, "Arrow")

@@ -18,6 +18,7 @@ from pixmill.sources.doubts import SOURCES
 from pixmill.sources.fs import access
 from pixmill.sources.fs.folder import FolderFiles
 from pixmill.sources.fs.parquet_rows import ParquetImages, column_values, open_parquet, plain_errors, row_groups
+from pixmill.sources.fs.protocol import Version
 from pixmill.sources.join import join
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Locations
@@ -78,9 +79,9 @@ def _read_file(path: Path, request: Request) -> Listing:
     """Reads every column that it needs but the images."""
     try:
         with plain_errors(str(path)):
-            file = open_parquet(str(path))
+            file = open_parquet(str(path), version := access.stat(path).version)
             try:
-                return _Scan(file, path, request).listing()
+                return _Scan(file, path, request).listing(version)
             finally:
                 file.close(force=True)
     except OSError as error:
@@ -93,18 +94,18 @@ class _Scan(Columns):
         super().__init__(path, request, file.schema_arrow, leaves, file.metadata.num_rows, partial(column_values, file))
         self._file = file
 
-    def listing(self) -> Listing:
+    def listing(self, version: Version) -> Listing:
         image = self._image_column()
         leaf = image if image in self._leaves else f"{image}.bytes"
         chunks = [(group.num_rows, group.column(self._leaves.index(leaf))) for group in row_groups(self._file)]
         # A row's own size is known only by reading it.
         sizes = [chunk.total_uncompressed_size // max(1, rows) for rows, chunk in chunks]
         is_large = any(chunk.total_uncompressed_size > _LARGE_GROUP for _, chunk in chunks)
-        container = ParquetImages(os.fsdecode(access.absolute(self._path)), leaf, is_large)
+        container = ParquetImages(os.fsdecode(access.absolute(self._path)), leaf, is_large, version)
         listing = replace(
             Listing.of(container, self._keys(image), np.arange(self._count)),
             sizes=np.repeat(np.array(sizes, np.int64), np.array([rows for rows, _ in chunks], np.int64)),
-            stamps=np.array(access.stat(self._path).stamp),
+            stamps=np.array(version.stamp),
         )
         listing = self._labelled(listing, image, "Parquet")
         if f"{image}.path" not in self._leaves:
