@@ -37,12 +37,11 @@ lint: $(VENV)/.dev ## Run ruff, mypy and import-linter
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.dev $(VENV)/.simd ## Race scripts and peers on drawn photos, or on SRC=...; PEERS=python has the loaders' peers
-	$(BIN)/python bench/race.py $(if $(SRC),"$(SRC)") --rows photos-32 --count 10000 --serial
 	$(BIN)/python bench/race.py $(if $(SRC),"$(SRC)")
 	$(BIN)/python bench/race_peers.py $(if $(SRC),"$(SRC)")
 	$(BIN)/python bench/photos.py $(if $(SRC),"$(SRC)") $(if $(PEERS),--peers "$(PEERS)")
 
-fuzz: $(VENV)/.dev ## Fuzz the JPEG kernel, crops and their index for FUZZ_SECONDS; needs clang with libFuzzer
+fuzz: $(VENV)/.dev ## Fuzz the image kernels for FUZZ_SECONDS; needs clang with libFuzzer
 	$(BIN)/python tests/native/fuzz.py --seconds $(FUZZ_SECONDS)
 
 clean: ## Remove the environment and all that was built

@@ -63,7 +63,7 @@ def _write(kind: str, photos: list[Path], folder: Path, number: int) -> None:
     stem = folder / ("images" if kind == "masks" else f"class{number % CLASSES}") / f"{number:06d}"
     stem.parent.mkdir(parents=True, exist_ok=True)
     image = _sheet(photos, number) if kind == "12mp" else shifted(_photo(photo), turn)
-    if side := {"jpeg64": 64, "png96": 96, "png32": 32, "grey1024": 1024}.get(kind):
+    if side := {"jpeg64": 64, "png96": 96, "grey1024": 1024}.get(kind):
         image = (image.convert("L") if kind == "grey1024" else image).resize((side, side), Image.BICUBIC)
     if kind == "jpeg":
         with Image.open(photo) as own:

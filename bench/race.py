@@ -1,6 +1,7 @@
-"""Races `pixmill convert`, with all its default outputs, against the serial and the tuned script.
+"""Races `pixmill convert`, as typed and with all its default outputs, against the tuned script and the OpenCV script.
 
-Contestants are whole processes and take turns; each figure is the median of the rounds.
+Contestants are whole processes and take turns; each figure is the median of the rounds. Every image of a corpus is
+different. Making the corpora takes some minutes, so keep them with --work.
 """
 
 import argparse
@@ -17,20 +18,25 @@ from pathlib import Path
 import numpy as np
 
 import pixmill
-from corpus import link_corpus, originals, photos_in
+from corpus import distinct_corpus, link_corpus, photos_in
 from pixmill.imaging import simd
 from pixmill.system.machine import usable_cores
 
 HERE = Path(__file__).parent
 TUNED_PIL = HERE.parent / "build" / "tuned-pil"
-ROWS = {
-    "photos-32": ("photos", 32, 20_000),
-    "photos-64": ("photos", 64, 20_000),
-    "photos-224": ("photos", 224, 5_000),
-    "12mp-32": ("12mp", 32, 200),
-    "progressive-32": ("progressive", 32, 20_000),
-    "png32-32": ("png32", 32, 60_000),
+COUNTS = {
+    **{"jpeg": 8_000, "progressive": 3_000, "jpeg64": 60_000, "12mp": 120, "png": 3_000, "rgba": 2_500},
+    **{"grey1024": 2_000, "png96": 30_000, "masks": 2_000, "bmp": 4_000, "tiff": 3_000, "webp": 2_000},
 }
+"""The images in the corpus of each kind, which take pixmill some seconds on two cores."""
+ROWS = [
+    *("jpeg-32", "jpeg-224", "progressive-224", "jpeg64-32", "png-32", "png-224", "rgba-32", "rgba-224"),
+    *("grey1024-224", "png96-32", "masks-256", "bmp-224", "tiff-224", "webp-224", "jpeg-pack", "12mp-pack"),
+]
+"""A kind of corpus and a size. A pack is raced against a conversion of the same files."""
+PACK_AGAINST = {"jpeg": 64, "12mp": 224}
+ON_STOCK_PILLOW = ("tiff", "webp")
+"""Pillow-SIMD is built without these codecs."""
 
 
 def tuned_environment() -> dict[str, str]:
@@ -67,63 +73,66 @@ def fidelity(rows: np.ndarray, exact: np.ndarray) -> str:
     return f"{pooled:.1f} dB pooled, {worst:.1f} dB worst, bias {bias:.4f}"
 
 
-def measure_fidelity(files: list[Path], size: int, decoder: str, work: Path) -> str:
-    corpus = link_corpus(files[:1000], len(files[:1000]), Path(tempfile.mkdtemp(dir=work)))
-    images = []
-    for options in ({"decoder": decoder}, {"exact": True}):
-        pixmill.convert(corpus, work / "check", size=size, split="train", format="npy", restart=True, **options)
+def measure_fidelity(corpus: Path, size: int, work: Path) -> str:
+    files = sorted(corpus.glob("[ci]*/*"))
+    some = files[:: max(1, len(files) // 251)]
+    links, images = link_corpus(some, len(some), Path(tempfile.mkdtemp(dir=work))), []
+    for exact in (False, True):
+        pixmill.convert(links, work / "check", size=size, split="train", format="npy", restart=True, exact=exact)
         images.append(pixmill.open(work / "check", in_memory=True).images)
     return fidelity(*images)
 
 
-def race(name: str, photos: list[Path], work: Path, options: argparse.Namespace) -> None:
-    kind, size, count = ROWS[name]
-    count = options.count or count
-    files = originals(kind, photos, work)
-    corpus, out = link_corpus(files, count, work / name), work / "out"
-    convert = [sys.executable, "-m", "pixmill", "convert", corpus, out, "--size", size, "--decoder", options.decoder]
-    script = [corpus, out / "rows.npy", size]
-    contestants = {}
-    for workers in options.workers:
-        contestants["pixmill", workers] = [*convert, "--workers", workers], None
-        contestants["tuned", workers] = [sys.executable, HERE / "tuned_script.py", *script, workers], options.tuned
-    if size == 224:  # Here hashing and the CIFAR copy count.
-        workers, hidden = max(options.workers), {**os.environ, "OPENSSL_ia32cap": ":~0x20000000"}
-        contestants["pixmill, SHA instructions hidden", workers] = [*convert, "--workers", workers], hidden
-        contestants["pixmill --format npy", workers] = [*convert, "--workers", workers, "--format", "npy"], None
+def contestants(kind: str, size: str, corpus: Path, out: Path, options: argparse.Namespace) -> dict[str, tuple]:
+    """Each one's command and environment. Ours comes first."""
+    convert = [sys.executable, "-m", "pixmill", "convert", corpus, out]
+    if size == "pack":
+        side = PACK_AGAINST[kind]
+        return {"pixmill": ([*convert, "--pack"], None), f"--size {side}": ([*convert, "--size", side], None)}
+    tuned = [sys.executable, HERE / "tuned_script.py", corpus, out / "rows.npy", size, usable_cores()]
+    found = {
+        "pixmill": ([*convert, "--size", size], None),
+        "tuned": (tuned, None if kind in ON_STOCK_PILLOW else options.tuned),
+        "OpenCV": ([sys.executable, HERE / "peers/with_opencv.py", corpus, out, size, usable_cores()], None),
+    }
     if options.serial:
-        contestants["serial", 1] = [sys.executable, HERE / "serial_script.py", *script], None
-    times = {contestant: [] for contestant in contestants}
+        found["serial"] = [sys.executable, HERE / "serial_script.py", corpus, out / "rows.npy", size], None
+    return found
+
+
+def race(row: str, photos: list[Path], corpora: Path, work: Path, options: argparse.Namespace) -> None:
+    kind, size = row.split("-")
+    count, out = options.count or COUNTS[kind], work / "out"
+    corpus = distinct_corpus(kind, photos, count, corpora)
+    for path in corpus.glob("*/*"):
+        path.read_bytes()  # Into the page cache.
+    commands = contestants(kind, size, corpus, out, options)
+    times = {name: [] for name in commands}
     for _ in range(options.rounds):
-        for contestant, (command, env) in contestants.items():
-            times[contestant].append(time_process(command, out, env))
-    rates = {contestant: count / statistics.median(seconds) for contestant, seconds in times.items()}
-    print(f"{name}: {count:,} files; pixmill against --exact: {measure_fidelity(files, size, options.decoder, work)}")
-    for (who, workers), rate in rates.items():
-        if who.startswith("pixmill"):
-            versus = f"{rate / rates['tuned', workers]:.2f}x the tuned script"
-        else:
-            versus = f"pixmill is {rates['pixmill', workers if who == 'tuned' else max(options.workers)] / rate:.2f}x"
-        print(f"  {who:33} workers {workers}  {rate:8,.0f} images/s  {versus}", flush=True)
-    shutil.rmtree(corpus)
+        for name, (command, env) in commands.items():
+            times[name].append(time_process(command, out, env))
+    rates = {name: count / statistics.median(seconds) for name, seconds in times.items()}
+    ours, *others = rates.values()
+    figures = ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items())
+    accuracy = "" if size == "pack" else f"; {measure_fidelity(corpus, int(size), work)}"
+    print(f"{row:16} {ours / max(others):.2f}x  {figures} images/s{accuracy}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="JPEG photos; drawn ones without it")
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--rows", nargs="+", metavar="KIND-SIZE", default=ROWS, help=f"by default {' '.join(ROWS)}")
     parser.add_argument("--count", type=int, help="files in each corpus")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--workers", type=int, nargs="+", default=[usable_cores()])
-    parser.add_argument("--decoder", default="auto")
+    parser.add_argument("--work", type=Path, help="keep the corpora of these photos here")
     parser.add_argument("--serial", action="store_true", help="race the serial script too")
     options = parser.parse_args()
     compileall.compile_dir(Path(pixmill.__file__).parent, quiet=1)  # As installing it does.
     options.tuned = tuned_environment()
     with tempfile.TemporaryDirectory() as work:
         photos = photos_in(options.folder, Path(work))
-        for name in options.rows:
-            race(name, photos, Path(work), options)
+        for row in options.rows:
+            race(row, photos, options.work or Path(work), Path(work), options)
 
 
 if __name__ == "__main__":

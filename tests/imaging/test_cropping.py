@@ -108,7 +108,7 @@ def test_pixels_are_cropped_from_any_array_and_a_box_may_leave_the_image(order):
 )
 def test_a_survey_estimates_the_levels_of_a_dataset(options, gray, picture, error):
     files = [encode(picture(seed), quality=90, **options) for seed in range(12)]
-    means, squares = np.mean([survey(data, replace(RECIPE, gray=gray))[2:] for data in files], axis=0)
+    means, squares = np.mean([survey(data, replace(RECIPE, gray=gray))[2:4] for data in files], axis=0)
     pixels = np.array([np.atleast_3d(Image.open(io.BytesIO(data)).convert("L" if gray else "RGB")) for data in files])
     assert means == pytest.approx(pixels.mean((0, 1, 2)), abs=0.5)
     assert np.sqrt(squares - means**2) == pytest.approx(pixels.std((0, 1, 2)), rel=error)
@@ -117,7 +117,7 @@ def test_a_survey_estimates_the_levels_of_a_dataset(options, gray, picture, erro
 @needs_kernel
 def test_a_survey_finds_no_detail_in_an_empty_channel():
     data = encode(scene(0, colours=(1, 0, 0)), quality=95, subsampling=0)
-    _, _, means, squares = survey(data, RECIPE)
+    means, squares = survey(data, RECIPE)[2:4]
     assert np.sqrt(squares - means**2) == pytest.approx(np.std(Image.open(io.BytesIO(data)), (0, 1)), abs=2)
 
 

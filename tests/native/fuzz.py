@@ -1,6 +1,7 @@
 """Fuzz the C kernels with libFuzzer, ASan and UBSan. Needs clang and its sanitizer runtimes."""
 
 import argparse
+import io
 import itertools
 import os
 import subprocess
@@ -25,6 +26,8 @@ FLAGS = [
     "-Wno-pass-failed",
     "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION",
 ]
+LINES = [(0, 0, 0), (0, 3, -1), (0, 4, 1), (0, 6, 4), (2, 1, -1), (8, 0, 0)]
+"""The bits of an index, the step of the filters, and the filter."""
 
 
 def seed_files():
@@ -51,12 +54,18 @@ def write_seeds(folder):
     for number, data in enumerate(seed_files()):
         for copy in range(2):
             (folder / f"jpeg-{number}-{copy}").write_bytes(data + rng.bytes(8))
-    rows = b"".join(bytes([kind]) + rng.bytes(12) for kind in range(5))
-    (folder / "png").write_bytes(rows + bytes([1, 1, 5, 4, 0, 0, 0, 0]))
+    for layout, (bits, step, filter) in itertools.product(range(8), LINES):
+        head = bytes([20 + layout, 39, layout, bits, step, filter + 1, 255, 255 - layout, 1 + 4 * (filter == 1)])
+        pixels = rng.integers(0, 5 if filter < 0 else 256, 4600, np.uint8).tobytes()
+        (folder / f"lines-{layout}-{bits}-{step}").write_bytes(head + pixels + rng.bytes(8))
+    for number, image in enumerate([photo(48, 40, grain=40), drawing(64, 48)]):
+        with Image.open(io.BytesIO(data := encode(image, "TIFF", compression="tiff_lzw"))) as tiff:
+            strip = data[tiff.tag_v2[273][0] :][: tiff.tag_v2[279][0]]
+        (folder / f"lzw-{number}").write_bytes(strip + (3 * image.width * image.height - 1).to_bytes(8, "little"))
 
 
 def build(binary):
-    sources = [path for path in sorted(NATIVE.glob("[jp]*g/*.c")) if path.name not in ("module.c", "training.c")]
+    sources = [path for folder in ("jpeg", "lines", "resize") for path in sorted(NATIVE.glob(f"{folder}/*.c"))]
     compiler = os.environ.get("CLANG", "clang")
     subprocess.run([compiler, *FLAGS, f"-I{NATIVE}", HERE / "fuzz_target.c", *sources, "-o", binary], check=True)
 

@@ -2,11 +2,17 @@
 #include "jpeg/crop.h"
 #include "jpeg/index.h"
 #include "jpeg/survey.h"
-#include "png/unfilter.h"
+#include "lines/lzw.h"
+#include "lines/render.h"
 
 enum { CHOICE_SIZE = 8, MAX_PIXELS = 1 << 22 };
 
 static size_t size_of(const Target *target) { return (size_t)target->channels * target->height * target->width; }
+
+static Decoder *new_decoder(Workspace *space, const uint8_t *choice) {
+    *space = (Workspace){.fast = !(choice[7] & 1) && cpu_is_fast()};
+    return decoder_new(space);
+}
 
 static Target new_target(const uint8_t *choice, int width, int height, int shrink) {
     Target target = {.channels = choice[1] & 4 ? 1 : 3, .box = {0, 0, (float)width, (float)height}};
@@ -30,7 +36,8 @@ static void fuzz_jpeg(Bytes file, const uint8_t *choice) {
     int width = orientation > 4 ? header.height : header.width, height = orientation > 4 ? header.width : header.height;
     Target pair[2] = {new_target(choice, width, height, 2), new_target(choice, width, height, 12)};
     Target alone = new_target(choice, width, height, 12);
-    Decoder *decoder = decoder_new(choice[7] & 1);
+    Workspace space;
+    Decoder *decoder = new_decoder(&space, choice);
     if (decoder_decode(decoder, file, orientation, filter, pair, 2)) {
         if (!decoder_decode(decoder, file, orientation, filter, &alone, 1)) abort();
         if (memcmp(alone.pixels, pair[1].pixels, size_of(&alone))) abort();
@@ -53,7 +60,8 @@ static Target new_view(const uint8_t *choice, int width, int height, int shrink)
    and makes the checksum fit them, as only a crafted dataset would. */
 static void fuzz_crops(uint8_t *data, size_t size, const uint8_t *choice) {
     Bytes file = {data, data + size}, none = {data, data};
-    Decoder *decoder = decoder_new(choice[7] & 1);
+    Workspace space;
+    Decoder *decoder = new_decoder(&space, choice);
     const Header *header = &decoder->header;
     if (!header_read(&decoder->header, file, true) || (int64_t)header->width * header->height > MAX_PIXELS) {
         decoder_free(decoder);
@@ -88,22 +96,56 @@ static void fuzz_crops(uint8_t *data, size_t size, const uint8_t *choice) {
     free(index), free(pair[0].pixels), free(pair[1].pixels), free(alone.pixels);
 }
 
-/* The file's last bytes serve as pixels. */
-static void fuzz_picture(Bytes file, const uint8_t *choice) {
-    int width = 1 + choice[0] % 64, height = 1 + choice[7] / 8;
-    Target view = new_view(choice, width, height, 4);
-    Decoder *decoder = decoder_new(choice[7] & 1);
-    if (file.end - file.start >= view.channels * height * width)
-        crop_picture(decoder, (Picture){file.end - view.channels * height * width, height, width}, &view, 1);
-    decoder_free(decoder);
-    free(view.pixels);
+/* The file's first bytes describe lines, and the rest serve as their pixels and palette. Also checks that the portable
+   code gives the same bytes as the vector code, where nothing is resized. */
+static void fuzz_lines(const uint8_t *data, size_t size, const uint8_t *choice) {
+    static const char *const NAMES[] = {"L", "LA", "RGB", "RGBA", "RGBX", "BGR", "BGRX", "planes"};
+    if (size < 9) return;
+    Lines lines = {.width = 1 + data[0],
+                   .height = 1 + data[1] % 80,
+                   .layout = data[2] % LAYOUTS,
+                   .index_bits = data[3] % 16,
+                   .filter_step = data[4] % 10,
+                   .filter = data[5] % 7 - 1,
+                   .background = {data[6], data[6], data[7]}};
+    size_t palette_size = 256 * LAYOUT_BYTES[lines.layout];
+    uint8_t *palette = memcpy(calloc(palette_size, 1), data, MIN(size, palette_size));
+    ptrdiff_t length = (ptrdiff_t)lines_bytes(&lines, lines.width), start = 9;
+    lines.stride = length + data[8] % 4;
+    if (data[8] & 4) lines.stride = -lines.stride, start = (ptrdiff_t)size - length;
+    if (lines_locate(&lines, NAMES[lines.layout], (Bytes){data, data + size}, start,
+                     (Bytes){palette, palette + palette_size})) {
+        uint8_t other[CHOICE_SIZE] = {0, choice[1], choice[4], choice[5], choice[2], choice[3], choice[6]};
+        Target pair[2] = {new_view(other, lines.width, lines.height, 8),
+                          new_target(choice, lines.width, lines.height, 4)};
+        Target copies[2];
+        AlphaRange alpha;
+        bool copied = true;
+        for (int i = 0; i < 2; i++) {
+            Workspace space = {.fast = i && cpu_is_fast()};
+            if (i == (choice[7] & 1))
+                render_lines(&space, &lines, choice[1] % 4, pair + choice[0] % 2, 2 - choice[0] % 2, &alpha);
+            copies[i] = (Target){NULL,
+                                 pair->channels,
+                                 lines.rows,
+                                 lines.width,
+                                 {0, 0, (float)lines.width, (float)lines.rows},
+                                 {0, 0, lines.width, lines.rows}};
+            copies[i].pixels = malloc(size_of(&copies[i]));
+            copied &= render_lines(&space, &lines, BOX, &copies[i], 1, &alpha);
+            workspace_trim(&space, 0);
+        }
+        if (copied && memcmp(copies[0].pixels, copies[1].pixels, size_of(copies))) abort();
+        free(pair[0].pixels), free(pair[1].pixels), free(copies[0].pixels), free(copies[1].pixels);
+    }
+    free(palette);
 }
 
-static void fuzz_png(const uint8_t *rows, size_t size, const uint8_t *choice) {
-    Planes out = {.channels = choice[0] & 1 ? 3 : 1, .height = choice[2] % 8, .width = choice[3] % 32};
-    out.pixels = malloc(out.channels * out.height * out.width + 1);
-    png_unfilter(rows, size, choice[1] & 1 ? 3 : 1, out);
-    free(out.pixels);
+static void fuzz_lzw(Bytes data, const uint8_t *choice) {
+    size_t size = 1 + choice[0] + 256 * (size_t)choice[1];
+    uint8_t *out = malloc(size);
+    lzw_expand(data, out, size);
+    free(out);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -112,8 +154,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     /* A copy of its own, so that the sanitizer sees a read just past the file. */
     uint8_t *file = memcpy(malloc(size), data, size);
     fuzz_jpeg((Bytes){file, file + size}, data + size);
-    fuzz_png(file, size, data + size);
-    fuzz_picture((Bytes){file, file + size}, data + size);
+    if (size < 2 || file[0] != 0xFF || file[1] != 0xD8) fuzz_lines(file, size, data + size);
+    fuzz_lzw((Bytes){file, file + size}, data + size);
     fuzz_crops(file, size, data + size);
     free(file);
     return 0;

@@ -8,7 +8,7 @@ from PIL import Image
 
 from native.pictures import HARD, UPRIGHT, encode, photo, psnr, resampled
 
-kernels = pytest.importorskip("pixmill.native._jpeg")
+kernels = pytest.importorskip("pixmill.native._images")
 NO_LIMIT = 1 << 40
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from native.pictures import drawing, encode, photo, pillow_row, psnr, resampled, text, with_segment
 
-jpeg = pytest.importorskip("pixmill.native._jpeg")
+jpeg = pytest.importorskip("pixmill.native._images")
 
 FILTERS = ["lanczos", "bicubic", "bilinear", "box"]
 PHOTO = photo(333, 251)
@@ -191,7 +191,7 @@ def test_a_huge_claimed_size_reserves_no_memory(data):
     frame = max(data.find(b"\xff\xc0\x00\x11"), data.find(b"\xff\xc2\x00\x11"))
     script = """if True:
         import re, sys
-        from pixmill.native._jpeg import Decoder
+        from pixmill.native._images import Decoder
         def peak_kb(): return int(re.search(r"VmPeak:\\s*(\\d+)", open("/proc/self/status").read())[1])
         data, out, before = sys.stdin.buffer.read(), memoryview(bytearray(64)).cast("B", (1, 8, 8)), peak_kb()
         assert not Decoder().decode(data, 1, "lanczos", [(out, (0, 0, 65000, 65000), (0, 0, 8, 8))])

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 NATIVE = Path(__file__).parents[2] / "engine" / "pixmill" / "native"
-FOLDERS = sorted({path.parent for path in NATIVE.glob("*/*.c")})
+MODULES = {path.parent.name: [path.parent.name] for path in NATIVE.glob("*/module.c")}
+MODULES["images"] += ["common", "jpeg", "lines", "resize"]
 DEFINITION = re.compile(r"^(?!static|INLINE|FAST|typedef|#)\w[\w *]*?(\w+)\([^;{]*\) \{", re.MULTILINE)
 
 
@@ -17,16 +18,22 @@ def dependencies(files):
     owners = {function: Path(name).stem for name, text in code.items() for function in DEFINITION.findall(text)}
     graph = {Path(name).stem: set() for name in code}
     for name, text in code.items():
-        used = set(re.findall(r'#include "(\w+)\.h"', text))
+        used = set(re.findall(r'#include "(?:[\w./]*/)?(\w+)\.h"', text))
         if name.endswith(".c"):
             used |= {owners[word] for word in re.findall(r"\w+", text) if word in owners}
         graph[Path(name).stem] |= used - {Path(name).stem}
     return graph
 
 
-@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_includes_and_calls_form_no_circle(folder):
-    graph = dependencies({path.name: path.read_text() for path in folder.glob("*.[ch]")})
+def test_the_resizer_knows_no_codec():
+    included = {name for path in NATIVE.glob("resize/*") for name in re.findall(r"\.\./(\w+)/", path.read_text())}
+    assert included == {"common"}
+
+
+@pytest.mark.parametrize("module", sorted(MODULES))
+def test_includes_and_calls_form_no_circle(module):
+    paths = [path for folder in MODULES[module] for path in NATIVE.glob(f"{folder}/*.[ch]")]
+    graph = dependencies({path.name: path.read_text() for path in paths})
     assert "module" in TopologicalSorter(graph).static_order()
 
 

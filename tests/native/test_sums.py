@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from pixmill.store.sums import channel_sums
+from pixmill.imaging.sums import channel_sums
 
 kernel = pytest.importorskip("pixmill.native._sums")
 NOISE = np.random.default_rng(0).integers(0, 256, (5, 3, 190, 181), dtype=np.uint8)

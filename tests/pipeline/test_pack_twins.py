@@ -6,7 +6,6 @@ from PIL import Image
 
 import pixmill
 from making import encoded, photo, rows_by_key, write_files
-from pixmill import native
 from pixmill.imaging import packing
 from pixmill.preview import sheet
 
@@ -57,24 +56,21 @@ def test_a_filter_is_refused_where_nothing_is_resized_and_used_elsewhere(dump, t
     assert not np.array_equal(*(pixmill.open(out).image(0) for out in outs))
 
 
-@pytest.mark.parametrize("kernel", [True, False])
-def test_a_preview_decodes_few_pixels(kernel, tmp_path, monkeypatch):
+def test_a_preview_decodes_few_pixels(tmp_path, monkeypatch):
     source = write_files(
         tmp_path / "source", {f"{'ac'[n % 2]}/{n}.jpg": encoded(photo(n, (1024, 768)), "JPEG") for n in range(12)}
     )
     out = pixmill.convert(source, tmp_path / "out", pack=True, split="train").out
-    widths, decode = [], packing.decode
+    shapes, thumbnail = [], packing.thumbnail
 
-    def watched(*arguments, **options):
-        widths.append((found := decode(*arguments, **options)).image.width)
+    def watched(*arguments):
+        shapes.append((found := thumbnail(*arguments))[0].shape)
         return found
 
-    monkeypatch.setattr(packing, "decode", watched)
+    monkeypatch.setattr(packing, "thumbnail", watched)
     monkeypatch.setattr(sheet, "_MOST_PIXELS", 4_000_000)
-    if not kernel:
-        monkeypatch.setattr(native, "load", lambda: None)
     pixmill.edit(out, rename={"a": "b"})
-    assert widths == ([] if native.load() else [256] * 6)
+    assert shapes == [(3, 48, 64)] * 6
     with Image.open(out / "preview.png") as preview:
         tiles = [np.asarray(preview.crop((220 + 68 * n, 12, 284 + 68 * n, 60)), float) for n in range(4)]
     ds = pixmill.open(out)

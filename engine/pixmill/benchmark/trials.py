@@ -14,8 +14,9 @@ from pixmill.base.arrays import Pixels
 from pixmill.base.faults import Rejected
 from pixmill.benchmark.spool import Spool
 from pixmill.imaging.renderer import Renderer
+from pixmill.imaging.resizer import Resizer, Target
 from pixmill.settings.options import RunOptions
-from pixmill.settings.recipe import Recipe, Size
+from pixmill.settings.recipe import Recipe
 from pixmill.system.processes import set_cpu_deadline
 
 
@@ -36,26 +37,27 @@ class Lap(NamedTuple):
     """Each image's mean squared error, where it was asked for."""
 
 
-class _TimedRenderer(Renderer):
-    """Every image that the kernels leave passes through `_resize`, which shows who took it and for how long."""
+class _TimedResizer(Resizer):
+    """Every image that Pillow decodes passes through `from_image`, which shows how long its resize took."""
 
-    resize_seconds: float | None = None
+    seconds: float | None = None
 
-    def _resize(self, whole: Image.Image, rows: Sequence[Pixels]) -> Size:
+    def from_image(self, image: Image.Image, targets: Sequence[Target], filter: str, isolate: bool = False) -> None:
         started = time.perf_counter()
-        size = super()._resize(whole, rows)
-        self.resize_seconds = time.perf_counter() - started
-        return size
+        super().from_image(image, targets, filter, isolate)
+        self.seconds = time.perf_counter() - started
 
 
 @lru_cache(maxsize=1)
-def _tools(contestant: Contestant) -> tuple[_TimedRenderer, Pixels]:
-    return _TimedRenderer(contestant.recipe, contestant.decoders), np.zeros(contestant.recipe.shapes[0], np.uint8)
+def _tools(contestant: Contestant) -> tuple[Renderer, _TimedResizer, Pixels]:
+    renderer = Renderer(contestant.recipe, contestant.decoders)
+    timed = renderer.resizer = _TimedResizer(contestant.recipe, contestant.decoders)
+    return renderer, timed, np.zeros(contestant.recipe.shapes[0], np.uint8)
 
 
 def screen(exact: Contestant, spool: Spool, number: int) -> str | None:
     """Store an image's exact row, or return the reason that it has none."""
-    renderer, row = _tools(exact)
+    renderer, _, row = _tools(exact)
     set_cpu_deadline(RunOptions.image_seconds)
     try:
         renderer.render(spool.get(number), [row])
@@ -69,22 +71,22 @@ def screen(exact: Contestant, spool: Spool, number: int) -> str | None:
 
 def run_lap(contestant: Contestant, spool: Spool, numbers: Sequence[int], compare: bool = False) -> Lap:
     """Render these images. Fetching them and comparing their rows lie outside the time."""
-    renderer, row = _tools(contestant)
-    resizer = "simd" if "simd" in contestant.decoders else "pillow"
+    renderer, timed, row = _tools(contestant)
+    resizer = "simd" if contestant.decoders[0] == "simd" else "pillow"
     seconds = resize_seconds = 0.0
     taken: Counter[str] = Counter()
     errors = []
     for number in numbers:
         content = spool.get(number)
-        renderer.resize_seconds = None
+        timed.seconds = None
         started = time.perf_counter()
         renderer.render(content, [row])
         seconds += time.perf_counter() - started
-        if renderer.resize_seconds is None:
+        if timed.seconds is None:
             taken["native" if isinstance(content, bytes) else "copied"] += 1
         else:
             taken[resizer] += 1
-            resize_seconds += renderer.resize_seconds
+            resize_seconds += timed.seconds
         if compare:
             gaps = np.subtract(row.reshape(-1), spool.reference(number), dtype=np.float32)
             errors.append(float(np.square(gaps, out=gaps).mean()))

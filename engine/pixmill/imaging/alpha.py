@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import cast
 
+import numpy as np
 from PIL import Image
 
+from pixmill.base.arrays import Pixels
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.evidence import Alpha, report
 from pixmill.settings.recipe import Colour, Recipe
@@ -31,6 +33,19 @@ def remove_alpha(image: Image.Image, is_tiff: bool, recipe: Recipe) -> Image.Ima
     if recipe.judges_alpha and high - low > 4 * _FAINTEST and _is_blank(flat, recipe.background):
         raise Rejected(Fault.INVISIBLE)
     return flat
+
+
+def accept_ordinary(low: int, high: int, result: Pixels, recipe: Recipe) -> bool:
+    """Report the alpha of an image that the kernel has composited, or return False if `remove_alpha` must judge it.
+
+    `result` is the resized (C, H, W) composite, in which a faint shape can have overshot.
+    """
+    if 0 < low < high < 255:
+        return False
+    if recipe.judges_alpha and high - low > 4 * _FAINTEST and all(np.ptp(plane) <= 4 * _FAINTEST for plane in result):
+        return False
+    report(Alpha.ORDINARY)
+    return True
 
 
 def is_ignored(found: Alpha, recipe: Recipe) -> bool:

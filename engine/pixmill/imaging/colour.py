@@ -36,7 +36,7 @@ def load_eight_bits(
         is_negative = image.format == "TIFF" and image.getexif().get(_PHOTOMETRIC) == _WHITE_IS_ZERO
         return ImageOps.invert(grey) if is_negative else grey
     if depth.has_wide_colour(image):
-        if transparent is None and depth.high_bytes_suffice(image, recipe):
+        if transparent is None and depth.high_bytes_suffice(lambda: int(np.asarray(image)[..., :3].max()), recipe):
             return image
         return depth.to_eight_bits(depth.wide_colour_samples(reopen), recipe, transparent)
     # Pillow stretches 2- and 4-bit grey to 0-255, but not the value that marks transparency.

@@ -4,38 +4,28 @@ With `isolate`, boxes are whole pixels and the result is Pillow's `crop(box).res
 `resize(size, box=box)`, in which the pixels just outside the box count.
 """
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from xxhash import xxh3_64_intdigest
 
 from pixmill import native
 from pixmill.base.arrays import Floats, Ints, Pixels
 from pixmill.base.faults import Rejected
 from pixmill.base.ragged import Ragged
-from pixmill.imaging.decode import decode, our_settings
 from pixmill.imaging.geometry import turned
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.imaging.profiles import foreign_profile
+from pixmill.imaging.resizer import Resizer, Target, whole
 from pixmill.settings.recipe import Recipe, Size
 
 View = tuple[Floats, Pixels]
 """Each sample's left, top, right and bottom in the upright image, (n, 4); and the C-contiguous (n, C, H, W) to fill."""
 _KernelViews = tuple[tuple[NDArray[np.float32], Pixels], ...]
 _VIEWS_A_CALL = 16
-
-
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        kernels = native.load()
-        self.decoder = kernels.Decoder() if kernels else None
-
-
-_thread = _Thread()
+_PILLOW = Resizer(Recipe(), ())
 
 
 class Survey(NamedTuple):
@@ -52,9 +42,11 @@ class Survey(NamedTuple):
 
 
 def survey(data: bytes, recipe: Recipe) -> Survey | None:
-    """Check every symbol of a JPEG, and index it. None leaves the file, and any verdict on it, to Pillow."""
-    decoder = _thread.decoder if _allows_kernel(recipe) and not _needs_pillow(data, recipe) else None
-    found = decoder.survey(data, recipe.max_pixels) if decoder else None
+    """Check every symbol of a JPEG, and index it. None for any other file, and for one that Pillow must judge."""
+    kernels = Resizer(recipe).kernels
+    if not kernels or not data.startswith(b"\xff\xd8") or _needs_pillow(data, recipe):
+        return None
+    found = native.thread_decoder(kernels).survey(data, recipe.max_pixels)
     if found is None:
         return None
     size, orientation, index, means, squares, blocks = found
@@ -77,7 +69,9 @@ def crop_encoded(
     A file that cannot be decoded raises `Rejected`, with `i` as its `position`.
     """
     left: Sequence[int] = range(len(chosen))
-    if _allows_kernel(recipe) and (decoder := _thread.decoder):
+    resizer = Resizer(recipe)
+    if resizer.kernels:
+        decoder = native.thread_decoder(resizer.kernels)
         bounds = np.zeros((len(chosen), 4), np.int64)
         bounds[:, 0], bounds[:, 1] = rows.offsets[:-1][chosen], rows.offsets[1:][chosen]
         if indexes is not None:
@@ -90,28 +84,23 @@ def crop_encoded(
         left = _offer(lambda some: decoder.crop_encoded(*arrays, some, isolate, recipe.exif, recipe.max_pixels), views)
     for position in left:
         try:
-            image = decode(rows.item(chosen[position]).tobytes(), recipe, lambda _: None, False).image
+            resizer.crop_file(rows.item(chosen[position]).tobytes(), _targets(views, position), isolate)
         except Rejected as error:
             error.position = position
             raise
-        _crop_with_pillow(image, position, views, isolate)
 
 
 def crop_pixels(images: Pixels, chosen: Ints, views: Sequence[View], isolate: bool) -> None:
     """Fill sample `i` of each view from `images[chosen[i]]`, which is (C, H, W)."""
     left: Sequence[int] = range(len(chosen))
-    if decoder := _thread.decoder:
+    if kernels := native.load():
+        decoder = native.thread_decoder(kernels)
         if not images.flags.c_contiguous:
             images, chosen = np.ascontiguousarray(images[chosen]), np.arange(len(chosen))
         numbers = np.ascontiguousarray(chosen, np.int64)
         left = _offer(lambda some: decoder.crop_pixels(images, numbers, some, isolate), views)
     for position in left:
-        planes = [Image.fromarray(plane) for plane in images[chosen[position]]]
-        _crop_with_pillow(Image.merge("RGB" if len(planes) == 3 else "L", planes), position, views, isolate)
-
-
-def _allows_kernel(recipe: Recipe) -> bool:
-    return not recipe.exact and recipe.decoder in ("auto", "native")
+        _PILLOW.from_planes(images[chosen[position]], _targets(views, position), "bilinear", isolate)
 
 
 def _needs_pillow(data: bytes, recipe: Recipe) -> bool:
@@ -120,16 +109,11 @@ def _needs_pillow(data: bytes, recipe: Recipe) -> bool:
 
 
 def _offer(crop: Callable[[_KernelViews], bytes], views: Sequence[View]) -> list[int]:
-    """Run the kernel, and return the positions that it leaves to Pillow."""
+    """Run the kernel, and return the positions that it leaves."""
     ready = tuple((np.ascontiguousarray(boxes, np.float32), out) for boxes, out in views)
     results = [crop(ready[start : start + _VIEWS_A_CALL]) for start in range(0, len(ready), _VIEWS_A_CALL)]
     return [position for position, done in enumerate(zip(*results, strict=True)) if not all(done)]
 
 
-def _crop_with_pillow(image: Image.Image, position: int, views: Sequence[View], isolate: bool) -> None:
-    for boxes, out in views:
-        box, (height, width) = tuple(boxes[position].tolist()), out.shape[2:]
-        with our_settings():
-            part = image.crop(box) if isolate else image
-        small = part.resize((width, height), Image.Resampling.BILINEAR, None if isolate else box)
-        out[position] = np.atleast_3d(np.asarray(small)).transpose(2, 0, 1)
+def _targets(views: Sequence[View], position: int) -> list[Target]:
+    return [whole(out[position], tuple(boxes[position].tolist())) for boxes, out in views]

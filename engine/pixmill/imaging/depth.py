@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable
+from functools import lru_cache
+from typing import cast
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -45,18 +47,26 @@ def has_wide_colour(image: ImageFile.ImageFile) -> bool:
     return image.mode in ("RGB", "RGBA") and raw_mode(image).endswith((";16B", ";16L", ";16N"))
 
 
-def high_bytes_suffice(image: ImageFile.ImageFile, recipe: Recipe) -> bool:
-    """Return whether a 16-bit colour image is on the full scale, so that its low bytes need no second decode.
+def high_bytes_suffice(highest: Callable[[], int], recipe: Recipe) -> bool:
+    """Return whether a 16-bit colour image is on the full scale, so that its low bytes do not matter.
 
-    If so, the image has been loaded.
+    `highest` gives the greatest high byte of its colours.
     """
     if recipe.bit_depth or fixed_scale("integer", recipe) not in (None, SIXTEEN_BITS):
         return False
-    high = int(np.asarray(image)[..., :3].max()) << 8
+    high = highest() << 8
     if high < 1 << 14 and recipe.scales is not None and not fixed_scale("integer", recipe):
         return False
     report(Extremes("integer", 0.0, high + 255.0))
     return True
+
+
+def narrow_png(samples: Ints, recipe: Recipe) -> Pixels:
+    """Return a PNG's uint16 (H, W, bands) samples in eight bits, as they come by way of Pillow."""
+    colours = 3 if samples.shape[2] >= 3 else 1
+    if samples.shape[2] > 1 and high_bytes_suffice(lambda: int(samples[..., :colours].max()) >> 8, recipe):
+        return (samples >> 8).astype(np.uint8)
+    return _narrow(samples, recipe, None)
 
 
 def wide_colour_samples(reopen: Callable[[], ImageFile.ImageFile]) -> Ints:
@@ -92,14 +102,18 @@ def to_eight_bits(
     samples = samples.reshape(*samples.shape[:2], -1)
     if mode:
         return Image.frombytes(mode, samples.shape[1::-1], _scale(samples, scale).tobytes())
+    pixels = _narrow(samples, scale, transparent)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def _narrow(samples: Ints | Floats, scale: Recipe | int | None, transparent: object) -> Pixels:
     colours = 3 if samples.shape[2] >= 3 else 1
     planes = [_scale(samples[..., :colours], scale)]
     if samples.shape[2] > colours:
         planes.append(_scale(samples[..., colours:], None))
     elif isinstance(transparent, int | tuple):
         planes.append((samples != transparent).any(axis=2, keepdims=True).astype(np.uint8) * 255)
-    pixels = np.concatenate(planes, axis=2)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return np.concatenate(planes, axis=2)
 
 
 def _scale(samples: Ints | Floats, scale: Recipe | int | None) -> Pixels:
@@ -110,9 +124,21 @@ def _scale(samples: Ints | Floats, scale: Recipe | int | None) -> Pixels:
         black, white = _own_scale(samples, scale)
     scaled = np.empty(samples.shape, np.uint8)
     for part in chunks(len(samples), 64):
-        values = np.nan_to_num(samples[part].astype(np.float64), nan=0, posinf=white, neginf=black)
-        scaled[part] = np.rint((values.clip(black, white) - black) * (255 / (white - black)))
+        if samples.dtype == np.uint16:
+            _table(black, white).take(cast(Ints, samples[part]), out=scaled[part], mode="clip")
+        else:
+            scaled[part] = _levels(samples[part], black, white)
     return scaled
+
+
+def _levels(samples: Ints | Floats, black: float, white: float) -> Floats:
+    values = np.nan_to_num(samples.astype(np.float64), nan=0, posinf=white, neginf=black)
+    return np.asarray(np.rint((values.clip(black, white) - black) * (255 / (white - black))))
+
+
+@lru_cache(maxsize=8)
+def _table(black: float, white: float) -> Pixels:
+    return _levels(np.arange(1 << 16), black, white).astype(np.uint8)
 
 
 def _measure(samples: Ints | Floats) -> Extremes:

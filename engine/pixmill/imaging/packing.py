@@ -1,7 +1,6 @@
 """An image as a packed dataset keeps it: its own file, or one that is made for it. Each is checked in full."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -9,19 +8,18 @@ import numpy as np
 from PIL import Image
 from xxhash import xxh3_64_intdigest
 
-from pixmill import native
 from pixmill.base.arrays import Pixels
 from pixmill.base.cutout import Cutout
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.cropping import Survey, survey
-from pixmill.imaging.decode import Reserve, decode, our_settings
-from pixmill.imaging.geometry import frame, stored_sizes, turned
+from pixmill.imaging.decode import Reserve, our_settings
+from pixmill.imaging.geometry import frame, stored_sizes
 from pixmill.imaging.metadata import read_orientation
 from pixmill.imaging.profiles import foreign_profile
 from pixmill.imaging.renderer import Renderer
+from pixmill.imaging.resizer import Resizer, Target, to_image, whole
+from pixmill.imaging.sums import channel_sums
 from pixmill.settings.recipe import DEFAULT_QUALITY, Recipe, Size
-
-_LEVELS = np.arange(256.0)
 
 
 class Packed(NamedTuple):
@@ -34,14 +32,14 @@ class Packer:
     """One thread uses it at a time."""
 
     def __init__(self, recipe: Recipe, decoders: Collection[str], reserve: Reserve = lambda _: None) -> None:
-        self._recipe, self._decoders, self._reserve = recipe, decoders, reserve
-        self._cutter = Renderer(recipe, (), reserve)
+        self._recipe, self._reserve = recipe, reserve
+        self._renderer = Renderer(recipe, decoders, reserve)
 
     def pack(self, content: bytes | Pixels) -> Packed:
         """What has no file of its own becomes a PNG. Raises `Rejected`."""
         recipe = self._recipe
         if isinstance(content, Cutout):
-            content = _encoded(self._cutter.cut(content), "PNG", compress_level=1)
+            content = _encoded(self._renderer.cut(content), "PNG", compress_level=1)
         elif not isinstance(content, bytes):
             content = to_png(content)
         found = measure(content, recipe, self._reserve)
@@ -49,47 +47,38 @@ class Packer:
             return Packed(content, found, found.size)
         ((width, height),) = stored_sizes(np.array([found.size]), recipe.sizes[0], recipe).tolist()
         row = np.empty((recipe.channels, height, width), np.uint8)
-        fixed = replace(recipe, sizes=((width, height),), pack=False, max_side=None, quality=None)
-        Renderer(fixed, self._decoders, self._reserve).render(content, [row])
-        data = _encoded(_to_image(row), "JPEG", quality=recipe.quality or DEFAULT_QUALITY)
+        self._renderer.resizer.from_file(content, lambda size: [whole(row, (0, 0, *size))], recipe.filter)
+        data = _encoded(to_image(row), "JPEG", quality=recipe.quality or DEFAULT_QUALITY)
         return Packed(data, measure(data, recipe, self._reserve), found.size)
 
 
 def measure(data: bytes, recipe: Recipe, reserve: Reserve = lambda _: None) -> Survey:
     """Raises `Rejected`."""
-    if recipe.decoder in ("auto", "native") and not recipe.exact and (found := survey(data, recipe)):
+    if found := survey(data, recipe):
         if (pixels := found.size[0] * found.size[1]) > recipe.max_pixels:
             raise Rejected(Fault.TOO_MANY_PIXELS, pixels)
         return found
-    decoded = decode(data, recipe, reserve, reduce=True)
-    counts = np.reshape(decoded.image.histogram(), (-1, 256)) * np.ones((recipe.channels, 1))
-    shares = counts / counts.sum(axis=1, keepdims=True)
-    pixels = decoded.image.convert("L" if recipe.gray else "RGB").tobytes()
-    return Survey(decoded.size, b"", shares @ _LEVELS, shares @ _LEVELS**2, xxh3_64_intdigest(pixels, decoded.size[0]))
+    planes, size = Resizer(recipe, None, reserve).planes(data, reduce=True)
+    means, squares = (sums[0] / planes[0].size for sums in channel_sums(planes[None]))
+    return Survey(size, b"", means, squares, xxh3_64_intdigest(planes.data, size[0]))
 
 
 def unpack(data: bytes, recipe: Recipe) -> Pixels:
-    """Upright (C, H, W), by Pillow's full decode."""
-    image = decode(data, recipe, lambda _: None, reduce=False).image
-    planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
-    return np.array(np.broadcast_to(planes, (recipe.channels, *planes.shape[1:])), order="C")
+    """Return the upright (C, H, W) pixels, as Pillow's full decode gives them."""
+    return Resizer(recipe).planes(data)[0]
 
 
 def thumbnail(data: bytes, recipe: Recipe, side: int) -> tuple[Pixels, Size]:
     """Return the upright (C, H, W) image, shrunk to fit a square of `side`, and its full size."""
-    kernels = native.load()
-    if kernels and (header := kernels.probe(data)) and not recipe.srgb:
-        orientation = header[2] if recipe.exif else 1
-        size = turned(header[:2], orientation)
-        width, height = frame(size, (side, side), "letterbox").rect[2:]
-        small = np.empty((recipe.channels, height, width), np.uint8)
-        target = small, (0, 0, *size), (0, 0, width, height)
-        if max(size) > side and kernels.Decoder().decode(data, orientation, "bilinear", [target]):
-            return small, size
-    fixed = replace(recipe, pack=False, max_side=None, quality=None, sizes=((side, side),))
-    image, size = decode(data, fixed, lambda _: None, reduce=True)
-    image.thumbnail((side, side), Image.Resampling.BILINEAR)
-    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), size
+    targets: list[Target] = []
+
+    def plan(size: Size) -> list[Target]:
+        width, height = size if max(size) <= side else frame(size, (side, side), "letterbox").rect[2:]
+        targets[:] = [whole(np.empty((recipe.channels, height, width), np.uint8), (0, 0, *size))]
+        return targets
+
+    size = Resizer(recipe, ["native"]).from_file(data, plan, "bilinear")
+    return targets[0][0], size
 
 
 def plain_file(data: bytes, recipe: Recipe) -> tuple[str, bytes]:
@@ -111,11 +100,7 @@ def plain_file(data: bytes, recipe: Recipe) -> tuple[str, bytes]:
 
 
 def to_png(pixels: Pixels) -> bytes:
-    return _encoded(_to_image(pixels), "PNG", compress_level=2)  # Photos hardly shrink further, and take far longer.
-
-
-def _to_image(pixels: Pixels) -> Image.Image:
-    return Image.merge("L" if len(pixels) == 1 else "RGB", [Image.fromarray(plane) for plane in pixels])
+    return _encoded(to_image(pixels), "PNG", compress_level=2)  # Photos hardly shrink further, and take far longer.
 
 
 def _encoded(image: Image.Image, kind: str, **options: Any) -> bytes:

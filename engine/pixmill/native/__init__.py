@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -10,22 +11,19 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+    from pixmill.native._images import Decoder
 
-    from pixmill.native._jpeg import Decoder
-
-REVISION = 3
+REVISION = 4
 """Raised whenever a change to the kernels can change a pixel. Datasets record it."""
 
 
 @dataclass(frozen=True)
 class Kernels:
-    """The image kernels; `_jpeg.pyi` and `small_png.py` state their contracts."""
+    """The image kernels; `_images.pyi` states their contracts."""
 
     probe: Callable[[bytes], tuple[int, int, int] | None]
     Decoder: type[Decoder]
-    decode_png: Callable[[bytes, NDArray[np.uint8]], bool]
+    expand_lzw: Callable[[memoryview, memoryview], bool]
 
 
 def optional(name: str) -> ModuleType | None:
@@ -40,8 +38,19 @@ def optional(name: str) -> ModuleType | None:
 def load() -> Kernels | None:
     """Import the image kernels, or return None where they were not built."""
     try:
-        from pixmill.native._jpeg import Decoder, probe
-        from pixmill.native.small_png import decode_png
+        from pixmill.native._images import Decoder, expand_lzw, probe
     except ImportError:
         return None
-    return Kernels(probe, Decoder, decode_png)
+    return Kernels(probe, Decoder, expand_lzw)
+
+
+_thread = threading.local()
+
+
+def thread_decoder(kernels: Kernels) -> Decoder:
+    """Return the calling thread's own decoder."""
+    try:
+        decoder: Decoder = _thread.decoder
+    except AttributeError:
+        decoder = _thread.decoder = kernels.Decoder()
+    return decoder

@@ -13,7 +13,7 @@ def decoder_advice(recipe: Recipe, decoders: Collection[str]) -> str | None:
     """pip says nothing where it could not build the kernel."""
     if "native" in decoders or recipe.exact or recipe.decoder != "auto":
         return None
-    return "the C kernel was not built, so JPEGs take several times as long; `pixmill doctor` says what to install"
+    return "the C kernel was not built, so images take several times as long; `pixmill doctor` says what to install"
 
 
 def large_rows_advice(recipe: Recipe, rows: int, cifar: Sequence[bool]) -> str | None:

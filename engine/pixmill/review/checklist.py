@@ -11,10 +11,10 @@ from pixmill.review.rows import AllRows
 from pixmill.review.survey import Survey
 from pixmill.settings.recipe import SPLITS
 from pixmill.store import npy
+from pixmill.store.digests import CHECKSUM
 from pixmill.store.files import seal_of
 from pixmill.store.manifest import Moments
 from pixmill.store.split import images_name
-from pixmill.store.sums import CHECKSUM
 from pixmill.store.verify import Verdict
 
 _LEAST_SPAN = 32

@@ -20,8 +20,8 @@ from pixmill.imaging.geometry import frame
 from pixmill.settings.recipe import SPLITS
 from pixmill.store.all_splits import open_splits
 from pixmill.store.dataset import Dataset
+from pixmill.store.digests import digests
 from pixmill.store.split import COPY, PLACEHOLDER
-from pixmill.store.sums import digests
 from pixmill.targets.protocol import Targets
 
 _SAMPLES_AT_ONCE = 1 << 20

@@ -21,6 +21,8 @@ from pixmill.store.rows.protocol import Rows
 from pixmill.store.split import PLACEHOLDER
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from pixmill.imaging.preprocess import Preprocessor
 
 
@@ -64,6 +66,11 @@ class Pictured(ABC):
         """Upright uint8 (C, H, W)."""
         near = self._near(index)
         return near.rows.image(near.numbers[0])
+
+    def pil_image(self, index: int) -> Image:
+        """The same as a PIL image, in mode L or RGB."""
+        near = self._near(index)
+        return near.rows.pil_image(near.numbers[0])
 
     def encoded(self, index: int) -> bytes:
         """The file that a packed dataset keeps. A row of fixed size comes as a PNG."""

@@ -25,7 +25,7 @@ DETAIL = np.dtype(
         ("group", "<u8"),  # Shared by the rows that must stay on one side of a split.
         ("named_group", "<u8"),  # The hash of the row's --group-by match, or 0.
         ("content", "<u8"),  # XXH3-64 of the source file's bytes.
-        ("pixels", "<u8", (2,)),  # XXH3-128 of the row; see `sums.PICTURE`.
+        ("pixels", "<u8", (2,)),  # XXH3-128 of the row; see `digests.PICTURE`.
     ]
 )
 FLAT = 1

@@ -68,8 +68,8 @@ class CIFAR(SampleDataset):
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         if self._data is None:
             with self._dataset.read_guard:
-                planes = np.array(self._dataset.image(int(index)))
-            return self._sample(planes, self.targets[index])
+                image = self._stored_image(self._dataset, int(index))
+            return self._transformed(image, self.targets[index])
         return self._sample(np.atleast_3d(np.array(self._data[index])).transpose(2, 0, 1), self.targets[index])
 
 

@@ -74,8 +74,8 @@ class TorchDataset(SampleDataset):
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         with self.dataset.read_guard:
-            planes, target = np.array(self.dataset.image(int(index))), self._target(int(index))
-        image, target = self._sample(planes, target)
+            image, target = self._stored_image(self.dataset, int(index)), self._target(int(index))
+        image, target = self._transformed(image, target)
         if self.transforms is None:
             return image, target
         mask_type = _mask_type()
@@ -96,7 +96,7 @@ class TorchDataset(SampleDataset):
 
     def __getitems__(self, indexes: Sequence[int]) -> list[tuple[Any, Any]]:
         is_own = type(self).__getitem__ is not TorchDataset.__getitem__  # DataLoader must not bypass a subclass's.
-        if is_own or not self.dataset.manifest.kind.label_serves:
+        if is_own or self.dataset.is_packed or not self.dataset.manifest.kind.label_serves:
             return [self[index] for index in indexes]
         images, labels = self.dataset[np.asarray(indexes, np.int64)]
         return list(map(self._sample, images, labels.tolist()))

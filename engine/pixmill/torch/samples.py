@@ -8,7 +8,9 @@ import torch
 
 from pixmill.base.arrays import Pixels
 from pixmill.base.errors import UsageError
+from pixmill.imaging.resizer import to_image
 from pixmill.settings.values import check_switch
+from pixmill.store.dataset import Dataset
 from pixmill.torch.seeding import SeededDataset
 
 Transform = Callable[[Any], Any]
@@ -29,8 +31,17 @@ class SampleDataset(SeededDataset):
 
     def _sample(self, planes: Pixels, label: Any) -> tuple[Any, Any]:
         """`planes` is uint8 (C, H, W), and the sample's own: a transform may write to it."""
+        return self._transformed(to_image(planes) if self._pil else torch.from_numpy(planes), label)
+
+    def _stored_image(self, dataset: Dataset, index: int) -> Any:
+        """Return a new PIL image or tensor. Call it inside the dataset's `read_guard`."""
+        if not self._pil:
+            planes = dataset.image(index)
+            return torch.from_numpy(planes if dataset.is_packed else np.array(planes))
+        return dataset.pil_image(index)
+
+    def _transformed(self, image: Any, label: Any) -> tuple[Any, Any]:
         self._seed_once()
-        image = _to_pil(planes) if self._pil else torch.from_numpy(planes)
         try:
             image = image if self.transform is None else self.transform(image)
         except TypeError as error:
@@ -38,9 +49,3 @@ class SampleDataset(SeededDataset):
                 raise
             raise TypeError(f"{error}; for transforms of PIL images, such as ToTensor, pass pil=True") from error
         return image, label if self.target_transform is None else self.target_transform(label)
-
-
-def _to_pil(planes: Pixels) -> Any:
-    from PIL import Image
-
-    return Image.fromarray(planes[0] if len(planes) == 1 else np.ascontiguousarray(planes.transpose(1, 2, 0)))

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from pixmill.base.arrays import Ints, Pixels
 from pixmill.base.columns import TextColumn, chunks
@@ -17,8 +16,8 @@ from pixmill.base.errors import ImageError, SourceError, UsageError
 from pixmill.base.faults import Rejected
 from pixmill.base.prefetch import prefetched
 from pixmill.imaging.build import choose
-from pixmill.imaging.decode import decode
 from pixmill.imaging.renderer import Renderer
+from pixmill.imaging.resizer import Resizer, whole
 from pixmill.imaging.scales import SIXTEEN_BITS
 from pixmill.settings.keywords import TableKeywords
 from pixmill.settings.options import Inputs, PathLike
@@ -219,11 +218,11 @@ def _rejects_among(listing: Listing, recipe: Recipe, decoders: Collection[str], 
 
 def _full_size(content: bytes | Pixels, recipe: Recipe) -> Pixels:
     if isinstance(content, bytes):
-        image = decode(content, recipe, lambda _: None, reduce=False).image
-    else:
-        image = Image.fromarray(content[0] if len(content) == 1 else content.transpose(1, 2, 0))
-    pixels = np.atleast_3d(np.asarray(image.convert("L" if recipe.gray else "RGB")))
-    return np.array(pixels.transpose(2, 0, 1), order="C")
+        return Resizer(recipe).planes(content)[0]
+    _, height, width = content.shape
+    planes = np.empty((recipe.channels, height, width), np.uint8)
+    Resizer(recipe).from_planes(content, [whole(planes, (0, 0, width, height))], "box")
+    return planes
 
 
 def _gather(items: list[Any]) -> Any:

@@ -3,11 +3,5 @@
 
 #include "decoder.h"
 
-typedef struct {
-    const uint8_t *levels; /* (channels, height, width) */
-    int height, width;
-} Picture;
-
 /* The decoder's header must be that of `file`. False leaves the targets in any state, and Pillow must decide. */
 bool crop_encoded(Decoder *decoder, Bytes file, Bytes index, int orientation, const Target *targets, int count);
-bool crop_picture(Decoder *decoder, Picture picture, const Target *targets, int count);

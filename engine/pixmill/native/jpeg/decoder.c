@@ -1,8 +1,6 @@
 /* Runs the stages for one file and its targets. */
 #include "decoder.h"
 
-#include <math.h>
-
 #include "baseline.h"
 #include "budget.h"
 #include "folded.h"
@@ -13,47 +11,23 @@
 
 /* With fewer source pixels than this to an output pixel, most coefficients are needed anyway. */
 #define MIN_FOLDED_REDUCTION 6.0f
-#define MAX_KEPT_SCRATCH ((size_t)48 << 20)
 
-static bool cpu_is_fast(void) {
-#if HAS_AVX2
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-#else
-    return HAS_NEON;
-#endif
-}
-
-Decoder *decoder_new(bool portable) {
+Decoder *decoder_new(Workspace *resizing) {
     Decoder *decoder = calloc(1, sizeof *decoder);
     if (!decoder) return NULL;
-    decoder->fast = !portable && cpu_is_fast();
+    decoder->fast = resizing->fast, decoder->resizing = resizing;
     weights_init(decoder);
     return decoder;
 }
 
-static void trim_scratch(Decoder *decoder, size_t allowed) {
-    size_t held = 0;
-    for (int i = 0; i < BUFFER_COUNT; i++) held += decoder->buffers[i].capacity;
-    for (int i = 0; i < BUFFER_COUNT && held >= allowed; i++) buffer_release(&decoder->buffers[i]);
+void decoder_trim(Decoder *decoder, size_t limit) {
+    buffers_trim(decoder->buffers, BUFFER_COUNT, limit);
+    workspace_trim(decoder->resizing, limit);
 }
 
 void decoder_free(Decoder *decoder) {
-    if (decoder) trim_scratch(decoder, 0);
+    if (decoder) decoder_trim(decoder, 0);
     free(decoder);
-}
-
-void decoder_trim(Decoder *decoder) { trim_scratch(decoder, MAX_KEPT_SCRATCH); }
-
-bool decoder_find_spans(const Target *target, int width, int height, Turn turn, Span spans[2]) {
-    for (int axis = 0; axis < 2; axis++) {
-        int upright = axis ^ turn.transposed, size = axis ? height : width;
-        float start = target->box[upright], stop = target->box[2 + upright];
-        if (!(start >= 0 && stop - start >= 1 && stop <= (float)size)) return false;
-        if (target->isolated && (start != floorf(start) || stop != floorf(stop))) return false;
-        spans[axis] =
-            (Span){size, target->rect[2 + upright], start, stop, upright ? turn.flip_y : turn.flip_x, target->isolated};
-    }
-    return true;
 }
 
 static float reduction(const Target *target) {
@@ -64,17 +38,13 @@ static float reduction(const Target *target) {
 /* Where nothing is resized, the caller wants Pillow's very pixels. */
 static bool takes_target(const Header *header, const Target *target, Turn turn) {
     Span spans[2];
-    return decoder_find_spans(target, header->width, header->height, turn, spans) &&
+    return target_spans(target, header->width, header->height, turn, spans) &&
            (spans[0].stop - spans[0].start != (float)spans[0].outputs ||
             spans[1].stop - spans[1].start != (float)spans[1].outputs);
 }
 
 static int plane_count(const Header *header, const Target *target) {
     return MIN(header->component_count, target->channels);
-}
-
-static size_t plane_size(const Target *target) {
-    return (size_t)round_up(target->rect[2], STRIP) * round_up(target->rect[3], STRIP);
 }
 
 static bool build_axes(Decoder *decoder, int index, const Span spans[2], Filter filter, Axis axes[2]) {
@@ -97,7 +67,7 @@ static bool render_folded(Decoder *decoder, const Target *target, const Span spa
                           float loss[3][64]) {
     Axis axes[2];
     int planes = plane_count(&decoder->header, target);
-    size_t size = plane_size(target);
+    size_t size = target_plane_size(target);
     float *samples = scratch(decoder, FOLDED_BUFFER, planes * size * sizeof *samples);
     if (!samples) return false;
     for (int i = 0; i < planes; i++) {
@@ -117,7 +87,8 @@ static bool render_folded(Decoder *decoder, const Target *target, const Span spa
 static bool render_stepwise(Decoder *decoder, int sources, int planes, const Span spans[2], Filter filter,
                             uint8_t *result) {
     Resizer resizer;
-    if (!pixels_takes(&decoder->header, sources) || !stepwise_open(decoder, &resizer, 0, spans, filter, planes))
+    if (!pixels_takes(&decoder->header, sources) ||
+        !resizer_open(decoder->resizing, &resizer, 0, spans, filter, planes))
         return false;
     resizer.result = result;
     for (int i = 0; i < sources && decoder->header.progressive; i++)
@@ -125,17 +96,12 @@ static bool render_stepwise(Decoder *decoder, int sources, int planes, const Spa
     return stepwise_resize(decoder, NULL, sources, &resizer, 1);
 }
 
-/* Pillow starts along upright rows, or from version 13 on along columns if those lose over twice as many pixels. */
-static bool pillow_starts_along_stored_rows(Turn turn, const Span spans[2]) {
-    return !turn.transposed && spans[1].size - spans[1].outputs <= MAX(2 * (spans[0].size - spans[0].outputs), 0);
-}
-
 /* Takes the cheapest route that is true enough. Each is judged after it has run, by what it read and made. */
 static bool render(Decoder *decoder, const Target *target, Turn turn, Filter filter, uint8_t *result) {
     int planes = plane_count(&decoder->header, target), components = decoder->header.component_count;
     Span spans[2];
-    if (!decoder_find_spans(target, decoder->header.width, decoder->header.height, turn, spans)) return false;
-    bool overshoots = filter == LANCZOS || filter == BICUBIC, reordered = !pillow_starts_along_stored_rows(turn, spans);
+    if (!target_spans(target, decoder->header.width, decoder->header.height, turn, spans)) return false;
+    bool overshoots = filter_overshoots(filter), reordered = turn.transposed || !target_starts_along_rows(turn, spans);
     ShortCut cut = {.spans = spans, .result = result, .planes = planes};
     if (reduction(target) >= MIN_FOLDED_REDUCTION) {
         ShortCut folded = cut;
@@ -154,10 +120,11 @@ static bool render(Decoder *decoder, const Target *target, Turn turn, Filter fil
 }
 
 static size_t result_size(const Header *header, const Target *target) {
-    return plane_count(header, target) * plane_size(target);
+    return plane_count(header, target) * target_plane_size(target);
 }
 
-static bool decode_targets(Decoder *decoder, Bytes file, Turn turn, Filter filter, const Target *targets, int count) {
+bool decoder_decode(Decoder *decoder, Bytes file, int orientation, Filter filter, const Target *targets, int count) {
+    Turn turn = TURNS[orientation];
     const Header *header = &decoder->header;
     if (!header_read(&decoder->header, file, true)) return false;
     size_t size = 0;
@@ -171,12 +138,6 @@ static bool decode_targets(Decoder *decoder, Bytes file, Turn turn, Filter filte
     for (int i = 0; i < count; result += result_size(header, &targets[i++]))
         if (!render(decoder, &targets[i], turn, filter, result)) return false;
     for (int i = 0; i < count; results += result_size(header, &targets[i++]))
-        colour_place(results, plane_count(header, &targets[i]), turn, &targets[i]);
+        target_place(results, plane_count(header, &targets[i]), turn, &targets[i]);
     return true;
-}
-
-bool decoder_decode(Decoder *decoder, Bytes file, int orientation, Filter filter, const Target *targets, int count) {
-    bool done = decode_targets(decoder, file, TURNS[orientation], filter, targets, count);
-    decoder_trim(decoder);
-    return done;
 }

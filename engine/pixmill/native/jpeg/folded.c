@@ -2,8 +2,8 @@
    goes down, transposes and goes across, so both passes run along memory and few rows of blocks are held at once. */
 #include "folded.h"
 
+#include "../common/vector.h"
 #include "unpack.h"
-#include "vector.h"
 
 typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
 

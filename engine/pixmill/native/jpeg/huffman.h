@@ -1,7 +1,7 @@
 /* Huffman tables in the forms that the entropy stages read. */
 #pragma once
 
-#include "base.h"
+#include "bits.h"
 
 enum {
     WINDOW_BITS = 11,

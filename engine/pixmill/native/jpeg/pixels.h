@@ -1,10 +1,7 @@
 #pragma once
 
-#include "vector.h"
+#include "../common/vector.h"
 #include "window.h"
-
-/* The most columns that a strip holds beyond those that are wanted. */
-enum { STRIP_MARGIN = 48 };
 
 typedef struct {
     int columns;       /* of blocks */

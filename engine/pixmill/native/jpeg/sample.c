@@ -1,8 +1,8 @@
 /* Decodes a few blocks to full-size pixels, and measures in them what the short cuts leave out. */
 #include "sample.h"
 
+#include "../common/vector.h"
 #include "colour.h"
-#include "vector.h"
 
 enum { LINE_CONTRAST = 96, MAX_SAMPLE = 1024 };
 

@@ -1,16 +1,11 @@
 /* What the stages share: data alone. docs/kernel.md tells how they fit together. */
 #pragma once
 
+#include "../resize/resizer.h"
 #include "header.h"
-
-/* Both resize routes work on STRIP rows at once, and pad their planes to whole strips along both axes. */
-enum { STRIP = 16 };
 
 /* Blocks are unpacked BATCH at a time, side by side, so planes of coefficients end in as many spare ones. */
 enum { BATCH = 16 };
-
-/* Crops of one sample that share its pixels. */
-enum { MAX_VIEWS = 16 };
 
 /* Decoding by the index checks its position after a chunk of blocks, and may by then be a few blocks past it. */
 enum { CHUNK_BLOCKS = 36, OVERRUN_BLOCKS = 4 };
@@ -22,11 +17,6 @@ INLINE int block_place(int k) {
     int u = RANKS[ZIGZAG[k] % 8], v = RANKS[ZIGZAG[k] / 8];
     return u / 4 * 32 + v / 2 * 8 + u % 4 * 2 + v % 2;
 }
-
-/* Stored pixels. */
-typedef struct {
-    int left, top, right, bottom;
-} Area;
 
 /* A scan without its stuffing and markers, followed by enough zeros for one more block. */
 typedef struct {
@@ -83,8 +73,7 @@ enum {
     CURSOR_BUFFERS = COEFFICIENT_BUFFERS + 3,
     AC_BUFFERS = CURSOR_BUFFERS + 3,
     AXIS_BUFFERS = AC_BUFFERS + 3,
-    RESIZER_BUFFERS = AXIS_BUFFERS + 2,
-    BUFFER_COUNT = RESIZER_BUFFERS + 3 * MAX_VIEWS,
+    BUFFER_COUNT = AXIS_BUFFERS + 2,
 };
 
 typedef struct {
@@ -98,6 +87,7 @@ typedef struct {
     Machine machine;
     float basis[8][8]; /* [sample][frequency] */
     Buffer buffers[BUFFER_COUNT];
+    Workspace *resizing;
 } Decoder;
 
 INLINE void *scratch(Decoder *decoder, int buffer, size_t size) {

@@ -103,7 +103,8 @@ static bool estimate_levels(Decoder *decoder, double variances[3], Levels *level
     return true;
 }
 
-/* The share of a frequency's energy that survives upsampling, which takes three parts of a sample to one of the next. */
+/* The share of a frequency's energy that survives upsampling, which takes three parts of a sample to one of the next.
+ */
 static double upsampling_gain(int shrink, int frequency) {
     return shrink == 2 ? 0.625 + 0.375 * cos(frequency * acos(-1) / 8) : 1;
 }

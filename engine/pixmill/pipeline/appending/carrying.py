@@ -11,11 +11,11 @@ from pixmill.base.display import printable, quoted
 from pixmill.base.errors import DatasetError
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.settings.recipe import SPLITS
+from pixmill.store.digests import CHECKSUM
 from pixmill.store.manifest import Moments
 from pixmill.store.npy import MEND
 from pixmill.store.rows.extents import Extents, row_digests
 from pixmill.store.snapshot import Snapshot
-from pixmill.store.sums import CHECKSUM
 from pixmill.store.unmoved import Unmoved
 
 

@@ -10,11 +10,12 @@ from pixmill.base.arrays import Ints, Pixels, Records
 from pixmill.imaging.decode import Reserve
 from pixmill.imaging.packing import Packer
 from pixmill.imaging.renderer import Renderer
+from pixmill.imaging.sums import channel_sums
 from pixmill.settings.recipe import Recipe, Size
+from pixmill.store.digests import PICTURE, digests
 from pixmill.store.npy import create_map
 from pixmill.store.rows.fixed import PLACEHOLDER_LEVEL
 from pixmill.store.rows.packed import PackedStorage
-from pixmill.store.sums import PICTURE, channel_sums, digests
 
 
 class Filler(Protocol):

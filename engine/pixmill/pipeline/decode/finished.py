@@ -23,9 +23,9 @@ from pixmill.pipeline.decode.shards import (
 )
 from pixmill.settings.recipe import Recipe
 from pixmill.store import npy
+from pixmill.store.digests import CHECKSUM
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.storages import layers_of
-from pixmill.store.sums import CHECKSUM
 from pixmill.system.files import HOLDS_OPEN_FILES
 
 

@@ -10,10 +10,10 @@ from pixmill.base.runs import pack_runs
 from pixmill.imaging.geometry import frame, stored_sizes
 from pixmill.imaging.masks.fitting import Laid, MaskContent, Remark, lay
 from pixmill.settings.recipe import Recipe, Size
+from pixmill.store.digests import digests
 from pixmill.store.npy import create_map
 from pixmill.store.rows.masks import FixedMasks, PackedMasks
 from pixmill.store.rows.storages import layers_of
-from pixmill.store.sums import digests
 
 
 class MaskFiller:

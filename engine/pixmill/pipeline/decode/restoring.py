@@ -16,10 +16,10 @@ from pixmill.pipeline.decode.finished import entries_of, gather_outcomes, locate
 from pixmill.pipeline.decode.shards import stored_order
 from pixmill.settings.recipe import SPLITS, Recipe
 from pixmill.store.cifar.writer import FOLDER as CIFAR_FOLDER
+from pixmill.store.digests import CHECKSUM
 from pixmill.store.manifest import dataset_name
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.storages import layers_of
-from pixmill.store.sums import CHECKSUM
 from pixmill.store.transaction import Transaction
 from pixmill.system.files import sync_file
 

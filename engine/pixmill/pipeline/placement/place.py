@@ -14,7 +14,7 @@ from pixmill.base.ragged import Ragged
 from pixmill.pipeline.placement.quotas import assign_splits
 from pixmill.pipeline.placement.strata import assign_overlapping, count_held
 from pixmill.settings.recipe import DEFAULT_RATIOS, SPLITS, Ratios, Recipe
-from pixmill.store.sums import CHECKSUM, PICTURE
+from pixmill.store.digests import CHECKSUM, PICTURE
 from pixmill.targets.classes import LabelOnly
 from pixmill.targets.columns import without_columns
 from pixmill.targets.kinds import KINDS

@@ -13,15 +13,16 @@ from xxhash import xxh3_64_intdigest
 from pixmill.base.arrays import Pixels, Records
 from pixmill.base.columns import TextColumn, chunks
 from pixmill.base.hashing import hash_texts
+from pixmill.imaging.sums import channel_sums
 from pixmill.settings.recipe import SPLITS, Recipe
 from pixmill.store.cifar.collection import Collection, read_collection
 from pixmill.store.cifar.diagnosis import BadCifar, blaming
 from pixmill.store.cifar.members import split_of
 from pixmill.store.cifar.reader import even_images, join_images
 from pixmill.store.dataset import Dataset
+from pixmill.store.digests import digests
 from pixmill.store.manifest import Manifest, Moments, SplitInfo
 from pixmill.store.split import DETAIL
-from pixmill.store.sums import channel_sums, digests
 
 
 @dataclass(eq=False, repr=False)

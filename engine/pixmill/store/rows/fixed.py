@@ -7,17 +7,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixmill.base.arrays import Bytes, Floats, Ints, Pixels
 from pixmill.base.ragged import Ragged
+from pixmill.imaging.sums import channel_sums
 from pixmill.settings.recipe import Size
 from pixmill.store import npy
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.masks import MaskLayer
-from pixmill.store.sums import channel_sums
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 PLACEHOLDER_LEVEL = 128
 
@@ -77,6 +81,11 @@ class FixedRows:
 
     def image(self, row: int) -> Pixels:
         return np.asarray(self.array[row])
+
+    def pil_image(self, row: int) -> Image:
+        from pixmill.imaging.resizer import to_image
+
+        return to_image(self.image(row))
 
     def encoded(self, row: int) -> bytes:
         from pixmill.imaging.packing import to_png

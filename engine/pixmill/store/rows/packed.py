@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from pixmill.store.rows.fixed import PLACEHOLDER_LEVEL
 from pixmill.store.rows.masks import MaskLayer
 from pixmill.store.rows.protocol import Layer
 from pixmill.store.rows.ragged import RaggedLayer
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 INDEX = RaggedLayer("index.bin", "index_offsets")
 _BYTES_A_PIXEL, _BOX_SHARE = 0.2, 0.1
@@ -93,6 +97,12 @@ class PackedRows:
 
         with self._blaming([row]):
             return unpack(self.encoded(row), self.storage.recipe)
+
+    def pil_image(self, row: int) -> Image:
+        from pixmill.imaging.resizer import Resizer
+
+        with self._blaming([row]):
+            return Resizer(self.storage.recipe).image(self.encoded(row))
 
     def encoded(self, row: int) -> bytes:
         return self.files.item(row).tobytes()

@@ -6,7 +6,7 @@ a layer. A storage is the layer that holds the pixels, and may have others besid
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from pixmill.base.ragged import Ragged
 from pixmill.settings.recipe import Size
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.masks import MaskLayer
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 class Rows(Protocol):
@@ -31,6 +34,9 @@ class Rows(Protocol):
 
     def image(self, row: int) -> Pixels:
         """(C, H, W)."""
+
+    def pil_image(self, row: int) -> "Image":
+        """The same as a new image in mode L or RGB."""
 
     def encoded(self, row: int) -> bytes:
         """The file that is stored, or else a lossless one."""

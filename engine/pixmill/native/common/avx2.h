@@ -13,6 +13,7 @@
 #define SECOND_HALVES(a, b) _mm256_permute2x128_si256(a, b, 0x31)
 #define SLIDE_ONE(a, b) _mm256_alignr_epi8(b, a, 2)
 #define SLIDE_SEVEN(a, b) _mm256_alignr_epi8(b, a, 14)
+#define SLIDE_BYTES(a, b) _mm256_alignr_epi8(b, _mm256_permute2x128_si256(a, b, 0x21), 15)
 DEFINE_AVX2(first_halves, FIRST_HALVES)
 DEFINE_AVX2(second_halves, SECOND_HALVES)
 DEFINE_AVX2(zip_low, _mm256_unpacklo_epi16)
@@ -27,6 +28,14 @@ DEFINE_AVX2(least, _mm256_min_epi16)
 DEFINE_AVX2(most, _mm256_max_epi16)
 DEFINE_AVX2(narrow, _mm256_packs_epi32)
 DEFINE_AVX2(dot, _mm256_madd_epi16)
+DEFINE_AVX2(zip_bytes_low, _mm256_unpacklo_epi8)
+DEFINE_AVX2(zip_bytes_high, _mm256_unpackhi_epi8)
+DEFINE_AVX2(least_bytes, _mm256_min_epu8)
+DEFINE_AVX2(most_bytes, _mm256_max_epu8)
+DEFINE_AVX2(excess_bytes, _mm256_subs_epu8)
+DEFINE_AVX2(mean_bytes, _mm256_avg_epu8)
+DEFINE_AVX2(equal_bytes, _mm256_cmpeq_epi8)
+DEFINE_AVX2(slide_bytes, SLIDE_BYTES)
 
 FAST static inline void join_fast(const Half *first, const Half *second, Words *out) {
     *out = (Words)_mm256_loadu2_m128i((const __m128i *)second, (const __m128i *)first);

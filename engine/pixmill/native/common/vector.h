@@ -1,4 +1,4 @@
-/* Vector building blocks of both resize routes. `fast` is a constant, true only inside a FAST function. */
+/* Vector building blocks of the image kernels. `fast` is a constant, true only inside a FAST function. */
 #pragma once
 
 #include "lanes.h"
@@ -31,7 +31,7 @@ INLINE void transpose(bool fast, const float *restrict in, size_t in_step, float
 #define WEIGH(pairs, a, b)                                                                                             \
     __extension__({                                                                                                    \
         Sums weighed;                                                                                                  \
-        if (fast) weigh_neon((const Half *)&(pairs), (b) * 65536 + (uint16_t)(a), false, (HalfSums *)&weighed);        \
+        if (fast) weigh_neon((const Half *)&(pairs), (b)*65536 + (uint16_t)(a), false, (HalfSums *)&weighed);          \
         else weighed = DOT(pairs, PAIR(a, b));                                                                         \
         weighed;                                                                                                       \
     })

@@ -12,6 +12,10 @@
 #define zip_high_neon zip_high_portably
 #define slide_one_neon slide_one_portably
 #define slide_seven_neon slide_seven_portably
+#define zip_bytes_low_neon zip_bytes_low_portably
+#define zip_bytes_high_neon zip_bytes_high_portably
+#define slide_bytes_neon slide_bytes_portably
+#define equal_bytes_neon equal_bytes_portably
 
 DEFINE_HALVES(zip_pairs_low_neon, vzip1q_s32((int32x4_t)a, (int32x4_t)b))
 DEFINE_HALVES(zip_pairs_high_neon, vzip2q_s32((int32x4_t)a, (int32x4_t)b))
@@ -20,6 +24,10 @@ DEFINE_HALVES(scale_neon, vqrdmulhq_s16(a, b)) /* It differs only where both are
 DEFINE_HALVES(least_neon, vminq_s16(a, b))
 DEFINE_HALVES(most_neon, vmaxq_s16(a, b))
 DEFINE_HALVES(narrow_neon, vqmovn_high_s32(vqmovn_s32((int32x4_t)a), (int32x4_t)b))
+DEFINE_HALVES(least_bytes_neon, vminq_u8((uint8x16_t)a, (uint8x16_t)b))
+DEFINE_HALVES(most_bytes_neon, vmaxq_u8((uint8x16_t)a, (uint8x16_t)b))
+DEFINE_HALVES(excess_bytes_neon, vqsubq_u8((uint8x16_t)a, (uint8x16_t)b))
+DEFINE_HALVES(mean_bytes_neon, vrhaddq_u8((uint8x16_t)a, (uint8x16_t)b))
 DEFINE_HALVES(dot_neon, vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)))
 
 /* NEON multiplies by a lane, so the pairs are taken apart. Products of the same pairs share that work. */

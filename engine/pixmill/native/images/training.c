@@ -1,9 +1,10 @@
-/* Checks the arrays of a batch of crops where they enter. _jpeg.pyi states the contract. */
+/* Checks the arrays of a batch of crops where they enter. _images.pyi states the contract. */
 #include "training.h"
 
-#include "crop.h"
-#include "index.h"
-#include "survey.h"
+#include "../jpeg/crop.h"
+#include "../jpeg/index.h"
+#include "../jpeg/survey.h"
+#include "../lines/render.h"
 
 enum { ANY = -1 };
 
@@ -96,7 +97,7 @@ static PyObject *crop_each(Decoder *decoder, Batch *batch, PyObject *views, Py_s
         find_targets(batch, i, targets);
         is_done[i] = crop(decoder, batch, i, targets);
     }
-    decoder_trim(decoder);
+    decoder_trim(decoder, MAX_KEPT_SCRATCH);
     PyEval_RestoreThread(thread);
     return release(batch, done);
 }
@@ -125,9 +126,11 @@ static bool crop_row(Decoder *decoder, const Batch *batch, Py_ssize_t sample, Ta
     const Py_ssize_t *shape = batch->images->shape;
     int64_t row = ((const int64_t *)batch->places->buf)[sample];
     if (row < 0 || row >= shape[0]) return false;
-    Picture picture = {batch->images->buf, (int)shape[2], (int)shape[3]};
-    picture.levels += row * shape[1] * shape[2] * shape[3];
-    return crop_picture(decoder, picture, targets, batch->count);
+    int height = (int)shape[2], width = (int)shape[3];
+    const uint8_t *levels = (const uint8_t *)batch->images->buf + row * shape[1] * height * width;
+    Lines lines = {levels, width, width, height, height, .layout = shape[1] == 1 ? GREY : PLANES};
+    AlphaRange alpha;
+    return render_lines(decoder->resizing, &lines, BILINEAR, targets, batch->count, &alpha);
 }
 
 PyObject *training_crop_pixels(Decoder *decoder, PyObject *args) {
@@ -155,11 +158,11 @@ PyObject *training_survey(Decoder *decoder, PyObject *args) {
     PyEval_RestoreThread(thread);
     PyBuffer_Release(&data);
     const double *means = levels.means, *squares = levels.squares;
-    PyObject *result =
-        !index ? Py_NewRef(Py_None)
-               : Py_BuildValue("(ii)iy#(dddd)(dddd)K", header->width, header->height, header->orientation, index, size,
-                               means[0], means[1], means[2], means[3], squares[0], squares[1], squares[2], squares[3],
-                               (unsigned long long)levels.fingerprint);
-    decoder_trim(decoder);
+    PyObject *result = !index
+                           ? Py_NewRef(Py_None)
+                           : Py_BuildValue("(ii)iy#(dddd)(dddd)K", header->width, header->height, header->orientation,
+                                           index, size, means[0], means[1], means[2], means[3], squares[0], squares[1],
+                                           squares[2], squares[3], (unsigned long long)levels.fingerprint);
+    decoder_trim(decoder, MAX_KEPT_SCRATCH);
     return result;
 }

@@ -1,10 +1,13 @@
-/* The Python face of the JPEG kernel. _jpeg.pyi states the contract. */
+/* The Python face of the image kernels. _images.pyi states the contract. */
 #include "training.h" /* Python.h must come first */
 
-#include "decoder.h"
+#include "../jpeg/decoder.h"
+#include "../lines/lzw.h"
+#include "../lines/render.h"
 
 typedef struct {
     PyObject_HEAD
+    Workspace resizing;
     Decoder *decoder;
     bool busy; /* guarded by the GIL */
 } DecoderObject;
@@ -19,6 +22,17 @@ static PyObject *probe(PyObject *Py_UNUSED(module), PyObject *data) {
     PyBuffer_Release(&view);
     if (!taken) Py_RETURN_NONE;
     return Py_BuildValue("iii", header.width, header.height, header.orientation);
+}
+
+static PyObject *expand_lzw(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer data, out;
+    if (!PyArg_ParseTuple(args, "y*w*:expand_lzw", &data, &out)) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool done = lzw_expand(bytes_of(&data), out.buf, (size_t)out.len);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&out);
+    return PyBool_FromLong(done);
 }
 
 static const char *find_target_fault(const Py_buffer *view, const int rect[4]) {
@@ -68,48 +82,92 @@ static bool is_free(const DecoderObject *self) {
     return !self->busy;
 }
 
-static PyObject *run_decoder(DecoderObject *self, Bytes file, int orientation, int filter, const Target *targets,
-                             int count) {
-    if (orientation < 1 || orientation > 8)
-        return PyErr_Format(PyExc_ValueError, "orientation must be 1 to 8, not %d", orientation);
-    if (!is_free(self)) return NULL;
-    if (filter < 0) Py_RETURN_FALSE;
-    self->busy = true;
-    PyThreadState *thread = PyEval_SaveThread();
-    bool done = decoder_decode(self->decoder, file, orientation, (Filter)filter, targets, count);
-    PyEval_RestoreThread(thread);
-    self->busy = false;
-    return PyBool_FromLong(done);
+/* What one call is to do: decode the JPEG `file`, or else render `lines`. */
+typedef struct {
+    Bytes file;
+    const Lines *lines;
+    int orientation, isolate;
+    const char *filter;
+} Request;
+
+static bool render(DecoderObject *self, const Request *request, Filter filter, Target *targets, int count,
+                   AlphaRange *alpha) {
+    if (!request->lines)
+        return decoder_decode(self->decoder, request->file, request->orientation, filter, targets, count);
+    for (int i = 0; i < count; i++) {
+        if (targets[i].channels != targets->channels) return false;
+        targets[i].isolated = request->isolate;
+    }
+    for (int i = 0; i < count; i += MAX_VIEWS)
+        if (!render_lines(&self->resizing, request->lines, filter, targets + i, MIN(count - i, MAX_VIEWS), alpha))
+            return false;
+    return true;
 }
 
-static PyObject *decode_items(DecoderObject *self, Bytes file, int orientation, int filter, PyObject *items) {
+static PyObject *run_request(DecoderObject *self, const Request *request, Target *targets, int count) {
+    if (request->orientation < 1 || request->orientation > 8)
+        return PyErr_Format(PyExc_ValueError, "orientation must be 1 to 8, not %d", request->orientation);
+    if (!is_free(self)) return NULL;
+    int filter = find_filter(request->filter);
+    AlphaRange alpha = {255, 255};
+    self->busy = true;
+    PyThreadState *thread = PyEval_SaveThread();
+    bool done = filter >= 0 && render(self, request, (Filter)filter, targets, count, &alpha);
+    decoder_trim(self->decoder, MAX_KEPT_SCRATCH);
+    PyEval_RestoreThread(thread);
+    self->busy = false;
+    if (!request->lines) return PyBool_FromLong(done);
+    return done ? Py_BuildValue("ii", alpha.low, alpha.high) : Py_NewRef(Py_None);
+}
+
+static PyObject *fill_targets(PyObject *self, const Request *request, PyObject *given) {
+    PyObject *items = PySequence_Tuple(given), *result = NULL;
+    if (!items) return NULL;
     Py_ssize_t count = PyTuple_Size(items), held = 0;
     Target *targets = PyMem_New(Target, count);
     Py_buffer *views = PyMem_New(Py_buffer, count);
-    PyObject *result = NULL;
     if (!targets || !views || count > INT_MAX) {
         PyErr_NoMemory();
     } else {
         while (held < count && read_target(PyTuple_GetItem(items, held), &targets[held], &views[held])) held++;
-        if (held == count) result = run_decoder(self, file, orientation, filter, targets, (int)count);
+        if (held == count) result = run_request((DecoderObject *)self, request, targets, (int)count);
     }
     while (held) PyBuffer_Release(&views[--held]);
     PyMem_Free(targets);
     PyMem_Free(views);
+    Py_DECREF(items);
     return result;
 }
 
 static PyObject *decode(PyObject *self, PyObject *args) {
     Py_buffer data;
-    int orientation;
-    const char *filter;
+    Request request = {0};
     PyObject *targets;
-    if (!PyArg_ParseTuple(args, "y*isO:decode", &data, &orientation, &filter, &targets)) return NULL;
-    PyObject *items = PySequence_Tuple(targets);
-    PyObject *result =
-        items ? decode_items((DecoderObject *)self, bytes_of(&data), orientation, find_filter(filter), items) : NULL;
-    Py_XDECREF(items);
+    if (!PyArg_ParseTuple(args, "y*isO:decode", &data, &request.orientation, &request.filter, &targets)) return NULL;
+    request.file = bytes_of(&data);
+    PyObject *result = fill_targets(self, &request, targets);
     PyBuffer_Release(&data);
+    return result;
+}
+
+static PyObject *resize(PyObject *self, PyObject *args) {
+    Py_buffer data, palette;
+    Py_ssize_t start, stride;
+    const char *layout;
+    Lines lines = {0};
+    Request request = {.lines = &lines, .orientation = 1};
+    uint8_t *background = lines.background;
+    PyObject *targets;
+    if (!PyArg_ParseTuple(args, "(y*(ii)snniiiy*)(bbb)sOp:resize", &data, &lines.width, &lines.height, &layout, &start,
+                          &stride, &lines.filter_step, &lines.filter, &lines.index_bits, &palette, background,
+                          background + 1, background + 2, &request.filter, &targets, &request.isolate))
+        return NULL;
+    lines.stride = stride;
+    PyObject *result = lines_locate(&lines, layout, bytes_of(&data), start, bytes_of(&palette))
+                           ? fill_targets(self, &request, targets)
+                           : PyErr_Format(PyExc_ValueError, "these lines do not fit their data");
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&palette);
     return result;
 }
 
@@ -135,7 +193,9 @@ static PyObject *new_object(PyTypeObject *type, PyObject *args, PyObject *keywor
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "|$p:Decoder", (char *[]){"portable", NULL}, &portable))
         return NULL;
     DecoderObject *self = (DecoderObject *)PyType_GenericAlloc(type, 0);
-    if (self && !(self->decoder = decoder_new(portable))) {
+    if (!self) return NULL;
+    self->resizing.fast = !portable && cpu_is_fast();
+    if (!(self->decoder = decoder_new(&self->resizing))) {
         Py_DECREF(self);
         return PyErr_NoMemory();
     }
@@ -150,11 +210,9 @@ static void free_object(PyObject *self) {
 }
 
 static PyMethodDef decoder_methods[] = {
-    {"decode", decode, METH_VARARGS, NULL},
-    {"survey", survey, METH_VARARGS, NULL},
-    {"crop_encoded", crop_files, METH_VARARGS, NULL},
-    {"crop_pixels", crop_rows, METH_VARARGS, NULL},
-    {0},
+    {"decode", decode, METH_VARARGS, NULL},         {"resize", resize, METH_VARARGS, NULL},
+    {"survey", survey, METH_VARARGS, NULL},         {"crop_encoded", crop_files, METH_VARARGS, NULL},
+    {"crop_pixels", crop_rows, METH_VARARGS, NULL}, {0},
 };
 static PyGetSetDef decoder_properties[] = {{"instructions", get_instructions, NULL, NULL, NULL}, {0}};
 static PyType_Slot decoder_slots[] = {
@@ -164,7 +222,7 @@ static PyType_Slot decoder_slots[] = {
     {Py_tp_getset, decoder_properties},
     {0},
 };
-static PyType_Spec decoder_spec = {"pixmill.native._jpeg.Decoder", sizeof(DecoderObject), 0, Py_TPFLAGS_DEFAULT,
+static PyType_Spec decoder_spec = {"pixmill.native._images.Decoder", sizeof(DecoderObject), 0, Py_TPFLAGS_DEFAULT,
                                    decoder_slots};
 
 static int fill_module(PyObject *module) {
@@ -174,9 +232,9 @@ static int fill_module(PyObject *module) {
     return status;
 }
 
-static PyMethodDef functions[] = {{"probe", probe, METH_O, NULL}, {0}};
+static PyMethodDef functions[] = {{"probe", probe, METH_O, NULL}, {"expand_lzw", expand_lzw, METH_VARARGS, NULL}, {0}};
 static PyModuleDef_Slot module_slots[] = {{Py_mod_exec, fill_module}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pixmill.native._jpeg", .m_methods = functions,
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pixmill.native._images", .m_methods = functions,
                                  .m_slots = module_slots};
 
-PyMODINIT_FUNC PyInit__jpeg(void) { return PyModuleDef_Init(&definition); }
+PyMODINIT_FUNC PyInit__images(void) { return PyModuleDef_Init(&definition); }

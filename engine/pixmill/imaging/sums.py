@@ -1,27 +1,13 @@
-"""What the format records of a row's pixels: a digest, and exact sums for the mean and std."""
-
-from collections.abc import Iterable
+"""Exact sums of each channel's samples, for the mean and the standard deviation."""
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_128_digest
 
-from pixmill.base.arrays import Hashes, Pixels
+from pixmill.base.arrays import Pixels
 from pixmill.base.columns import chunks
-
-PICTURE, CHECKSUM = 0, 1
-"""The two words of a row's digest. Rows that show the same picture share the first, and the second proves the bytes.
-
-Both are halves of one hash, except in a pack: there the first is a fingerprint that ignores how the file was saved.
-"""
 
 _BLOCK = 1 << 16
 """The squares of this many samples just fit in 32 bits."""
-
-
-def digests(rows: Pixels | Iterable[bytes]) -> Hashes:
-    """(N, 2) uint64."""
-    return np.frombuffer(b"".join(map(xxh3_128_digest, rows)), "<u8").reshape(-1, 2)
 
 
 def channel_sums(rows: Pixels) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
