@@ -25,8 +25,18 @@ from pixmill.system.machine import usable_cores
 HERE = Path(__file__).parent
 TUNED_PIL = HERE.parent / "build" / "tuned-pil"
 COUNTS = {
-    **{"jpeg": 8_000, "progressive": 3_000, "jpeg64": 60_000, "12mp": 120, "png": 3_000, "rgba": 2_500},
-    **{"grey1024": 2_000, "png96": 30_000, "masks": 2_000, "bmp": 4_000, "tiff": 3_000, "webp": 2_000},
+    "jpeg": 8_000,
+    "progressive": 3_000,
+    "jpeg64": 60_000,
+    "12mp": 120,
+    "png": 3_000,
+    "rgba": 2_500,
+    "grey1024": 2_000,
+    "png96": 30_000,
+    "masks": 2_000,
+    "bmp": 4_000,
+    "tiff": 3_000,
+    "webp": 2_000,
 }
 """The images in the corpus of each kind, which take pixmill some seconds on two cores."""
 ROWS = [

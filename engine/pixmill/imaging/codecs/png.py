@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 from PIL import Image
 
 from pixmill import native
 from pixmill.base.arrays import Ints
 from pixmill.imaging import depth
+from pixmill.imaging.codecs.deflate import inflate
 from pixmill.imaging.codecs.lines import OWN_FILTERS, Context, Lines, smallest_palette
 from pixmill.settings.recipe import Size
 
@@ -61,7 +62,7 @@ def read(data: bytes, context: Context, rows: int | None) -> Lines | None:
             return None
         layout, palette = table
     context.admit(png.size, len(data) + png.line_bytes * png.size[1])
-    if (filtered := inflate(png, rows)) is None:
+    if (filtered := _filtered_lines(png, rows)) is None:
         return None
     index_bits = png.bits if palette else 0
     return Lines(filtered, png.size, layout, 1, png.line_bytes + 1, png.pixel_bytes, OWN_FILTERS, index_bits, palette)
@@ -119,23 +120,17 @@ def _is_inert(name: bytes, body: bytes, upright: bool) -> bool:
     return name not in _TEXTS or not body.startswith((b"exif\0", b"xmp\0", b"Raw profile type exif\0"))
 
 
-def inflate(png: Png, rows: int | None = None) -> bytes | None:
+def _filtered_lines(png: Png, rows: int | None = None) -> bytes | None:
     """Return the first `rows` filtered lines, or all of them. Only the whole stream has a checksum."""
-    stride, inflater = png.line_bytes + 1, igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
-    is_whole = rows is None or rows >= png.size[1]
-    size = stride * (png.size[1] if is_whole or rows is None else rows)
-    try:
-        filtered = inflater.decompress(png.stream, size + is_whole)  # One byte more shows a stream that is too long.
-    except isal_zlib.error:
-        return None
-    if len(filtered) != size or (is_whole and not inflater.eof) or filtered[::stride].strip(_FILTERS):
-        return None
-    return filtered
+    stride, height = png.line_bytes + 1, png.size[1]
+    rows = height if rows is None else min(rows, height)
+    filtered = inflate(png.stream, stride * rows, rows == height)
+    return None if filtered is None or filtered[::stride].strip(_FILTERS) else filtered
 
 
 def samples(png: Png, kernels: native.Kernels) -> Ints | None:
     """Return the (H, W, bands) samples as they are stored: uint8 or uint16, and indexes in a palette image."""
-    if (filtered := inflate(png)) is None:
+    if (filtered := _filtered_lines(png)) is None:
         return None
     height, is_packed = png.size[1], png.bits < 8
     width = png.size[0] if is_packed else png.line_bytes

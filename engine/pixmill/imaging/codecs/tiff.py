@@ -3,8 +3,8 @@
 import struct
 
 import numpy as np
-from isal import igzip_lib, isal_zlib
 
+from pixmill.imaging.codecs.deflate import inflate
 from pixmill.imaging.codecs.lines import Context, Lines
 
 _WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC = 256, 257, 258, 259, 262
@@ -93,15 +93,8 @@ def _first_directory(data: bytes) -> dict[int, tuple[int, ...]]:
 def _expand(strip: memoryview, out: memoryview, compression: int, context: Context) -> bool:
     if compression == _LZW:
         return context.kernels.expand_lzw(strip, out)
-    if compression != _RAW:
-        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_ZLIB)
-        try:
-            strip = memoryview(inflater.decompress(strip, len(out) + 1))
-        except isal_zlib.error:
-            return False
-        if not inflater.eof:
-            return False
-    if len(strip) != len(out):
+    data = strip if compression == _RAW else inflate(strip, len(out))
+    if data is None or len(data) != len(out):
         return False
-    out[:] = strip
+    out[:] = data
     return True
