@@ -21,13 +21,21 @@ VIEWS_STEP = 4
 """The job with views takes every fourth photo."""
 
 
+def source_of(job, work):
+    return work / (job if job in ("png", "12mp") else "photos")
+
+
 def with_pixmill(job, work, cores):
     import pixmill
 
     shrinking = {"max_side": 512, "quality": 90} if job == "512" else {}
-    out = work / ("pack-512" if shrinking else "pack")
-    pixmill.convert(work / "photos", out, pack=True, split="train", **shrinking)
+    out = work / ("pack-512" if shrinking else f"pack-{source_of(job, work).name}")
+    pixmill.convert(source_of(job, work), out, pack=True, split="train", **shrinking)
     ds = pixmill.open(out)
+    if job == "pil":
+        from pixmill.torch import TorchDataset
+
+        return TorchDataset(ds, pil=True)
     if job == "views":
         views = [pixmill.View(size, pixmill.Augment(resized_crop=areas, flip=0.5)) for size, areas in VIEWS]
         chosen = ds.subset(ds.keys.argsort()[::VIEWS_STEP])
@@ -45,6 +53,8 @@ def with_torchvision(job, work, cores):
         crop = [transforms.RandomResizedCrop(size, areas), transforms.RandomHorizontalFlip()]
         return transforms.Compose([*crop, *before, transforms.ToTensor(), transforms.Normalize(MEAN, STD), *after])
 
+    if job == "pil":
+        return datasets.ImageFolder(work / "photos")
     more = ([transforms.RandAugment(2, 9)], [transforms.RandomErasing(0.25)]) if job == "randaugment" else ()
     dataset = datasets.ImageFolder(work / "photos", recipe(224, WHOLE, *more))
     if job == "views":
@@ -54,6 +64,29 @@ def with_torchvision(job, work, cores):
     return DataLoader(
         dataset, BATCH, shuffle=True, num_workers=cores, persistent_workers=True, multiprocessing_context="fork"
     )
+
+
+class with_dali:
+    """On the CPU alone."""
+
+    def __init__(self, job, work, cores):
+        from nvidia.dali import fn, pipeline_def, types
+
+        # With prefetching, it would work during the turns of the others and start each epoch ahead.
+        @pipeline_def(batch_size=BATCH, num_threads=cores, device_id=None, exec_pipelined=False, exec_async=False)
+        def crops():
+            files, labels = fn.readers.file(file_root=str(source_of(job, work)), shuffle_after_epoch=True)
+            images = fn.decoders.image_random_crop(files, random_area=WHOLE)
+            images = fn.resize(images, size=(224, 224), interp_type=types.INTERP_TRIANGULAR)
+            mean, std = ([255 * value for value in values] for values in (MEAN, STD))
+            return fn.crop_mirror_normalize(images, mean=mean, std=std, mirror=fn.random.coin_flip()), labels
+
+        self.count, self.pipeline = len([*source_of(job, work).glob("*/*")]), crops()
+
+    def __iter__(self):
+        for _ in range(self.count // BATCH):
+            images, labels = self.pipeline.run()
+            yield np.asarray(images.as_tensor()), labels
 
 
 def with_turboloader(job, work, cores):
@@ -96,6 +129,10 @@ def with_ffcv(job, work, cores):
 def epoch_rate(loader, job, photos):
     """Photos a second. Every photo must come, and the last batch must be normalised crops of the right sizes."""
     count, start = 0, time.perf_counter()
+    if job == "pil":
+        if {loader[index][0].mode for index in range(len(photos))} != {"RGB"}:
+            raise SystemExit("it gave no RGB images")
+        return len(photos) / (time.perf_counter() - start)
     for images, _ in loader:
         views = images if job == "views" else [images]
         count += len(views[0])
@@ -116,11 +153,12 @@ def epoch_rate(loader, job, photos):
 def main(library, work, cores):
     with os.fdopen(os.dup(1), "w", buffering=1) as answers:
         os.dup2(2, 1)  # What a library prints is no answer.
-        import_module(library)
-        print(metadata.version(library), file=answers)
+        module = import_module("nvidia.dali" if library == "dali" else library)
+        version = module.__version__ if library == "dali" else metadata.version(library)
+        print(version, file=answers)
         loader_for = cache(lambda job: globals()[f"with_{library}"](job, Path(work), int(cores)))
-        photos = sorted(Path(work, "photos").glob("*/*"))
         for job in map(str.strip, sys.stdin):
+            photos = sorted(source_of(job, Path(work)).glob("*/*"))
             print(epoch_rate(loader_for(job), job, photos), file=answers)
 
 

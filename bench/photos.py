@@ -1,4 +1,4 @@
-"""Race the loader on packed photos against torchvision, TurboLoader and FFCV, with the data in the page cache.
+"""Race the loader on packed photos against torchvision, DALI, TurboLoader and FFCV, with the data in the page cache.
 
     python bench/photos.py [SRC] [--peers PYTHON] [--count 2048] [--rounds 3] [--jobs originals 512 ...] [--work DIR]
 
@@ -17,17 +17,23 @@ import tempfile
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from corpus import link_corpus, photos_in
+from corpus import distinct_corpus, link_corpus, photos_in
 from peers.environments import Unavailable, last_line
 from pixmill.system.machine import usable_cores
 
 ROWS = [
     ("originals", "torchvision", "originals"),
     ("originals", "turboloader", "originals"),
+    ("originals", "dali", "originals"),
+    ("png", "dali", "saved as PNG"),
+    ("12mp", "dali", "sheets of 12 megapixels"),
     ("512", "ffcv", "512 px, quality 90"),
     ("randaugment", "torchvision", "originals, RandAugment and erasing"),
     ("views", "torchvision", "originals, 2x224 + 8x96 views"),
+    ("pil", "torchvision", "whole PIL images, on one core"),
 ]
+CORPORA = {"png": 2, "12mp": 16}
+"""The jobs with a corpus of their own, and how many times fewer files it has."""
 JOBS = list(dict.fromkeys(job for job, _, _ in ROWS))
 
 
@@ -95,8 +101,12 @@ def main() -> None:
     with ExitStack() as stack:
         top = arguments.work or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         work = top / str(arguments.count)
-        if not (work / "photos").exists():
-            link_corpus(photos_in(arguments.source, work), arguments.count, work / "photos")
+        for job in {"photos", *CORPORA.keys() & arguments.jobs}:
+            if not (work / job).exists():
+                files, count = photos_in(arguments.source, work), arguments.count // CORPORA.get(job, 1)
+                if job in CORPORA:
+                    files = sorted(distinct_corpus(job, files, min(count, len(files)), work).glob("*/*"))
+                link_corpus(files, count, work / job)
         pythons = {"pixmill": sys.executable} | {peer: arguments.peers for _, peer, _ in rows}
         libraries = {name: stack.enter_context(closing(Library(name, path, work))) for name, path in pythons.items()}
         print(f"{arguments.count:,} photos, {usable_cores()} cores. Photos a second: ours, the peer's", flush=True)

@@ -23,12 +23,12 @@ def snapshot(folder):
 
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
-    """12 JPEGs, 3 BMPs that no kernel takes, and 3 bad files."""
+    """12 JPEGs, 3 PPMs that Pillow must decode, and 3 bad files."""
     folder = tmp_path_factory.mktemp("bench") / "photos"
     draw_sample(folder, count=12, classes=2, size=(320, 240))
     jpeg = next(folder.rglob("*.jpg"))
     for number in range(3):
-        Image.open(jpeg).rotate(20 * number).save(jpeg.parent / f"{number}.bmp")
+        Image.open(jpeg).rotate(20 * number).save(jpeg.parent / f"{number}.ppm")
     (jpeg.parent / "cut.jpg").write_bytes(jpeg.read_bytes()[:-2000])
     (jpeg.parent / "empty.jpg").touch()
     (jpeg.parent / "gone.jpg").symlink_to("nowhere")
@@ -55,7 +55,7 @@ def test_each_decoder_says_who_really_took_the_files(report):
     present = list(build.available())
     expected = {name: {name: 15} for name in present} | {"exact": {"pillow": 15}}
     if "native" in present:
-        expected["native"] = {"native": 12, present[1]: 3}
+        expected["native"] = {"native": 12, "pillow": 3}
     assert {decoder["name"]: decoder["taken"] for decoder in report["decoders"]} == expected
 
 

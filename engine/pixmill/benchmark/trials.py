@@ -38,13 +38,18 @@ class Lap(NamedTuple):
 
 
 class _TimedResizer(Resizer):
-    """Every image that Pillow decodes passes through `from_image`, which shows how long its resize took."""
+    """Times the resize of each image that the kernel did not decode itself."""
 
     seconds: float | None = None
 
     def from_image(self, image: Image.Image, targets: Sequence[Target], filter: str, isolate: bool = False) -> None:
         started = time.perf_counter()
         super().from_image(image, targets, filter, isolate)
+        self.seconds = time.perf_counter() - started
+
+    def from_planes(self, planes: Pixels, targets: Sequence[Target], filter: str, isolate: bool = False) -> None:
+        started = time.perf_counter()
+        super().from_planes(planes, targets, filter, isolate)
         self.seconds = time.perf_counter() - started
 
 
