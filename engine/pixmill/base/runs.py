@@ -21,10 +21,12 @@ def find_runs(plane: Ints) -> tuple[Ints, Ints]:
 
 
 def pack_runs(ids: Ints, lengths: Ints, height: int, width: int) -> bytes:
-    pieces = -(-lengths // _LONGEST)
-    pairs = np.full((pieces.sum(), 2), _LONGEST, "<u2")
-    pairs[:, 1] = np.repeat(ids, pieces)
-    pairs[np.cumsum(pieces) - 1, 0] = lengths - (pieces - 1) * _LONGEST
+    if lengths.max() > _LONGEST:
+        pieces = -(-lengths // _LONGEST)
+        ids, rests, lengths = np.repeat(ids, pieces), (lengths - 1) % _LONGEST + 1, np.full(pieces.sum(), _LONGEST)
+        lengths[np.cumsum(pieces) - 1] = rests
+    pairs = np.empty((len(ids), 2), "<u2")
+    pairs[:, 0], pairs[:, 1] = lengths, ids
     return HEAD.pack(height, width) + pairs.tobytes()
 
 

@@ -5,9 +5,11 @@ from io import BytesIO
 import numpy as np
 from PIL import Image
 
+from pixmill import native
 from pixmill.base import formats
 from pixmill.base.arrays import Floats, Ints, Mask
 from pixmill.base.faults import Rejected
+from pixmill.imaging.codecs import png
 from pixmill.imaging.decode import decode, has_codec, our_settings
 from pixmill.imaging.geometry import frame, turned
 from pixmill.imaging.metadata import read_orientation, trusts_xmp
@@ -16,7 +18,11 @@ from pixmill.settings.recipe import Recipe, Size
 
 def read_header(data: object, xmp: bool = True) -> tuple[Size, int] | None:
     """An encoded image's upright size and its EXIF orientation, or None if it has no valid header."""
-    if not isinstance(data, bytes) or not (kind := formats.sniff(data)) or not has_codec(kind):
+    if not isinstance(data, bytes):
+        return None
+    if unturned := _unturned_size(data):
+        return unturned, 1
+    if not (kind := formats.sniff(data)) or not has_codec(kind):
         return None
     with our_settings():
         try:
@@ -25,6 +31,14 @@ def read_header(data: object, xmp: bool = True) -> tuple[Size, int] | None:
         except Exception:  # Pillow raises many kinds of error on broken files.
             return _decoded_header(data)
     return size if kind == "TIFF" else turned(size, orientation), orientation  # Pillow gives a TIFF's upright size.
+
+
+def _unturned_size(data: bytes) -> Size | None:
+    """Return the size of an ordinary PNG or JPEG with no orientation. Pillow decodes a whole PNG to look for one."""
+    if file := png.parse(data, True):
+        return file.size
+    header = kernels.probe(data) if (kernels := native.load()) else None
+    return header[:2] if header and header[2] == 1 else None
 
 
 def _decoded_header(data: bytes) -> tuple[Size, int] | None:

@@ -2,20 +2,18 @@
 
 import json
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from pixmill.base.arrays import Ints
 from pixmill.base.faults import Fault, Rejected
-from pixmill.base.runs import find_runs
 from pixmill.imaging.boxes import read_header
-from pixmill.imaging.decode import turn, turn_back
 from pixmill.imaging.geometry import Box, turned
 from pixmill.imaging.masks import outlines
-from pixmill.imaging.masks.files import open_mask, samples_of, values_of
+from pixmill.imaging.masks.files import Coding, read_mask
 from pixmill.imaging.masks.legend import IGNORED, Legend, name_value
+from pixmill.imaging.masks.samples import find_runs, resize, turn, turn_back
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.settings.recipe import Recipe, Size
 
@@ -41,18 +39,47 @@ class Remark(IntEnum):
 class Laid(NamedTuple):
     """A mask that lies as its decoded image does."""
 
-    image: Image.Image
-    legend: Legend | None
-    """None where the image holds ids."""
+    samples: Ints
+    coding: Coding | None
+    """None where the samples are class ids."""
     remark: Remark
 
-    def runs(self, size: Size, box: Box | None, ignore_id: int) -> tuple[Ints, Ints]:
-        """The ids and lengths of the runs of `box`, resized to `size` by taking the nearest pixels."""
-        small = self.image.resize(size, Image.Resampling.NEAREST, box)
-        ids, lengths = find_runs(samples_of(small))
-        if legend := self.legend:
-            ids = legend.ids_of(values_of(self.image, ids, legend.by_index, legend.bit))
-        return np.where(ids == IGNORED, ignore_id, ids), lengths
+
+class Fitter:
+    """Resizes laid masks by taking the nearest pixels, and turns their samples into the class ids of one legend."""
+
+    def __init__(self, legend: Legend, ignore_id: int) -> None:
+        self.legend, self._ignore_id = legend, ignore_id
+        self._tables: dict[tuple[Coding | None, np.dtype[Any]], Ints] = {}
+
+    def fill(self, laid: Laid, box: Box, out: Ints) -> None:
+        """Resize `box` of the mask into the (H, W) `out`."""
+        if laid.samples.itemsize == 1:
+            resize(laid.samples, box, out, self._table(laid.coding, out.dtype))
+        else:
+            ids, lengths = self.runs(laid, box, (out.shape[1], out.shape[0]))
+            out[...] = np.repeat(ids.astype(out.dtype), lengths).reshape(out.shape)
+
+    def runs(self, laid: Laid, box: Box, size: Size) -> tuple[Ints, Ints]:
+        """Return the ids and lengths of the runs of `box`, resized to `size`."""
+        small = laid.samples
+        if small.shape != size[::-1] or box != (0, 0, *size):
+            resize(laid.samples, box, small := np.empty(size[::-1], small.dtype))
+        samples, lengths = find_runs(small)
+        if samples.itemsize == 1:
+            return self._table(laid.coding, np.dtype(np.uint16))[samples], lengths
+        return self._ids_of(laid.coding, samples), lengths
+
+    def _ids_of(self, coding: Coding | None, samples: Ints) -> Ints:
+        legend = self.legend
+        ids = legend.ids_of(coding.values_of(samples, legend.by_index, legend.bit)) if coding else samples
+        return np.where(ids == IGNORED, self._ignore_id, ids)
+
+    def _table(self, coding: Coding | None, dtype: np.dtype[Any]) -> Ints:
+        """Return the id of each of the 256 samples that a byte can hold."""
+        if (table := self._tables.get((coding, dtype))) is None:
+            table = self._tables[coding, dtype] = self._ids_of(coding, np.arange(256)).astype(dtype)
+        return table
 
 
 def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
@@ -69,27 +96,27 @@ def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
         is_upright = orientation == 1 or _orientation(image, False) != 1
         own = (width, height) if width and height else upright if is_upright else stored
     else:
-        file = open_mask(mask.data, recipe.max_pixels)
-        own, is_upright = file.image.size, file.is_turned or recipe.has_upright_masks
+        file = read_mask(mask.data, recipe.max_pixels)
+        own, is_upright = file.samples.shape[::-1], file.is_turned or recipe.has_upright_masks
         if orientation != 1 and not file.is_turned:
             if stored != upright:
                 remark = Remark.LIES_UPRIGHT if own == upright else Remark.LIES_AS_STORED
-            elif turn(file.image, orientation).tobytes() != file.image.tobytes():
+            elif not np.array_equal(turn(file.samples, orientation), file.samples):
                 remark = Remark.FITS_EITHER_WAY
     if own not in (stored, upright):
         raise Rejected(Fault.MASK_SHAPE, Fault.note_of(*own))
     is_upright = is_upright if stored == upright else own == upright
-    plane = _drawn(shapes, own, mask.legend) if mask.is_drawing else file.image
-    if is_upright != recipe.exif:
+    plane = _drawn(shapes, own, mask.legend) if mask.is_drawing else file.samples
+    if orientation != 1 and is_upright != recipe.exif:
         plane = (turn_back if is_upright else turn)(plane, orientation)
-    return Laid(plane, None if mask.is_drawing else mask.legend, remark)
+    return Laid(plane, None if mask.is_drawing else file.coding, remark)
 
 
 def _orientation(image: object, xmp: bool) -> int:
     return (read_header(image, xmp) or (None, 1))[1]
 
 
-def _drawn(shapes: list[object], size: Size, legend: Legend) -> Image.Image:
+def _drawn(shapes: list[object], size: Size, legend: Legend) -> Ints:
     """The legend's first value is what no shape covers."""
 
     def id_of(name: str | None) -> int:

@@ -35,14 +35,14 @@ _MOST_STEPS = 1 << 23
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
 
 
-def draw(shapes: Sequence[Any], size: Size, id_of: Callable[[str | None], int], background: int) -> Image.Image:
-    """In mode I. Raises `Rejected`."""
+def draw(shapes: Sequence[Any], size: Size, id_of: Callable[[str | None], int], background: int) -> Ints:
+    """Return the (H, W) int32 ids. Raises `Rejected`."""
     try:
         if shapes and shapes[0][1] in LABELME_KINDS:
             image = Image.new("I", size, background)
             for name, kind, data in shapes:
                 _draw_labelme(image, kind, data, id_of(name))
-            return image
+            return np.asarray(image)
         regions = [(id_of(name), _edges(kind, data, *size), name is not None) for name, kind, data in shapes]
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise Rejected(Fault.BAD_MASK) from None
@@ -51,7 +51,7 @@ def draw(shapes: Sequence[Any], size: Size, id_of: Callable[[str | None], int], 
         for edges in filter(len, parts):
             is_inside = np.repeat(np.arange(len(edges) - 1) % 2 == 0, np.diff(edges))
             np.copyto(columns[edges[0] : edges[-1]], number, where=is_inside)
-    return Image.fromarray(columns.reshape(size)).transpose(Image.Transpose.TRANSPOSE)
+    return columns.reshape(size).T
 
 
 def _area(edges: Ints) -> int:
@@ -116,7 +116,7 @@ def _draw_labelme(image: Image.Image, kind: str, data: Any, number: int) -> None
     if not all(abs(place) <= _MOST_OUTSIDE * max(image.size) for point in points for place in point):
         raise ValueError
     if kind == "mask":
-        patch = open_mask(base64.b64decode(data[1]), _MOST_OUTSIDE * image.width * image.height).image
+        patch, _ = open_mask(base64.b64decode(data[1]), _MOST_OUTSIDE * image.width * image.height)
         image.paste(number, (int(points[0][0]), int(points[0][1])), Image.fromarray(np.asarray(patch.convert("L")) > 0))
     elif kind == "rectangle":
         xs, ys = zip(*points, strict=True)

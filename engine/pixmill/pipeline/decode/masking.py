@@ -8,7 +8,7 @@ import numpy as np
 from pixmill.base.arrays import Ints, Records
 from pixmill.base.runs import pack_runs
 from pixmill.imaging.geometry import frame, stored_sizes
-from pixmill.imaging.masks.fitting import Laid, MaskContent, Remark, lay
+from pixmill.imaging.masks.fitting import Fitter, MaskContent, Remark, lay
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.store.digests import digests
 from pixmill.store.npy import create_map
@@ -20,12 +20,10 @@ class MaskFiller:
     """Like a `Filler`, and it takes the same `paths`."""
 
     def __init__(self, recipe: Recipe, paths: Sequence[Path], count: int) -> None:
-        self._recipe, self._paths, self._fixed, self._packed = (
-            recipe,
-            paths,
-            dict[int, Ints](),
-            dict[int, list[bytes]](),
-        )
+        self._recipe, self._paths = recipe, paths
+        self._fixed: dict[int, Ints] = {}
+        self._packed: dict[int, list[bytes]] = {}
+        self._fitter: Fitter | None = None
         for number, (_, layer) in enumerate(layers_of(recipe)):
             if isinstance(layer, FixedMasks):
                 self._fixed[number] = create_map(paths[number], layer.dtype, (count, *layer.shape))
@@ -35,19 +33,17 @@ class MaskFiller:
 
     def add(self, slot: int, mask: MaskContent, image: object, size: Size) -> Remark:
         """`size` is the decoded image's. Raises `Rejected`, and the slot then holds a placeholder."""
-        recipe = self._recipe
+        recipe, fitter = self._recipe, self._fitter
+        if not fitter or fitter.legend is not mask.legend:
+            fitter = self._fitter = Fitter(mask.legend, recipe.ignored_id)
         laid = lay(mask, image, size, recipe)
         for rows in self._fixed.values():
-            self._fit(laid, size, rows[slot])
+            box, (x, y, width, height) = frame(size, (rows.shape[2], rows.shape[1]), recipe.fit)
+            fitter.fill(laid, box, rows[slot, y : y + height, x : x + width])
         for packed in self._packed.values():
             ((width, height),) = stored_sizes(np.array([size]), recipe.sizes[0], recipe).tolist()
-            packed[slot] = pack_runs(*laid.runs((width, height), None, recipe.ignored_id), height, width)
+            packed[slot] = pack_runs(*fitter.runs(laid, (0, 0, *size), (width, height)), height, width)
         return laid.remark
-
-    def _fit(self, laid: Laid, size: Size, row: Ints) -> None:
-        box, (x, y, width, height) = frame(size, (row.shape[1], row.shape[0]), self._recipe.fit)
-        ids, lengths = laid.runs((width, height), box, self._recipe.ignored_id)
-        row[y : y + height, x : x + width] = np.repeat(ids.astype(row.dtype), lengths).reshape(height, width)
 
     def finish(self, outcomes: Records, slots: Ints) -> None:
         for number, array in self._fixed.items():

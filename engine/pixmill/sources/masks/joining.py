@@ -12,7 +12,7 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.faults import Rejected
-from pixmill.imaging.masks.files import open_mask, samples_of, values_of
+from pixmill.imaging.masks.files import read_mask
 from pixmill.imaging.masks.legend import COLOUR, channels_of
 from pixmill.sources.listing import Listing
 from pixmill.sources.masks.matching import are_marked
@@ -36,12 +36,12 @@ def join(files: Listing, max_pixels: int) -> bytes:
     """Return one PNG with the foreground of all files, or no bytes if one is unreadable. Raises `SourceError`."""
     files = files.take(files.in_reading_order(np.arange(len(files))))
     try:
-        masks = [open_mask(each if isinstance(each, bytes) else b"", max_pixels) for each in files.read()]
+        masks = [read_mask(each if isinstance(each, bytes) else b"", max_pixels) for each in files.read()]
     except Rejected:
         return b""
-    joined = np.zeros(masks[0].image.size[::-1], np.int64)
+    joined = np.zeros(masks[0].samples.shape, np.int64)
     for mask in masks:
-        values = values_of(mask.image, samples_of(mask.image), by_index=False, bit=255).clip(0)
+        values = mask.coding.values_of(mask.samples, by_index=False, bit=255).clip(0)
         if mask.is_lossy or mask.is_turned or values.shape != joined.shape or _overlap(joined, values):
             first, second = sorted(files.keys)[:2]
             raise SourceError(

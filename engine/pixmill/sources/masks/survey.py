@@ -3,21 +3,20 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from pixmill.base.arrays import Hashes, Ints, Mask, Records
+from pixmill.base.arrays import Hashes, Ints, Mask
 from pixmill.base.faults import Rejected
 from pixmill.base.prefetch import prefetched
 from pixmill.base.ragged import Ragged
-from pixmill.imaging.masks.files import open_mask, take_census
+from pixmill.imaging.masks.files import read_mask, take_census
+from pixmill.imaging.masks.samples import TALLY
 from pixmill.sources.listing import Content, Listing
 from pixmill.system.machine import usable_cores
 
-FOUND = np.dtype([("index", "<i4"), ("colour", "<i4"), ("pixels", "<u4"), ("solid", "<u4")])
-"""As in `Census`."""
 MODES = ("none", "1", "P", "L", "I", "RGB")
 """The first is that of a file that cannot be read."""
 
@@ -25,8 +24,11 @@ _MOST_COLOURS = 300
 """Of the noise and blends in one file. There are thousands, of which the most frequent tell enough."""
 _MOST_THREADS = 8
 _FILES_A_TASK = 16
+_LEAST_THREADED = 1 << 16
+"""The pixels of a mask. Smaller ones are mostly Python's work, which threads only slow down."""
 
-_Result = tuple[Records, int, bool, int, int]
+_Result = tuple[bytes, int, int, bool, int, int]
+"""A file's tallies, its pixels, and its items of `Survey`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Survey:
     """Each has an item for each file."""
 
     found: Ragged[np.void]
+    """A `TALLY` for each distinct value."""
     modes: Ints
     is_lossy: Mask
     digests: Hashes
@@ -49,14 +52,18 @@ class Survey:
 def survey(files: Listing, max_pixels: int, wanted: Collection[int] | None = ()) -> Survey:
     """Count the values of each file. `wanted` colours are recorded however rare they are; None stands for all."""
     order = files.in_reading_order(np.arange(len(files)))
-    contents, threads = files.take(order).read(), min(usable_cores(), _MOST_THREADS)
+    contents, examine = files.take(order).read(), partial(_examine_all, max_pixels, wanted)
     tasks: Iterator[list[Content]] = iter(lambda: list(islice(contents, _FILES_A_TASK)), [])
-    parts, numbers = [np.zeros(0, FOUND)], [np.zeros((0, 5), np.uint64)]
-    for results in prefetched(partial(_examine_all, max_pixels, wanted), tasks, threads, 2 * threads):
-        parts.append(np.concatenate([found for found, *_ in results]))
-        numbers.append(np.array([(len(found), *rest) for found, *rest in results], np.uint64))
-    back, (counts, modes, is_lossy, digests, checksums) = np.argsort(order), np.concatenate(numbers).T
-    found = Ragged.of_counts(np.concatenate(parts), counts.astype(np.int64)).take(back)
+    first = examine(list(islice(contents, 2)))
+    are_small = all(0 < pixels < _LEAST_THREADED for _, pixels, *_ in first)
+    threads = 0 if are_small else min(usable_cores(), _MOST_THREADS)
+    tallies, numbers = bytearray(), np.zeros((len(files), 5), np.uint64)
+    results = chain(first, chain.from_iterable(prefetched(examine, tasks, threads, 2 * threads)))
+    for row, (own, _, *rest) in enumerate(results):
+        tallies += own
+        numbers[row] = len(own) // TALLY.itemsize, *rest
+    back, (counts, modes, is_lossy, digests, checksums) = np.argsort(order), numbers.T
+    found = Ragged.of_counts(np.frombuffer(tallies, TALLY), counts.astype(np.int64)).take(back)
     return Survey(found, modes[back].astype(np.int8), is_lossy[back].astype(bool), digests[back], checksums[back])
 
 
@@ -66,19 +73,18 @@ def _examine_all(max_pixels: int, wanted: Collection[int] | None, contents: list
 
 def _examine(content: Content, max_pixels: int, wanted: Collection[int] | None) -> _Result:
     if not isinstance(content, bytes):
-        return np.zeros(0, FOUND), 0, False, 0, 0
+        return b"", 0, 0, False, 0, 0
     checksum = xxh3_64_intdigest(content)
     try:
-        file = open_mask(content, max_pixels)
+        file = read_mask(content, max_pixels)
     except Rejected:  # The worker says so.
-        return np.zeros(0, FOUND), 0, False, checksum, checksum
-    *columns, runs = take_census(file.image)
-    found, mode = np.zeros(len(columns[0]), FOUND), file.image.mode.partition(";")[0].removesuffix("A")
-    found["index"], found["colour"], found["pixels"], found["solid"] = columns
+        return b"", 0, 0, False, checksum, checksum
+    (runs, found), mode = take_census(file), file.coding.mode
     if mode == "RGB":
         found = found[np.argsort(found["pixels"], kind="stable")]
         is_kept = np.arange(len(found)) >= len(found) - _MOST_COLOURS
         if not (is_kept.all() or file.is_lossy):
             is_kept |= True if wanted is None else (found["solid"] > 0) | np.isin(found["colour"], [*wanted])
         found = found[is_kept]
-    return found, MODES.index(mode), file.is_lossy, xxh3_64_intdigest(runs, file.is_turned), checksum
+    digest = xxh3_64_intdigest(runs.astype("<i8", copy=False).data, file.is_turned)
+    return found.tobytes(), file.samples.size, MODES.index(mode), file.is_lossy, digest, checksum
