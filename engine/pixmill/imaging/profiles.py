@@ -59,14 +59,19 @@ def _embedded(data: bytes) -> bytes:
             return profile
         if (at := data.find(b"iCCP", 0, end)) < 0:
             return b""
-        packed = data[at + 4 : at + 4 + int.from_bytes(data[at - 4 : at], "big")].partition(b"\0")[2][1:]
-        try:
-            return zlib.decompressobj().decompress(packed, _MOST_BYTES)
-        except zlib.error:
-            return b""
+        return _inflated(data[at + 4 : at + 4 + int.from_bytes(data[at - 4 : at], "big")])
     # The other formats hold a profile as it is, and it begins with its length.
     start = data.find(_SIGNATURE, _SIGNATURE_AT) - _SIGNATURE_AT
     return data[start : start + min(int.from_bytes(data[start : start + 4], "big"), _MOST_BYTES)] if start >= 0 else b""
+
+
+@lru_cache(maxsize=4)
+def _inflated(chunk: bytes) -> bytes:
+    """Return the profile in the body of a PNG's iCCP chunk. Most files of a dataset have the same one."""
+    try:
+        return zlib.decompressobj().decompress(chunk.partition(b"\0")[2][1:], _MOST_BYTES)
+    except zlib.error:
+        return b""
 
 
 def _in_jpeg(data: bytes) -> bytes:

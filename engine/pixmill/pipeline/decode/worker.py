@@ -106,12 +106,10 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
     masks, mask_contents = MaskFiller(job.recipe, drafts, count), stated.read() if stated else repeat(None, count)
     filler.begin(drafts[: -1 - len(job.recipe.sizes) * bool(stated)], count)
     outcomes = create_map(drafts[-1], outcome_dtype(job.recipe), (count,))
-    flight = create_map(task.span.file(job.scratch, FLIGHT), np.int64, (1,))
+    flight = create_map(task.span.file(job.scratch, FLIGHT), np.int64, (1,)).data
     flight[0] = -1
     slots = np.argsort(stored_order(task.order))
-    faults, notes, widths, heights, contents = (
-        outcomes[name] for name in ("fault", "note", "width", "height", "content")
-    )
+    contents, widths, heights = [0] * count, [0] * count, [0] * count  # A list takes an item faster than an array.
     for index, (slot, content, mask) in enumerate(zip(slots.tolist(), task.listing.read(), mask_contents, strict=True)):
         try:
             if isinstance(content, Rejected):
@@ -129,7 +127,7 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
             if not job.recipe.srgb and isinstance(content, bytes) and foreign_profile(content):
                 outcomes["unconverted"][index] = True
         except Rejected as reject:
-            faults[index], notes[index] = reject.fault, min(reject.note, (1 << 63) - 1)
+            outcomes["fault"][index], outcomes["note"][index] = reject.fault, min(reject.note, (1 << 63) - 1)
             filler.add_placeholder(slot)
         finally:
             flight[0] = -1
@@ -138,6 +136,7 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
         if evidence:
             store_evidence(outcomes, index, evidence)
             evidence.clear()
+    outcomes["content"], outcomes["width"], outcomes["height"] = np.array(contents, np.uint64), widths, heights
     filler.finish(outcomes, slots)
     masks.finish(outcomes, slots)
     outcomes["flat"] = measure.is_flat(outcomes, job.recipe)
@@ -152,7 +151,8 @@ def _add(filler: Filler, slot: int, content: bytes | Pixels, recipe: Recipe) -> 
         if reject.fault in (Fault.OFF_SCALE, Fault.INVISIBLE) and (header := read_header(content)):
             _check_sides(header[0], recipe)
         raise
-    _check_sides(size, recipe)
+    if recipe.min_size or recipe.max_aspect:
+        _check_sides(size, recipe)
     return size
 
 

@@ -30,7 +30,7 @@ class FolderFiles:
     root: bytes
 
     def read(self, files: Listing) -> Iterator[Content]:
-        paths = (self.root + b"/" + name for name in files.names.iter_raw())
+        paths = map((self.root + b"/").__add__, files.names.iter_raw())
         sizes = files.sizes.tolist()
         system = access.file_system(self.root + b"/" + (files.names.raw(0) if len(files) else b""))
         contents = system.read_files(zip(paths, sizes, files.stamps.tolist(), strict=True))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from itertools import compress, islice
+from operator import itemgetter
 from pathlib import Path
 from stat import S_IFREG, S_ISDIR, S_ISREG
 from typing import Any, BinaryIO
@@ -27,6 +28,12 @@ _PAGE_FILES = 1 << 15
 _TYPE_BITS = 0o170000
 _AHEAD_FILES = 32
 _AHEAD_BYTES = 32 << 20
+_BATCH_FILES = 16
+_BATCH_BYTES = 512 << 10
+_SIZE = itemgetter(1)
+
+_Opened = tuple[bytes, int, int]
+"""A file's path, size and descriptor. A descriptor of -1 leaves the file to `_read_file`."""
 
 
 def _check_version(descriptor: int, path: bytes, version: Version) -> None:
@@ -114,21 +121,21 @@ class LocalFileSystem:
         return io.BufferedReader(_PinnedStream(path, version)) if version else open(native(path), "rb")
 
     def read_files(self, files: Iterable[tuple[bytes, int, int]]) -> Iterator[Content]:
-        ahead: deque[tuple[bytes, int, int]] = deque()
-        waiting = 0
+        """Open files and read them in batches, so that the disk works ahead and system calls run back to back."""
+        ahead: deque[list[_Opened]] = deque()
+        count = waiting = 0
         try:
-            for path, size, _ in files:
-                ahead.append((path, size, _open_ahead(path, size)))
-                waiting += size
-                while len(ahead) > _AHEAD_FILES or waiting > _AHEAD_BYTES:
-                    waiting -= ahead[0][1]
-                    yield _finish_read(*ahead.popleft())
+            for batch in _batches(files):
+                ahead.append(_open_ahead(batch))
+                count, waiting = count + len(batch), waiting + sum(map(_SIZE, batch))
+                while count > _AHEAD_FILES or waiting > _AHEAD_BYTES:
+                    count, waiting = count - len(ahead[0]), waiting - sum(map(_SIZE, ahead[0]))
+                    yield from _finish_reads(ahead.popleft())
             while ahead:
-                yield _finish_read(*ahead.popleft())
+                yield from _finish_reads(ahead.popleft())
         finally:
-            for _, _, descriptor in ahead:
-                if descriptor >= 0:
-                    os.close(descriptor)
+            for opened in ahead:
+                _close(opened)
 
 
 def _page(folder: bytes, entries: list[os.DirEntry[bytes]]) -> Page:
@@ -151,28 +158,50 @@ def _kind(entry: os.DirEntry[bytes], mode: int) -> FileKind:
     return FileKind.FOLDER_LINK if S_ISDIR(mode) else FileKind.SPECIAL
 
 
-def _open_ahead(path: bytes, size: int) -> int:
-    """A descriptor whose bytes are on their way, or -1 to leave the file to the careful path."""
-    descriptor = -1
-    if size <= _AHEAD_BYTES:
-        with suppress(OSError):
-            descriptor = open_to_read(native(path))
-            read_soon(descriptor, 0, size)
-    return descriptor
+def _batches(files: Iterable[tuple[bytes, int, int]]) -> Iterator[list[tuple[bytes, int, int]]]:
+    """Yield small files several at a time, and large ones singly, since a batch is held in memory."""
+    remaining = iter(files)
+    while batch := [*islice(remaining, _BATCH_FILES)]:
+        yield from [batch] if sum(map(_SIZE, batch)) <= _BATCH_BYTES else ([file] for file in batch)
 
 
-def _finish_read(path: bytes, size: int, descriptor: int) -> Content:
-    if descriptor >= 0:
+def _open_ahead(files: list[tuple[bytes, int, int]]) -> list[_Opened]:
+    """Open the files, and have the disk fetch their bytes."""
+    opened = []
+    for path, size, _ in files:
+        descriptor = -1
         try:
-            # Asking for one byte more shows in the same call that the file ends where the scan said.
-            data = os.read(descriptor, size + 1)
-            if len(data) == size:
-                return data
+            if size <= _AHEAD_BYTES:
+                descriptor = open_to_read(native(path))
+                read_soon(descriptor, 0, size)
         except OSError:
             pass
-        finally:
+        opened.append((path, size, descriptor))
+    return opened
+
+
+def _finish_reads(opened: list[_Opened]) -> Iterator[Content]:
+    try:
+        found = [_read_whole(descriptor, size) for _, size, descriptor in opened]
+    finally:
+        _close(opened)
+    for (path, _, _), data in zip(opened, found, strict=True):
+        yield with_retries(partial(_read_file, path)) if data is None else data
+
+
+def _read_whole(descriptor: int, size: int) -> bytes | None:
+    """Return the file's bytes, or None unless it can be read and has the size that the scan found."""
+    try:
+        data = os.read(descriptor, size + 1) if descriptor >= 0 else None  # One byte more shows a file that grew.
+    except OSError:
+        return None
+    return data if data is not None and len(data) == size else None
+
+
+def _close(opened: list[_Opened]) -> None:
+    for _, _, descriptor in opened:
+        if descriptor >= 0:
             os.close(descriptor)
-    return with_retries(partial(_read_file, path))
 
 
 def _read_file(path: bytes) -> Content:
