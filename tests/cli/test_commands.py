@@ -87,8 +87,9 @@ def test_help_comes_in_groups_with_the_common_options_first():
     assert sorted(marks, key=text.index) == marks
 
 
-@pytest.mark.skipif(not FORK_IS_SAFE, reason="without a fork, joblib starts the workers")
+@pytest.mark.skipif(not FORK_IS_SAFE, reason="other systems need psutil, and joblib may start the workers")
 def test_a_conversion_waits_for_no_library_that_it_can_do_without(dump, tmp_path):
-    code = "import sys; from pixmill.cli.main import main; main(); print({'joblib', 'jinja2', 'rich'} & {*sys.modules})"
+    slow = {"joblib", "jinja2", "rich", "typer", "psutil", "pixmill.store.cifar.collection"}
+    code = f"import sys; from pixmill.cli.main import main; main(); print({slow} & {{*sys.modules}})"
     words = [sys.executable, "-c", code, "convert", dump, tmp_path / "out", "--quiet"]
     assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == "set()\n"

@@ -3,11 +3,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
-
 from pixmill.base.display import counted, examples, printable
 from pixmill.cli.describe import breakdown, class_table
-from pixmill.cli.flags import JsonFlag, Quiet
+from pixmill.cli.flags import Argument, JsonFlag, Option, Quiet
 from pixmill.cli.output import say, show, show_json, table
 
 if TYPE_CHECKING:
@@ -63,7 +61,7 @@ def audit(
         for check in result.checks:
             if check.passed is False:
                 say(f"{'error' if strict else 'warning'}: {check.name}: {check.detail}")
-    raise Exit(1 if strict and not result.ok else 0)
+    raise SystemExit(1 if strict and not result.ok else 0)
 
 
 def _report(result: Audit) -> str:

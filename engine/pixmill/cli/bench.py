@@ -2,12 +2,9 @@ from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Option
-
 from pixmill.base.display import byte_size, counted, printable
 from pixmill.cli.describe import breakdown
-from pixmill.cli.flags import JsonFlag
+from pixmill.cli.flags import Argument, JsonFlag, Option
 from pixmill.cli.output import show, show_json, table
 from pixmill.settings.recipe import FILTERS, FITS, Recipe, parse_sizes
 
@@ -23,7 +20,7 @@ _CACHES = {
 
 
 def bench(
-    source: Annotated[Path | None, typer.Argument(metavar="[SRC]", help="[default: drawn pictures]")] = None,
+    source: Annotated[Path | None, Argument(metavar="[SRC]", help="[default: drawn pictures]")] = None,
     size: Annotated[str, Option(metavar="N|WxH", help="The size to resize to.")] = "32",
     fit: Annotated[str, Option(metavar="|".join(FITS), help="How an image meets the size.")] = "stretch",
     filter: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(FILTERS)}.")] = "lanczos",

@@ -1,9 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
-
-from pixmill.cli.flags import JsonFlag, Quiet, Sources, with_flags
+from pixmill.cli.flags import Argument, JsonFlag, Quiet, Sources, with_flags
 from pixmill.cli.running import run_and_report
 from pixmill.settings.keywords import CONVERT
 

@@ -1,11 +1,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from pixmill.base.display import counted, printable
 from pixmill.cli.describe import breakdown
-from pixmill.cli.flags import JsonFlag, Quiet
+from pixmill.cli.flags import Argument, JsonFlag, Option, Quiet
 from pixmill.cli.output import show, show_json
 
 
@@ -16,20 +14,20 @@ def _formats() -> list[str]:
 
 
 def export(
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset, or CIFAR files.")],
-    dest: Annotated[Path, typer.Argument(metavar="DEST", help="A new or empty folder.")],
+    out: Annotated[Path, Argument(metavar="OUT", help="A dataset, or CIFAR files.")],
+    dest: Annotated[Path, Argument(metavar="DEST", help="A new or empty folder.")],
     format: Annotated[
         str,
-        typer.Option(
+        Option(
             "--format",
             metavar="F",
             help="cifar10, cifar100, cifar-bin, imagenet32, folder, normalized, yolo or webdataset.",
             autocompletion=_formats,
         ),
     ],
-    batch_rows: Annotated[int | None, typer.Option(metavar="N", help="The most images in one batch or shard.")] = None,
+    batch_rows: Annotated[int | None, Option(metavar="N", help="The most images in one batch or shard.")] = None,
     coarse_map: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Each class's coarse class, as CSV or JSON.")
+        Path | None, Option(metavar="FILE", help="Each class's coarse class, as CSV or JSON.")
     ] = None,
     as_json: JsonFlag = False,
     quiet: Quiet = False,

@@ -1,15 +1,24 @@
-"""The settings as flags, and help that shows them in groups."""
+"""How a command declares its arguments and flags. Nothing here imports Typer, which is slow to load."""
 
 from collections.abc import Callable, Sequence
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
-from typer.core import TyperCommand
-
-from pixmill.settings.declaring import Group, Setting
+from pixmill.settings.declaring import Setting
 from pixmill.settings.keywords import Function, with_parameters
+
+
+class Argument:
+    """Marks a positional parameter of a command. It takes what `typer.Argument` takes."""
+
+    def __init__(self, *names: str, **details: Any) -> None:
+        self.names, self.details = names, details
+
+
+class Option(Argument):
+    """Marks a flag. It takes what `typer.Option` takes; without `names`, the parameter's name gives the flag."""
+
 
 Sources = Annotated[list[Path], Argument(metavar="SRC", help="Folders, archives, label tables, shards or Parquet.")]
 JsonFlag = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -38,35 +47,3 @@ def _parameter(setting: Setting) -> Parameter:
     return Parameter(
         setting.keyword, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[word | None, option]
     )
-
-
-class GroupedCommand(TyperCommand):
-    """Typer's plain help has no groups, and its Rich help leaves a long list of options no room."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """A dataset may lend a conversion its settings, so one that was not typed must not look chosen."""
-        rest = super().parse_args(ctx, args)
-        for parameter in self.params if "like" in ctx.params and not ctx.resilient_parsing else ():
-            if (
-                getattr(parameter, "rich_help_panel", None)
-                and ctx.get_parameter_source(parameter.name).name == "DEFAULT"
-            ):
-                ctx.params[parameter.name] = None
-        return rest
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """As the manual writes them. Typer would add braces."""
-        arguments = [each for each in self.params if each.param_type_name == "argument"]
-        return ["[OPTIONS]", *(f"{each.metavar}{'...' * (each.nargs == -1)}" for each in arguments)]
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], **{group.value: [] for group in Group}}
-        for parameter in self.get_params(ctx):
-            if parameter.param_type_name == "argument":  # Typer would add its Python type.
-                sections["Arguments"].append((str(parameter.metavar), getattr(parameter, "help", None) or ""))
-            elif record := parameter.get_help_record(ctx):
-                sections.setdefault(getattr(parameter, "rich_help_panel", None) or "Options", []).append(record)
-        for title, records in sections.items():
-            if records:
-                with formatter.section(title):
-                    formatter.write_dl(records)

@@ -1,16 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from pixmill.base.display import printable
 from pixmill.cli.describe import class_table, fact_lines
-from pixmill.cli.flags import JsonFlag
+from pixmill.cli.flags import Argument, JsonFlag
 from pixmill.cli.output import show, show_json, table
 from pixmill.settings.recipe import Recipe
 
 
-def info(out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset.")], as_json: JsonFlag = False) -> None:
+def info(out: Annotated[Path, Argument(metavar="OUT", help="A dataset.")], as_json: JsonFlag = False) -> None:
     """Show a dataset's classes, splits, statistics and recipe.
 
     \b

@@ -1,7 +1,6 @@
 from typing import Annotated
 
-from typer import Option
-
+from pixmill.cli.flags import Option
 from pixmill.cli.output import say, show
 
 

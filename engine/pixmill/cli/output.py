@@ -4,12 +4,10 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from io import StringIO
+from itertools import zip_longest
 from typing import TextIO
 
 from pixmill.system.shell import is_closed_pipe
-
-_ENDLESS = 1 << 20
 
 
 def show(text: str, stream: TextIO | None = None) -> None:
@@ -35,13 +33,20 @@ def show_json(value: object) -> None:
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:
     """Plain columns, each to the left (`<`) or the right (`>`). No line is wrapped, so that paths can be copied."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    lines = [line for row in rows for line in zip_longest(*(cell.split("\n") for cell in row), fillvalue="")]
+    widths = [max(map(_width, column)) for column in zip_longest(*lines, fillvalue="")]
+    return "\n".join("  ".join(map(_padded, line, widths, align)).rstrip() for line in lines)
 
-    grid = Table.grid(*(Column(justify="left" if side == "<" else "right") for side in align), padding=(0, 2))
-    for row in rows:
-        grid.add_row(*map(Text, row))
-    page = StringIO()
-    Console(file=page, width=_ENDLESS, color_system=None, force_jupyter=False).print(grid)
-    return "\n".join(map(str.rstrip, page.getvalue().splitlines()))
+
+def _padded(text: str, width: int, side: str) -> str:
+    padding = " " * (width - _width(text))
+    return text + padding if side == "<" else padding + text
+
+
+def _width(text: str) -> int:
+    """Return the columns that `text` takes in a terminal."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -70,12 +71,13 @@ class ProgressDisplay(Observer):
     @cached_property
     def _live(self) -> Live | None:
         """Made once some work is done, so that Rich loads while the workers are busy."""
-        import rich.table  # noqa: F401  The closing summary needs it, and by then they are idle.
+        if not sys.stderr.isatty():
+            return None
         from rich.console import Console
         from rich.live import Live
 
         console = Console(stderr=True)
-        if not (console.file.isatty() and console.is_interactive):
+        if not console.is_interactive:
             return None
         return Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
 

@@ -1,16 +1,14 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-from typer import Option
-
 from pixmill.base.display import counted, printable
+from pixmill.cli.flags import Argument, Option
 from pixmill.cli.output import show
 from pixmill.settings.recipe import parse_sizes
 
 
 def sample(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
     count: Annotated[int, Option(metavar="N", help="Images in all.")] = 1000,
     classes: Annotated[int, Option(metavar="N", help="Up to 10.")] = 5,
     size: Annotated[str, Option(metavar="N|WxH", help="The size of each picture.")] = "160x120",

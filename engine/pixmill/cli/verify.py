@@ -2,14 +2,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from pixmill.base.display import byte_size, counted, printable
-from pixmill.cli.flags import JsonFlag
+from pixmill.cli.flags import Argument, JsonFlag
 from pixmill.cli.output import say, show, show_json
 
 
-def verify(out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset.")], as_json: JsonFlag = False) -> None:
+def verify(out: Annotated[Path, Argument(metavar="OUT", help="A dataset.")], as_json: JsonFlag = False) -> None:
     """Check a dataset's hashes, shapes and labels.
 
     \b
@@ -24,4 +22,4 @@ def verify(out: Annotated[Path, typer.Argument(metavar="OUT", help="A dataset.")
         show(f"{printable(out)} is sound: {counted(verdict.files, 'file')}, {byte_size(verdict.size)}")
     for problem in verdict.problems:
         say(f"error: {problem}")
-    raise typer.Exit(0 if verdict.ok else 1)
+    raise SystemExit(0 if verdict.ok else 1)

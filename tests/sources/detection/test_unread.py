@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import pixmill
-from pixmill.cli.app import parse
+from pixmill.cli.commands import load, read_arguments
 from scenes import scanned
 from sources.detection.miniatures import SEEDS, by_split, check, coco, each, lines, pictures, rows, voc, write, yolo
 from systems import words_of
@@ -18,8 +18,7 @@ DOTA = each("labelTxt/{}.txt", lambda _: "1 1 9 1 9 9 1 9 ship 0\n")
 def pasted(message):
     """What the last command in a message finds."""
     name, *words = words_of(re.findall("pixmill (inspect .*)", message)[-1])
-    flags = {flag: value for flag, value in parse(name, words).items() if value not in (None, ())}
-    del flags["as_json"], flags["quiet"]
+    flags = read_arguments(load(name), words)
     return pixmill.inspect(flags.pop("sources"), **flags)
 
 
