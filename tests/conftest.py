@@ -86,6 +86,6 @@ def own_copy(converted, tmp_path):
 @pytest.fixture
 def poisoned(dump, tmp_path, monkeypatch, fresh_workers):
     """The dump with two more files, each of which crashes a worker that is started from now on."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "poison"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "poison"), prepend=os.pathsep)
     source = shutil.copytree(dump, tmp_path / "dump")
     return write_files(source, dict.fromkeys(["cat/crash.png", "eel/crash.png"], b"CRASH"))

@@ -68,3 +68,10 @@ def test_a_worker_that_leaks_is_replaced_and_no_shard_is_lost(dump, tmp_path, mo
     monkeypatch.setattr(pool, "Worker", Leaky)
     assert sums(pixmill.convert(dump, tmp_path / "out", size=200, workers=1).out) == sums(whole)
     assert len(started) == 2
+
+
+def test_a_fresh_worker_finds_the_modules_that_its_parent_finds(tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("def answer(): return 42")
+    monkeypatch.syspath_prepend(tmp_path)
+    with running_worker() as worker:
+        assert worker.submit(__import__("only_here").answer).result() == 42

@@ -4,7 +4,7 @@ import faulthandler
 import re
 import sys
 
-if "loky" in " ".join(sys.orig_argv) and {"--process-name", "--multiprocessing-fork"} & {*sys.orig_argv}:
+if re.search("_run_spawned|loky.*--multiprocessing-fork", " ".join(sys.orig_argv)):
     from pixmill.imaging.renderer import Renderer
 
     _render = Renderer.render

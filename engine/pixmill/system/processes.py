@@ -2,7 +2,9 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -10,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
+from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, NoReturn, cast
 
@@ -25,6 +28,10 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # Each child has one core.
     "PYTHONFAULTHANDLER": "",  # Its parent reports a crash, with no traceback.
 }
+_SPAWNED = (
+    "import sys; sys.path[:] = sys.argv[2:]; "
+    "from pixmill.system.processes import _run_spawned; _run_spawned(sys.argv[1])"
+)
 _children = threading.Lock()
 """Starting a child also reaps those that have ended, which would hide their status from another thread's wait."""
 
@@ -65,7 +72,43 @@ else:
     _KEYS = (signal.SIGINT,)
 
 
-def wait_for_ending(process: BaseProcess) -> tuple[Ending, str]:
+class _Spawned:
+    """A fresh interpreter. A process of joblib's would also start two helpers, and all three would import joblib."""
+
+    def __init__(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+        pipes = {number: each.fileno() for number, each in enumerate(arguments) if isinstance(each, Connection)}
+        others = [None if number in pipes else each for number, each in enumerate(arguments)]
+        call = pickle.dumps((os.getpid(), function, others, pipes)).hex()
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _SPAWNED, call, *map(str, sys.path)],
+            stdin=subprocess.DEVNULL,
+            pass_fds=[*pipes.values()],
+            env={**os.environ, **_ENVIRONMENT},
+        )
+        self.pid = self._process.pid
+
+    @property
+    def exitcode(self) -> int | None:
+        return self._process.poll()
+
+    def is_alive(self) -> bool:
+        return self.exitcode is None
+
+    def join(self) -> None:
+        self._process.wait()
+
+
+def _run_spawned(call: str) -> None:
+    parent, function, arguments, pipes = pickle.loads(bytes.fromhex(call))
+    for number, descriptor in pipes.items():
+        arguments[number] = Connection(descriptor)
+    _run_child(parent, function, tuple(arguments))
+
+
+Child = BaseProcess | _Spawned
+
+
+def wait_for_ending(process: Child) -> tuple[Ending, str]:
     """Why a child that is ending does so, and the system's word for that."""
     with _children:
         process.join()
@@ -82,22 +125,17 @@ def set_cpu_deadline(seconds: float) -> None:
         signal.setitimer(signal.ITIMER_PROF, seconds)
 
 
-def start_child(function: Callable[..., None], *arguments: Any, fork: bool) -> BaseProcess:
-    """Run `function` in a process that ignores Ctrl-C, leaves no core file, and ends when this one does."""
+def start_child(function: Callable[..., None], *arguments: Any, fork: bool) -> Child:
+    """Run `function` in a process that ignores Ctrl-C, leaves no core file, and ends when this one does.
+
+    Two-way pipes may be among the `arguments`.
+    """
     if sys.platform == "win32":
         return windows.start_watched(partial(_start, False), function, *arguments)
-    if not fork:
-        from multiprocessing.resource_tracker import ensure_running
-
-        from joblib.externals.loky.backend import resource_tracker
-
-        # The first start would start these, and that undoes the mask below.
-        ensure_running()
-        resource_tracker.ensure_running()
     # The child inherits the mask, so Ctrl-C cannot catch it half started.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _KEYS)
     try:
-        return _start(fork, function, *arguments)
+        return _start(True, function, *arguments) if fork else _Spawned(function, arguments)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -116,12 +154,12 @@ def _start(fork: bool, function: Callable[..., None], *arguments: Any) -> BasePr
     return process
 
 
-def kill_child(process: BaseProcess) -> None:
+def kill_child(process: Child) -> None:
     """joblib's processes lack a `kill` that works."""
     with _children, suppress(ProcessLookupError):
         if process.pid and process.is_alive():
             if sys.platform == "win32":
-                windows.terminate(process, signal.SIGTERM)
+                windows.terminate(cast(BaseProcess, process), signal.SIGTERM)
             else:
                 os.kill(process.pid, signal.SIGKILL)
 

@@ -89,9 +89,10 @@ class Worker:
 
 def _serve(pipe: Connection) -> None:
     os.environ.setdefault("TOKIO_WORKER_THREADS", "1")  # A bucket's client would start one for each core.
+    gc.set_threshold(100_000)  # Importing makes many objects, and next to no garbage.
     import_module("pixmill.pipeline.decode.worker")
     gc.freeze()  # Collecting between shards then skips all that was imported.
-    gc.set_threshold(2000)  # Whatever a forking parent had: garbage here can hold whole images.
+    gc.set_threshold(2000)  # Garbage here can hold whole images.
     most = private_memory(os.getpid()) + _LEAK_BYTES
     with suppress(EOFError, ConnectionError):  # The parent is gone.
         while True:
