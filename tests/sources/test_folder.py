@@ -8,6 +8,7 @@ from pixmill import SourceError
 from pixmill.base.faults import Fault
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.fs import retries
+from pixmill.sources.fs.local import LocalFileSystem
 from pixmill.sources.scan import scan
 from systems import not_on_windows
 
@@ -85,3 +86,15 @@ def test_a_read_error_is_retried_and_never_called_corruption(monkeypatch, failur
 def test_endless_nesting_is_refused(tmp_path):
     with pytest.raises(SourceError, match="deeper than 100"):
         scan_one(write_files(tmp_path, ["d/" * 105 + "1.png"]))
+
+
+def test_files_are_read_in_order_whatever_their_sizes_and_whatever_befell_them(tmp_path):
+    bodies = [bytes([number]) * (600_000 if number % 37 == 20 else number) for number in range(100)]
+    files = [(bytes(tmp_path / str(number)), len(body), 0) for number, body in enumerate(bodies)]
+    bodies[5], bodies[50] = b"it has grown", b"cut"
+    for number, body in enumerate(bodies):
+        (tmp_path / str(number)).write_bytes(body)
+    (tmp_path / "70").unlink()
+    found = list(LocalFileSystem().read_files(files))
+    assert found[:70] + found[71:] == bodies[:70] + bodies[71:]
+    assert found[70].fault.name == "MISSING"

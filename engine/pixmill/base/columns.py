@@ -45,7 +45,7 @@ def run_starts(ordered: NDArray[Any]) -> Ints:
 
 
 def sorted_distinct(values: Ints) -> Ints:
-    """`np.unique` hashes them, which is many times slower where most of millions differ."""
+    """`np.unique` hashes them, which is many times slower where most of millions differ, and imports `numpy.ma`."""
     ordered = np.sort(values)
     return ordered[run_starts(ordered)]
 

@@ -16,8 +16,8 @@ def available() -> Build:
     build = {}
     if kernels := native.load():
         build["native"] = f"pixmill kernel {native.REVISION} ({kernels.Decoder().instructions})"
-    if module := simd.load():
-        build["simd"] = f"Pillow-SIMD {module.__version__} (AVX2)"
+    if version := simd.version():
+        build["simd"] = f"Pillow-SIMD {version} (AVX2)"
     turbo = features.version("libjpeg_turbo")
     jpeg = f"libjpeg-turbo {turbo}" if turbo else f"libjpeg {features.version('jpg')}"
     return {**build, "pillow": f"Pillow {pillow_version}, {jpeg}"}

@@ -30,8 +30,8 @@ def home() -> Path:
 
 
 @cache
-def load() -> ModuleType | None:
-    """Pillow-SIMD's `Image` module, or None where it is not built or cannot run."""
+def version() -> str | None:
+    """Return Pillow-SIMD's version, or None where it is not built or cannot run. This is quicker than `load`."""
     entry = home() / "PIL" / "__init__.py"
     if not entry.is_file() or not _has_avx2():
         return None
@@ -40,9 +40,15 @@ def load() -> ModuleType | None:
     package = sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(package)
-        return importlib.import_module(f"{_PACKAGE}.Image")
+        core = importlib.import_module(f"{_PACKAGE}._imaging")
     except ImportError:
         return None
+    return str(package.__version__) if package.__version__ == core.PILLOW_VERSION else None
+
+
+def load() -> ModuleType | None:
+    """Return Pillow-SIMD's `Image` module, or None where it is not built or cannot run."""
+    return importlib.import_module(f"{_PACKAGE}.Image") if version() else None
 
 
 def adopt(simd: ModuleType, image: Image.Image) -> Image.Image:
@@ -95,7 +101,7 @@ def install() -> None:
             raise RunError(f"building Pillow-SIMD failed, so stock Pillow resizes: {cause}")
         shutil.rmtree(target / "PIL", ignore_errors=True)
         Path(folder, "PIL").rename(target / "PIL")
-    load.cache_clear()
+    version.cache_clear()
 
 
 def _compiler() -> str:

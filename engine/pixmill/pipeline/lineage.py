@@ -21,8 +21,7 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.store.edits import Edits
 from pixmill.store.excluded import Excluded
-from pixmill.store.manifest import Manifest, dataset_name
-from pixmill.store.opening import has_manifest
+from pixmill.store.manifest import Manifest, dataset_name, has_manifest
 from pixmill.store.own_splits import is_held_out_by_source
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.steady import read_manifests

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pixmill.base.arrays import Ints
+from pixmill.base.columns import sorted_distinct
 from pixmill.base.display import counted, printable, quoted
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.settings.recipe import SPLITS, Recipe
@@ -35,7 +36,7 @@ def examples_of(listing: Listing, splits: Ints, count: int) -> list[Example]:
     """Some entries from all over the listing, and one of each split."""
     rows = np.linspace(0, len(listing) - 1, min(count, len(listing))).astype(np.int64)
     lacking = [np.argmax(splits == split) for split in set(range(len(SPLITS))) - set(splits[rows].tolist())]
-    rows = np.union1d(rows, np.array(lacking if len(listing) else [], np.int64))
+    rows = sorted_distinct(np.concatenate([rows, np.array(lacking if len(listing) else [], np.int64)]))
     names = (SPLITS[split] if split >= 0 else None for split in splits[rows])
     return [*map(Example, listing.keys[rows], names, _labels(listing.take(rows)))]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pixmill.base.columns import encode
+from pixmill.base.columns import encode, sorted_distinct
 from pixmill.base.display import examples, quoted
 from pixmill.settings.command import Flags
 from pixmill.settings.recipe import SPLITS
@@ -161,7 +161,7 @@ def _namesakes(listing: Listing, core: re.Pattern[str], are_pairs: bool) -> tupl
     rows = np.flatnonzero(listing.labels == np.argmin(np.where(counts, counts, len(listing) + 1)))
     if len(rows) < _PROBES // 2:
         return None
-    probes = np.unique(rows[np.linspace(0, len(rows) - 1, _PROBES).astype(int)]).tolist()
+    probes = sorted_distinct(rows[np.linspace(0, len(rows) - 1, _PROBES).astype(int)]).tolist()
     # Any two classes may both count their files from 1.
     numbers = [max(map(int, re.findall("[0-9]{1,30}", _core(listing.keys[row], core))), default=0) for row in probes]
     are_counted = max(numbers) - min(numbers) <= 4 * int(counts.max()) + 100

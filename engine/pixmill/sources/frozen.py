@@ -43,13 +43,19 @@ def concatenate(columns: Sequence[NDArray[Item]]) -> NDArray[Item]:
     return np.concatenate(columns)
 
 
-def save(folder: Path, name: str, column: NDArray[Item]) -> NDArray[Item]:
-    """Write a column, and give it back as a map of its file. A uniform one is written as its one value."""
+def save(folder: Path, name: str, column: NDArray[Item], durable: bool = True) -> NDArray[Item]:
+    """Write a column, and give it back as a map of its file. A uniform one is written as its one value.
+
+    Unless it must be `durable`, the file is not synced, and a uniform column needs none.
+    """
+    if not durable and _is_uniform(column):
+        return np.broadcast_to(column[:1].copy(), column.shape)
     with (folder / f"{name}.npy").open("wb") as file:
         values = np.ascontiguousarray(column[:1] if _is_uniform(column) else column)
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(values))
         file.write(values.view(np.uint8).data)
-        sync_file(file)
+        if durable:
+            sync_file(file)
     return load(folder, name, len(column))
 
 

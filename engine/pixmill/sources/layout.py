@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pixmill.base.columns import TextColumn, encode, run_starts
+from pixmill.base.columns import TextColumn, encode, run_starts, sorted_distinct
 from pixmill.base.display import counted, examples, natural_key, printable, quoted
 from pixmill.base.errors import SourceError
 from pixmill.settings.command import AmbiguityError, Flags
@@ -83,7 +83,7 @@ def find_layout(tree: Tree, shown: str, mode: str = "auto", known: Collection[st
 
     `mode` is the value of `--layout`. A split folder or a `known` class is never a wrapper.
     """
-    filled = {tree.folders[number] for number in np.unique(tree.folder_of[run_starts(tree.folder_of)]).tolist()}
+    filled = {tree.folders[number] for number in sorted_distinct(tree.folder_of[run_starts(tree.folder_of)]).tolist()}
     wrapper: Folder = ()
     while True:
         depth = len(wrapper)
@@ -160,7 +160,7 @@ def label_by_folder(tree: Tree, layout: Layout, shown: str, report: ScanReport) 
         listing = listing.take(inside)
     # A split folder that has no class folders at all is a contest's test set, and nothing is astray in it.
     unlabelled = np.flatnonzero(listing.labels < 0)
-    strays = unlabelled[np.isin(listing.splits[unlabelled], [-1, *np.unique(splits[labels >= 0])])]
+    strays = unlabelled[np.isin(listing.splits[unlabelled], [-1, *sorted_distinct(splits[labels >= 0])])]
     if classes and len(strays):
         report.warnings.append(
             f"{printable(shown)} has {counted(len(strays), 'image')} outside its class folders, kept with label -1: "

@@ -39,6 +39,7 @@ _COLUMNS = {
     "ranks": np.int64,
     "contents": np.uint64,
 }
+_RECORDED = "sizes", "stamps", "ranks"
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,10 +183,13 @@ class Listing:
         return replace(self, classes=classes, labels=table[self.labels], targets=self.targets.renumbered(table))
 
     def mapped(self, folder: Path) -> Listing:
-        """The same listing on maps of .npy files, written and synced in `folder`, so it takes no private memory."""
+        """The same listing on maps of .npy files in `folder`, so it takes no private memory.
+
+        The files that `recorded` reads are synced.
+        """
 
         def saved(holder: object, names: dict[str, Any]) -> dict[str, Any]:
-            return {name: frozen.save(folder, name, getattr(holder, name)) for name in names}
+            return {name: frozen.save(folder, name, getattr(holder, name), name in _RECORDED) for name in names}
 
         if self.masks:
             frozen.save(folder, "versions", self.versions())

@@ -22,7 +22,7 @@ from pixmill.store.edits import Edits
 from pixmill.store.files import Seal
 from pixmill.store.npy import MEND
 from pixmill.store.rows.protocol import Layer, Storage
-from pixmill.store.rows.storages import storage_for
+from pixmill.store.rows.storages import ROW_FILES, storage_for
 from pixmill.targets.boxes import BOXES
 from pixmill.targets.columns import TYPES
 from pixmill.targets.kinds import kind_of
@@ -239,6 +239,11 @@ def _why_absent(folder: Path) -> str:
     if (folder / WORK_FOLDER).exists():
         return "a run on it has not finished; run the same command again to continue it"
     return f"is not a dataset, for it has no {NAME}; make one with `pixmill convert`"
+
+
+def has_manifest(folder: Path) -> bool:
+    """Whether the folder was written as a dataset. A `manifest.json` alone could be anyone's."""
+    return (folder / NAME).is_file() and any((folder / s / name).is_file() for s in SPLITS for name in ROW_FILES)
 
 
 def datasets_in(folder: Path) -> list[Path]:

@@ -9,13 +9,9 @@ from pixmill.base.addresses import Address, is_remote
 from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError, UsageError
 from pixmill.settings.recipe import SPLIT_NAMES, SPLITS
-from pixmill.store.cifar.collection import read_collection
-from pixmill.store.cifar.dataset import CifarDataset, describe
 from pixmill.store.cifar.diagnosis import blaming
-from pixmill.store.cifar.members import cifar_folders
 from pixmill.store.dataset import Dataset
-from pixmill.store.manifest import NAME, Manifest
-from pixmill.store.rows.storages import ROW_FILES
+from pixmill.store.manifest import NAME, Manifest, has_manifest
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.steady import work_folder
 
@@ -43,6 +39,9 @@ def open(
     if is_remote(where) and not coarse and shape is None:
         return _open_in_bucket(where, split, in_memory, cache, cache_size)
     if is_cifar(where):
+        from pixmill.store.cifar.collection import read_collection
+        from pixmill.store.cifar.dataset import CifarDataset, describe
+
         collection = read_collection(where, shape)
         manifest = describe(collection, coarse)
         name = _choose(where, manifest, split or (next(iter(manifest.splits)) if len(manifest.splits) == 1 else None))
@@ -79,14 +78,11 @@ def is_cifar(path: Path) -> bool:
         if not path.is_dir():
             return path.exists() and not path.is_dir() and path.name != NAME
         # A commit takes the manifest away for a moment, and may end between the first two looks.
-        return not (has_manifest(path) or work_folder(path).exists() or has_manifest(path)) and bool(
-            cifar_folders(path)
-        )
+        if has_manifest(path) or work_folder(path).exists() or has_manifest(path):
+            return False
+        from pixmill.store.cifar.members import cifar_folders
 
-
-def has_manifest(folder: Path) -> bool:
-    """Whether the folder was written as a dataset. A `manifest.json` alone could be anyone's."""
-    return (folder / NAME).is_file() and any((folder / s / name).is_file() for s in SPLITS for name in ROW_FILES)
+        return bool(cifar_folders(path))
 
 
 def _choose(where: Path, manifest: Manifest, split: str | None) -> str:

@@ -1,4 +1,7 @@
-"""What this machine allows: cores and memory, within the limits of the process's cgroup."""
+"""What this machine allows: cores and memory, within the limits of the process's cgroup.
+
+On Linux, what every run asks for is read from /proc, which takes less time than importing psutil.
+"""
 
 import math
 import os
@@ -6,12 +9,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
-
 BUILDS_WITH_CC = sys.platform != "win32"
 """Whether pip compiles a package with the compiler that `CC` names. On Windows it takes MSVC, and other flags."""
 
 _CGROUPS = Path("/sys/fs/cgroup")
+_MEMORY_INFO = Path("/proc/meminfo")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
@@ -26,7 +28,7 @@ def usable_cores() -> int:
 
 def free_memory() -> int:
     """Bytes that can be taken without swapping. File cache counts as free."""
-    free = psutil.virtual_memory().available
+    free = _available_memory()
     for folder, limit in _memory_limits():
         words = _words(folder / "memory.stat")
         stat = dict(zip(words[::2], words[1::2], strict=False))
@@ -35,7 +37,18 @@ def free_memory() -> int:
     return free
 
 
+def _available_memory() -> int:
+    words = _words(_MEMORY_INFO)
+    if "MemAvailable:" in words and (kibibytes := int(words[words.index("MemAvailable:") + 1])):
+        return min(kibibytes, int(words[words.index("MemTotal:") + 1])) << 10
+    import psutil
+
+    return psutil.virtual_memory().available
+
+
 def total_memory() -> int:
+    import psutil
+
     return min([psutil.virtual_memory().total, *(limit for _, limit in _memory_limits())])
 
 
@@ -59,6 +72,11 @@ def private_memory(pid: int) -> int:
     """A process's resident bytes without its mapped files, which the kernel can drop. 0 once it has ended."""
     if sys.platform == "darwin":
         return _footprint(pid)
+    if sys.platform == "linux":
+        pages = _words(Path(f"/proc/{pid}/statm"))  # The size, what is resident, and how much of that is of files.
+        return (int(pages[1]) - int(pages[2])) * os.sysconf("SC_PAGE_SIZE") if pages else 0
+    import psutil
+
     try:
         info = psutil.Process(pid).memory_info()
     except psutil.Error:
@@ -78,6 +96,8 @@ def _footprint(pid: int) -> int:
 
 def core_loads(seconds: float) -> list[float]:
     """How busy each of the machine's cores is, from 0 to 1, over the next `seconds`."""
+    import psutil
+
     return [percent / 100 for percent in psutil.cpu_percent(seconds, percpu=True)]
 
 
@@ -85,6 +105,8 @@ def fetched_bytes() -> int | None:
     """What this process has had from a disk so far, and not from the cache. None where the system does not count."""
     if sys.platform == "win32":  # It counts the cache's bytes too.
         return None
+    import psutil
+
     try:
         return psutil.Process().io_counters().read_bytes
     except (AttributeError, psutil.Error, OSError, RuntimeError, ValueError):

@@ -7,7 +7,7 @@ from operator import itemgetter
 import numpy as np
 
 from pixmill.base.arrays import Hashes, Ints
-from pixmill.base.columns import chunks, run_starts
+from pixmill.base.columns import chunks, run_starts, sorted_distinct
 from pixmill.base.hashing import draw
 from pixmill.settings.recipe import Ratios
 
@@ -76,7 +76,7 @@ def _place_groups(labels: Ints, draws: Hashes, quotas: Ints, singles: Ints) -> t
     starts = run_starts(draws)
     sizes = np.diff(starts, append=len(draws))
     # A part is the items of one class in one group.
-    part_starts = np.union1d(starts, run_starts(labels))
+    part_starts = sorted_distinct(np.concatenate([starts, run_starts(labels)]))
     part_groups = np.searchsorted(starts, part_starts, side="right") - 1
     parts = np.stack([part_groups, labels[part_starts], np.diff(part_starts, append=len(draws))], axis=1)
     parts = parts[np.argsort(-sizes[part_groups], kind="stable")]

@@ -22,8 +22,7 @@ from pixmill.sources.readers.source import Request, Source
 from pixmill.sources.report import Confidence
 from pixmill.store.cifar.collection import unique_keys
 from pixmill.store.cifar.pixels import RowForm
-from pixmill.store.manifest import datasets_in
-from pixmill.store.opening import has_manifest
+from pixmill.store.manifest import datasets_in, has_manifest
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.split import PLACEHOLDER
 from pixmill.targets.columns import WithColumns, columns_of, without_columns

@@ -2,11 +2,13 @@
 
 import importlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from pixmill.base import formats
+from pixmill.base.addresses import is_remote
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import printable
 from pixmill.base.errors import SourceError
@@ -16,6 +18,8 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.readers.protocol import Claim
 from pixmill.sources.readers.source import Source, parquets_in, refusal_of
 from pixmill.sources.report import Confidence, Reading
+from pixmill.store.cifar.members import cifar_folders
+from pixmill.store.manifest import datasets_in, has_manifest
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,24 @@ class Reader:
     """A cheap test, which spares other sources the import."""
 
 
+def _may_be_dataset(source: Source) -> bool:
+    with suppress(OSError):
+        return source.is_folder and (is_remote(source.path) or any(map(has_manifest, datasets_in(source.path))))
+    return False
+
+
+def _may_be_cifar(source: Source) -> bool:
+    with suppress(OSError):
+        return not source.is_folder or bool(cifar_folders(source.path))
+    return False
+
+
 _MASK_WORDS = "mask|seg|trimap|annot|truth|gt|label"
 
 READERS = [
-    Reader("pixmill dataset", ".dataset", lambda source: source.is_folder),
+    Reader("pixmill dataset", ".dataset", _may_be_dataset),
     Reader("masks", ".masks", lambda source: source.request.recipe.has_masks),
-    Reader("CIFAR", ".cifar"),
+    Reader("CIFAR", ".cifar", _may_be_cifar),
     Reader("Parquet", ".parquet", lambda source: not source.outer or len(parquets_in(source.outer))),
     Reader("Arrow", ".arrow", lambda source: source.is_named(b".arrow") or source.holds_only(b".arrow")),
     Reader("WebDataset", ".webdataset", lambda source: not source.is_folder or source.inner),

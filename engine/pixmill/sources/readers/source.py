@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pixmill.base.columns import sorted_distinct
 from pixmill.base.display import counted, examples, printable
 from pixmill.settings.command import Command
 from pixmill.settings.recipe import Recipe
@@ -150,7 +151,7 @@ class Source:
 
     def _without_illustrations(self, tree: Tree) -> Tree:
         """A published set often has a few figures, in one place, beside its much larger shards."""
-        if not 0 < len(tree.paths) <= _MOST_ILLUSTRATIONS or len(np.unique(tree.folder_of)) > 1:
+        if not 0 < len(tree.paths) <= _MOST_ILLUSTRATIONS or len(sorted_distinct(tree.folder_of)) > 1:
             return tree
         archives, parquets = archives_in(tree), parquets_in(tree)
         packages = parquets if len(parquets) or len(archives) < 2 else archives

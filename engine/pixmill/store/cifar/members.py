@@ -85,13 +85,14 @@ def split_of(name: str) -> int:
 def cifar_folders(folder: Path) -> list[Path]:
     """The folder if it holds CIFAR's files, or else those in it that the official archives unpack to."""
     for candidates in ([folder], sorted(path for path in folder.glob("cifar-*") if path.is_dir())):
-        if found := [path for path in candidates if any(_is_own(file) for file in path.iterdir())]:
+        if found := [path for path in candidates if _holds_own_files(path)]:
             return found
     return []
 
 
-def _is_own(path: Path) -> bool:
-    return (is_batch_name(path.name) or path.name in META_NAMES[:3]) and path.is_file()
+def _holds_own_files(folder: Path) -> bool:
+    names = (name for name in os.listdir(folder) if is_batch_name(name) or name in META_NAMES[:3])
+    return any((folder / name).is_file() for name in names)
 
 
 def find_members(path: Path) -> Members:

@@ -49,8 +49,23 @@ def texts_item(key: bytes, values: TextColumn) -> Iterator[bytes]:
     for opening, pack in lists:
         yield opening + pickle.EMPTY_LIST
         for part in chunks(len(values)):
-            yield pickle.MARK + b"".join(map(pack, values[part].iter_raw())) + pickle.APPENDS
+            packed = _texts(values[part]) if is_ascii else b"".join(map(pack, values[part].iter_raw()))
+            yield pickle.MARK + packed + pickle.APPENDS
         yield pickle.SETITEM
+
+
+def _texts(values: TextColumn) -> bytes:
+    """Return `text` of each value, joined."""
+    lengths = np.diff(values.offsets)
+    if lengths.max() > 255:
+        return b"".join(map(text, values.iter_raw()))
+    heads = np.column_stack([np.full(len(values), pickle.SHORT_BINSTRING[0]), lengths])
+    places = values.offsets[:-1, None] + 2 * np.arange(len(values))[:, None] + np.arange(2)
+    packed = np.empty(len(values.blob) + heads.size, np.uint8)
+    is_text = np.ones(len(packed), bool)
+    is_text[places] = False
+    packed[places], packed[is_text] = heads, values.blob
+    return packed.tobytes()
 
 
 def array_opening(key: bytes, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> bytes:
