@@ -42,6 +42,7 @@ class Pasted:
             inputs.sources, recipe, (), inputs.labels, inputs.label_map, command=command, masks=inputs.masks
         )
         self.classes, self.warnings = listing.classes, "\n".join(self.report.warnings)
+        self.masks = [key for key in listing.masks.files.keys if key] if listing.masks else []
         self.unused = {slashed(each.file): each for each in self.report.unused}
         self.rows = {
             name: ((*SPLITS, None)[split], (*listing.classes, None)[label])

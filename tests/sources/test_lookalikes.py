@@ -60,9 +60,58 @@ def test_masks_among_the_images_are_left_out_and_offered(source):
     assert [Pasted(each).classes for each in commands_in(found.warnings)] == [MASKED]
 
 
-def test_a_second_folder_of_masks_is_named(source):
-    source(pairs("images/{}_training.png", "mask/{}_training_mask.png", "1st_manual/{}_manual1.png"))
-    assert 'not those like "1st_manual/' in Pasted(f"{LINE} --task masks").warnings
+def masks_read_by(line):
+    return sorted({name.rpartition("/")[0] for name in Pasted(line).masks})
+
+
+DRIVE = [
+    f"{split}/{path}" for split in ("training", "test") for path in ("mask/{}_mask.png", "1st_manual/{}_manual1.png")
+]
+
+
+@pytest.mark.parametrize("flags", ["", " --task masks"])
+@pytest.mark.parametrize(
+    "paths, folders",
+    [
+        (
+            ["training/images/{}_training.png", "test/images/{}_test.png", *DRIVE, "test/2nd_manual/{}_manual2.png"],
+            [["test/1st_manual", "training/1st_manual"], ["test/2nd_manual"], ["test/mask", "training/mask"]],
+        ),
+        (
+            ["images/{}_test.png", "1st_manual/{}_manual1.png", "2nd_manual/{}_manual2.png"],
+            [["1st_manual"], ["2nd_manual"]],
+        ),
+        (["images/{}.png", "masks/{}.png", "annotations/{}.png"], [["annotations"], ["masks"]]),
+        (["images/{}.png", "masks/ann/{}.png", "masks/bob/{}.png"], [["masks/ann"], ["masks/bob"]]),
+        (["images/{}.png", "masks_color/{}.png", "labels/{}.png"], [["labels"], ["masks_color"]]),
+        (["images/{}.png", "images/{}_seg.png", "masks/{}.png"], [["images"], ["masks"]]),
+    ],
+)
+def test_several_masks_for_one_image_stop_it_with_a_command_for_each_folder(source, paths, folders, flags):
+    source(pairs(*paths))
+    choices = choices_of(LINE + flags, least=1)
+    if not any("--masks" in each for each in choices):  # The first question was whether to read masks at all.
+        choices = choices_of(next(each for each in choices if "--task masks" in each))
+    assert sorted(map(masks_read_by, choices)) == folders
+
+
+def test_the_folders_of_masks_are_offered_for_all_sources_at_once(source):
+    source(pairs("training/images/{}_training.png", "test/images/{}_test.png", *DRIVE))
+    choices = choices_of("pixmill convert s/training s/test out --task masks")
+    assert [len(Pasted(each).masks) for each in choices] == [8, 8]
+
+
+@pytest.mark.parametrize(
+    "paths",
+    [
+        ("train/{}.png", "val/{}.png", "train_masks/{}.png", "val_masks/{}.png"),
+        ("images/{}.png", "annotations/{}.png", "annotations_instance/{}.png"),
+        ("images/a{}.png", "images/b{}.png", "images/lone{}.png", "masks/one/a{}.png", "masks/two/b{}.png"),
+    ],
+)
+def test_parts_of_one_set_of_masks_and_its_by_products_are_no_rivals(source, paths):
+    source(pairs(*paths))
+    assert Pasted(f"{LINE} --task masks").classes == MASKED
 
 
 @pytest.mark.parametrize(

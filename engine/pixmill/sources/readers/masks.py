@@ -15,6 +15,7 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, printable, quoted
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.base.faults import Fault
+from pixmill.settings.command import Flags
 from pixmill.sources.detection import pairing
 from pixmill.sources.detection.lookup import Lookup, is_below, keyed, sample_texts
 from pixmill.sources.detection.sidecars import MAX_BYTES
@@ -31,7 +32,7 @@ from pixmill.sources.paths import common_folder
 from pixmill.sources.readers import coco, yolo
 from pixmill.sources.readers.protocol import Claim
 from pixmill.sources.readers.source import Request, Source
-from pixmill.sources.report import Confidence, ScanReport
+from pixmill.sources.report import Confidence, Doubt, ScanReport, Stake
 
 
 class _Pairs(NamedTuple):
@@ -110,9 +111,9 @@ def _named(lookup: Lookup, folders: Sequence[Path], request: Request) -> _Pairs:
     homes = [_scanned(folder, request) for folder, place in places.items() if place is None]
     every = lookup.images
     is_mask: Mask = is_below(every.names, inner)
-    if is_mask.all():  # The masks lie among the images.
-        is_mask = matching.are_marked(every.names)
     is_other = matching.folder_ranks(every.names, common_folder(every.names)) != matching.NO_MASK
+    if (is_mask | is_other).all():  # The masks lie among the images.
+        is_mask &= matching.are_marked(every.names)
     images = every.take(~is_mask & ~is_other)
     masks = Listing.concatenate([every.take(is_mask), *(home.images for home in homes)])
     found = matching.match(images.names, masks.names)
@@ -154,7 +155,9 @@ def _read(lookup: Lookup, pairs: _Pairs, confidence: Confidence, request: Reques
     images = keyed(pairs.images, pairing.dataset_root(chain(pairs.images.names, own)))
     if count := len(lookup.images) - len(images) - len(own) * is_mask:
         report.ignored["in another folder of masks"] += count
-        _tell_of_other_masks(lookup, pairs, request)
+    has_spare_files = 2 * np.count_nonzero(pairs.found >= 0) < len(lookup.images)
+    if is_mask and has_spare_files and not request.masks.get(lookup.path):
+        _doubt_rival_masks(lookup, pairs, request)
     splits, is_unlisted = splits_of(images, lookup, request)
     pairing.tell_unlisted(images.keys[is_unlisted], "", "list of a split", report)
     images, found = replace(images, splits=splits).take(~is_unlisted), pairs.found[~is_unlisted]
@@ -176,15 +179,34 @@ def _read(lookup: Lookup, pairs: _Pairs, confidence: Confidence, request: Reques
     return drawings.from_yolo(images, texts, _yolo_names(lookup, listed, request), extra, request, lacks_are_bare=False)
 
 
-def _tell_of_other_masks(lookup: Lookup, pairs: _Pairs, request: Request) -> None:
-    """DRIVE's `mask` outlines the eye, and its vessels are in `1st_manual`."""
-    if pairs.form == "mask" and not request.masks.get(lookup.path):
-        for other, _ in matching.pairings(lookup.images, only_telling=True):
-            if other.masks.names[0] != pairs.files.names[0]:
-                request.report.warnings.append(
-                    f"the masks are files like {quoted(pairs.files.names[0])}, and not those like "
-                    f"{quoted(other.masks.names[0])}; for those, name each of their folders with --masks"
-                )
+def _doubt_rival_masks(lookup: Lookup, pairs: _Pairs, request: Request) -> None:
+    """Ask which masks are meant where an image has one in several folders.
+
+    For example, DRIVE's `mask` outlines the eye, and two people drew its vessels in `1st_manual` and `2nd_manual`.
+    """
+    every = lookup.images
+    ranks = matching.folder_ranks(every.names, top := common_folder(every.names))
+    is_plain = ranks == matching.NO_MASK
+    is_marked = is_plain & matching.are_marked(every.names)
+    masks = every.take(is_marked | (~is_plain & (ranks != matching.OTHER)))
+    taken = pairs.files.names[int(pairs.found.max())]
+    rivals = matching.rival_sets(every.take(is_plain & ~is_marked), masks, top)
+    rivals = [each for each in rivals if not each.is_by_product or taken in each.masks.names]
+    if len(rivals) < 2:
+        return
+    choices: dict[str, Flags] = {}
+    for each in rivals:
+        what = f"for {counted(int((each.found >= 0).sum()), 'mask')} like {quoted(min(each.masks.names))}"
+        choices[what] = {"masks": [_to_type(lookup, folder, request) for folder in each.folders]}
+    folders = examples((each.folders[0] or "." for each in rivals), len(rivals), len(rivals))
+    message = f"{printable(lookup.path)}: has masks for the same images in {folders}"
+    request.report.doubts.append(Doubt(Stake.ROWS, message, choices))
+
+
+def _to_type(lookup: Lookup, folder: str, request: Request) -> Path:
+    """Return how `--masks` names a folder of the source. A path that is not on the disk is sought in each source."""
+    is_only_source = len(request.masks) == 1
+    return lookup.path / folder if is_only_source and access.is_folder(lookup.path / folder) else Path(folder)
 
 
 def _tell_of_strays(images: Listing, pairs: _Pairs, found: Ints, joined: list[int], report: ScanReport) -> None:

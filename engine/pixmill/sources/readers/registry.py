@@ -43,7 +43,7 @@ def _may_be_cifar(source: Source) -> bool:
     return False
 
 
-_MASK_WORDS = "mask|seg|trimap|annot|truth|gt|label"
+_MASK_WORDS = "mask|seg|trimap|annot|truth|gt|label|manual"
 
 READERS = [
     Reader("pixmill dataset", ".dataset", _may_be_dataset),
