@@ -124,7 +124,7 @@ def report_survey(files, rounds):
     renderer, row = Renderer(RECIPE, ["native"]), np.empty((3, 64, 64), np.uint8)
     ours = milliseconds(lambda: [survey(data, RECIPE) for data in taken], len(taken), rounds)
     small = milliseconds(lambda: [renderer.render(data, [row]) for data in taken], len(taken), rounds)
-    means, squares = np.mean([survey(data, RECIPE)[2:] for data in taken], axis=0)
+    means, squares = np.mean([survey(data, RECIPE)[2:4] for data in taken], axis=0)
     shares = np.mean(
         [np.reshape(image.histogram(), (3, 256)) / math.prod(image.size) for image in map(upright, taken)], 0
     )

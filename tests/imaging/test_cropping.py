@@ -41,17 +41,19 @@ def blank_views(count, channels=3, views=2):
     return [(boxes + view, np.zeros((count, channels, 20 + view, 32), np.uint8)) for view in range(views)]
 
 
-def assert_pillows(images, views, isolate, levels):
+def assert_pillows(images, views, isolate, levels, filter="bilinear"):
     for boxes, out in views:
         for image, box, ours in zip(images, boxes.tolist(), out, strict=True):
             part, within = (image.crop(box), None) if isolate else (image, box)
-            theirs = np.atleast_3d(part.resize(ours.shape[:0:-1], Image.BILINEAR, within)).transpose(2, 0, 1)
+            small = part.resize(ours.shape[:0:-1], Image.Resampling[filter.upper()], within)
+            theirs = np.atleast_3d(small).transpose(2, 0, 1)
             assert np.abs(ours.astype(int) - theirs).max() <= levels
 
 
 @pytest.mark.parametrize("changes", [{}, {"gray": True}, {"exif": False}, {"exact": True}], ids=str)
 @pytest.mark.parametrize("isolate", [True, False])
-def test_every_format_in_a_batch_has_the_same_geometry(changes, isolate):
+@pytest.mark.parametrize("filter", ["bilinear", "bicubic"])
+def test_every_format_in_a_batch_has_the_same_geometry(changes, isolate, filter):
     recipe = replace(RECIPE, **changes)
     files = [
         encode(scene(0), orientation=6),
@@ -64,11 +66,11 @@ def test_every_format_in_a_batch_has_the_same_geometry(changes, isolate):
     indexes = ragged([found.index if (found := survey(data, recipe)) else b"" for data in files])
     chosen = np.array([4, 0, 1, 0, 3, 5, 2], np.uint32)
     views = blank_views(len(chosen), recipe.channels, views=18)
-    crop_encoded(recipe, ragged(files), indexes, chosen, views, isolate)
+    crop_encoded(recipe, ragged(files), indexes, chosen, views, isolate, filter)
     images = [Image.open(io.BytesIO(files[row])) for row in chosen]
     images = [ImageOps.exif_transpose(image) if recipe.exif else image for image in images]
     images = [image.convert("RGB").convert("L" if recipe.gray else "RGB") for image in images]
-    assert_pillows(images, views, isolate, 0 if recipe.exact else 2)
+    assert_pillows(images, views, isolate, 0 if recipe.exact else 2, filter)
 
 
 def test_a_bad_file_is_rejected_with_its_position():
@@ -91,13 +93,14 @@ def test_threads_crop_at_once():
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
-def test_pixels_are_cropped_from_any_array_and_a_box_may_leave_the_image(order):
+@pytest.mark.parametrize("filter", ["bilinear", "bicubic", "nearest"])
+def test_pixels_are_cropped_from_any_array_and_a_box_may_leave_the_image(order, filter):
     images = [scene(seed) for seed in range(3)]
     views = blank_views(3)
     views[1][0][1] = (-4, -4, 60, 130)
     pixels = np.array([np.asarray(image).transpose(2, 0, 1) for image in images], order=order)
-    crop_pixels(pixels, np.array([2, 0, 2], np.int32), views, True)
-    assert_pillows([images[2], images[0], images[2]], views, True, 1)
+    crop_pixels(pixels, np.array([2, 0, 2], np.int32), views, True, filter)
+    assert_pillows([images[2], images[0], images[2]], views, True, 1, filter)
 
 
 @needs_kernel

@@ -75,14 +75,15 @@ static void fuzz_crops(uint8_t *data, size_t size, const uint8_t *choice) {
     size_t used = sound && !header->progressive ? index_write(decoder, file, index) : 0;
     index = realloc(index, MAX(used, 1));
     Bytes stored = {index, index + used};
-    int orientation = 1 + choice[0] % 8;
+    int orientation = 1 + choice[0] % 8, filter = choice[1] % 4;
     int width = orientation > 4 ? header->height : header->width;
     int height = orientation > 4 ? header->width : header->height;
     uint8_t other[CHOICE_SIZE] = {0, choice[1], choice[4], choice[5], choice[2], choice[3], choice[6]};
-    Target pair[2] = {new_view(other, width, height, 8), new_view(choice, width, height, 2)};
-    Target alone = new_view(choice, width, height, 2);
-    if (crop_encoded(decoder, file, none, orientation, pair, 2)) {
-        if (!crop_encoded(decoder, file, stored, orientation, &alone, 1)) abort();
+    int shrink = choice[1] & 8 ? 12 : 2;
+    Target pair[2] = {new_view(other, width, height, 8), new_view(choice, width, height, shrink)};
+    Target alone = new_view(choice, width, height, shrink);
+    if (crop_encoded(decoder, file, none, orientation, filter, pair, 2)) {
+        if (!crop_encoded(decoder, file, stored, orientation, filter, &alone, 1)) abort();
         if (memcmp(alone.pixels, pair[1].pixels, size_of(&alone))) abort();
     }
     if (used) {
@@ -90,7 +91,7 @@ static void fuzz_crops(uint8_t *data, size_t size, const uint8_t *choice) {
         for (size_t i = choice[0] % used; i < used; i += 1 + choice[7] / 2) index[i] ^= data[size - 1 - i];
         if (choice[6] & 32) data[scan + choice[4] * (size - scan) / 256] ^= choice[5];
         index_seal(decoder, file, index, used);
-        crop_encoded(decoder, file, stored, orientation, pair, 2);
+        crop_encoded(decoder, file, stored, orientation, filter, pair, 2);
     }
     decoder_free(decoder);
     free(index), free(pair[0].pixels), free(pair[1].pixels), free(alone.pixels);

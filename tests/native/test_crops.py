@@ -1,23 +1,25 @@
 """The crop kernel itself, where nothing falls back to Pillow."""
 
 import io
+from functools import partial
 
 import numpy as np
+import PIL
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from native.pictures import HARD, UPRIGHT, encode, photo, psnr, resampled
+from native.pictures import HARD, UPRIGHT, dithering, encode, photo, psnr, resampled
 
 kernels = pytest.importorskip("pixmill.native._images")
 NO_LIMIT = 1 << 40
 
 
-def crop(data, boxes, sizes, index=b"", isolate=True, channels=3, decoder=None):
+def crop(data, boxes, sizes, index=b"", isolate=True, channels=3, decoder=None, filter="bilinear"):
     """One view for each box, or None where the kernel declines."""
     outs = [np.full((1, channels, height, width), 7, np.uint8) for width, height in sizes]
     views = tuple((np.array([box], np.float32), out) for box, out in zip(boxes, outs, strict=True))
     arrays = np.frombuffer(data, np.uint8), np.frombuffer(index, np.uint8), np.array([[0, len(data), 0, len(index)]])
-    done = (decoder or kernels.Decoder()).crop_encoded(*arrays, views, isolate, True, NO_LIMIT)
+    done = (decoder or kernels.Decoder()).crop_encoded(*arrays, views, isolate, True, NO_LIMIT, filter)
     return [out[0] for out in outs] if done[0] else None
 
 
@@ -25,8 +27,9 @@ def index_of(data):
     return kernels.Decoder().survey(data, NO_LIMIT)[2]
 
 
-def pillow_crop(image, box, size, isolate=True):
-    small = image.crop(box).resize(size, Image.BILINEAR) if isolate else image.resize(size, Image.BILINEAR, box)
+def pillow_crop(image, box, size, isolate=True, filter="bilinear"):
+    resampling = Image.Resampling[filter.upper()]
+    small = image.crop(box).resize(size, resampling) if isolate else image.resize(size, resampling, box)
     return np.atleast_3d(small).transpose(2, 0, 1)
 
 
@@ -107,6 +110,85 @@ def test_hard_pictures_keep_their_clipping_at_any_reduction(picture, subsampling
         assert psnr(ours, pillow_crop(image, box, size)) > 45
 
 
+LARGE_BOXES = [(0, 0, 1003, 901), (130, 170, 1003, 901), (64, 32, 864, 800), (35, 51, 900, 700)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"subsampling": 2},
+        {"subsampling": 0, "restart_marker_blocks": 1},
+        {"subsampling": 1, "restart_marker_blocks": 55, "optimize": True},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    ("orientation", "isolate", "channels", "filter"),
+    [(1, True, 3, "bilinear"), (3, False, 1, "bilinear"), (6, True, 3, "bicubic")],
+)
+def test_large_crops_skip_the_full_size_pixels_whatever_the_index_and_the_other_views(
+    options, orientation, isolate, channels, filter
+):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = encode(photo(*(1003, 901)[:: -1 if orientation > 4 else 1]), quality=85, exif=exif, **options)
+    image, index = ImageOps.exif_transpose(Image.open(io.BytesIO(data))), index_of(data)
+    image, boxes = image.convert("RGB" if channels == 3 else "L"), [*LARGE_BOXES, (5, 5, 300, 200)]
+    own_crop = partial(crop, data, isolate=isolate, channels=channels, decoder=kernels.Decoder(), filter=filter)
+    for box, ours in zip(boxes, own_crop(boxes, [(96, 80)] * len(boxes), index), strict=True):
+        decibels = psnr(ours, pillow_crop(image, box, (96, 80), isolate, filter))
+        assert decibels > 49
+        assert box not in LARGE_BOXES or decibels < 62, "it came from full-size pixels"
+        for own in (index, b""):
+            assert np.array_equal(own_crop([box], [(96, 80)], own)[0], ours)
+
+
+@pytest.mark.parametrize("picture", HARD, ids=lambda picture: picture.__name__)
+@pytest.mark.parametrize(("subsampling", "quality", "channels"), [(0, 100, 3), (2, 60, 3), (2, 90, 1)])
+def test_large_crops_of_hard_pictures_keep_their_clipping(picture, subsampling, quality, channels):
+    data = encode(picture(880, 720), subsampling=subsampling, quality=quality)
+    image = Image.open(io.BytesIO(data)).convert("RGB" if channels == 3 else "L")
+    box, sizes = (3, 5, 876, 717), [(224, 224), (96, 96), (20, 16)]
+    for filter in ["bilinear", "bicubic"]:
+        views = crop(data, [box] * 3, sizes, index_of(data), channels=channels, filter=filter)
+        for size, ours in zip(sizes, views, strict=True):
+            assert psnr(ours, pillow_crop(image, box, size, filter=filter)) > 45
+
+
+@pytest.mark.skipif(int(PIL.__version__.partition(".")[0]) < 13, reason="the kernel follows the order of Pillow 13")
+@pytest.mark.parametrize("filter", ["bicubic", "lanczos"])
+@pytest.mark.parametrize("isolate", [True, False])
+@pytest.mark.parametrize(("orientation", "progressive"), [(1, False), (1, True), (3, True), (6, False), (7, True)])
+def test_a_filter_that_overshoots_clips_between_pillows_passes(filter, isolate, orientation, progressive):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = encode(dithering(120, 90), subsampling=0, exif=exif, progressive=progressive)
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    boxes, sizes = random_views(orientation, image.size, 12, isolate)
+    planes = np.ascontiguousarray(np.asarray(image).transpose(2, 0, 1))[None]
+    together = crop(data, boxes, sizes, index_of(data), isolate, filter=filter)
+    for box, size, ours in zip(boxes, sizes, together, strict=True):
+        theirs, out = pillow_crop(image, box, size, isolate, filter), np.empty_like(ours)
+        assert farthest(ours, theirs) <= 3
+        assert np.array_equal(crop(data, [box], [size], b"", isolate, filter=filter)[0], ours)
+        views = ((np.float32([box]), out[None]),)
+        assert kernels.Decoder().crop_pixels(planes, np.array([0]), views, isolate, filter) == b"\1"
+        assert farthest(out, theirs) <= 2
+
+
+def test_a_decoder_forgets_the_tables_of_earlier_files():
+    files = [
+        coded(sampling, **options)
+        for options in [{}, {"optimize": True}, {"progressive": True}]
+        for sampling in ["4:2:0", "4:4:4", "grey"]
+    ]
+    view, decoder = ([(9, 9, 190, 140)], [(48, 48)]), kernels.Decoder()
+    known = [(data, index_of(data), crop(data, *view)[0]) for data in files]
+    for number, indexed in np.random.default_rng(0).integers([len(files), 2], size=(100, 2)):
+        data, index, right = known[number]
+        assert np.array_equal(crop(data, *view, index if indexed else b"", decoder=decoder)[0], right)
+
+
 def test_the_index_spares_the_entropy_pass_over_the_whole_scan():
     """With its checksum made for a damaged file, an index takes the kernel past damage that it would else find."""
     data = coded("4:4:4")
@@ -164,7 +246,9 @@ def test_crops_of_pixels_are_within_a_level_of_pillows(channels, isolate, portab
     boxes, sizes = random_views(1, size, 16, isolate)
     outs = [np.empty((2, channels, height, width), np.uint8) for width, height in sizes]
     views = tuple((np.array([box, box], np.float32), out) for box, out in zip(boxes, outs, strict=True))
-    assert kernels.Decoder(portable=portable).crop_pixels(images, np.array([2, 0]), views, isolate) == b"\1\1"
+    assert (
+        kernels.Decoder(portable=portable).crop_pixels(images, np.array([2, 0]), views, isolate, "bilinear") == b"\1\1"
+    )
     for position, row in enumerate([2, 0]):
         image = Image.merge("RGB" if channels == 3 else "L", [Image.fromarray(plane) for plane in images[row]])
         for box, own, out in zip(boxes, sizes, outs, strict=True):
@@ -180,8 +264,8 @@ def test_rows_and_bounds_outside_their_arrays_are_declined():
     data, decoder = np.frombuffer(coded("grey"), np.uint8), kernels.Decoder()
     views = ((np.tile(np.float32([0, 0, 8, 8]), (3, 1)), np.empty((3, 1, 4, 4), np.uint8)),)
     bounds = np.array([[0, len(data), -5, 1 << 40], [0, len(data) + 1, 0, 0], [-1, len(data), 0, 0]])
-    assert decoder.crop_encoded(data, data, bounds, views, True, True, NO_LIMIT) == b"\1\0\0"
-    assert decoder.crop_pixels(np.zeros((2, 1, 8, 8), np.uint8), np.array([1, 2, -1]), views, True) == b"\1\0\0"
+    assert decoder.crop_encoded(data, data, bounds, views, True, True, NO_LIMIT, "box") == b"\1\0\0"
+    assert decoder.crop_pixels(np.zeros((2, 1, 8, 8), np.uint8), np.array([1, 2, -1]), views, True, "box") == b"\1\0\0"
 
 
 @pytest.mark.parametrize(
@@ -197,4 +281,4 @@ def test_rows_and_bounds_outside_their_arrays_are_declined():
 )
 def test_arrays_that_do_not_fit_are_refused(boxes, out):
     with pytest.raises(ValueError, match=r"must be|contiguous"):
-        kernels.Decoder().crop_pixels(np.zeros((1, 3, 8, 8), np.uint8), np.array([0]), ((boxes, out),), True)
+        kernels.Decoder().crop_pixels(np.zeros((1, 3, 8, 8), np.uint8), np.array([0]), ((boxes, out),), True, "box")

@@ -1,7 +1,8 @@
-"""Crops of stored rows, resized with an antialiased bilinear filter. Any number of threads may call these at once.
+"""Crops of stored rows, resized with one of Pillow's antialiased filters.
 
-With `isolate`, boxes are whole pixels and the result is Pillow's `crop(box).resize(size)`. Without it the result is
-`resize(size, box=box)`, in which the pixels just outside the box count.
+Any number of threads may call these at once. With `isolate`, boxes are whole pixels and the result is Pillow's
+`crop(box).resize(size)`. Without it the result is `resize(size, box=box)`, in which the pixels just outside the box
+count.
 """
 
 from collections.abc import Callable, Sequence
@@ -63,6 +64,7 @@ def crop_encoded(
     chosen: Ints,
     views: Sequence[View],
     isolate: bool,
+    filter: str = "bilinear",
 ) -> None:
     """Fill sample `i` of each view from the file `rows.item(chosen[i])`, with the help of its index if it has one.
 
@@ -81,16 +83,21 @@ def crop_encoded(
                 if _needs_pillow(rows.item(chosen[position]).tobytes(), recipe):
                     bounds[position, 1] = bounds[position, 0]
         arrays = rows.values, (rows if indexes is None else indexes).values, bounds
-        left = _offer(lambda some: decoder.crop_encoded(*arrays, some, isolate, recipe.exif, recipe.max_pixels), views)
+        options = isolate, recipe.exif, recipe.max_pixels, filter
+        left = _offer(lambda some: decoder.crop_encoded(*arrays, some, *options), views)
     for position in left:
+        data, targets = rows.item(chosen[position]).tobytes(), _targets(views, position)
         try:
-            resizer.crop_file(rows.item(chosen[position]).tobytes(), _targets(views, position), isolate)
+            if filter == "bilinear":
+                resizer.crop_file(data, targets, isolate)
+            else:
+                resizer.from_planes(resizer.planes(data)[0], targets, filter, isolate)
         except Rejected as error:
             error.position = position
             raise
 
 
-def crop_pixels(images: Pixels, chosen: Ints, views: Sequence[View], isolate: bool) -> None:
+def crop_pixels(images: Pixels, chosen: Ints, views: Sequence[View], isolate: bool, filter: str = "bilinear") -> None:
     """Fill sample `i` of each view from `images[chosen[i]]`, which is (C, H, W)."""
     left: Sequence[int] = range(len(chosen))
     if kernels := native.load():
@@ -98,9 +105,9 @@ def crop_pixels(images: Pixels, chosen: Ints, views: Sequence[View], isolate: bo
         if not images.flags.c_contiguous:
             images, chosen = np.ascontiguousarray(images[chosen]), np.arange(len(chosen))
         numbers = np.ascontiguousarray(chosen, np.int64)
-        left = _offer(lambda some: decoder.crop_pixels(images, numbers, some, isolate), views)
+        left = _offer(lambda some: decoder.crop_pixels(images, numbers, some, isolate, filter), views)
     for position in left:
-        _PILLOW.from_planes(images[chosen[position]], _targets(views, position), "bilinear", isolate)
+        _PILLOW.from_planes(images[chosen[position]], _targets(views, position), filter, isolate)
 
 
 def _needs_pillow(data: bytes, recipe: Recipe) -> bool:

@@ -61,6 +61,7 @@ class Decoder:
         isolate: bool,
         upright: bool,
         max_pixels: int,
+        filter: str,
         /,
     ) -> bytes:
         """Fill sample `i` of 1 to 16 `(boxes, out)`, which are (n, 4) and (n, C, H, W), without the GIL.
@@ -70,6 +71,6 @@ class Decoder:
         """
 
     def crop_pixels(
-        self, images: NDArray[np.uint8], chosen: NDArray[np.int64], views: _Views, isolate: bool, /
+        self, images: NDArray[np.uint8], chosen: NDArray[np.int64], views: _Views, isolate: bool, filter: str, /
     ) -> bytes:
         """As `crop_encoded`, from the (C, H, W) pixels `images[chosen[i]]`."""

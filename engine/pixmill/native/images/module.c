@@ -69,14 +69,6 @@ static bool read_target(PyObject *item, Target *target, Py_buffer *view) {
     return true;
 }
 
-static int find_filter(const char *name) {
-    static const char *const NAMES[] = {
-        [LANCZOS] = "lanczos", [BICUBIC] = "bicubic", [BILINEAR] = "bilinear", [BOX] = "box"};
-    for (int filter = LANCZOS; filter <= BOX; filter++)
-        if (!strcmp(name, NAMES[filter])) return filter;
-    return -1;
-}
-
 static bool is_free(const DecoderObject *self) {
     if (self->busy) PyErr_SetString(PyExc_RuntimeError, "this Decoder is in use; give each thread its own");
     return !self->busy;
@@ -108,7 +100,7 @@ static PyObject *run_request(DecoderObject *self, const Request *request, Target
     if (request->orientation < 1 || request->orientation > 8)
         return PyErr_Format(PyExc_ValueError, "orientation must be 1 to 8, not %d", request->orientation);
     if (!is_free(self)) return NULL;
-    int filter = find_filter(request->filter);
+    int filter = filter_named(request->filter);
     AlphaRange alpha = {255, 255};
     self->busy = true;
     PyThreadState *thread = PyEval_SaveThread();

@@ -13,6 +13,7 @@ typedef struct {
     Py_ssize_t samples;
     int count, held, isolate, upright;
     long long max_pixels;
+    const char *filter;
     const Py_buffer *images, *indexes, *places; /* What the samples are cut from, and where in that each one lies. */
     const Py_buffer *boxes[MAX_VIEWS], *outs[MAX_VIEWS];
     Py_buffer arrays[2 * MAX_VIEWS + 3];
@@ -83,37 +84,39 @@ static bool read_header(Decoder *decoder, Bytes file, long long max_pixels) {
            (long long)decoder->header.width * decoder->header.height <= max_pixels;
 }
 
-typedef bool CropSample(Decoder *decoder, const Batch *batch, Py_ssize_t sample, Target *targets);
+typedef bool CropSample(Decoder *decoder, const Batch *batch, Py_ssize_t sample, Filter filter, Target *targets);
 
 /* Gives a byte for each sample, which says whether it was done, and releases the batch. */
 static PyObject *crop_each(Decoder *decoder, Batch *batch, PyObject *views, Py_ssize_t channels, CropSample *crop) {
     batch->samples = batch->places->shape[0];
     PyObject *done = hold_views(batch, views, channels) ? PyBytes_FromStringAndSize(NULL, batch->samples) : NULL;
     if (!done) return release(batch, NULL);
+    int filter = filter_named(batch->filter);
     char *is_done = PyBytes_AsString(done);
     PyThreadState *thread = PyEval_SaveThread();
     for (Py_ssize_t i = 0; i < batch->samples; i++) {
         Target targets[MAX_VIEWS];
         find_targets(batch, i, targets);
-        is_done[i] = crop(decoder, batch, i, targets);
+        is_done[i] = filter >= 0 && crop(decoder, batch, i, (Filter)filter, targets);
     }
     decoder_trim(decoder, MAX_KEPT_SCRATCH);
     PyEval_RestoreThread(thread);
     return release(batch, done);
 }
 
-static bool crop_file(Decoder *decoder, const Batch *batch, Py_ssize_t sample, Target *targets) {
+static bool crop_file(Decoder *decoder, const Batch *batch, Py_ssize_t sample, Filter filter, Target *targets) {
     const int64_t *bounds = (const int64_t *)batch->places->buf + 4 * sample;
     Bytes file = cut(batch->images, bounds), index = cut(batch->indexes, bounds + 2);
     return read_header(decoder, file, batch->max_pixels) &&
-           crop_encoded(decoder, file, index, batch->upright ? decoder->header.orientation : 1, targets, batch->count);
+           crop_encoded(decoder, file, index, batch->upright ? decoder->header.orientation : 1, filter, targets,
+                        batch->count);
 }
 
 PyObject *training_crop_encoded(Decoder *decoder, PyObject *args) {
     Batch batch = {0};
     PyObject *files, *indexes, *bounds, *views;
-    if (!PyArg_ParseTuple(args, "OOOO!ppL:crop_encoded", &files, &indexes, &bounds, &PyTuple_Type, &views,
-                          &batch.isolate, &batch.upright, &batch.max_pixels))
+    if (!PyArg_ParseTuple(args, "OOOO!ppLs:crop_encoded", &files, &indexes, &bounds, &PyTuple_Type, &views,
+                          &batch.isolate, &batch.upright, &batch.max_pixels, &batch.filter))
         return NULL;
     if (!(batch.images = hold(&batch, files, 0, "B", 1, 1, ANY, ANY, "files must be bytes")) ||
         !(batch.indexes = hold(&batch, indexes, 0, "B", 1, 1, ANY, ANY, "indexes must be bytes")) ||
@@ -122,7 +125,7 @@ PyObject *training_crop_encoded(Decoder *decoder, PyObject *args) {
     return crop_each(decoder, &batch, views, ANY, crop_file);
 }
 
-static bool crop_row(Decoder *decoder, const Batch *batch, Py_ssize_t sample, Target *targets) {
+static bool crop_row(Decoder *decoder, const Batch *batch, Py_ssize_t sample, Filter filter, Target *targets) {
     const Py_ssize_t *shape = batch->images->shape;
     int64_t row = ((const int64_t *)batch->places->buf)[sample];
     if (row < 0 || row >= shape[0]) return false;
@@ -130,13 +133,14 @@ static bool crop_row(Decoder *decoder, const Batch *batch, Py_ssize_t sample, Ta
     const uint8_t *levels = (const uint8_t *)batch->images->buf + row * shape[1] * height * width;
     Lines lines = {levels, width, width, height, height, .layout = shape[1] == 1 ? GREY : PLANES};
     AlphaRange alpha;
-    return render_lines(decoder->resizing, &lines, BILINEAR, targets, batch->count, &alpha);
+    return render_lines(decoder->resizing, &lines, filter, targets, batch->count, &alpha);
 }
 
 PyObject *training_crop_pixels(Decoder *decoder, PyObject *args) {
     Batch batch = {0};
     PyObject *images, *chosen, *views;
-    if (!PyArg_ParseTuple(args, "OOO!p:crop_pixels", &images, &chosen, &PyTuple_Type, &views, &batch.isolate))
+    if (!PyArg_ParseTuple(args, "OOO!ps:crop_pixels", &images, &chosen, &PyTuple_Type, &views, &batch.isolate,
+                          &batch.filter))
         return NULL;
     if (!(batch.images = hold(&batch, images, 0, "B", 1, 4, ANY, ANY, "images must be uint8 of shape (N, C, H, W)")) ||
         !(batch.places = hold(&batch, chosen, 0, "lq", 8, 1, ANY, ANY, "chosen must be int64 of shape (n,)")))

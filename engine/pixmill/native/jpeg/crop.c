@@ -1,28 +1,67 @@
-/* Runs the stages for the views of one sample. They share its strips of pixels, so each block is decoded once. */
+/* Runs the stages for the views of one sample. A view's route depends on the file and on that view alone. */
 #include "crop.h"
 
+#include "../lines/render.h"
 #include "baseline.h"
 #include "pixels.h"
 #include "progressive.h"
+#include "risk.h"
 #include "stepwise.h"
 
-static bool open_resizers(Decoder *decoder, Resizer *resizers, Turn *turns, int orientation, const Target *targets,
-                          int count) {
-    const Header *header = &decoder->header;
-    int planes = MIN(header->component_count, targets->channels);
-    for (int i = 0; i < count; i++) {
-        Span spans[2];
-        turns[i] = TURNS[orientation];
-        if (!target_spans(&targets[i], header->width, header->height, turns[i], spans) ||
-            !resizer_open(decoder->resizing, &resizers[i], i, spans, BILINEAR, planes))
-            return false;
-    }
-    return resizers_aim(decoder->resizing, resizers, turns, targets, count);
+/* The folded route repays its judge in a box of so many pixels, with so many of them to each pixel of the view. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { MIN_FOLDED_PIXELS = 1 << 10, MIN_FOLDED_REDUCTION = 4 }; /* The fuzzer's images are small. */
+#else
+enum { MIN_FOLDED_PIXELS = 1 << 19, MIN_FOLDED_REDUCTION = 12 };
+#endif
+/* A bilinear filter lets fine detail through, which costs much to read and adds little but aliasing, so a crop may drop
+   more than a row. But a regular pattern adds up over all blocks under the filter, so not at great reductions. */
+#define MAX_ALLOWANCE 3.0f
+#define ALLOWANCE_TIMES_REDUCTION 768.0f
+
+/* What the views of a sample share. */
+typedef struct {
+    Decoder *decoder;
+    const Index *index; /* or NULL */
+    Turn turn;
+    Filter filter;
+    int planes;
+} Source;
+
+typedef struct {
+    Span spans[2];
+    Area area;       /* the stored pixels that it reads */
+    float reduction; /* stored pixels to a pixel of the view */
+    bool is_large;   /* it tries the folded route first */
+    bool reordered;  /* the filter overshoots, and Pillow would begin with the stored columns */
+} View;
+
+static bool plan_view(const Source *source, const Target *target, View *view) {
+    const Header *header = &source->decoder->header;
+    const Span *spans = view->spans;
+    if (!target_spans(target, header->width, header->height, source->turn, view->spans)) return false;
+    Resize across = plan_resize(spans[0], source->filter), down = plan_resize(spans[1], source->filter);
+    view->area = (Area){find_reach(&across, 0).first, find_reach(&down, 0).first,
+                        find_reach(&across, spans[0].outputs - 1).end, find_reach(&down, spans[1].outputs - 1).end};
+    float pixels = (spans[0].stop - spans[0].start) * (spans[1].stop - spans[1].start);
+    view->reduction = (float)(across.scale * down.scale);
+    view->is_large = !header->progressive && pixels >= MIN_FOLDED_PIXELS && view->reduction >= MIN_FOLDED_REDUCTION;
+    view->reordered = filter_overshoots(source->filter) && !target_starts_along_rows(source->turn, spans);
+    return true;
 }
 
-static bool read_progressive(Decoder *decoder, const Resizer *resizers, int count) {
+/* The MCUs that hold an area, and the chroma that is blended into its edges. */
+static Area mcus_around(const Header *header, Area area) {
+    int width = 8 * header->components[0].across, height = 8 * header->components[0].down;
+    return (Area){MAX(area.left - 2, 0) / width, MAX(area.top - 2, 0) / height,
+                  MIN(divide_up(area.right + 2, width), header->mcu_columns),
+                  MIN(divide_up(area.bottom + 2, height), header->mcu_rows)};
+}
+
+static bool open_progressive(Decoder *decoder, const View *views, int count) {
     int bottom = 0;
-    for (int i = 0; i < count; i++) bottom = MAX(bottom, resizers[i].down.end);
+    for (const View *view = views; view < views + count; view++)
+        bottom = MAX(bottom, view->reordered && !view->spans->isolated ? decoder->header.height : view->area.bottom);
     if (!progressive_open(decoder)) return false;
     for (int i = 0; i < decoder->header.component_count; i++) {
         Plane *plane = &decoder->planes[i];
@@ -32,20 +71,93 @@ static bool read_progressive(Decoder *decoder, const Resizer *resizers, int coun
     return true;
 }
 
-bool crop_encoded(Decoder *decoder, Bytes file, Bytes stored_index, int orientation, const Target *targets, int count) {
+/* Only the folded route needs to know where each block starts. */
+static bool open_indexed(const Source *source, const View *views, int count) {
+    Area area = NO_AREA;
+    for (int i = 0; i < count; i++)
+        if (views[i].is_large) area = area_around(area, views[i].area);
+    Decoder *decoder = source->decoder;
+    return baseline_open_stream(decoder) &&
+           (!area.right || baseline_find_blocks(decoder, source->index, mcus_around(&decoder->header, area)));
+}
+
+/* False if the result would not be true enough. */
+static bool crop_folded(const Source *source, const View *view, const Target *target) {
+    Decoder *decoder = source->decoder;
+    uint8_t *result = scratch(decoder, RESULT_BUFFER, source->planes * target_plane_size(target) + EDGE_RUN);
+    ShortCut cut = {.spans = view->spans,
+                    .result = result,
+                    .planes = source->planes,
+                    .skips_clipping = true,
+                    .overshoots = {filter_overshoots(source->filter), view->reordered}};
+    float allowance = MIN(MAX_ALLOWANCE, ALLOWANCE_TIMES_REDUCTION / view->reduction);
+    baseline_focus(decoder, mcus_around(&decoder->header, view->area));
+    if (!result || !decoder_fold(decoder, target, view->spans, source->filter, allowance, result, cut.loss) ||
+        risk_shows_in_crop(decoder, &cut))
+        return false;
+    target_place(result, source->planes, source->turn, target);
+    return true;
+}
+
+/* The targets share strips of full-size pixels, so each block is decoded once. */
+static bool crop_stepwise(const Source *source, Filter filter, const Target *targets, int count) {
+    Decoder *decoder = source->decoder;
     const Header *header = &decoder->header;
     Resizer resizers[MAX_VIEWS];
     Turn turns[MAX_VIEWS];
-    if (!pixels_takes(header, header->component_count) ||
-        !open_resizers(decoder, resizers, turns, orientation, targets, count))
-        return false;
-    Index index;
-    bool indexed = index_open(decoder, &index, file, stored_index);
-    bool opened = header->progressive ? read_progressive(decoder, resizers, count)
-                  : indexed           ? baseline_open_stream(decoder)
-                                      : baseline_open(decoder);
-    if (!opened || !stepwise_resize(decoder, indexed ? &index : NULL, header->component_count, resizers, count))
+    for (int i = 0; i < count; i++) {
+        Span spans[2];
+        turns[i] = source->turn;
+        if (!target_spans(&targets[i], header->width, header->height, turns[i], spans) ||
+            !resizer_open(decoder->resizing, &resizers[i], i, spans, filter, source->planes))
+            return false;
+    }
+    if (!resizers_aim(decoder->resizing, resizers, turns, targets, count) ||
+        !stepwise_resize(decoder, source->index, header->component_count, resizers, count))
         return false;
     resizers_place(resizers, turns, targets, count);
     return true;
+}
+
+/* Makes the upright image that Pillow would resize, which can then be resized in either order. */
+static bool crop_upright(const Source *source, const View *view, Target target) {
+    int sides[2];
+    Target whole = {.channels = source->planes, .isolated = true};
+    for (int axis = 0; axis < 2; axis++) {
+        whole.box[axis] = target.isolated ? target.box[axis] : 0;
+        whole.box[2 + axis] =
+            target.isolated ? target.box[2 + axis] : (float)view->spans[axis ^ source->turn.transposed].size;
+        whole.rect[2 + axis] = sides[axis] = (int)(whole.box[2 + axis] - whole.box[axis]);
+        target.box[axis] -= whole.box[axis], target.box[2 + axis] -= whole.box[axis];
+    }
+    whole.width = sides[0], whole.height = sides[1];
+    whole.pixels = scratch(source->decoder, RESULT_BUFFER, (size_t)source->planes * sides[0] * sides[1]);
+    Lines lines = {whole.pixels, sides[0], sides[0], sides[1], sides[1], .layout = source->planes == 1 ? GREY : PLANES};
+    AlphaRange alpha;
+    return whole.pixels && crop_stepwise(source, BOX, &whole, 1) &&
+           render_lines(source->decoder->resizing, &lines, source->filter, &target, 1, &alpha);
+}
+
+bool crop_encoded(Decoder *decoder, Bytes file, Bytes stored_index, int orientation, Filter filter,
+                  const Target *targets, int count) {
+    const Header *header = &decoder->header;
+    Source source = {decoder, NULL, TURNS[orientation], filter, MIN(header->component_count, targets->channels)};
+    View views[MAX_VIEWS];
+    if (!pixels_takes(header, header->component_count)) return false;
+    for (int i = 0; i < count; i++)
+        if (!plan_view(&source, &targets[i], &views[i])) return false;
+    Index index;
+    if (index_open(decoder, &index, file, stored_index)) source.index = &index;
+    bool opened = header->progressive ? open_progressive(decoder, views, count)
+                  : source.index      ? open_indexed(&source, views, count)
+                                      : baseline_open(decoder);
+    if (!opened) return false;
+    Target rest[MAX_VIEWS];
+    int left = 0;
+    for (int i = 0; i < count; i++) {
+        if (views[i].is_large && crop_folded(&source, &views[i], &targets[i])) continue;
+        if (!views[i].reordered) rest[left++] = targets[i];
+        else if (!crop_upright(&source, &views[i], targets[i])) return false;
+    }
+    return !left || crop_stepwise(&source, filter, rest, left);
 }

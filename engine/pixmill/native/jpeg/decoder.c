@@ -63,19 +63,20 @@ static bool build_axes(Decoder *decoder, int index, const Span spans[2], Filter 
     return true;
 }
 
-static bool render_folded(Decoder *decoder, const Target *target, const Span spans[2], Filter filter, uint8_t *result,
-                          float loss[3][64]) {
+bool decoder_fold(Decoder *decoder, const Target *target, const Span spans[2], Filter filter, float allowance,
+                  uint8_t *result, float loss[3][64]) {
     Axis axes[2];
     int planes = plane_count(&decoder->header, target);
     size_t size = target_plane_size(target);
     float *samples = scratch(decoder, FOLDED_BUFFER, planes * size * sizeof *samples);
     if (!samples) return false;
     for (int i = 0; i < planes; i++) {
-        float gain[64];
+        float gain[64], eased[64];
         if (!build_axes(decoder, i, spans, filter, axes)) return false;
         budget_gains(&axes[0], &axes[1], gain);
-        if (decoder->header.progressive && !progressive_read_component(decoder, i, gain)) return false;
-        int last = decoder->header.progressive ? decoder->planes[i].last : baseline_last_position(decoder, i, gain);
+        for (int k = 0; k < 64; k++) eased[k] = gain[k] / allowance;
+        if (decoder->header.progressive && !progressive_read_component(decoder, i, eased)) return false;
+        int last = decoder->header.progressive ? decoder->planes[i].last : baseline_last_position(decoder, i, eased);
         if (last < 0 || !folded_resize(decoder, i, last, &axes[0], &axes[1], samples + i * size)) return false;
         for (int k = last + 1; k < 64; k++) loss[i][k] = gain[k];
     }
@@ -106,7 +107,7 @@ static bool render(Decoder *decoder, const Target *target, Turn turn, Filter fil
     if (reduction(target) >= MIN_FOLDED_REDUCTION) {
         ShortCut folded = cut;
         folded.skips_clipping = true, folded.overshoots[0] = overshoots, folded.overshoots[1] = overshoots && reordered;
-        if (!render_folded(decoder, target, spans, filter, result, folded.loss)) return false;
+        if (!decoder_fold(decoder, target, spans, filter, 1, result, folded.loss)) return false;
         if (!budget_fears_clipping(decoder, planes) && !risk_shows(decoder, &folded)) return true;
     }
     if (!render_stepwise(decoder, planes, planes, spans, filter, result)) return false;

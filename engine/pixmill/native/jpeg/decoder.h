@@ -12,3 +12,8 @@ void decoder_trim(Decoder *decoder, size_t limit);
 
 /* The rect of each target must lie inside its pixels. No pixel is written unless all targets succeed. */
 bool decoder_decode(Decoder *decoder, Bytes file, int orientation, Filter filter, const Target *targets, int count);
+
+/* Takes the folded route for one target of the open file. `result` gets planes of target_plane_size, not yet turned,
+   and `loss` is filled as ShortCut describes. Dropped coefficients may add `allowance` times the usual error. */
+bool decoder_fold(Decoder *decoder, const Target *target, const Span spans[2], Filter filter, float allowance,
+                  uint8_t *result, float loss[3][64]);

@@ -38,7 +38,7 @@ bool huffman_build(Huffman *table, HuffmanSpec spec, bool is_ac) {
     if (!spec.bytes) return false;
     if (spec.size == table->spec_size && !memcmp(spec.bytes, table->spec, spec.size)) return true;
     memcpy(table->spec, spec.bytes, spec.size);
-    table->has_steps = false;
+    table->has_steps = table->is_known = false;
     table->spec_size = assign_codes(table, spec.size - 16, is_ac) ? spec.size : 0;
     return table->spec_size != 0;
 }
@@ -102,4 +102,17 @@ void huffman_leaps(const Huffman *table, Step leaps[WINDOW_SIZE]) {
     Step narrower[WINDOW_SIZE];
     for (int width = 1; width < WINDOW_BITS; width++) build_leaps(table, width, narrower, narrower + (1 << width));
     build_leaps(table, WINDOW_BITS, narrower, leaps);
+}
+
+void huffman_long_steps(const Huffman *table, Step steps[WINDOW_SIZE], Step leaps[WINDOW_SIZE],
+                        Step rest[WINDOW_SIZE]) {
+    enum { PREFIX = (1 << 16) - WINDOW_SIZE };
+    uint32_t first = MAX(table->limit[WINDOW_BITS], PREFIX);
+    for (uint32_t i = first >> LONG_PREFIX_BITS; i < WINDOW_SIZE; i++)
+        steps[i] = leaps[i] = (Step){LONG_PREFIX_BITS, INTO_LONG_CODE};
+    for (uint32_t code = first; code < 1 << 16; code++) {
+        Step step = step_over(huffman_read(table, (uint64_t)code << 48));
+        /* A bad code overruns the block, which is then seen as damaged. */
+        rest[code - PREFIX] = step.bits ? (Step){step.bits - LONG_PREFIX_BITS, step.advance} : (Step){1, 64};
+    }
 }

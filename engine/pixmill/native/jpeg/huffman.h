@@ -9,6 +9,10 @@ enum {
     END_OF_BLOCK = 128, /* an advance past any real position */
     MAX_SHORTCUT_BITS = 14,
     MAX_LEAP = 10, /* most positions that several symbols in one table entry may advance */
+    /* A step into a code that is longer than the window passes its first bits, which are ones, and adds this advance.
+     */
+    LONG_PREFIX_BITS = 16 - WINDOW_BITS,
+    INTO_LONG_CODE = 192,
 };
 
 /* A table as the file holds it: 16 counts, then the symbols. */
@@ -38,8 +42,8 @@ typedef struct {
     uint32_t limit[17]; /* by length: the first 16-bit window past its codes */
     int32_t rank_offset[17];
     uint8_t spec[16 + 256];
-    int spec_size; /* zero until built */
-    bool has_steps;
+    int spec_size;            /* zero until built */
+    bool has_steps, is_known; /* both are cleared when the table changes */
 } Huffman;
 
 /* A move through a block without reading values. All zero where the window holds no whole code. */
@@ -52,6 +56,9 @@ bool huffman_build(Huffman *table, HuffmanSpec spec, bool is_ac);
 void huffman_shortcuts(const Huffman *table, Shortcut shortcuts[WINDOW_SIZE]);
 void huffman_single_steps(const Huffman *table, Step steps[WINDOW_SIZE]);
 void huffman_leaps(const Huffman *table, Step leaps[WINDOW_SIZE]);
+
+/* Fills `rest` with the steps over what follows the prefix of a long AC code, and leads both other tables there. */
+void huffman_long_steps(const Huffman *table, Step steps[WINDOW_SIZE], Step leaps[WINDOW_SIZE], Step rest[WINDOW_SIZE]);
 
 INLINE Symbol huffman_read(const Huffman *table, uint64_t window) {
     Symbol symbol = table->by_window[window >> (64 - WINDOW_BITS)];

@@ -8,6 +8,8 @@
 #include "progressive.h"
 
 #define MAX_RISK 7.0f
+/* A crop is to stay above 45 dB, which is 2.05, and rounding can take half of that. */
+#define MAX_CROP_RISK 0.8f
 /* In a sample that is too small to tell more. */
 #define PLAINLY_SAFE_RISK 2.0f
 /* Low bits with less energy than this for a pixel change the risk little. */
@@ -20,6 +22,7 @@
 
 /* A glance takes a batch of blocks for so many pixels, and a close look several times as many. */
 enum { PIXELS_PER_BATCH = 1 << 16, MIN_BATCHES = 4, MAX_BATCHES = 32, CLOSER = 6 };
+enum { MIN_CROP_BATCHES = 32, MAX_CROP_BATCHES = 128 };
 
 static float source_pixels(Span span) { return span.stop - span.start; }
 
@@ -78,10 +81,21 @@ static bool read_detail(Decoder *decoder) {
     return true;
 }
 
+static float edge_risk(const Decoder *decoder, const ShortCut *cut) {
+    float risk = cut->overshoots[1] ? REORDERED_EDGE_RISK : cut->overshoots[0] ? EDGE_RISK : 0;
+    return risk > 0 ? risk * (decoder->fast ? result_edges_fast(cut) : result_edges(cut)) : 0;
+}
+
+/* The glance is too coarse for this limit, so blocks are always decoded. */
+bool risk_shows_in_crop(Decoder *decoder, const ShortCut *cut) {
+    float pixels = source_pixels(cut->spans[0]) * source_pixels(cut->spans[1]);
+    int batches = MAX((int)MIN(pixels / PIXELS_PER_BATCH, MAX_CROP_BATCHES), MIN_CROP_BATCHES);
+    float risk = edge_risk(decoder, cut);
+    return risk > MAX_CROP_RISK || risk + sampled_risk(decoder, cut, batches) > MAX_CROP_RISK;
+}
+
 bool risk_shows(Decoder *decoder, const ShortCut *cut) {
-    float edge_risk = cut->overshoots[1] ? REORDERED_EDGE_RISK : cut->overshoots[0] ? EDGE_RISK : 0;
-    if (edge_risk > 0 && edge_risk * (decoder->fast ? result_edges_fast(cut) : result_edges(cut)) > MAX_RISK)
-        return true;
+    if (edge_risk(decoder, cut) > MAX_RISK) return true;
     /* Chroma that grey did not need may be left over from another target, which must not decide this one. */
     for (int i = cut->planes; i < decoder->header.component_count; i++) decoder->planes[i].stored = 0;
     float pixels = source_pixels(cut->spans[0]) * source_pixels(cut->spans[1]);

@@ -9,13 +9,16 @@
 
 #include "stream.h"
 
-enum { LANES = 4, STEPS_PER_ROUND = 3, MIN_SPLIT_BITS = 8192, MAX_SPLITS = 64 };
+_Static_assert(63 + END_OF_BLOCK < INTO_LONG_CODE && INTO_LONG_CODE + 64 == PHASE_STATES, "states must not collide");
+
+enum { LANES = 4, STEPS_PER_ROUND = 3, MIN_SPLIT_BITS = 2048, MAX_SPLITS = 64 };
 #define DAMAGED 0x80000000u /* marks the end of a block that broke the rules */
 
 typedef struct Job {
     uint32_t start, limit;
     uint32_t *trail, *trail_end; /* block starts; trail[0] is `start`, taken for the start of an MCU */
-    struct Job *next;            /* the next part of the same restart interval */
+    uint32_t first, count, end;  /* of a whole run: its first block, its blocks, and the bit where it ends */
+    struct Job *next;            /* the next part of the same run */
 } Job;
 
 typedef struct {
@@ -29,8 +32,8 @@ typedef struct {
     const uint8_t *bits;
     const Plane *planes[MAX_MCU_BLOCKS];
     uint32_t period; /* blocks after which the tables repeat */
-    Job *jobs;       /* one for each restart interval, then the parts split off them */
-    uint32_t intervals, started, splits;
+    Job *jobs;       /* one for each run of blocks with a known start, then the parts split off them */
+    uint32_t runs, started, splits;
     Lane lanes[LANES];
 } Skim;
 
@@ -48,10 +51,13 @@ static void build_steps(Decoder *decoder, int dc, int ac) {
         huffman_single_steps(&decoder->dc_tables[dc], steps + (DC_STEPS + dc) * WINDOW_SIZE);
         huffman_shortcuts(&decoder->dc_tables[dc], decoder->dc_tables[dc].shortcuts);
     }
-    if (!decoder->ac_tables[ac].has_steps) {
-        huffman_single_steps(&decoder->ac_tables[ac], steps + (AC_STEPS + ac) * WINDOW_SIZE);
-        huffman_shortcuts(&decoder->ac_tables[ac], decoder->ac_tables[ac].shortcuts);
-        huffman_leaps(&decoder->ac_tables[ac], steps + (AC_LEAPS + ac) * WINDOW_SIZE);
+    Huffman *table = &decoder->ac_tables[ac];
+    if (!table->has_steps) {
+        Step *singles = steps + (AC_STEPS + ac) * WINDOW_SIZE, *leaps = steps + (AC_LEAPS + ac) * WINDOW_SIZE;
+        huffman_single_steps(table, singles);
+        huffman_shortcuts(table, table->shortcuts);
+        huffman_leaps(table, leaps);
+        huffman_long_steps(table, singles, leaps, steps + (LONG_STEPS + ac) * WINDOW_SIZE);
     }
     decoder->dc_tables[dc].has_steps = decoder->ac_tables[ac].has_steps = true;
 }
@@ -64,7 +70,7 @@ static void build_machine(Decoder *decoder, const Skim *skim) {
         int ac = (int)(skim->planes[phase]->ac_table - decoder->ac_tables);
         int next_dc = (int)(skim->planes[next]->dc_table - decoder->dc_tables);
         build_steps(decoder, dc, ac);
-        for (uint32_t k = 0; k < PHASE_STATES; k++) {
+        for (uint32_t k = 0; k < INTO_LONG_CODE; k++) {
             bool ended = k == 64 || k >= END_OF_BLOCK;
             /* Near the end a leap might run into the next block, for a full block has no end-of-block symbol. */
             int inside = k == 0 ? DC_STEPS + dc : k + MAX_LEAP < 64 ? AC_LEAPS + ac : k < 64 ? AC_STEPS + ac : NO_STEPS;
@@ -72,10 +78,15 @@ static void build_machine(Decoder *decoder, const Skim *skim) {
             machine->settled[base + k] = ended ? next * PHASE_STATES : base + k;
             machine->ended[base + k] = ended;
         }
+        for (uint32_t k = 0, state = base + INTO_LONG_CODE; k < 64; k++, state++) {
+            machine->table[state] = (uint32_t)(LONG_STEPS + ac) * WINDOW_SIZE;
+            machine->settled[state] = base + k, machine->ended[state] = false;
+        }
     }
+    decoder->has_machine = true;
 }
 
-/* Passes a code too long for the tables. At an error it ends the block and returns DAMAGED. */
+/* Passes a code that the tables lack. At an error it ends the block and returns DAMAGED. */
 INLINE uint32_t step_slowly(const Skim *skim, uint32_t *position, uint32_t *state) {
     uint32_t settled = skim->machine->settled[*state], k = settled % PHASE_STATES;
     const Plane *plane = skim->planes[settled / PHASE_STATES];
@@ -142,9 +153,9 @@ static void start_job(Lane *lane, Job *job) {
     lane->job = job, lane->position = job->start, lane->state = 0;
 }
 
-/* Gives an idle lane the next restart interval, or else half of the longest work left. */
+/* Gives an idle lane the next run, or else half of the longest work left. */
 static bool find_work(Skim *skim, Lane *idle) {
-    if (skim->started < skim->intervals) {
+    if (skim->started < skim->runs) {
         start_job(idle, &skim->jobs[skim->started++]);
         return true;
     }
@@ -154,7 +165,7 @@ static bool find_work(Skim *skim, Lane *idle) {
         if (lane->job && lane->job->limit > lane->position + left)
             longest = lane->job, left = lane->job->limit - lane->position;
     if (!longest || skim->splits == MAX_SPLITS) return false;
-    Job *half = &skim->jobs[skim->intervals + skim->splits++];
+    Job *half = &skim->jobs[skim->runs + skim->splits++];
     *half = (Job){.start = longest->limit - left / 2, .limit = longest->limit, .next = longest->next};
     longest->limit = half->start, longest->next = half;
     start_job(idle, half);
@@ -194,13 +205,13 @@ INLINE uint32_t pass_block(const Skim *skim, uint32_t position, uint32_t phase) 
     do {
         Step step = machine->steps[machine->table[state] + (peek_bits(skim->bits, position) >> (64 - WINDOW_BITS))];
         position += step.bits;
-        state += step.advance;
+        state = machine->settled[state] + step.advance;
         if (UNLIKELY(!step.bits) && step_slowly(skim, &position, &state)) return DAMAGED;
     } while (!machine->ended[state]);
     return position;
 }
 
-/* Writes the starts of the interval's `count` blocks, then its end. False where a block is damaged or cut. */
+/* Writes the starts of the run's `count` blocks, then its end. False where a block is damaged or cut. */
 INLINE bool stitch(const Skim *skim, const Job *job, uint32_t end, uint32_t count, uint32_t *starts) {
     const uint32_t *seen = job->trail;
     uint32_t position = starts[0] = job->start, damage = 0;
@@ -224,40 +235,65 @@ INLINE bool stitch(const Skim *skim, const Job *job, uint32_t end, uint32_t coun
     return !(damage & DAMAGED);
 }
 
-INLINE bool skim_stream(Skim *skim, const Stream *stream, uint32_t mcu_blocks, uint32_t blocks, uint32_t *starts) {
+INLINE bool skim_runs(Skim *skim, uint32_t blocks, uint32_t *starts) {
     run_lanes(skim);
-    for (uint32_t interval = 0, done = 0; interval < stream->interval_count; interval++) {
-        uint32_t count = MIN(stream->interval_mcus * mcu_blocks, blocks - done);
-        if (!stitch(skim, &skim->jobs[interval], stream->bounds[interval + 1], count, starts + done)) return false;
-        done += count;
-        if (!stream_interval_ends(stream, interval, starts[done])) return false;
+    for (const Job *run = skim->jobs; run < skim->jobs + skim->runs; run++) {
+        uint32_t next = run->first + run->count;
+        if (!stitch(skim, run, run->end, run->count, starts + run->first) || run->end - starts[next] >= 8) return false;
+        if (next < blocks) starts[next] = run->end; /* past any padding, whether or not that block is skimmed */
     }
     return true;
 }
 
-FAST static bool skim_stream_fast(Skim *skim, const Stream *stream, uint32_t mcu_blocks, uint32_t blocks,
-                                  uint32_t *starts) {
-    return skim_stream(skim, stream, mcu_blocks, blocks, starts);
+FAST static bool skim_runs_fast(Skim *skim, uint32_t blocks, uint32_t *starts) {
+    return skim_runs(skim, blocks, starts);
 }
 
-const uint32_t *skim_blocks(Decoder *decoder) {
-    int mcu_blocks = decoder->mcu_blocks;
+/* Adds the MCUs from `mcu` to `last`, which lie from bit `start` to `end`, as runs that stop at restart markers. */
+static bool add_runs(const Decoder *decoder, Skim *skim, uint32_t mcu, uint32_t last, uint32_t start, uint32_t end) {
     const Stream *stream = &decoder->stream;
+    for (uint32_t interval = mcu / stream->interval_mcus; mcu < last; interval++) {
+        uint32_t next = MIN((interval + 1) * stream->interval_mcus, last);
+        uint32_t limit = next < last ? stream->bounds[interval + 1] : end;
+        if (start > limit || limit > stream->bounds[interval + 1]) return false;
+        skim->jobs[skim->runs++] = (Job){.start = start,
+                                         .limit = limit,
+                                         .first = mcu * decoder->mcu_blocks,
+                                         .count = (next - mcu) * decoder->mcu_blocks,
+                                         .end = limit};
+        mcu = next, start = limit;
+    }
+    return true;
+}
+
+static bool plan_runs(const Decoder *decoder, const Index *index, Area mcus, Skim *skim) {
+    const Stream *stream = &decoder->stream;
+    uint32_t columns = decoder->header.mcu_columns, total = columns * decoder->header.mcu_rows;
+    uint32_t scan_end = stream->bounds[stream->interval_count];
+    if (!index) return add_runs(decoder, skim, 0, total, 0, scan_end);
+    for (int row = mcus.top; row < mcus.bottom; row++) {
+        uint32_t last = row * columns + mcus.right, start = index_entry(decoder, index, row, mcus.left).position;
+        uint32_t end = last < total ? index_entry(decoder, index, last / columns, last % columns).position : scan_end;
+        if (!add_runs(decoder, skim, row * columns + mcus.left, last, start, end)) return false;
+    }
+    return true;
+}
+
+const uint32_t *skim_blocks(Decoder *decoder, const Index *index, Area mcus) {
+    int mcu_blocks = decoder->mcu_blocks;
     uint32_t blocks = (uint32_t)decoder->header.mcu_columns * decoder->header.mcu_rows * mcu_blocks;
-    size_t job_count = stream->interval_count + MAX_SPLITS, lane_room = blocks + 2 * job_count;
-    Skim skim = {.machine = &decoder->machine, .bits = stream->bits, .intervals = stream->interval_count};
+    size_t job_count = decoder->stream.interval_count + decoder->header.mcu_rows + MAX_SPLITS;
+    size_t lane_room = blocks + 2 * job_count;
+    Skim skim = {.machine = &decoder->machine, .bits = decoder->stream.bits};
     skim.jobs = scratch(decoder, JOBS_BUFFER, job_count * sizeof *skim.jobs);
     uint32_t *trails = scratch(decoder, TRAILS_BUFFER, LANES * lane_room * sizeof *trails);
     uint32_t *starts = scratch(decoder, STARTS_BUFFER, ((size_t)blocks + 1) * sizeof *starts);
-    if (!skim.jobs || !trails || !starts) return NULL;
+    if (!skim.jobs || !trails || !starts || !plan_runs(decoder, index, mcus, &skim)) return NULL;
     for (int i = 0; i < mcu_blocks; i++) skim.planes[i] = &decoder->planes[decoder->mcu_components[i]];
     skim.period = find_period(&skim, mcu_blocks);
-    build_machine(decoder, &skim);
-    for (uint32_t i = 0; i < skim.intervals; i++)
-        skim.jobs[i] = (Job){.start = stream->bounds[i], .limit = stream->bounds[i + 1]};
+    if (!decoder->has_machine) build_machine(decoder, &skim);
     for (int i = 0; i < LANES; i++)
         skim.lanes[i] = (Lane){.out = trails + i * lane_room, .out_end = trails + (i + 1) * lane_room};
-    bool whole = decoder->fast ? skim_stream_fast(&skim, stream, mcu_blocks, blocks, starts)
-                               : skim_stream(&skim, stream, mcu_blocks, blocks, starts);
+    bool whole = decoder->fast ? skim_runs_fast(&skim, blocks, starts) : skim_runs(&skim, blocks, starts);
     return whole ? starts : NULL;
 }

@@ -44,9 +44,10 @@ typedef struct {
     int8_t low_bit[64];     /* progressive: the lowest bit decoded of each position; -1 for none */
 } Plane;
 
-/* The skim's state is a block's place in the MCU, times 256, plus the next position in that block. */
+/* The skim's state is a block's place in the MCU, times 256, plus the next position in that block.
+   INTO_LONG_CODE is added in the middle of a long code. */
 enum { PHASE_STATES = 256, STATES = MAX_MCU_BLOCKS * PHASE_STATES };
-enum { DC_STEPS = 0, AC_STEPS = 3, AC_LEAPS = 6, NO_STEPS = 9, STEP_TABLES };
+enum { DC_STEPS = 0, AC_STEPS = 3, AC_LEAPS = 6, LONG_STEPS = 9, NO_STEPS = 12, STEP_TABLES };
 typedef struct {
     uint32_t table[STATES];   /* where the state's table starts in `steps` */
     uint32_t settled[STATES]; /* the state itself, or past a block's end the start of the next */
@@ -82,6 +83,10 @@ typedef struct {
     Stream stream;
     int mcu_blocks; /* baseline: the blocks in an MCU */
     uint8_t mcu_components[MAX_MCU_BLOCKS];
+    /* baseline: the component and the two tables of each block in an MCU, and what has been built for those */
+    uint8_t coding[MAX_MCU_BLOCKS];
+    bool has_machine, has_window_tables;
+    Area focus; /* baseline: the MCUs in which energies are sampled */
     Plane planes[3];
     Huffman dc_tables[3], ac_tables[3];
     Machine machine;

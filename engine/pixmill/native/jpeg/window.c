@@ -179,8 +179,9 @@ static void prepare_places(const Decoder *decoder, Window *window) {
 }
 
 Window *window_open(Decoder *decoder, const Index *index, Area area) {
-    Window *window = scratch(decoder, WINDOW_BUFFER, sizeof *window);
-    if (!window) return NULL;
+    Window *window = decoder->buffers[WINDOW_BUFFER].data;
+    decoder->has_window_tables &= window != NULL;
+    if (!window && !(window = scratch(decoder, WINDOW_BUFFER, sizeof *window))) return NULL;
     int width = 8 * decoder->header.components[0].across, height = 8 * decoder->header.components[0].down;
     window->decoder = decoder, window->index = index ? *index : (Index){.interval = 1}, window->damaged = false;
     window->left = area.left / width / window->index.interval * window->index.interval;
@@ -192,6 +193,7 @@ Window *window_open(Decoder *decoder, const Index *index, Area area) {
     window->row_bytes = (window->right - window->left) * window->mcu_bytes + margin;
     window->ring = scratch(decoder, TRAILS_BUFFER, RING_ROWS * window->row_bytes + window->chunk_bytes + margin);
     for (int i = 0; i < WINDOW_LANES; i++) window->lanes[i].row = -1;
-    prepare_places(decoder, window);
+    if (!decoder->has_window_tables) prepare_places(decoder, window);
+    decoder->has_window_tables = true;
     return window->ring ? window : NULL;
 }

@@ -106,9 +106,7 @@ static bool add_view(Workspace *space, Views *views, const Span spans[2], Filter
     views->turns[number] = (Turn){.transposed = sideways}, views->any_sideways |= sideways;
     const Taps *across = sideways ? &resizer->down : &resizer->across,
                *down = sideways ? &resizer->across : &resizer->down;
-    Area *area = &views->area;
-    area->left = MIN(area->left, across->start & ~1), area->right = MAX(area->right, across->end);
-    area->top = MIN(area->top, down->start & ~1), area->bottom = MAX(area->bottom, down->end);
+    views->area = area_around(views->area, (Area){across->start & ~1, down->start & ~1, across->end, down->end});
     views->widest_taps = MAX(views->widest_taps, across->pairs);
     return true;
 }
@@ -142,7 +140,7 @@ bool render_lines(Workspace *space, const Lines *lines, Filter filter, const Tar
                   AlphaRange *alpha) {
     int planes = reader_planes(lines, targets->channels);
     Views views;
-    views.count = views.widest_taps = 0, views.any_sideways = false, views.area = (Area){INT32_MAX, INT32_MAX, 0, 0};
+    views.count = views.widest_taps = 0, views.any_sideways = false, views.area = NO_AREA;
     for (int i = 0; i < count; i++) {
         Span spans[2];
         if (!target_spans(&targets[i], lines->width, lines->height, UNTURNED, spans)) return false;

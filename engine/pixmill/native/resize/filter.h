@@ -9,6 +9,15 @@
 
 typedef enum { LANCZOS, BICUBIC, BILINEAR, BOX } Filter;
 
+/* Returns -1 for a filter that the resizer lacks. */
+INLINE int filter_named(const char *name) {
+    static const char *const NAMES[] = {
+        [LANCZOS] = "lanczos", [BICUBIC] = "bicubic", [BILINEAR] = "bilinear", [BOX] = "box"};
+    for (int filter = LANCZOS; filter <= BOX; filter++)
+        if (!strcmp(name, NAMES[filter])) return filter;
+    return -1;
+}
+
 /* Pillow's geometry for one axis. */
 typedef struct {
     Span span;

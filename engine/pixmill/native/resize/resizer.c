@@ -1,10 +1,33 @@
 /* Resizes full-size pixels as Pillow does, across and then down, with 8-bit samples between. */
 #include "resizer.h"
 
+/* As `blend`, on halves. GCC keeps a vector that is wider than the machine's registers in memory. */
+INLINE void blend_portably(int planes, const Taps *taps, int32_t half, const int16_t *weights, const Words *pairs,
+                           size_t first, size_t mask, size_t step, Words *out) {
+    HalfSums sums[12];
+    UNROLLED (j, 4 * planes) sums[j] = (HalfSums){0} + half;
+    for (int i = 0; i < taps->pairs; i++, weights += 2) {
+        const Half *pair = (const Half *)(pairs + ((first + i) & mask) * step);
+        int32_t both;
+        memcpy(&both, weights, sizeof both);
+        Half factors[2] = {(Half)((HalfSums){0} + both), (Half)((HalfSums){0} + both)}, products[2];
+        UNROLLED (j, 2 * planes) {
+            dot_portably(pair + 2 * j, factors, products);
+            sums[2 * j] += (HalfSums)products[0], sums[2 * j + 1] += (HalfSums)products[1];
+        }
+    }
+    UNROLLED (j, 4 * planes) sums[j] >>= taps->shift;
+    UNROLLED (j, planes) ON_HALVES(narrow_portably, sums + 4 * j, sums + 4 * j + 2, out + j);
+}
+
 /* Sixteen unclipped samples of one output in each plane. Its pair i is at pairs[(first + i & mask) * step]. */
 INLINE void blend(bool fast, int planes, const Taps *taps, const Sums *half, size_t output, const Words *pairs,
                   size_t first, size_t mask, size_t step, Words *out) {
     const int16_t *weights = taps->weights + 2 * output * taps->pairs;
+    if (!fast) {
+        blend_portably(planes, taps, (*half)[0], weights, pairs, first, mask, step, out);
+        return;
+    }
     Sums sums[6];
     UNROLLED (j, 2 * planes) sums[j] = *half;
     for (int i = 0; i < taps->pairs; i++, weights += 2) {
@@ -139,10 +162,10 @@ void resizers_place(const Resizer *resizers, const Turn *turns, const Target *ta
 
 Words *resizers_strip(Workspace *space, const Resizer *resizers, int count, Area *area) {
     int pairs = 0;
-    *area = (Area){INT32_MAX, INT32_MAX, 0, 0};
+    *area = NO_AREA;
     for (const Resizer *resizer = resizers; resizer < resizers + count; resizer++) {
-        area->left = MIN(area->left, resizer->across.start), area->right = MAX(area->right, resizer->across.end);
-        area->top = MIN(area->top, resizer->down.start), area->bottom = MAX(area->bottom, resizer->down.end);
+        const Taps *across = &resizer->across, *down = &resizer->down;
+        *area = area_around(*area, (Area){across->start, down->start, across->end, down->end});
         pairs = MAX(pairs, resizer->across.pairs);
     }
     return workspace_strip(space, area->right - area->left, pairs);

@@ -15,6 +15,13 @@ typedef struct {
     int left, top, right, bottom;
 } Area;
 
+#define NO_AREA ((Area){INT32_MAX, INT32_MAX, 0, 0})
+
+/* The smallest rectangle that holds both. */
+INLINE Area area_around(Area a, Area b) {
+    return (Area){MIN(a.left, b.left), MIN(a.top, b.top), MAX(a.right, b.right), MAX(a.bottom, b.bottom)};
+}
+
 enum {
     STRIP_STORE,
     RESULT_STORE,

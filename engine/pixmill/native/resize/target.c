@@ -14,10 +14,15 @@ bool target_spans(const Target *target, int width, int height, Turn turn, Span s
     return true;
 }
 
+/* The pixels that an axis loses. A box that is cut out first is all that Pillow sees. */
+static int lost_pixels(const Span *span) {
+    return (span->isolated ? (int)(span->stop - span->start) : span->size) - span->outputs;
+}
+
 /* Pillow starts along upright rows, or from version 13 on along columns if those lose over twice as many pixels. */
 bool target_starts_along_rows(Turn turn, const Span spans[2]) {
     const Span *across = spans + turn.transposed, *down = spans + !turn.transposed;
-    return (down->size - down->outputs <= MAX(2 * (across->size - across->outputs), 0)) != turn.transposed;
+    return (lost_pixels(down) <= MAX(2 * lost_pixels(across), 0)) != turn.transposed;
 }
 
 void target_place(const uint8_t *result, int planes, Turn turn, const Target *target) {
