@@ -89,7 +89,8 @@ def test_help_comes_in_groups_with_the_common_options_first():
 
 @pytest.mark.skipif(not FORK_IS_SAFE, reason="other systems need psutil, and joblib may start the workers")
 def test_a_conversion_waits_for_no_library_that_it_can_do_without(dump, tmp_path):
-    slow = {"joblib", "jinja2", "rich", "typer", "psutil", "pixmill.store.cifar.collection"}
+    slow = {"joblib", "jinja2", "rich", "typer", "psutil"}
+    slow |= {"pixmill.store.cifar.collection", "pixmill.sources.fs.archives"}
     code = f"import sys; from pixmill.cli.main import main; main(); print({slow} & {{*sys.modules}})"
     words = [sys.executable, "-c", code, "convert", dump, tmp_path / "out", "--quiet"]
     assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == "set()\n"

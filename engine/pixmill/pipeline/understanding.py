@@ -34,7 +34,7 @@ class Example(NamedTuple):
 
 def examples_of(listing: Listing, splits: Ints, count: int) -> list[Example]:
     """Some entries from all over the listing, and one of each split."""
-    rows = np.linspace(0, len(listing) - 1, min(count, len(listing))).astype(np.int64)
+    rows: Ints = np.linspace(0, len(listing) - 1, min(count, len(listing))).astype(np.int64)
     lacking = [np.argmax(splits == split) for split in set(range(len(SPLITS))) - set(splits[rows].tolist())]
     rows = sorted_distinct(np.concatenate([rows, np.array(lacking if len(listing) else [], np.int64)]))
     names = (SPLITS[split] if split >= 0 else None for split in splits[rows])

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pixmill.base.faults import Rejected
-from pixmill.sources.fs.archives.files import ArchiveFiles
-from pixmill.sources.fs.archives.streams import Place
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Container, Content, Cursor, Streamable, Unreadable
 
@@ -59,6 +57,9 @@ class Spooler:
             held[1].unlink(missing_ok=True)
 
     def _spool(self, parcel: Listing, path: Path) -> Listing:
+        from pixmill.sources.fs.archives.files import ArchiveFiles
+        from pixmill.sources.fs.archives.streams import Place
+
         where, spool = parcel.locations, ArchiveFiles(Place(os.fsencode(path)))
         ids, offsets, sizes = where.container_ids.copy(), where.offsets.copy(), parcel.sizes.copy()
         containers = [*where.containers, spool]
@@ -91,6 +92,7 @@ class _HeldSpool:
 
 def carried(parcel: Listing, scratch: Path) -> Listing:
     """With the bytes of its spools in it, for a worker that does not see `scratch`."""
+    from pixmill.sources.fs.archives.files import ArchiveFiles
 
     def held(box: Container) -> Container:
         path = Path(os.fsdecode(box.place.path)) if isinstance(box, ArchiveFiles) else None

@@ -8,7 +8,8 @@ from PIL import Image
 
 import pixmill
 from making import encoded
-from pixmill.base.columns import encode
+from pixmill.base.columns import TextColumn, encode
+from pixmill.store.cifar import opcodes
 from sources.packing import saved, tar_bytes
 from store.cifar import made
 
@@ -86,3 +87,10 @@ def test_torchvision_reads_them_given_a_file_list(out):
     theirs, ours = Own(str(out)), pixmill.open(out)
     assert np.array_equal(theirs.data, ours.images.transpose(0, 2, 3, 1))
     assert (theirs.targets, theirs.classes) == (ours.labels.tolist(), ours.classes)
+
+
+@pytest.mark.parametrize("lengths", [(0,), (3, 0, 255, 1), (3, 256, 0)])
+def test_names_of_any_length_load_as_they_were_written(lengths):
+    names = [chr(97 + number) * length for number, length in enumerate(lengths)]
+    pieces = opcodes.texts_item(b"filenames", TextColumn.of(names))
+    assert pickle.loads(b"".join([opcodes.OPEN, *pieces, opcodes.CLOSE])) == {"filenames": names}
