@@ -70,7 +70,7 @@ def read_mask(data: bytes, max_pixels: int) -> MaskFile:
 def _by_codec(data: bytes, max_pixels: int) -> MaskFile | None:
     if not (kernels := native.load()) or not (file := png.parse(data, True)) or not _is_ordinary(file):
         return None
-    if file.size[0] * file.size[1] > max_pixels or (stored := png.samples(file, kernels)) is None:
+    if file.size[0] * file.size[1] > max_pixels or (stored := _stored(file, kernels)) is None:
         return None
     if stored.shape[2] > 1:
         return MaskFile(_as_rgba(stored), Coding("RGB"))
@@ -80,6 +80,14 @@ def _by_codec(data: bytes, max_pixels: int) -> MaskFile | None:
     if file.bits in (2, 4):  # Pillow spreads these levels from 0 to 255.
         samples = samples * np.uint8(255 // ((1 << file.bits) - 1))
     return MaskFile(samples, Coding("1" if file.bits == 1 else "I" if file.bits == 16 else "L"))
+
+
+def _stored(file: png.Png, kernels: native.Kernels) -> Ints | None:
+    """Return what `png.samples` does. Single bits are read as whole bytes, since numpy unpacks them much faster."""
+    if file.bits > 1:
+        return png.samples(file, kernels)
+    packed = png.samples(file._replace(size=(file.line_bytes, file.size[1]), bits=8), kernels)
+    return None if packed is None else np.unpackbits(packed[..., 0].view(np.uint8), 1, file.size[0])[..., None]
 
 
 def _is_ordinary(file: png.Png) -> bool:
