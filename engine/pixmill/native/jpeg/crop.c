@@ -93,7 +93,7 @@ static bool crop_folded(const Source *source, const View *view, const Target *ta
     float allowance = MIN(MAX_ALLOWANCE, ALLOWANCE_TIMES_REDUCTION / view->reduction);
     baseline_focus(decoder, mcus_around(&decoder->header, view->area));
     if (!result || !decoder_fold(decoder, target, view->spans, source->filter, allowance, result, cut.loss) ||
-        risk_shows_in_crop(decoder, &cut))
+        risk_shows_in_crop(decoder, &cut, source->filter))
         return false;
     target_place(result, source->planes, source->turn, target);
     return true;

@@ -11,56 +11,80 @@
 /* A table does not say where in the band a coefficient lies. It is taken to be within so many of its earliest place. */
 enum { SPREAD = 20 };
 
+/* Where the blocks of a DC scan go. */
 typedef struct {
-    uint32_t position;
-    int value[3];
-} DcReader;
+    uint32_t columns, rows; /* of MCUs */
+    int count;              /* the blocks in an MCU */
+    struct DcBlock {
+        int16_t *first; /* in the first MCU */
+        size_t column_step, row_step;
+        int table;
+    } blocks[MAX_MCU_BLOCKS];
+} DcLayout;
 
-INLINE bool read_dc_block(Decoder *decoder, const Scan *scan, int i, DcReader *reader, int16_t *dc) {
-    uint64_t window = peek_bits(decoder->stream.bits, reader->position);
-    if (scan->high_bit) {
-        *dc |= (int16_t)(window >> 63 << scan->low_bit);
-        reader->position++;
-        return true;
+/* In a scan of one component, an MCU is one block. */
+static DcLayout lay_out_dc(const Decoder *decoder, const Scan *scan) {
+    const Header *header = &decoder->header;
+    DcLayout layout = {.columns = header->mcu_columns, .rows = header->mcu_rows};
+    for (int i = 0; i < scan->count; i++) {
+        const Component *component = &header->components[scan->component[i]];
+        size_t across = component->across, down = component->down, stride = component->stride;
+        if (scan->count == 1) across = down = 1, layout.columns = component->columns, layout.rows = component->rows;
+        int16_t *dc = decoder->planes[scan->component[i]].dc;
+        for (size_t y = 0; y < down; y++)
+            for (size_t x = 0; x < across; x++)
+                layout.blocks[layout.count++] = (struct DcBlock){dc + y * stride + x, across, down * stride, i};
     }
-    Symbol symbol = huffman_read(&decoder->dc_tables[i], window);
-    reader->position += symbol_length(symbol) + symbol_size(symbol);
-    reader->value[i] += signed_value(window << symbol_length(symbol), symbol_size(symbol));
-    int value = reader->value[i] * (1 << scan->low_bit);
-    *dc = (int16_t)value;
-    return symbol && value == *dc;
+    return layout;
 }
 
-INLINE bool read_dc_mcu(Decoder *decoder, const Scan *scan, DcReader *reader, size_t row, size_t column) {
-    for (int i = 0; i < scan->count; i++) {
-        const Component *component = &decoder->header.components[scan->component[i]];
-        size_t across = scan->count > 1 ? component->across : 1, down = scan->count > 1 ? component->down : 1;
-        int16_t *dc = decoder->planes[scan->component[i]].dc + row * down * component->stride + column * across;
-        for (size_t y = 0; y < down; y++, dc += component->stride)
-            for (size_t x = 0; x < across; x++)
-                if (!read_dc_block(decoder, scan, i, reader, dc + x)) return false;
+/* As in bands.c, the next symbol is looked up in `head`, which is what is left of the last window. */
+INLINE bool read_dc_mcu(const Decoder *decoder, const DcLayout *layout, size_t row, size_t column, int low_bit,
+                        bool refining, uint32_t *position, int values[3]) {
+    uint64_t head = peek_bits(decoder->stream.bits, *position);
+    for (const struct DcBlock *block = layout->blocks; block < layout->blocks + layout->count; block++) {
+        int16_t *dc = block->first + row * block->row_step + column * block->column_step;
+        if (refining) {
+            *dc |= (int16_t)(head >> 63 << low_bit), head <<= 1, ++*position;
+            continue;
+        }
+        Symbol symbol = huffman_read(&decoder->dc_tables[block->table], head);
+        uint64_t window = peek_bits(decoder->stream.bits, *position) << symbol_length(symbol);
+        head = window << symbol_size(symbol), *position += symbol_length(symbol) + symbol_size(symbol);
+        int value = (values[block->table] += signed_value(window, symbol_size(symbol))) * (1 << low_bit);
+        *dc = (int16_t)value;
+        if (UNLIKELY(!symbol || value != (int16_t)value)) return false;
     }
     return true;
+}
+
+/* The position is checked once an MCU, whose blocks take at most 27 bits each. */
+INLINE bool read_dc_blocks(const Decoder *decoder, const DcLayout *layout, int low_bit, bool refining) {
+    const Stream *stream = &decoder->stream;
+    for (uint32_t interval = 0, row = 0, column = 0; interval < stream->interval_count; interval++) {
+        uint32_t position = stream->bounds[interval], end = stream->bounds[interval + 1];
+        int values[3] = {0};
+        for (uint32_t left = stream->interval_mcus; left && row < layout->rows; left--) {
+            if (!read_dc_mcu(decoder, layout, row, column, low_bit, refining, &position, values) || position > end)
+                return false;
+            if (++column == layout->columns) column = 0, row++;
+        }
+        if (!stream_interval_ends(stream, interval, position)) return false;
+    }
+    return true;
+}
+
+FAST static bool read_dc_blocks_fast(const Decoder *decoder, const DcLayout *layout, int low_bit, bool refining) {
+    return refining ? read_dc_blocks(decoder, layout, low_bit, true) : read_dc_blocks(decoder, layout, low_bit, false);
 }
 
 static bool read_dc_scan(Decoder *decoder, const Scan *scan) {
-    const Header *header = &decoder->header;
-    const Component *only = scan->count == 1 ? &header->components[scan->component[0]] : NULL;
-    uint32_t columns = only ? only->columns : header->mcu_columns, rows = only ? only->rows : header->mcu_rows;
-    if (!stream_open(decoder, scan, columns * rows)) return false;
+    DcLayout layout = lay_out_dc(decoder, scan);
+    if (!stream_open(decoder, scan, layout.columns * layout.rows)) return false;
     for (int i = 0; i < scan->count && !scan->high_bit; i++)
         if (!huffman_build(&decoder->dc_tables[i], scan->dc[i], false)) return false;
-    const Stream *stream = &decoder->stream;
-    for (uint32_t interval = 0, row = 0, column = 0; interval < stream->interval_count; interval++) {
-        DcReader reader = {.position = stream->bounds[interval]};
-        for (uint32_t left = stream->interval_mcus; left && row < rows; left--) {
-            if (!read_dc_mcu(decoder, scan, &reader, row, column) || reader.position > stream->bounds[interval + 1])
-                return false;
-            if (++column == columns) column = 0, row++;
-        }
-        if (!stream_interval_ends(stream, interval, reader.position)) return false;
-    }
-    return true;
+    return decoder->fast ? read_dc_blocks_fast(decoder, &layout, scan->low_bit, scan->high_bit)
+                         : read_dc_blocks(decoder, &layout, scan->low_bit, scan->high_bit);
 }
 
 static size_t plane_size(const Header *header, int index) {

@@ -19,6 +19,8 @@
 #define EDGE_RISK 0.0017f
 #define REORDERED_EDGE_RISK 0.0035f
 #define LINED_RISK 40.0f
+/* Those three are set for Lanczos. Bicubic overshoots about half as far. */
+#define BICUBIC_SHARE 0.25f
 
 /* A glance takes a batch of blocks for so many pixels, and a close look several times as many. */
 enum { PIXELS_PER_BATCH = 1 << 16, MIN_BATCHES = 4, MAX_BATCHES = 32, CLOSER = 6 };
@@ -57,7 +59,7 @@ INLINE float result_edges(const ShortCut *cut) {
 
 FAST static float result_edges_fast(const ShortCut *cut) { return result_edges(cut); }
 
-static float sampled_risk(Decoder *decoder, const ShortCut *cut, int batches) {
+static float sampled_risk(Decoder *decoder, const ShortCut *cut, int batches, float lined_risk) {
     Sample sample;
     if (!sample_blocks(decoder, cut, batches, &sample)) return INFINITY;
     /* A block's mean error reaches the result. Of the rest, as much as a line along the less reduced axis would. */
@@ -65,7 +67,7 @@ static float sampled_risk(Decoder *decoder, const ShortCut *cut, int batches) {
     for (const Span *span = cut->spans; span < cut->spans + 2; span++)
         share = MAX(share, (float)span->outputs / source_pixels(*span));
     float clipping = sample.block_clipping + MIN(share, 1) * (sample.pixel_clipping - sample.block_clipping);
-    return (cut->skips_clipping ? clipping : 0) + sample.dropped + LINED_RISK * sample.lined;
+    return (cut->skips_clipping ? clipping : 0) + sample.dropped + lined_risk * sample.lined;
 }
 
 /* Reads a progressive file's high bits, and the low ones where they hold much. */
@@ -87,11 +89,11 @@ static float edge_risk(const Decoder *decoder, const ShortCut *cut) {
 }
 
 /* The glance is too coarse for this limit, so blocks are always decoded. */
-bool risk_shows_in_crop(Decoder *decoder, const ShortCut *cut) {
+bool risk_shows_in_crop(Decoder *decoder, const ShortCut *cut, Filter filter) {
     float pixels = source_pixels(cut->spans[0]) * source_pixels(cut->spans[1]);
     int batches = MAX((int)MIN(pixels / PIXELS_PER_BATCH, MAX_CROP_BATCHES), MIN_CROP_BATCHES);
-    float risk = edge_risk(decoder, cut);
-    return risk > MAX_CROP_RISK || risk + sampled_risk(decoder, cut, batches) > MAX_CROP_RISK;
+    float share = filter == BICUBIC ? BICUBIC_SHARE : 1, risk = share * edge_risk(decoder, cut);
+    return risk > MAX_CROP_RISK || risk + sampled_risk(decoder, cut, batches, share * LINED_RISK) > MAX_CROP_RISK;
 }
 
 bool risk_shows(Decoder *decoder, const ShortCut *cut) {
@@ -102,10 +104,10 @@ bool risk_shows(Decoder *decoder, const ShortCut *cut) {
     int batches = MAX((int)MIN(pixels / PIXELS_PER_BATCH, MAX_BATCHES), MIN_BATCHES);
     if (!glance_suspects(decoder, cut, batches)) return false;
     if (decoder->header.progressive && !read_detail(decoder)) return true;
-    float first = sampled_risk(decoder, cut, batches);
+    float first = sampled_risk(decoder, cut, batches, LINED_RISK);
     if (first <= PLAINLY_SAFE_RISK) return false;
     /* The high bits alone can understate the risk by half. */
     for (int i = 0; i < decoder->header.component_count && decoder->header.progressive && 2 * first > MAX_RISK; i++)
         if (!progressive_read_component(decoder, i, NULL)) return true;
-    return sampled_risk(decoder, cut, CLOSER * batches) > MAX_RISK;
+    return sampled_risk(decoder, cut, CLOSER * batches, LINED_RISK) > MAX_RISK;
 }

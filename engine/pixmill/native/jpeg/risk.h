@@ -9,4 +9,4 @@ enum { EDGE_RUN = 32 };
 bool risk_shows(Decoder *decoder, const ShortCut *cut);
 
 /* The same for a crop of a baseline file, which must be truer. It reads no block outside the box. */
-bool risk_shows_in_crop(Decoder *decoder, const ShortCut *cut);
+bool risk_shows_in_crop(Decoder *decoder, const ShortCut *cut, Filter filter);
