@@ -83,8 +83,9 @@ def crop_encoded(
                 if _needs_pillow(rows.item(chosen[position]).tobytes(), recipe):
                     bounds[position, 1] = bounds[position, 0]
         arrays = rows.values, (rows if indexes is None else indexes).values, bounds
-        options = isolate, recipe.exif, recipe.max_pixels, filter
-        left = _offer(lambda some: decoder.crop_encoded(*arrays, some, *options), views)
+        left = _offer(
+            lambda some: decoder.crop_encoded(*arrays, some, isolate, recipe.exif, recipe.max_pixels, filter), views
+        )
     for position in left:
         data, targets = rows.item(chosen[position]).tobytes(), _targets(views, position)
         try:
