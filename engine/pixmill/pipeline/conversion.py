@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,7 @@ from pixmill.pipeline.decode.shards import final_order, pixel_digests
 from pixmill.pipeline.decode.stage import DecodedShards, DecodeRequest, decode_all
 from pixmill.pipeline.lineage import Lineage, inherited_corrections, is_stated
 from pixmill.pipeline.listing import list_sources, recipe_for, recipe_of
+from pixmill.pipeline.merge.following import Follower, in_final_order, is_worth_following
 from pixmill.pipeline.merge.shard_rows import draining
 from pixmill.pipeline.merge.staging import stage_dataset
 from pixmill.pipeline.opening import open_run
@@ -51,7 +54,10 @@ from pixmill.targets.protocol import Targets
 def run_conversion(
     inputs: Inputs, out: Path, request: RecipeRequest, options: RunOptions, observer: Observer
 ) -> Summary:
-    with open_run("convert", inputs, out, options, observer) as (sources, transaction, workers, progress):
+    with (
+        open_run("convert", inputs, out, options, observer) as (sources, transaction, workers, progress),
+        ExitStack() as stack,
+    ):
         if transaction.datasets() and not options.restart and not resume.is_interrupted(transaction, "convert"):
             return confirm_finished(inputs, sources, transaction, request, progress)
         transaction.refuse_strangers()
@@ -73,11 +79,17 @@ def run_conversion(
             progress.note(advice)
         output = output_bytes(expected_bytes(recipe, listing.sizes), cifar, len(listing), len(listing.keys.blob))
         with progress.stage("decode"), ThreadPoolExecutor(1) as aside:
+            # Another dataset's rows have a say in the placement, and no forecast covers those.
+            is_alone, spare = not (lineage.like or report.datasets), workers.governor.spare(workers.pool.local_workers)
+            if follows := is_alone and is_worth_following(listing, recipe, spare):
+                listing = in_final_order(listing, recipe)
             listing = resume.adopt_or_begin(transaction, listing, recipe, decoders, "convert", options.restart)
-            wanted = DecodeRequest(listing, recipe, decoders, output, gives_back=True)
+            follower = stack.enter_context(Follower(transaction, listing, recipe, cifar)) if follows else None
+            wanted = DecodeRequest(listing, recipe, decoders, output, gives_back=True, taker=follower)
             identities = aside.submit(stamps.identify, listing)
             decoded = decode_all(wanted, transaction, workers, progress)
         if decoded.outcomes["fault"].all():
+            stack.close()
             message = f"no image could be kept, of {len(listing):,}. {common_ground(listing.keys, decoded.outcomes)}"
             transaction.clear()
             raise RunError(message)
@@ -98,11 +110,14 @@ def run_conversion(
         reports = replace(reports, reference=reference)
         datasets: dict[Path, Manifest] = {}
         with progress.stage("merge"), ThreadPoolExecutor(1) as aside:
+            written = follower.finish(placement, partial(progress.advance, "merge")) if follower else {}
             stamping = aside.submit(_write_stamps, transaction.staged, identities.result(), decoded, placement)
             for number, contents in enumerate(_contents(decoded, placement, flags, targets, reports)):
                 template, memory = lineage.template(_template(decoded, decoders, number)), workers.governor.spare(0)
                 layers = layer_numbers(recipe, template.size)
-                rows = [draining(decoded, layer, memory, transaction.keep_staged) for layer in layers]
+                rows = [
+                    written.get(each) or draining(decoded, each, memory, transaction.keep_staged) for each in layers
+                ]
                 datasets.update([stage_dataset(transaction, template, contents, rows, progress, cifar=cifar[number])])
             stamping.result()
         with progress.stage("commit"):

@@ -112,6 +112,10 @@ class FileSet:
         """Let the last version's file stand."""
         self._kept[name] = self._before[name]
 
+    def adopt(self, seals: Mapping[str, Seal]) -> None:
+        """Count as finished some files that another `FileSet` wrote into the same folder."""
+        self._kept |= seals
+
     def write(self, name: str, data: bytes) -> None:
         if name in self._before and self._before[name] == Seal(len(data), hashlib.sha256(data).hexdigest()):
             self.keep(name)

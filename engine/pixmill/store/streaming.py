@@ -1,7 +1,7 @@
 """Where the writer gets its rows, and reading them ahead a window at a time."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,6 +10,7 @@ import numpy as np
 
 from pixmill.base.arrays import Bytes, Ints
 from pixmill.base.columns import run_starts
+from pixmill.store.files import Seal
 from pixmill.system.machine import usable_cores
 
 LEAST_WINDOW = 4 << 20
@@ -29,6 +30,8 @@ class RowSource:
     """Passes on the rows of each window, which it may look ahead in."""
     release: Callable[[Ints], None] | None = None
     """Hears of rows that are safe on disk, and will not be read again."""
+    written: Mapping[str, Seal] | None = None
+    """If the dataset's folder holds these rows already, the files that `write_layer` made for them."""
 
     def fetch(self, rows: Ints) -> list[Bytes]:
         ends = np.cumsum(self.lengths[rows])

@@ -20,6 +20,7 @@ from pixmill.store.batches import CifarCopy, Sink
 from pixmill.store.describing import Reports, describe
 from pixmill.store.files import FileSet, HashedFile, see_done
 from pixmill.store.manifest import Manifest, Moments, SplitInfo, count_classes
+from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.protocol import Layer
 from pixmill.store.split import naming_arrays, write_arrays
 from pixmill.store.streaming import RowSource, stream_rows
@@ -33,8 +34,8 @@ _RELEASE_SHARE, _LEAST_RELEASE = 0.03, 8 << 20
 
 
 @dataclass(frozen=True)
-class Contents:
-    """What a dataset is to hold. Each array has an item for each candidate, as the row source numbers them."""
+class Layout:
+    """Which row goes where. Each array has an item for each candidate, as the row source numbers them."""
 
     order: Ints
     """All candidates, in the order of their rows."""
@@ -43,6 +44,17 @@ class Contents:
     labels: Ints
     placeholders: Mask
     keys: TextColumn
+
+    def members(self) -> dict[str, Ints]:
+        """Return the candidates of each split that has any, in the order of their rows."""
+        splits = self.splits[self.order]
+        return {name: own for split, name in enumerate(SPLITS) if len(own := self.order[splits == split])}
+
+
+@dataclass(frozen=True)
+class Contents(Layout):
+    """What a dataset is to hold."""
+
     targets: Targets
     details: Callable[[Ints], Records]
     moments: Callable[[], Moments]
@@ -84,15 +96,14 @@ def write_dataset(
     files are lengthened there. Of the splits that are `unmoved`, only what differs is written. `begun` has the bytes
     that an interrupted run left in files of rows in `folder`.
     """
-    order = contents.order[contents.splits[contents.order] >= 0]
-    members = {name: own for split, name in enumerate(SPLITS) if len(own := order[contents.splits[order] == split])}
-    ended = Event()
+    members, ended = contents.members(), Event()
     views = {name: _view(template, contents, sources, rows, ended) for name, rows in members.items()}
     manifest = _counted(template, contents, members, views)
     carried = {name: members.pop(name) for name in views if unmoved and name in unmoved.splits}
+    layout = contents
     if carried:
-        order = order[np.isin(contents.splits[order], [*map(SPLITS.index, members)])] if members else order[:0]
-    room = sum(int(source.lengths[order].sum()) for source in sources) * (1 + 2 * cifar)
+        is_written = np.isin(contents.splits, [*map(SPLITS.index, members)])
+        layout = replace(contents, splits=np.where(is_written, contents.splits, -1))
     with (
         FileSet(folder, True, template.files if unmoved else None) as files,
         ThreadPoolExecutor(1) as aside,
@@ -100,28 +111,7 @@ def write_dataset(
     ):
         stack.callback(ended.set)
         preview = aside.submit(draw, manifest, views)
-
-        def write_layer(layer: Layer, source: RowSource, copies: dict[str, Sink], told: Callable[[int], None]) -> None:
-            row_files, sinks = {}, dict[int, list[Sink]]()
-            for name, rows in members.items():
-                write_arrays(files, name, layer.index(source.lengths[rows]))
-                kept = template.files.get(path := f"{name}/{layer.file_name}")
-                row_files[path] = file = (
-                    files.extend(path, grows / path, kept.size)
-                    if grows and kept
-                    else files.extend(path, folder / path, (begun or {}).get(path, 0))
-                )
-                file.write(layer.header(len(rows)))
-                sinks[SPLITS.index(name)] = [file.write, copies[name]] if copies else [file.write]
-            # Rows are released in the preview's thread, so not before it has read its samples.
-            releaser = _Releaser(source, aside, [*row_files.values()], room)
-            # Left to the garbage collector, it could wait for its threads from inside another thread's start.
-            with closing(stream_rows(source, order, contents.splits, _IN_HAND)) as windows:
-                _write_rows(files, windows, sinks, releaser, told)
-            for path in row_files:
-                files.finish(path)
-
-        batches, copies = CifarCopy(files, manifest.classes, manifest.shape), {}
+        batches = CifarCopy(files, manifest.classes, manifest.shape)
         for name, view in views.items():
             if unmoved and name in carried:
                 unmoved.carry(files, name, view.labels, view.targets)
@@ -131,16 +121,64 @@ def write_dataset(
                 continue
             keys = contents.keys[members[name]]
             write_arrays(files, name, naming_arrays(view.labels, keys, view.targets))
-            if cifar:
-                copies[name] = batches.sink(name, view.labels, keys, contents.placeholders[members[name]])
-        if members:
-            write_layer(template.storage, sources[0], copies, advanced)
-            for layer, source in zip(template.storage.companions, sources[1:], strict=True):
-                write_layer(layer, source, {}, lambda _: None)
+        layers = zip((template.storage, *template.storage.companions), sources, strict=True) if members else ()
+        for number, (layer, source) in enumerate(layers):
+            if source.written is not None:
+                files.adopt(source.written)
+                continue
+            starts = {path: (folder / path, size) for path, size in (begun or {}).items()}
+            if grows:
+                starts |= {path: (grows / path, seal.size) for path, seal in template.files.items()}
+            copy, told = (None, lambda _: None) if number else (batches if cifar else None, advanced)
+            # Rows are released in the preview's thread, so not before it has read its samples.
+            write_layer(files, layer, source, layout, copy, told, starts, aside)
         for name, rows in members.items():
             write_arrays(files, name, {"details": contents.details(rows)})
         moments = template.moments if template.like else contents.moments()
         return describe(files, replace(manifest, moments=moments), contents.reports, preview.result)
+
+
+def write_layer(
+    files: FileSet,
+    layer: Layer,
+    source: RowSource,
+    layout: Layout,
+    batches: CifarCopy | None,
+    advanced: Callable[[int], None],
+    starts: Mapping[str, tuple[Path, int]] | None = None,
+    releasing: ThreadPoolExecutor | None = None,
+) -> None:
+    """Write one layer's file for each split, and with `batches` the CIFAR copy of its rows.
+
+    `starts` gives, by their names, the files that exist already and the bytes that each keeps. `releasing` is the
+    thread on which the source hears of written rows.
+    """
+    row_files, sinks = {}, dict[int, list[Sink]]()
+    for name, rows in layout.members().items():
+        write_arrays(files, name, layer.index(source.lengths[rows]))
+        path = f"{name}/{layer.file_name}"
+        row_files[path] = file = files.extend(path, *(starts or {}).get(path, (files.root / path, 0)))
+        file.write(layer.header(len(rows)))
+        sinks[SPLITS.index(name)] = [file.write]
+        if batches:
+            copy = batches.sink(name, layout.labels[rows], layout.keys[rows], layout.placeholders[rows])
+            sinks[SPLITS.index(name)].append(copy)
+    order = layout.order[layout.splits[layout.order] >= 0]
+    room = int(source.lengths[order].sum()) * (3 if batches else 1)
+    # Left to the garbage collector, the stream could wait for its threads from inside another thread's start.
+    with ThreadPoolExecutor(1) as spare, closing(stream_rows(source, order, layout.splits, _IN_HAND)) as windows:
+        _write_rows(files, windows, sinks, _Releaser(source, releasing or spare, [*row_files.values()], room), advanced)
+    for path in row_files:
+        files.finish(path)
+
+
+def written_rows(files: FileSet, layer: Layer, lengths: Ints, layout: Layout) -> RowSource:
+    """Return a source that reads back what `write_layer` gave to `files`, and that `write_dataset` need not write."""
+    offsets = np.zeros(len(lengths), np.int64)
+    for rows in layout.members().values():
+        offsets[rows] = len(layer.header(0)) + np.cumsum(lengths[rows]) - lengths[rows]
+    paths = [str(files.root / name / layer.file_name) for name in SPLITS]
+    return RowSource(lengths, Extents(paths, layout.splits, offsets, lengths).read, written=files.seals)
 
 
 def _view(template: Manifest, contents: Contents, sources: Sequence[RowSource], rows: Ints, ended: Event) -> SplitView:

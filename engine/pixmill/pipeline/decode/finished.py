@@ -89,13 +89,13 @@ def drop_shards(scratch: Path, stale: Mask) -> None:
             span.file(scratch, OUTCOMES).unlink()
 
 
-def _outcomes(scratch: Path, span: Span, recipe: Recipe) -> Records:
+def read_outcomes(scratch: Path, span: Span, recipe: Recipe) -> Records:
     return npy.read_rows(span.file(scratch, OUTCOMES), outcome_dtype(recipe), span.length)
 
 
 def _is_final(scratch: Path, span: Span, recipe: Recipe, retry: bool) -> bool:
     try:
-        return not np.isin(_outcomes(scratch, span, recipe)["fault"], PASSING if retry else ()).any()
+        return not np.isin(read_outcomes(scratch, span, recipe)["fault"], PASSING if retry else ()).any()
     except DatasetError:
         return False
 
@@ -106,14 +106,14 @@ def _sound_files(
     for span in widest_spans(scratch, number):
         held = shards[bisect_right(shards, (span.start, 0)) : bisect_right(shards, (span.stop, 0))]
         if sum(shard.length for shard in held) == span.length and held[-1].stop == span.stop:
-            outcomes = np.concatenate([_outcomes(scratch, shard, recipe) for shard in held])
+            outcomes = np.concatenate([read_outcomes(scratch, shard, recipe) for shard in held])
             rows = locate_rows(scratch, recipe, number, [span], order[span.entries], outcomes)
             if rows.are_whole().all() and (rows.digests() == outcomes["pixels"][:, number])[:, CHECKSUM].all():
                 yield span, set(held)
 
 
 def count_rejects(scratch: Path, shards: list[Span], recipe: Recipe) -> int:
-    return sum(count_failures(_outcomes(scratch, span, recipe)) for span in shards)
+    return sum(count_failures(read_outcomes(scratch, span, recipe)) for span in shards)
 
 
 def gather_outcomes(scratch: Path, recipe: Recipe, total: int, skip_torn: bool = False) -> Records:
@@ -125,5 +125,5 @@ def gather_outcomes(scratch: Path, recipe: Recipe, total: int, skip_torn: bool =
     records = outcomes.view(f"V{outcomes.itemsize}")  # Whole records copy many times faster than their fields.
     for span in find_spans(scratch, OUTCOMES):
         with suppress(*[DatasetError] * skip_torn):
-            records[span.entries] = _outcomes(scratch, span, recipe).view(records.dtype)
+            records[span.entries] = read_outcomes(scratch, span, recipe).view(records.dtype)
     return outcomes

@@ -36,9 +36,9 @@ class Producer:
         self._again: deque[Span] = deque()
         self._queues: dict[Runner, deque[_Attempt]] = {worker: deque() for worker in pool.workers}
 
-    def run(self, todo: list[Span]) -> Generator[tuple[int, int], None, None]:
-        """Decode `todo`. Yields the images and the rejects that were finished since the last yield."""
-        planned = plan_shards(todo, self._listing.sizes, self._job.recipe, self._job.workers)
+    def run(self, todo: list[Span], short: bool) -> Generator[list[tuple[Span, int]], None, None]:
+        """Decode `todo`, in `short` shards or not. Yields the newly finished ones, each with its number of rejects."""
+        planned = plan_shards(todo, self._listing.sizes, self._job.recipe, self._job.workers, short)
         with self._spooler:
             while True:
                 self._feed(planned)
@@ -47,8 +47,7 @@ class Producer:
                     return
                 self._pool.watch()
                 ended = wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done
-                counts = [self._collect(running[future]) for future in ended]
-                yield sum(images for images, _ in counts), sum(rejects for _, rejects in counts)
+                yield [*filter(None, (self._collect(running[future]) for future in ended))]
 
     def _feed(self, planned: Iterator[Span]) -> None:
         """Fill the queues of as many workers as may run, the emptiest first. The others end once theirs are empty."""
@@ -74,8 +73,8 @@ class Producer:
         task = ShardTask(self._job, span, listing, order, self._crashes.condemned(span), is_trial)
         self._queues.setdefault(worker, deque()).append(_Attempt(worker.submit(produce_shard, task), task, shard))
 
-    def _collect(self, worker: Runner) -> tuple[int, int]:
-        """The images and the rejects of the attempt that `worker` has ended."""
+    def _collect(self, worker: Runner) -> tuple[Span, int] | None:
+        """Return the shard and its number of rejects, if the attempt that `worker` has ended finished one."""
         attempt = self._queues[worker].popleft()
         try:
             report = attempt.future.result()
@@ -87,9 +86,9 @@ class Producer:
             if not attempt.task.is_trial:
                 self._spooler.release(attempt.shard.entries)
                 self._review(report)
-                return attempt.shard.length, report.rejects
+                return attempt.shard, report.rejects
             self._again.append(attempt.shard)
-        return 0, 0
+        return None
 
     def _retire(self, worker: Runner) -> None:
         self._pool.retire(worker)

@@ -27,9 +27,12 @@ _STEPS = 20
 """The staged files shrink after each, so that only this share of the rows stands on disk twice."""
 
 
-def restore_shards(transaction: Transaction, recipe: Recipe, order: Hashes) -> None:
-    """Afterwards nothing is staged. A row that is nowhere gets a placeholder's bytes, and so fails its check."""
-    scratch = transaction.scratch
+def restore_shards(transaction: Transaction, recipe: Recipe, order: Hashes) -> bool:
+    """Put the staged rows back, and return whether those of all kept images were found. Afterwards nothing is staged.
+
+    A row that is nowhere gets a placeholder's bytes, and so fails its check.
+    """
+    scratch, is_complete = transaction.scratch, True
     if transaction.holds_rows:
         all_outcomes = gather_outcomes(scratch, recipe, len(order), skip_torn=True)
         for number, (size, layer) in enumerate(layers_of(recipe)):
@@ -42,12 +45,18 @@ def restore_shards(transaction: Transaction, recipe: Recipe, order: Hashes) -> N
             splits = (folder / split for split in SPLITS if (folder / split / layer.file_name).exists())
             staged = [layer.extents(split) for split in splits]
             spare = Extents.end_to_end(blank, 0, np.array([blank.stat().st_size]))
-            _refill(shards, outcomes["pixels"][:, number, CHECKSUM], stored_order(order[entries]), staged, spare)
+            digests = outcomes["pixels"][:, number, CHECKSUM]
+            lost = _refill(shards, digests, stored_order(order[entries]), staged, spare)
+            is_complete &= bool(outcomes["fault"][lost].all())
     transaction.unstage()
+    return is_complete
 
 
-def _refill(shards: Extents, digests: Hashes, order: Ints, staged: list[Extents], spare: Extents) -> None:
-    """`order` runs from the shards' beginnings to their ends, which is backwards through the staged files."""
+def _refill(shards: Extents, digests: Hashes, order: Ints, staged: list[Extents], spare: Extents) -> Ints:
+    """Write the missing rows, and return those that were found nowhere.
+
+    `order` runs from the shards' beginnings to their ends, which is backwards through the staged files.
+    """
     is_whole = shards.are_whole()
     missing = order[~is_whole[order]]
     # What `--dedupe` dropped is in no staged file, but the row that it repeats is there or in a shard.
@@ -63,6 +72,7 @@ def _refill(shards: Extents, digests: Hashes, order: Ints, staged: list[Extents]
         np.maximum.at(ends, needed.files, needed.offsets + needed.lengths)
         for file in range(len(shards.paths), len(stock.paths) - 1):
             os.truncate(stock.paths[file], ends[file])
+    return np.asarray(missing[found == len(known)])
 
 
 def _write(path: Path, offset: int, stock: Extents, rows: Ints) -> None:

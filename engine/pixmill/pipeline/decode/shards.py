@@ -21,6 +21,8 @@ _FILE_COST = 16 << 10
 _MOST_COST = 160 << 20
 _MOST_HELD = 40 << 20
 """Where a worker holds its shard in memory."""
+_SHORT_COST = 12 << 20
+"""Times the number of workers, so that shards end no more often where there are many."""
 _LEAST_COST = 1 << 20
 _MOST_IMAGES = _MOST_COST // _FILE_COST
 
@@ -95,6 +97,10 @@ def final_order(sort_keys: Hashes) -> Ints:
     return np.argsort(sort_keys, kind="stable") if (ordered[1:] == ordered[:-1]).any() else order
 
 
+def is_in_final_order(sort_keys: Hashes) -> bool:
+    return bool((sort_keys[1:] >= sort_keys[:-1]).all())
+
+
 def stored_order(sort_keys: Hashes) -> Ints:
     """Which of a span's entries each slot of its rows file holds. The last comes first, so the merge can shorten it."""
     return final_order(sort_keys)[::-1]
@@ -112,9 +118,13 @@ def gaps(done: Iterable[Span], total: int) -> list[Span]:
     return [Span(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start < stop]
 
 
-def plan_shards(todo: list[Span], sizes: Ints, recipe: Recipe, workers: int) -> Iterator[Span]:
-    """Cut `todo` into shards of a second or so, which shrink toward the end so that all workers finish together."""
+def plan_shards(todo: list[Span], sizes: Ints, recipe: Recipe, workers: int, short: bool = False) -> Iterator[Span]:
+    """Cut `todo` into shards of a second or so, which shrink toward the end so that all workers finish together.
+
+    `short` shards are for a writer that takes each one at once, so that the same few pages of memory serve them all.
+    """
     fixed, most = (_FILE_COST, _MOST_HELD) if recipe.pack else (_FILE_COST + recipe.row_bytes, _MOST_COST)
+    most = min(most, _SHORT_COST * workers) if short else most
     left = sum(int(sizes[span.entries].sum()) + fixed * span.length for span in todo)
     for start, stop in todo:
         while start < stop:

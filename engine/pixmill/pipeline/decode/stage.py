@@ -3,6 +3,7 @@
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -38,6 +39,17 @@ class Workers:
     options: RunOptions
 
 
+class ShardTaker(Protocol):
+    """Takes the rows out of finished shards while others are still being decoded."""
+
+    def begin(self, key_hashes: Hashes, order: Hashes) -> None: ...
+
+    def add(self, shard: Span) -> None: ...
+
+    def give_back(self) -> None:
+        """Stop, and leave every shard whole."""
+
+
 @dataclass(frozen=True)
 class DecodeRequest:
     """What to decode, and what it is for."""
@@ -51,6 +63,7 @@ class DecodeRequest:
     """Whether the shards shrink as the output grows."""
     old_rows: int = 0
     """The rows of the dataset that is appended to."""
+    taker: ShardTaker | None = None
 
 
 @dataclass(frozen=True)
@@ -95,9 +108,15 @@ def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers
     shards = finished.keep_sound_shards(scratch, recipe, order, retry)
     earlier = sum(span.length for span in shards)
     _announce(wanted, earlier, transaction, workers, progress)
+    if wanted.taker:
+        wanted.taker.begin(hashes, order)
+        for shard in shards:
+            wanted.taker.add(shard)
     while True:
         batch = _decode_gaps(replace(wanted, recipe=recipe), shards, order, scratch, workers, progress)
         settled, stale = settling.settle(batch, recipe)
+        if wanted.taker and stale.any():
+            wanted.taker.give_back()
         if settled != recipe:
             ledger.advance(recipe := settled, stale)
         if not stale.any():
@@ -122,9 +141,12 @@ def _decode_gaps(
     pool.prepare(job, listing)
     progress.advance("decode", done, total)
     producer = Producer(job, listing, order, pool, governor, progress.messages)
-    with closing(producer.run(gaps(shards, total))) as steps:
-        for images, bad in steps:
-            done, faults = done + images, faults + bad
+    with closing(producer.run(gaps(shards, total), short=bool(wanted.taker))) as steps:
+        for ended in steps:
+            for shard, rejects in ended:
+                done, faults = done + shard.length, faults + rejects
+                if wanted.taker:
+                    wanted.taker.add(shard)
             progress.advance("decode", done, total)
             if faults > allowed:
                 break

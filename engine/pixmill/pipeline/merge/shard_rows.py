@@ -14,7 +14,7 @@ import numpy as np
 from pixmill.base.arrays import Ints
 from pixmill.base.columns import chunks
 from pixmill.pipeline.decode.finished import locate_rows, widest_spans
-from pixmill.pipeline.decode.shards import DRAFT_SUFFIX, Span, row_lengths, rows_kind, stored_order
+from pixmill.pipeline.decode.shards import DRAFT_SUFFIX, Span, is_in_final_order, row_lengths, rows_kind, stored_order
 from pixmill.pipeline.decode.stage import DecodedShards
 from pixmill.store.rows.extents import LONG_READ, Extents
 from pixmill.store.rows.storages import layers_of
@@ -27,17 +27,19 @@ _LEAST_STRETCH = 32 << 10
 def shard_rows(decoded: DecodedShards, layer_number: int, memory: int) -> tuple[Extents, int]:
     """Where each entry's row lies, and the bytes of a window that takes a fair stretch of each file.
 
-    Where the files are too many for that in `memory`, neighbours are first merged into longer runs.
+    Where the files are too many for that in `memory`, neighbours are first merged into longer runs. Files that
+    are each one stretch of the output never need that.
     """
     most_window = max(memory // WINDOWS_HELD, 1 << 20)
     usual_row = int(row_lengths(decoded.outcomes, decoded.recipe, layer_number)[:1000].max(initial=0))
     fan_in = max(8, most_window // max(_LEAST_STRETCH, min(usual_row, LONG_READ)))
     spans = widest_spans(decoded.scratch, layer_number)
-    while len(spans) > fan_in:
+    do_interleave = not is_in_final_order(decoded.sort_keys)
+    while do_interleave and len(spans) > fan_in:
         step = min(fan_in, math.isqrt(len(spans)) + 1)
         spans = [_merge(decoded, layer_number, spans[part]) for part in chunks(len(spans), step)]
     rows = locate_rows(decoded.scratch, decoded.recipe, layer_number, spans, decoded.sort_keys, decoded.outcomes)
-    return rows, min(most_window, max(LEAST_WINDOW, len(spans) * _LEAST_STRETCH))
+    return rows, min(most_window, max(LEAST_WINDOW, do_interleave * len(spans) * _LEAST_STRETCH))
 
 
 def _merge(decoded: DecodedShards, layer_number: int, spans: Sequence[Span]) -> Span:
@@ -59,10 +61,12 @@ def _merge(decoded: DecodedShards, layer_number: int, spans: Sequence[Span]) -> 
 def draining(decoded: DecodedShards, layer_number: int, memory: int, before: Callable[[], None]) -> RowSource:
     """A source that cuts written rows off their shards. `before` runs once, ahead of the first cut."""
     rows, window = shard_rows(decoded, layer_number, memory)
-    return RowSource(rows.lengths, rows.read, window, release=_releasing(rows, cache(before)))
+    return RowSource(rows.lengths, rows.read, window, release=releasing(rows, cache(before)))
 
 
-def _releasing(shards: Extents, before: Callable[[], None]) -> Callable[[Ints], None]:
+def releasing(shards: Extents, before: Callable[[], None]) -> Callable[[Ints], None]:
+    """Return a function that cuts written rows off the ends of `shards`, and calls `before` ahead of that."""
+
     def release(rows: Ints) -> None:
         before()
         cuts = np.full(len(shards.paths), np.iinfo(np.int64).max)

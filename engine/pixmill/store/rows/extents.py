@@ -25,7 +25,7 @@ _BLOCK = 4 << 20
 class Extents:
     """Row `i` is `lengths[i]` bytes at `offsets[i]` of `paths[files[i]]`."""
 
-    paths: tuple[str, ...]
+    paths: Sequence[str]
     files: Ints
     offsets: Ints
     lengths: Ints
