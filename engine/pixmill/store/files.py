@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixmill.system.files import evict, patiently, sync_file, sync_folder
+from pixmill.system.files import DirectWriter, evict, patiently, sync_file, sync_folder
 
 _WRITE_BEHIND = 8 << 20
+_SMALL = 64 << 10
+"""Writing and hashing so few bytes takes less time than starting a thread."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class HashedFile:
         self._hash, self._pending = hashlib.sha256(), pending
         self._size, self._sent, self._kept = 0, kept, kept
         self._disk, self._hasher = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._direct: DirectWriter | None = None
 
     def _do(self, thread: ThreadPoolExecutor, work: Callable[..., None], *arguments: Any) -> None:
         if self._pending is None:
@@ -46,16 +49,26 @@ class HashedFile:
     def write(self, data: bytes | NDArray[np.generic]) -> None:
         view = memoryview(data if isinstance(data, bytes) else data.reshape(-1).view("u1").data)
         new, self._size = view[max(0, self._kept - self._size) :], self._size + len(view)
-        self._do(self._hasher, self._hash.update, view)
-        self._do(self._disk, self._store, new, self._size)
+        if self._size <= _SMALL:
+            self._hash.update(view)
+            self._store(new, self._size)
+        else:
+            self._do(self._hasher, self._hash.update, view)
+            self._do(self._disk, self._store, new, self._size)
 
     def _store(self, view: memoryview, end: int) -> None:
+        if self._direct:
+            self._direct.write(view)
+            return
         self._file.write(view)
         if end - self._sent >= _WRITE_BEHIND:
             # The last sync then has little left to do, and a long file goes through a few reused pages instead of
             # flooding the cache.
             evict(self._file.fileno(), self._kept)
             self._sent = end
+            if self._pending is not None and DirectWriter.suits(self._file.fileno()):  # It waits for the disk.
+                self._file.flush()
+                self._direct = DirectWriter(self._file.fileno(), end)
 
     def hash_so_far(self) -> hashlib._Hash:
         """Valid once no work is in hand."""
@@ -63,6 +76,8 @@ class HashedFile:
 
     def sync(self) -> None:
         """Make durable what is no longer in hand. Any thread may call it."""
+        if self._direct:
+            self._direct.flush()
         sync_file(self._file)
 
     def finish(self) -> None:
@@ -71,6 +86,7 @@ class HashedFile:
     def _close(self) -> None:
         with self._file:
             self.sync()
+        self._direct = None
 
     def seal(self) -> Seal:
         """Valid once no work is in hand."""

@@ -1,13 +1,17 @@
 """Files, where systems differ: positional reads, syncing, claiming blocks, and advice to the page cache."""
 
+import errno
 import mmap
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from threading import Lock
 from typing import BinaryIO
+
+import numpy as np
 
 if sys.platform == "win32":
     from pixmill.system import windows
@@ -20,6 +24,7 @@ HOLDS_OPEN_FILES = sys.platform == "win32"
 """Whether a file that is open or mapped cannot be renamed, replaced, shortened or removed, nor its folder renamed."""
 
 _BINARY = getattr(os, "O_BINARY", 0)
+_BLOCK, _DIRECT_BYTES = 4096, 4 << 20
 _MOST_BUFFERS = 1024
 """For one system call."""
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0) if HOLDS_OPEN_FILES else ()
@@ -91,6 +96,64 @@ def evict(descriptor: int, offset: int = 0) -> bool:
     if hasattr(os, "posix_fadvise"):
         os.posix_fadvise(descriptor, offset, 0, os.POSIX_FADV_DONTNEED)
     return hasattr(os, "posix_fadvise")
+
+
+class DirectWriter:
+    """Writes a file from `offset` on past the page cache, which takes a fraction of the CPU time. Threads may share it.
+
+    The disk takes only whole blocks from aligned memory, so the bytes are gathered in a buffer first.
+    """
+
+    def __init__(self, descriptor: int, offset: int) -> None:
+        self._descriptor, self._offset, self._filled = descriptor, offset, 0
+        self._buffer, self._lock = np.frombuffer(mmap.mmap(-1, _DIRECT_BYTES), np.uint8), Lock()
+
+    @staticmethod
+    def suits(descriptor: int) -> bool:
+        """Return whether the file lies on a Linux block device. Over a network, the page cache hides the latency."""
+        if sys.platform == "linux":
+            return os.major(os.fstat(descriptor).st_dev) != 0
+        return False
+
+    def write(self, data: memoryview) -> None:
+        with self._lock:
+            head = data[: -self._offset % _BLOCK]
+            write_at(self._descriptor, head, self._offset)
+            self._offset += len(head)
+            left = np.frombuffer(data, np.uint8)[len(head) :]
+            while len(part := left[: _DIRECT_BYTES - self._filled]):
+                self._buffer[self._filled : self._filled + len(part)] = part
+                self._filled, left = self._filled + len(part), left[len(part) :]
+                if self._filled == _DIRECT_BYTES:
+                    self._write_blocks()
+
+    def flush(self) -> None:
+        """Hand every byte to the system. A last partial block stays in the buffer too, and is written again later."""
+        with self._lock:
+            self._write_blocks()
+            write_at(self._descriptor, self._buffer[: self._filled].data, self._offset)
+
+    def _write_blocks(self) -> None:
+        count = self._filled - self._filled % _BLOCK
+        try:
+            with _bypassing_cache(self._descriptor):
+                write_at(self._descriptor, self._buffer[:count].data, self._offset)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # That one says that this file system takes no such write.
+                raise
+            write_at(self._descriptor, self._buffer[:count].data, self._offset)
+        self._buffer[: self._filled - count] = self._buffer[count : self._filled]
+        self._offset, self._filled = self._offset + count, self._filled - count
+
+
+@contextmanager
+def _bypassing_cache(descriptor: int) -> Iterator[None]:
+    with ExitStack() as stack:
+        if sys.platform == "linux":
+            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, flags | os.O_DIRECT)
+            stack.callback(fcntl.fcntl, descriptor, fcntl.F_SETFL, flags)
+        yield
 
 
 def evict_file(path: bytes) -> None:
