@@ -21,7 +21,7 @@ SECTIONS = {
         "convert generate_from_directory inspect append edit augment audit verify export push pull Observer"
     ),
     "Reading": "open Dataset load_cifar_batch",
-    "Training": "Loader Augment View DetectionLoader Mosaic",
+    "Training": "Loader Augment View DetectionLoader Mosaic mix",
 }
 RESULTS = {
     "Summary": "pipeline.summary",
@@ -37,7 +37,7 @@ RESULTS = {
 BASES = {"Labelled": "store.labelled", "Pictured": "store.pictured", "EpochLoader": "train.epochs"}
 """Classes whose members users meet in their subclasses."""
 INTERNAL = {"of_snapshot", "load", "near", "fetch_ahead", "own_targets", "is_in_bucket", "batch_sampler"}
-INTERNAL |= {"stored_rows", "stored_targets", "stored_boxes", "jitter", "mixes", "in_epoch"}
+INTERNAL |= {"stored_rows", "stored_targets", "stored_boxes", "jitter", "mixes", "in_epoch", "as_samples"}
 WIDTH = 110
 
 

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from pixmill.train.framing import View as View
     from pixmill.train.loader import Loader as Loader
     from pixmill.train.mosaic import Mosaic as Mosaic
+    from pixmill.train.samples.mixing import mix as mix
 
 _HOMES = {
     "augment": "augmenting.api",
@@ -45,6 +46,7 @@ _HOMES = {
     "DetectionLoader": "train.detection",
     "Mosaic": "train.mosaic",
     "Loader": "train.loader",
+    "mix": "train.samples.mixing",
     "View": "train.framing",
     "edit": "editing.api",
     "export": "exporting.api",

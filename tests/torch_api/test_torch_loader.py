@@ -58,13 +58,24 @@ def test_a_pass_begins_with_its_first_batch(tmp_path):
     assert same_batches(batches, other) and loader.epoch == 4
 
 
-def test_a_place_saved_by_one_process_is_refused_once_a_group_starts(tmp_path, monkeypatch):
-    loader, resumed = (TorchLoader(fabricate(tmp_path / name), 4) for name in "ab")
-    next(iter(loader))
+def test_a_place_saved_by_one_process_is_dealt_out_once_a_group_starts(tmp_path, monkeypatch):
+    loader, *resumed = (TorchLoader(fabricate(tmp_path / name), 4, with_index=True) for name in "abc")
+    served = next(iter(loader))[2].tolist()
+    for each in resumed:
+        each.load_state_dict(loader.state_dict())
+    for rank, each in enumerate(resumed):
+        monkeypatch.setattr("pixmill.torch.loader.current_rank", lambda rank=rank: (rank, 2))
+        served += [index for batch in each for index in batch[2].tolist()]
+    assert sorted(served) == list(range(20))
+
+
+def test_a_groups_state_that_is_loaded_before_the_group_starts_keeps_its_batches(tmp_path, monkeypatch):
+    ds = fabricate(tmp_path)
+    loader, resumed = TorchLoader(ds, 2, rank=1, world_size=2), TorchLoader(ds, 2)
+    next(batches := iter(loader))
     resumed.load_state_dict(loader.state_dict())
     monkeypatch.setattr("pixmill.torch.loader.current_rank", lambda: (1, 2))
-    with pytest.raises(pixmill.UsageError, match="world_size was 1 and is 2"):
-        next(iter(resumed))
+    assert same_batches(resumed, batches)
 
 
 @pytest.mark.parametrize("index", [[4, 1], [4], [], 4, [True, False] * 10])

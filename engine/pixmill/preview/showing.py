@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Protocol
 
 from PIL import Image
 
@@ -17,7 +18,12 @@ _KEPT = (512, 512)
 """Of each picture until the sheet is drawn. Packed photos may be huge."""
 
 
-def grid(samples: Iterable[Sample], dataset: Dataset) -> Image.Image:
+class HasClasses(Protocol):
+    @property
+    def classes(self) -> list[str]: ...
+
+
+def grid(samples: Iterable[Sample], dataset: HasClasses) -> Image.Image:
     pictures = []
     for pixels, overlay in samples:
         picture = to_picture(pixels)

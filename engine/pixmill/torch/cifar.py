@@ -13,6 +13,7 @@ from pixmill.settings.values import check_switch
 from pixmill.store.manifest import NAME
 from pixmill.torch.dataset import open_served
 from pixmill.torch.samples import SampleDataset, Transform
+from pixmill.train.samples.adapting import as_samples
 
 _DOWNLOADED = ("cifar-10-batches-py", "cifar-100-python")
 
@@ -45,6 +46,7 @@ class CIFAR(SampleDataset):
                 f"{self._dataset!r} has {kind.plural}, and CIFAR serves one class for each image; "
                 f"use pixmill.torch.{other}"
             )
+        self._samples = as_samples(self._dataset)
         self._data: Pixels | None = None
         self.targets: list[int] = self._dataset.labels.tolist()
         self.classes = self._dataset.classes
@@ -68,7 +70,7 @@ class CIFAR(SampleDataset):
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         if self._data is None:
             with self._dataset.read_guard:
-                image = self._stored_image(self._dataset, int(index))
+                image = self._stored_image(self._samples, int(index))
             return self._transformed(image, self.targets[index])
         return self._sample(np.atleast_3d(np.array(self._data[index])).transpose(2, 0, 1), self.targets[index])
 

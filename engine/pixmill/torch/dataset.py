@@ -14,15 +14,18 @@ from pixmill.settings.values import check_switch
 from pixmill.store import opening
 from pixmill.store.dataset import Dataset
 from pixmill.torch.samples import SampleDataset, Transform
-from pixmill.train.sampling import served_rows
+from pixmill.train.samples.adapting import HasSamples, as_samples
+from pixmill.train.samples.protocol import Samples
+from pixmill.train.sampling import indexed_rows
 
 
 class TorchDataset(SampleDataset):
     """A sample is a uint8 (C, H, W) tensor, or with `pil` a PIL image, and its label, each after its transform.
 
-    It takes an open dataset, or a path and a `split`, and pickles without its pixels. `dataset` holds the rows that are
-    served. Where only some images have a label, the others are left out unless `unlabelled` is set. `placeholders`
-    serves every row, also those that stand in for rejected images.
+    It takes an open dataset, a mix, or a path and a `split`, and pickles without its pixels. `dataset` holds the rows
+    that are served. Where only some images have a label, the others are left out unless `unlabelled` is set.
+    `placeholders` serves every row, also those that stand in for rejected images. `with_keys` adds the row's name to
+    each sample.
 
     A mask comes as an int64 (H, W) tensor. `transforms` takes the image and the mask together, as torchvision's v2
     transforms do, and returns both. It runs after the other two.
@@ -30,7 +33,7 @@ class TorchDataset(SampleDataset):
 
     def __init__(
         self,
-        dataset: Dataset | str | os.PathLike[str],
+        dataset: Dataset | Samples | str | os.PathLike[str],
         transform: Transform | None = None,
         target_transform: Transform | None = None,
         *,
@@ -39,14 +42,16 @@ class TorchDataset(SampleDataset):
         placeholders: bool = False,
         unlabelled: bool = False,
         transforms: Callable[[Any, Any], tuple[Any, Any]] | None = None,
+        with_keys: bool = False,
     ) -> None:
         super().__init__(transform, target_transform, pil)
         self.dataset = dataset = open_served(dataset, split, placeholders, unlabelled)
-        if (kind := dataset.manifest.kind).loader != "pixmill.Loader":
+        self._samples, self._with_keys = as_samples(dataset), check_switch("with_keys", with_keys)
+        if (kind := self._samples.kind).loader != "pixmill.Loader":
             raise UsageError(
                 f"{dataset!r} has {kind.plural}, which TorchDataset cannot serve; use pixmill.torch.DetectionDataset"
             )
-        if transforms is not None and not (callable(transforms) and dataset.manifest.storage.masks):
+        if transforms is not None and not (callable(transforms) and self._samples.ignore_id is not None):
             raise UsageError("transforms takes a function of an image and its mask; for images alone, pass transform")
         self.transforms = transforms
         if transforms is not None:
@@ -57,7 +62,7 @@ class TorchDataset(SampleDataset):
 
     @property
     def classes(self) -> list[str]:
-        return self.dataset.classes
+        return list(self._samples.classes)
 
     @cached_property
     def class_to_idx(self) -> dict[str, int]:
@@ -67,52 +72,64 @@ class TorchDataset(SampleDataset):
     @property
     def targets(self) -> NDArray[Any]:
         """The labels, or the dataset's own `targets` where it has tags or values."""
-        return getattr(self.dataset, "targets", self.dataset.labels)
+        return np.asarray(getattr(self.dataset, "targets", self._samples.labels))
 
     def __len__(self) -> int:
-        return len(self.dataset)
+        return len(self._samples)
 
-    def __getitem__(self, index: int) -> tuple[Any, Any]:
-        with self.dataset.read_guard:
-            image, target = self._stored_image(self.dataset, int(index)), self._target(int(index))
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        with self._samples.read_guard:
+            image, target = self._stored_image(self._samples, int(index)), self._target(int(index))
+            keys = [self._samples.keys[int(index)]] if self._with_keys else []
         image, target = self._transformed(image, target)
-        if self.transforms is None:
-            return image, target
-        mask_type = _mask_type()
-        image, target = self.transforms(image, mask_type(target) if mask_type else target)
-        return image, target.as_subclass(torch.Tensor) if isinstance(target, torch.Tensor) else target
+        if self.transforms is not None:
+            mask_type = _mask_type()
+            image, target = self.transforms(image, mask_type(target) if mask_type else target)
+            target = target.as_subclass(torch.Tensor) if isinstance(target, torch.Tensor) else target
+        return image, target, *keys
 
     def _target(self, index: int) -> Any:
         """As a loader's batch holds it. A caption is drawn as transforms draw, from PyTorch's generator."""
-        dataset = self.dataset
-        if dataset.manifest.storage.masks:
-            return torch.from_numpy(dataset.mask(index).astype(np.int64))
-        if not (collate := dataset.manifest.kind.collate):
-            return int(dataset.labels[index])
+        samples, rows = self._samples, np.array([range(len(self))[index]])
+        if samples.ignore_id is not None:
+            masks, numbers = samples.fetch(rows).masks()
+            return torch.from_numpy(masks.mask(numbers[0]).astype(np.int64))
+        if not (collate := samples.kind.collate):
+            return int(samples.labels[index])
         self._seed_once()
-        rows, draws = np.array([range(len(self))[index]]), torch.randint(1 << 62, (1,)).numpy().astype(np.uint64)
-        (target,) = collate(dataset.own_targets(), rows, draws, len(dataset.manifest.classes))
+        draws = torch.randint(1 << 62, (1,)).numpy().astype(np.uint64)
+        (target,) = collate(samples.annotations, rows, draws, len(samples.classes))
         return target if isinstance(target, str) else torch.from_numpy(target)
 
-    def __getitems__(self, indexes: Sequence[int]) -> list[tuple[Any, Any]]:
+    def __getitems__(self, indexes: Sequence[int]) -> list[tuple[Any, ...]]:
+        samples = self._samples
         is_own = type(self).__getitem__ is not TorchDataset.__getitem__  # DataLoader must not bypass a subclass's.
-        if is_own or self.dataset.is_packed or not self.dataset.manifest.kind.label_serves:
+        if is_own or self._with_keys or not (samples.size and samples.kind.label_serves and len(indexes)):
             return [self[index] for index in indexes]
-        images, labels = self.dataset[np.asarray(indexes, np.int64)]
-        return list(map(self._sample, images, labels.tolist()))
+        with samples.read_guard:
+            labels = samples.labels[rows := np.asarray(indexes, np.int64)].tolist()
+            pixels, numbers = samples.fetch(rows % len(samples)).array()
+            images = np.asarray(pixels[numbers])
+        return list(map(self._sample, images, labels))
 
 
 def open_served(
-    dataset: Dataset | str | os.PathLike[str], split: str | None, placeholders: bool = False, unlabelled: bool = False
-) -> Dataset:
-    """Return the rows that a map-style dataset serves, from an open dataset or from a path and a split."""
-    if not isinstance(dataset, Dataset):
+    dataset: Dataset | Samples | str | os.PathLike[str],
+    split: str | None,
+    placeholders: bool = False,
+    unlabelled: bool = False,
+) -> Any:
+    """Return the rows that a map-style dataset serves, from an open dataset or a mix, or from a path and a split."""
+    if isinstance(dataset, HasSamples):
+        raise UsageError(f"{dataset!r} is a PyTorch dataset already; give it the transform, and pass it to DataLoader")
+    if not isinstance(dataset, Dataset | Samples):
         dataset = opening.open(dataset, split)
     elif split is not None:
         raise UsageError(f"{dataset!r} is already one split; leave out `split`, or pass the dataset's path")
-    with dataset.read_guard:
-        rows = served_rows(dataset, check_switch("placeholders", placeholders), check_switch("unlabelled", unlabelled))
-    return dataset if rows.all() else dataset.subset(rows)
+    samples = as_samples(dataset)
+    with samples.read_guard:
+        rows = indexed_rows(samples, check_switch("placeholders", placeholders), check_switch("unlabelled", unlabelled))
+    return dataset if len(rows) == len(samples) and not samples.shares else dataset.subset(rows)
 
 
 @cache

@@ -9,11 +9,13 @@ import torch
 
 from pixmill.base.hashing import draw
 from pixmill.settings.recipe import Size, check_whole
-from pixmill.store.dataset import Dataset, Subset
+from pixmill.store.dataset import Dataset
 from pixmill.torch.dataset import open_served
 from pixmill.torch.seeding import SeededDataset
 from pixmill.train.detection import Composer
 from pixmill.train.mosaic import Mosaic
+from pixmill.train.samples.adapting import as_samples
+from pixmill.train.samples.protocol import Samples
 
 BoxedSample = tuple[Any, Any, str, Any]
 
@@ -27,7 +29,7 @@ class DetectionDataset(SeededDataset):
 
     def __init__(
         self,
-        dataset: Dataset | str | os.PathLike[str],
+        dataset: Dataset | Samples | str | os.PathLike[str],
         augment: Mosaic | None = None,
         *,
         split: str | None = None,
@@ -35,14 +37,14 @@ class DetectionDataset(SeededDataset):
         size: int | str | Size | None = None,
     ) -> None:
         super().__init__()
-        self.dataset = served = open_served(dataset, split)
-        self._rows = served.rows if isinstance(served, Subset) else np.arange(len(served))
-        self._composer = Composer(served.base if isinstance(served, Subset) else served, augment, epochs, size)
+        self.dataset = open_served(dataset, split)
+        self._samples = as_samples(self.dataset)
+        self._rows, self._composer = np.arange(len(self._samples)), Composer(self._samples, augment, epochs, size)
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # Persistent workers see it change.
 
     @property
     def classes(self) -> list[str]:
-        return self.dataset.classes
+        return list(self._samples.classes)
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch.fill_(check_whole("epoch", epoch, 0))
@@ -56,7 +58,7 @@ class DetectionDataset(SeededDataset):
     def __getitem__(self, index: int) -> BoxedSample:
         draws = draw(torch.randint(1 << 62, (1,)).numpy(), "lot", self._own_rank())
         images = np.empty((1, *self._composer.shape), np.uint8)
-        with self.dataset.read_guard:
+        with self._samples.read_guard:
             _, targets, keys, shapes = self._composer.compose(
                 self._rows[[int(index)]], draws, self._rows, int(self._epoch), images
             )

@@ -10,11 +10,11 @@ import torch
 
 from pixmill.base.errors import UsageError
 from pixmill.settings.values import check_switch
-from pixmill.store.dataset import Dataset
 from pixmill.torch.dataset import TorchDataset
 from pixmill.torch.ranks import current_rank
 from pixmill.train.batch_request import BatchRequest
 from pixmill.train.loader import Loader, LoaderKeywords
+from pixmill.train.samples.adapting import Servable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -47,7 +47,7 @@ class TorchLoader(Loader):
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Servable,
         batch_size: int = 256,
         *,
         device: Any = None,
@@ -135,7 +135,7 @@ class NoSamplesError(UsageError, TypeError):
 
 
 def _each(change: Callable[[Any], Any], batch: tuple[Any, ...]) -> tuple[Any, ...]:
-    """With views, a part of a batch is a list. So are captions, which stay as they are."""
+    """With views, a part of a batch is a list. So are captions and keys, which stay as they are."""
     return tuple(
         [each if isinstance(each, str) else change(each) for each in part] if isinstance(part, list) else change(part)
         for part in batch

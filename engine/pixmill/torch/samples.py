@@ -10,8 +10,8 @@ from pixmill.base.arrays import Pixels
 from pixmill.base.errors import UsageError
 from pixmill.imaging.resizer import to_image
 from pixmill.settings.values import check_switch
-from pixmill.store.dataset import Dataset
 from pixmill.torch.seeding import SeededDataset
+from pixmill.train.samples.protocol import Samples
 
 Transform = Callable[[Any], Any]
 
@@ -33,12 +33,13 @@ class SampleDataset(SeededDataset):
         """`planes` is uint8 (C, H, W), and the sample's own: a transform may write to it."""
         return self._transformed(to_image(planes) if self._pil else torch.from_numpy(planes), label)
 
-    def _stored_image(self, dataset: Dataset, index: int) -> Any:
-        """Return a new PIL image or tensor. Call it inside the dataset's `read_guard`."""
-        if not self._pil:
-            planes = dataset.image(index)
-            return torch.from_numpy(planes if dataset.is_packed else np.array(planes))
-        return dataset.pil_image(index)
+    def _stored_image(self, samples: Samples, index: int) -> Any:
+        """Return a new PIL image or tensor. Call it inside the samples' `read_guard`."""
+        fetched = samples.fetch(np.array([range(len(samples))[index]]))
+        if self._pil:
+            return fetched.pil_image(0)
+        planes = fetched.image(0)
+        return torch.from_numpy(planes if planes.flags.owndata else np.array(planes))
 
     def _transformed(self, image: Any, label: Any) -> tuple[Any, Any]:
         self._seed_once()

@@ -18,12 +18,10 @@ from pixmill.base.prefetch import prefetched
 from pixmill.imaging.build import choose
 from pixmill.imaging.renderer import Renderer
 from pixmill.imaging.resizer import Resizer, whole
-from pixmill.imaging.scales import SIXTEEN_BITS
 from pixmill.settings.keywords import TableKeywords
 from pixmill.settings.options import Inputs, PathLike
 from pixmill.settings.recipe import (
     SPLIT_NAMES,
-    SPLITS,
     ColourLike,
     Recipe,
     SizeLike,
@@ -36,15 +34,16 @@ from pixmill.settings.recipe import (
 from pixmill.settings.values import check_switch, parse_scale
 from pixmill.sources.classes import read_classes
 from pixmill.sources.listing import Content, Listing
-from pixmill.sources.scan import scan
 from pixmill.system import machine
 from pixmill.torch.samples import SampleDataset, Transform
+from pixmill.train.samples.protocol import Samples
+from pixmill.train.samples.source import USUAL_SCALES, SourceSamples, list_source, splits_of
 from pixmill.train.sampling import without_unlabelled
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Sample = tuple[Any, Any]
+Sample = tuple[Any, ...]
 
 _CHECKED_AT_ONCE = 64
 
@@ -59,6 +58,9 @@ class SourceDataset(SampleDataset):
     An image that cannot be decoded raises `ImageError`. `skip_rejects` decodes every image once, on all cores, when the
     dataset is made, and leaves out those that fail. So sample `i` is always that of `keys[i]`, and `rejects` maps the
     key of each image that was left out to the reason.
+
+    `with_keys` adds the image's key to each sample. Without transforms, it can also be given to `Loader`,
+    `TorchLoader` and `mix`, which crop its images natively.
     """
 
     def __init__(
@@ -71,6 +73,7 @@ class SourceDataset(SampleDataset):
         pil: bool = False,
         skip_rejects: bool = False,
         unlabelled: bool = False,
+        with_keys: bool = False,
         size: SizeLike | None = None,
         fit: str = "stretch",
         filter: str = "lanczos",
@@ -103,7 +106,7 @@ class SourceDataset(SampleDataset):
             bit_depth=bit_depth,
             value_range=None if value_range is None else parse_scale(value_range),
             alpha=alpha,
-            scales=(("integer", SIXTEEN_BITS), ("float", (0.0, 1.0))),  # No pass over all images finds better ones.
+            scales=USUAL_SCALES,
             exact=check_switch("exact", exact),
             layout=layout,
             classes=None if classes is None else read_classes(classes),
@@ -114,25 +117,19 @@ class SourceDataset(SampleDataset):
         if size is None and (fit, filter) != ("stretch", "lanczos"):
             raise UsageError("fit and filter say how images are brought to a size; pass size as well")
         self._resizes, self._skips = size is not None, check_switch("skip_rejects", skip_rejects)
-        unlabelled = check_switch("unlabelled", unlabelled)
+        unlabelled, self._with_keys = check_switch("unlabelled", unlabelled), check_switch("with_keys", with_keys)
         inputs = Inputs.of(source, labels=labels, label_map=label_map)
-        listing, findings = scan(inputs.sources, self._recipe, labels=inputs.labels, label_map=inputs.label_map)
-        where = ", ".join(map(printable, inputs.sources))
-        for warning in findings.warnings:
-            warnings.warn(warning, stacklevel=2)
-        splits = np.maximum(listing.splits, 0)
-        rows = np.flatnonzero(splits == SPLIT_NAMES[split])
+        listing, self._name = list_source(inputs, self._recipe), ", ".join(map(printable, inputs.sources))
+        rows = np.flatnonzero(np.maximum(listing.splits, 0) == SPLIT_NAMES[split])
         if not len(rows):
-            held = " or ".join(SPLITS[number] for number in np.unique(splits))
-            raise SourceError(f"{where}: has no split {split!r}; choose {held}")
+            raise SourceError(f"{self._name}: has no split {split!r}; choose {' or '.join(splits_of(listing))}")
         if not unlabelled:
             rows = rows[without_unlabelled(np.ones(len(rows), bool), listing.labels[rows])]
-        # A scan's order can differ between machines, and ranks must agree on what an index means.
-        self._listing = listing.take(rows[listing.keys[rows].argsort()])
+        self._listing = listing.take(rows)
         self._decoders = choose(self._recipe) if self._resizes else {}
         self.rejects: dict[str, str] = {}
         if self._skips:
-            self._drop_rejects(where)
+            self._drop_rejects(self._name)
 
     def _drop_rejects(self, where: str) -> None:
         rows, cores = self._listing.in_reading_order(np.arange(len(self))), machine.usable_cores()
@@ -163,6 +160,12 @@ class SourceDataset(SampleDataset):
     def targets(self) -> Ints:
         return self._listing.labels.astype(np.int64)
 
+    def as_samples(self) -> Samples:
+        """Return the images as a loader reads them."""
+        if self.transform is not None or self.target_transform is not None:
+            raise UsageError(f"{self!r} has transforms, which a loader would not run; give them to the loader instead")
+        return SourceSamples(self._listing, self._recipe, self._name, self._resizes)
+
     def __len__(self) -> int:
         return len(self._listing)
 
@@ -175,9 +178,9 @@ class SourceDataset(SampleDataset):
         return self._read(indexes)
 
     @staticmethod
-    def collate(samples: Sequence[Sample]) -> tuple[Any, Any]:
+    def collate(samples: Sequence[Sample]) -> tuple[Any, ...]:
         """For `collate_fn`. Stacks tensors of one shape. Images of different sizes, and PIL images, stay a list."""
-        return _gather([image for image, _ in samples]), _gather([label for _, label in samples])
+        return tuple(_gather(list(part)) for part in zip(*samples, strict=True))
 
     def _read(self, indexes: Sequence[int]) -> list[Sample]:
         rows = np.array([range(len(self))[index] for index in indexes], np.int64)
@@ -200,7 +203,8 @@ class SourceDataset(SampleDataset):
                 "it has changed since the dataset was made" if self._skips else "pass skip_rejects=True to leave it out"
             )
             raise ImageError(f"{printable(self.keys[row])}: {reject}; {fix}") from None
-        return self._sample(planes, int(self._listing.labels[row]))
+        sample = self._sample(planes, int(self._listing.labels[row]))
+        return (*sample, self.keys[row]) if self._with_keys else sample
 
 
 def _rejects_among(listing: Listing, recipe: Recipe, decoders: Collection[str], rows: Ints) -> list[tuple[int, str]]:

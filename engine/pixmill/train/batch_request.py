@@ -26,15 +26,13 @@ class BatchRequest(NamedTuple):
 
     indexes: Ints
     """Of each sample in the loader's dataset."""
-    rows: Ints
-    """Of each sample in `EpochLoader._stored`."""
     plan: Any
     """What `_plan` returned for a run of batches."""
     part: slice
     """This batch's samples among those of `plan`."""
     epoch: int
     window: Ints
-    """All the rows that this rank serves from the same window, and so has in memory."""
+    """All the indexes that this rank serves from the same window, and so has in memory."""
     spread: Spread
 
 

@@ -1,8 +1,5 @@
 """How much of a dataset a loader may keep in memory."""
 
-import math
-
-from pixmill.store.dataset import Dataset
 from pixmill.system.machine import total_memory
 
 _MOST_WINDOW_BYTES = 1 << 30
@@ -18,11 +15,3 @@ def window_batches(memory: int, batch_bytes: int, world_size: int) -> int:
     """A rank has up to three windows in memory at once, and shares the machine with other ranks."""
     share = memory // (4 * min(world_size, _RANKS_PER_MACHINE))
     return max(1, min(share, _MOST_WINDOW_BYTES) // batch_bytes)
-
-
-def measure(stored: Dataset) -> tuple[int, int]:
-    """The bytes of all pixels, and of a row on average. A pack's index may be lost, and must not move the order."""
-    if not stored.is_packed:
-        return stored.images.nbytes, math.prod(stored.images.shape[1:])
-    total = stored.manifest.files[f"{stored.split}/{stored.manifest.storage.file_name}"].size
-    return total, max(1, total // max(1, len(stored)))

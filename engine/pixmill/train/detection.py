@@ -2,16 +2,17 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import cast
 
 import numpy as np
 
 from pixmill.base.arrays import Floats, Hashes, Ints, Pixels
 from pixmill.base.errors import UsageError
 from pixmill.settings.recipe import Size, check_whole
-from pixmill.store.dataset import Dataset
+from pixmill.settings.values import check_switch
 from pixmill.system import machine
-from pixmill.targets.boxes import BOXES, box_overlay
+from pixmill.targets.boxes import BOXES, StoredBoxes, box_overlay
 from pixmill.targets.protocol import Overlay
 from pixmill.train import painting
 from pixmill.train.batch_request import BatchRequest
@@ -21,6 +22,8 @@ from pixmill.train.epochs import EpochLoader
 from pixmill.train.framing import check_size
 from pixmill.train.letterbox import CANVAS_LEVEL, Letterboxed
 from pixmill.train.mosaic import Mosaic
+from pixmill.train.samples.adapting import Servable
+from pixmill.train.samples.protocol import Samples
 from pixmill.train.sampling import Balance
 from pixmill.train.tiling import Tiles, lay_out, move_boxes
 
@@ -36,12 +39,13 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
     The images are uint8 (B, C, H, W). The targets are float32 (n, 6): index in the batch, class, cx, cy, w, h. The
     shapes are the int64 (B, 2) height and width of each original. `epochs`, the length of the training, lets `augment`
     switch mosaic off toward the end. `size` letterboxes each image as it is served; a packed set has 640 by default.
-    The other keywords are those of `Loader`; `threads` defaults to all cores.
+    The other keywords are those of `Loader`; `threads` defaults to all cores, and a batch has its keys whatever
+    `with_keys` says.
     """
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Servable,
         batch_size: int = 16,
         *,
         augment: Mosaic | None = None,
@@ -56,7 +60,9 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
         memory: int | str | None = None,
         threads: int | None = None,
         size: int | str | Size | None = None,
+        with_keys: bool = True,
     ) -> None:
+        check_switch("with_keys", with_keys)
         super().__init__(
             dataset,
             batch_size,
@@ -70,7 +76,7 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
             memory=memory,
             threads=min(_MOST_THREADS, machine.usable_cores()) if threads is None else threads,
         )
-        self._composer = Composer(self._stored, augment, epochs, size)
+        self._composer = Composer(self._source, augment, epochs, size)
         sample_bytes = math.prod(self._composer.shape)
         self._pace(sample_bytes)
         batch_bytes = min(self.batch_size, len(self._order)) * sample_bytes
@@ -80,8 +86,10 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
         return draws
 
     def _assemble(self, request: BatchRequest) -> DetectionBatch:
-        images = self._buffers.take((len(request.rows), *self._composer.shape), np.uint8)
-        return self._composer.compose(request.rows, request.plan[request.part], request.window, request.epoch, images)
+        images = self._buffers.take((len(request.indexes), *self._composer.shape), np.uint8)
+        return self._composer.compose(
+            request.indexes, request.plan[request.part], request.window, request.epoch, images
+        )
 
     def _samples(self, batch: DetectionBatch) -> Iterator[tuple[Pixels, Overlay]]:
         images, targets, *_ = batch
@@ -95,21 +103,25 @@ class Composer:
     """Makes the samples of a detection set, each from its row and its draw."""
 
     def __init__(
-        self, stored: Dataset, augment: Mosaic | None, epochs: int | None, size: int | str | Size | None = None
+        self, samples: Samples, augment: Mosaic | None, epochs: int | None, size: int | str | Size | None = None
     ) -> None:
-        stored.stored_boxes()
+        if samples.kind is not BOXES:
+            raise UsageError(f"{samples!r} has no boxes; convert a YOLO, COCO or Pascal VOC dataset")
         if not isinstance(augment, Mosaic | None):
             raise UsageError(f"for a detection set, augment takes a pixmill.Mosaic; got {augment!r}")
         if augment and not painting.kernel():
             painting.opencv()
-        self._stored, self._augment = stored, augment
+        self._samples, self._augment = samples, augment
         self._epochs = None if epochs is None else check_whole("epochs", epochs, 1)
         if augment and augment.mosaic and self._epochs and self._epochs <= augment.off_for_last:
             told = f"with epochs={epochs} and Mosaic(off_for_last={augment.off_for_last}), no epoch has mosaics"
             warnings.warn(f"{told}; lower off_for_last", stacklevel=3)
         self._letterboxed: Letterboxed | None = None
-        if size is not None or stored.is_packed:
-            self._letterboxed = Letterboxed(stored, check_size(BOXES.size if size is None else size))
+        if size is None and samples.size:
+            self._size = samples.size
+        else:
+            self._size = check_size(BOXES.size if size is None else size)
+            self._letterboxed = Letterboxed(samples, self._size)
 
     @property
     def augment(self) -> Mosaic | None:
@@ -117,33 +129,34 @@ class Composer:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        width, height = (self._letterboxed or self._stored.manifest).size
-        return self._stored.manifest.recipe.channels, height, width
+        return self._samples.channels, self._size[1], self._size[0]
 
-    @property
-    def _sources(self) -> Letterboxed | Pixels:
-        return self._letterboxed or self._stored.images
+    def _pictures(self, rows: Ints) -> Callable[[int], Pixels]:
+        """Fetch some rows, and return a function that gives the picture at each position among them."""
+        fetched = self._samples.fetch(rows)
+        if letterboxed := self._letterboxed:
+            return lambda position: letterboxed.image(fetched, position, rows[position])
+        return fetched.image
 
     def compose(self, rows: Ints, draws: Hashes, pool: Ints, epoch: int, images: Pixels) -> DetectionBatch:
         """Fills `images`. A mosaic's other images come from the rows in `pool`."""
-        stored, size = self._stored, (images.shape[3], images.shape[2])
-        boxes = self._letterboxed.boxes if self._letterboxed else stored.stored_boxes()
+        samples, size = self._samples, (images.shape[3], images.shape[2])
+        boxes = self._letterboxed.boxes if self._letterboxed else cast(StoredBoxes, samples.annotations)
         if self._augment is None:
-            for image, row in zip(images, rows.tolist(), strict=True):
-                image[...] = self._sources[row]
+            picture = self._pictures(rows)
+            for position, image in enumerate(images):
+                image[...] = picture(position)
             own = boxes.boxes.take(rows)
             targets = np.column_stack([own.owners, own.values]).astype(np.float32)
         else:
             tiles = lay_out(self._augment.in_epoch(epoch, self._epochs), draws, rows, pool, boxes, size)
             self._paint(self._augment, tiles, draws, images)
             targets = move_boxes(tiles, boxes, size)
-        details = stored.details[rows]
-        shapes = np.column_stack([details["height"], details["width"]]).astype(np.int64)
-        return images, targets, list(stored.keys[rows]), shapes
+        return images, targets, list(samples.keys[rows]), samples.recorded_sizes(rows)[:, :1:-1].copy()
 
     def _paint(self, augment: Mosaic, tiles: Tiles, draws: Hashes, images: Pixels) -> None:
-        sources, inverses = self._sources, _inverted(tiles.matrices)
-        rows, rects, layers = tiles.rows.tolist(), tiles.rects.tolist(), tiles.layers.tolist()
+        picture, inverses = self._pictures(tiles.rows), _inverted(tiles.matrices)
+        rects, layers = tiles.rects.tolist(), tiles.layers.tolist()
         edges = np.searchsorted(tiles.samples, np.arange(len(images) + 1)).tolist()
         reach = np.array([augment.hue, augment.saturation, augment.value])
         gains = ((2 * uniforms(draws, "hsv", 3).T - 1) * reach + [0, 1, 1]).tolist()
@@ -153,7 +166,7 @@ class Composer:
             for canvas in canvases:
                 canvas.fill(CANVAS_LEVEL)
             for tile in own:
-                painting.paint_tile(sources[rows[tile]], rects[tile], inverses[tile], canvases[layers[tile]])
+                painting.paint_tile(picture(tile), rects[tile], inverses[tile], canvases[layers[tile]])
             if len(canvases) > 1:
                 # The median of 63 uniform numbers follows Beta(32, 32).
                 painting.blend(image, canvases[1], float(np.median(uniforms(draws[sample : sample + 1], "blend", 63))))

@@ -1,33 +1,35 @@
 """A detection set as if it had been converted at another size. Each image is resized when it is asked for."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pixmill.base.arrays import Ints, Pixels
 from pixmill.base.ragged import Ragged
 from pixmill.settings.recipe import Size
-from pixmill.store.dataset import Dataset
 from pixmill.targets.boxes import StoredBoxes, picture_rects
+from pixmill.train.samples.protocol import Fetched, Samples
 
 CANVAS_LEVEL = 114
 
 
 class Letterboxed:
-    def __init__(self, stored: Dataset, size: Size) -> None:
-        self._stored, self.size = stored, size
+    def __init__(self, samples: Samples, size: Size) -> None:
+        self._samples, self.size = samples, size
 
-    def __getitem__(self, row: int) -> Pixels:
+    def image(self, fetched: Fetched, position: int, row: int) -> Pixels:
+        """Return the picture of `row`, which has been fetched at `position`."""
         left, top, width, height = self._rects[row].tolist()
-        inner = self._stored.crop(row, (0, 0, *self._stored.sizes[row].tolist()), (width, height))
+        inner = np.empty((self._samples.channels, height, width), np.uint8)
+        fetched.crop(np.array([position]), [(np.array([[0, 0, *self._sizes[row]]], np.float64), inner[None])], True)
         image = np.full((len(inner), self.size[1], self.size[0]), CANVAS_LEVEL, np.uint8)
         image[:, top : top + height, left : left + width] = inner
         return image
 
     @cached_property
     def boxes(self) -> StoredBoxes:
-        stored, sizes = self._stored.stored_boxes(), self._stored.sizes
+        stored, sizes = cast(StoredBoxes, self._samples.annotations), self._sizes
         corners, sides, owners = self._rects[:, :2], self._rects[:, 2:], stored.boxes.owners
         values = np.array(stored.boxes.values)
         values[:, 1:3] = (values[:, 1:3] * sides[owners] + corners[owners]) / self.size
@@ -37,11 +39,15 @@ class Letterboxed:
         return StoredBoxes(Ragged(values, stored.boxes.offsets), placements.astype(np.float32))
 
     @cached_property
+    def _sizes(self) -> Ints:
+        return self._samples.recorded_sizes(np.arange(len(self._samples)))[:, :2].copy()
+
+    @cached_property
     def _rects(self) -> Ints:
         """The x, y, width and height that each image fills, rounded as `convert` does."""
-        sizes = self._stored.sizes
+        sizes = self._sizes
         sides = np.rint(sizes * (self.size / sizes).min(axis=1, keepdims=True)).clip(1).astype(np.int64)
         return np.hstack([(self.size - sides) // 2, sides])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Letterboxed, (self._stored, self.size)
+        return Letterboxed, (self._samples, self.size)

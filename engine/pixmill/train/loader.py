@@ -1,5 +1,6 @@
 """`pixmill.Loader`: batches of images and labels."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypedDict, cast
@@ -12,6 +13,8 @@ from pixmill.settings.recipe import Size, check_choice
 from pixmill.settings.values import check_number, check_switch
 from pixmill.store.dataset import Dataset
 from pixmill.store.levels import LAYOUTS, Normalize, level_map, undo_level_map
+from pixmill.store.manifest import Moments
+from pixmill.store.pictured import Near
 from pixmill.system import machine
 from pixmill.targets.protocol import Overlay
 from pixmill.train.augment import Augment
@@ -23,6 +26,8 @@ from pixmill.train.epochs import EpochLoader
 from pixmill.train.framing import Framing, View, check_augment, check_size
 from pixmill.train.masks import MaskAssembler
 from pixmill.train.output import Output, kernel_for
+from pixmill.train.samples.adapting import Servable
+from pixmill.train.samples.protocol import Fetched
 from pixmill.train.sampling import Balance
 from pixmill.train.targets import batch_targets, check_mixing
 
@@ -43,6 +48,7 @@ class LoaderKeywords(TypedDict, total=False):
     placeholders: bool
     unlabelled: bool
     with_index: bool
+    with_keys: bool
     memory: int | str | None
     threads: int | None
     size: int | str | Size | None
@@ -53,6 +59,9 @@ class LoaderKeywords(TypedDict, total=False):
 
 class Loader(EpochLoader[tuple[Any, ...]]):
     """Yields (images, labels): float32, or uint8 with `normalize=False`, and int64. A batch is the caller's to keep.
+
+    `dataset` is an open dataset, a `mix`, or raw images as a path or a `SourceDataset`. `with_keys` adds a list of the
+    samples' names to each batch, after the indexes of `with_index`.
 
     In place of labels, tags and values come as float32 (N, K), and captions as a list with one str for each image.
 
@@ -73,7 +82,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Servable,
         batch_size: int = 256,
         *,
         shuffle: bool = True,
@@ -86,6 +95,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         placeholders: bool = False,
         unlabelled: bool = False,
         with_index: bool = False,
+        with_keys: bool = False,
         rank: int = 0,
         world_size: int = 1,
         memory: int | str | None = None,
@@ -110,7 +120,8 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             threads=threads,
         )
         check_choice("layout", layout, LAYOUTS)
-        if (kind := dataset.manifest.kind).loader != "pixmill.Loader":
+        source, self._with_keys = self._source, check_switch("with_keys", with_keys)
+        if (kind := source.kind).loader != "pixmill.Loader":
             raise UsageError(f"{dataset!r} has {kind.plural}, which this loader cannot serve; use {kind.loader}")
         self._augment = check_augment(augment)
         self._with_index, self._with_crops = (
@@ -124,21 +135,22 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             if all(each and each.resized_crop for each in [view.augment for view in self._views] or [augment]):
                 raise UsageError("crop_fraction takes the centre and resized_crop a random part; give one of them")
         self._crop_threads = min(machine.usable_cores(), _MOST_CROP_THREADS) if threads is None else self._threads
-        check_mixing(self._augment, dataset, self._members)
+        check_mixing(self._augment, source, self._members)
 
-        channels = dataset.manifest.recipe.channels if dataset.is_packed else dataset.images.shape[1]
-        needs_no_moments = normalize is True and not len(dataset)
-        terms = level_map("unit" if needs_no_moments else normalize, dataset.manifest.moments, channels)
+        # Raw images would have to be read for their mean, so that is done only to normalise by it.
+        knows_moments = normalize is True or source.has_stored_moments
+        channels, moments = source.channels, source.moments[0] if knows_moments else Moments(0, (), ())
+        terms = level_map("unit" if normalize is True and not len(source) else normalize, moments, channels)
         self._dtype = np.dtype(np.uint8 if terms is None else np.float32)
         self._options = {
             **dict(zip(("scale", "bias"), terms or (), strict=False)),
-            "hole_levels": np.rint(255 * np.array(dataset.mean or [0.5] * channels)).astype(np.uint8),
+            "hole_levels": np.rint(255 * np.array(moments.mean or [0.5] * channels)).astype(np.uint8),
             "channels_last": layout == "NHWC",
         }
         self._shape: tuple[int, ...] = ()
-        if not dataset.is_packed:
-            self._shape = self._output().shape(1, *dataset.images.shape[2:])[1:]
-        batch_bytes = min(self.batch_size, len(self.dataset)) * math.prod(self._shape) * self._dtype.itemsize
+        if source.size:
+            self._shape = self._output().shape(1, *source.size[::-1])[1:]
+        batch_bytes = min(self.batch_size, len(self._source)) * math.prod(self._shape) * self._dtype.itemsize
         self._buffers = BufferPool(batch_bytes, spares=self._batches_in_flight)
         self._maskers: Sequence[MaskAssembler] = ()
         self.size = size
@@ -153,12 +165,12 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         framings = self._framings(size)
         self._size = size
         self._cropper: Cropper | None = None
-        batch_size = min(self.batch_size, len(self.dataset))
-        if self._stored.manifest.storage.masks:
+        batch_size = min(self.batch_size, len(self._source))
+        if self._source.ignore_id is not None:
             views = [MaskAssembler(framing.size, batch_size, framing.is_random) for framing in framings]
-            self._maskers = views or [MaskAssembler(self._stored.manifest.size, batch_size)]
+            self._maskers = views or [MaskAssembler(self._whole_size(), batch_size)]
         if framings:
-            self._cropper = Cropper(self._stored, framings, self._output(), batch_size, self._crop_threads)
+            self._cropper = Cropper(cast(Dataset, None), framings, self._output(), batch_size, self._crop_threads)
 
     def _framings(self, size: int | str | Size | None) -> list[Framing]:
         """Empty where rows are served whole."""
@@ -169,14 +181,17 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             return [Framing(check_size(view.size), check_augment(view.augment), fraction) for view in self._views]
         if size is not None:
             return [Framing(check_size(size), self._augment, fraction)]
-        if self._stored.is_packed:
+        whole, crops = self._whole_size(), self._augment.resized_crop or self._crop_fraction or self._with_crops
+        return [Framing(whole, self._augment, fraction)] if crops else []
+
+    def _whole_size(self) -> Size:
+        """Return the width and height that all images have."""
+        if self._source.size is None:
             raise UsageError(
                 f"{self.dataset!r} keeps each image at its own size, so the loader needs one: size=224 with "
                 "augment=Augment(resized_crop=(0.08, 1)) to train, or with crop_fraction=0.875 to validate"
             )
-        height, width = self._stored.images.shape[2:]
-        crops = self._augment.resized_crop or self._crop_fraction or self._with_crops
-        return [Framing((width, height), self._augment, fraction)] if crops else []
+        return self._source.size
 
     def _with_unlabelled(self) -> EpochLoader[tuple[Any, ...]]:
         return self if self._augment.mixes else super()._with_unlabelled()  # Mixing needs a label for every image.
@@ -191,35 +206,40 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         return Schedule(threads=min(self._crop_threads, 2), ahead=2, run_batches=1, helpers=self._crop_threads)
 
     def _plan(self, draws: Hashes) -> Effects | Hashes:
-        return draws if self._cropper else draw_effects(self._augment, draws, *self._stored.images.shape[2:])
+        return draws if self._cropper else draw_effects(self._augment, draws, *self._whole_size()[::-1])
 
     def _assemble(self, request: BatchRequest) -> tuple[Any, ...]:
-        stored, rows, images = self._stored, request.rows, []
+        fetched = self._source.fetch(request.indexes, request.spread)
+        stored, rows = cast(Dataset, _FetchedDataset(fetched)), np.arange(len(request.indexes))
         crops: list[Ints] = []
         plans: Sequence[tuple[Floats | None, Effects]]
-        if cropper := self._cropper:
+        if self._cropper:
+            cropper = copy.copy(self._cropper)
+            cropper._stored = stored
             draws = request.plan[request.part]
             plans = framed = cropper.draw(rows, draws)
             images = cropper.assemble(rows, framed, request.spread)
             crops = cropper.report(draws, framed) if self._with_crops else []
             effects, (width, height) = framed[0].effects, cropper.framings[0].size
         else:
-            effects, (height, width) = request.plan.part(request.part), stored.images.shape[2:]
+            effects, (width, height) = request.plan.part(request.part), self._whole_size()
             images = [self._buffers.take((len(rows), *self._shape), self._dtype)]
-            near = stored.near(rows)
-            pixels = cast(Pixels, near.rows.array)
-            kernel_for(pixels)(pixels, near.numbers, images[0], **effects._asdict(), **self._options)
+            pixels, numbers = fetched.array()
+            kernel_for(pixels)(pixels, numbers, images[0], **effects._asdict(), **self._options)
             plans = [(None, effects)]
         if self._maskers:
+            stored = cast(Dataset, _FetchedDataset(fetched, has_masks=True))
             pairs = zip(self._maskers, plans, strict=True)
             masks = [masker.assemble(stored, rows, *plan, request.spread) for masker, plan in pairs]
             labels = masks if self._views else masks[0]
         else:
             shares = None if effects.mixes is None else partner_shares(effects.mixes, height, width)
-            labels = batch_targets(stored, rows, self._order.seed, request.epoch, shares)
+            labels = batch_targets(self._source, request.indexes, self._order.seed, request.epoch, shares)
         batch = [images if self._views else images[0], labels]
         if self._with_index:
             batch.append(request.indexes.copy())
+        if self._with_keys:
+            batch.append(list(self._source.keys[request.indexes]))
         if crops:
             batch.append(crops if self._views else crops[0])
         return tuple(batch)
@@ -229,7 +249,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         views = batch[0] if self._views else [batch[0]]
         targets = batch[1] if self._views and self._maskers else [batch[1]] * len(views)
         terms = [self._options[name] for name in ("scale", "bias") if name in self._options]
-        is_last, overlay = self._options["channels_last"], self._stored.manifest.kind.served_overlay
+        is_last, overlay = self._options["channels_last"], self._source.kind.served_overlay
         for sample in range(len(views[0])):
             for images, own in zip(views, targets, strict=True):
                 image, target = np.asarray(images[sample]), own[sample]
@@ -237,10 +257,27 @@ class Loader(EpochLoader[tuple[Any, ...]]):
                 yield levels, overlay(target if isinstance(target, str) else np.asarray(target))
 
     def _described(self) -> Iterable[object]:
-        sizes = [framing.size for framing in self._framings(self._size)] or [self._stored.manifest.size]
+        sizes = [framing.size for framing in self._framings(self._size)] or [self._whole_size()]
         shapes = dict.fromkeys(str(self._output().shape(1, height, width)[1:]) for width, height in sizes)
         views = f" in {len(self._views)} views" if self._views else ""
         return f"{self._dtype} {' and '.join(shapes)}{views}", self._augment != Augment() and self._augment
+
+
+class _FetchedDataset:
+    """Presents a fetched batch as the `Dataset` that `Cropper` and `MaskAssembler` read. Its rows are positions."""
+
+    def __init__(self, fetched: Fetched, has_masks: bool = False) -> None:
+        self._fetched: Any = fetched
+        self._masks = fetched.masks() if has_masks else None
+
+    @property
+    def sizes(self) -> Ints:
+        return cast(Ints, self._fetched.sizes)
+
+    def near(self, positions: Ints) -> Near:
+        if self._masks is None:
+            return Near(self._fetched, None, positions)
+        return Near(self._fetched, self._masks[0], self._masks[1][positions])
 
 
 def _check_views(views: Sequence[View], augment: Augment | None) -> tuple[View, ...]:

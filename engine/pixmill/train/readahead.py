@@ -7,16 +7,34 @@ from __future__ import annotations
 
 import mmap
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from pixmill.base.arrays import Ints, Pixels
 from pixmill.base.prefetch import prefetched
 from pixmill.native import batch_kernel
-from pixmill.store.dataset import Dataset
 from pixmill.system import maps
+
+
+def advised(windows: Iterable[Ints], advise: Callable[[Ints], Callable[[], None]]) -> Iterator[Ints]:
+    """Pass each window on once `advise` has asked for its rows. Meanwhile a thread asks for those of the next.
+
+    `advise` returns a function that releases the rows.
+    """
+    held: deque[Callable[[], None]] = deque()
+
+    def advance(window: Ints) -> Ints:
+        # Before this window come the one in use, and one whose last batches are still being assembled.
+        if len(held) > 2:
+            held.popleft()()
+        held.append(advise(window))
+        return window
+
+    yield from prefetched(advance, windows, threads=1, ahead=1)
+    while len(held) > 1:
+        held.popleft()()
 
 
 class ReadAhead:
@@ -24,9 +42,6 @@ class ReadAhead:
         """`edges` gives the byte of `array` at which each row begins, and takes the row after the last too."""
         self._mapping, self._edges = mapping, edges
         self._start = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
-        self._companions: Sequence[ReadAhead] = ()
-        """Other files that hold something of each row."""
-        self._guard: AbstractContextManager[None] = nullcontext()
 
     @staticmethod
     def of(images: Pixels) -> ReadAhead | None:
@@ -36,42 +51,14 @@ class ReadAhead:
             return None
         return ReadAhead(mapping, images, lambda rows: rows * images.strides[0])
 
-    @staticmethod
-    def of_dataset(stored: Dataset) -> ReadAhead | None:
-        if stored.is_in_bucket:
-            return None
-        masks = stored.near(np.arange(0)).masks
-        if not stored.is_packed and not masks:
-            return ReadAhead.of(stored.images)
-        files = [*stored.stored_rows().maps, *([masks.data] if masks else [])]
-        layers = [(maps.mapping_of(layer.values), layer) for layer in files]
-        readers = [ReadAhead(mapping, layer.values, layer.offsets.__getitem__) for mapping, layer in layers if mapping]
-        if not readers:
-            return None
-        readers[0]._companions, readers[0]._guard = readers[1:], stored.read_guard
-        return readers[0]
-
     def follow(self, windows: Iterable[Ints], rows_of: Callable[[Ints], Ints]) -> Iterator[Ints]:
-        """Pass each window on once its rows have been asked for. Meanwhile a thread asks for those of the next."""
-        held: deque[list[tuple[ReadAhead, Ints]]] = deque()
+        """Pass each window on once the disk has been asked for its rows."""
 
-        def release() -> None:
-            for reader, spans in held.popleft():
-                reader.release(spans)
+        def advise(window: Ints) -> Callable[[], None]:
+            self.fetch(spans := self.spans(rows_of(window)))
+            return partial(self.release, spans)
 
-        def advance(window: Ints) -> Ints:
-            with self._guard:  # A pack's offsets are mapped too.
-                held.append([(reader, reader.spans(rows_of(window))) for reader in (*self._companions, self)])
-            # Before this window come the one in use, and one whose last batches are still being assembled.
-            if len(held) > 3:
-                release()
-            for reader, spans in held[-1]:
-                reader.fetch(spans)
-            return window
-
-        yield from prefetched(advance, windows, threads=1, ahead=1)
-        while len(held) > 1:
-            release()
+        return advised(windows, advise)
 
     def spans(self, rows: Ints) -> Ints:
         """The (start, stop) bytes of the map that hold `rows`: whole pages, ascending, with neighbours joined."""

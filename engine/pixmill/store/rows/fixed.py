@@ -95,13 +95,13 @@ class FixedRows:
     def file(self, row: int) -> tuple[str, bytes]:
         return "png", self.encoded(row)
 
-    def crop(self, rows: Ints, views: Sequence[tuple[Floats, Pixels]], isolate: bool) -> None:
+    def crop(self, rows: Ints, views: Sequence[tuple[Floats, Pixels]], isolate: bool, filter: str = "bilinear") -> None:
         from pixmill.imaging.cropping import crop_pixels
 
         if isinstance(self.array, np.ndarray) and self.array.flags.c_contiguous:
-            crop_pixels(self.array, rows, views, isolate)
+            crop_pixels(self.array, rows, views, isolate, filter)
         else:  # As CIFAR files have them.
-            crop_pixels(np.ascontiguousarray(self.array[rows]), np.arange(len(rows)), views, isolate)
+            crop_pixels(np.ascontiguousarray(self.array[rows]), np.arange(len(rows)), views, isolate, filter)
 
     def loaded(self) -> FixedRows:
         array = np.array(self.array)

@@ -113,11 +113,11 @@ class PackedRows:
         with self._blaming([row]):
             return plain_file(self.encoded(row), self.storage.recipe)
 
-    def crop(self, rows: Ints, views: Sequence[tuple[Floats, Pixels]], isolate: bool) -> None:
+    def crop(self, rows: Ints, views: Sequence[tuple[Floats, Pixels]], isolate: bool, filter: str = "bilinear") -> None:
         from pixmill.imaging.cropping import crop_encoded
 
         with self._blaming(rows):
-            crop_encoded(self.storage.recipe, self.files, self.index, rows, views, isolate)
+            crop_encoded(self.storage.recipe, self.files, self.index, rows, views, isolate, filter)
 
     def loaded(self) -> PackedRows:
         files, *index = (Ragged(np.array(layer.values), np.array(layer.offsets)) for layer in self.maps)

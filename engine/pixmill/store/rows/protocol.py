@@ -44,7 +44,7 @@ class Rows(Protocol):
     def file(self, row: int) -> tuple[str, bytes]:
         """An extension, and a file that any program reads as `image`."""
 
-    def crop(self, rows: Ints, views: Sequence[tuple[Floats, Pixels]], isolate: bool) -> None:
+    def crop(self, rows: Ints, views: Sequence[tuple[Floats, Pixels]], isolate: bool, filter: str = "bilinear") -> None:
         """As in `imaging/cropping.py`."""
 
     def loaded(self) -> "Rows":
