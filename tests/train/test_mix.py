@@ -15,7 +15,9 @@ from train.fabricate import fabricate, joined, same_batches
 
 
 def renamed(ds, classes):
-    return replace(ds, manifest=replace(ds.manifest, classes=tuple(classes)))
+    other = pixmill.open(ds.path)
+    other.manifest = replace(ds.manifest, classes=tuple(classes))
+    return other
 
 
 @pytest.fixture
@@ -48,7 +50,7 @@ def test_each_epoch_holds_the_shares(pair, balance):
 
 def test_fixed_rows_packs_subsets_raw_folders_and_grey_give_their_own_crops(fixed, pack, photos, tmp_path):
     parts = [fixed, pack.subset([5, 1, 3]), photos, fabricate(tmp_path, 4, (1, 20, 30))]
-    options = dict(size=16, crop_fraction=0.8, normalize=False)
+    options = {"size": 16, "crop_fraction": 0.8, "normalize": False}
     alone = [joined(Loader(part, shuffle=False, **options))[0] for part in parts]
     alone = np.concatenate([np.broadcast_to(own, (len(own), 3, 16, 16)) for own in alone])
     loader = Loader(mix(parts), 9, with_index=True, memory="1M", **options)
@@ -66,7 +68,7 @@ def test_masks_follow_the_names(tmp_path, second):
         )
         convert(source, split="train", **options)
         parts.append(pixmill.open(source.with_name("out")))
-    object.__setattr__(parts[1].manifest, "classes", ("x", *parts[0].classes[:2]))
+    parts[1] = renamed(parts[1], ["x", *parts[0].classes[:2]])
     both = mix(parts)
     expected = np.array([ds.mask(row) for ds in parts for row in range(4)], np.int64)
     expected[4:] = np.array([3, 0, 1])[expected[4:]]

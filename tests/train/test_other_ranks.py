@@ -33,10 +33,16 @@ def indexes(batches):
 )
 def test_no_row_comes_twice_and_none_is_lost(ds, stages, order, drop_last):
     data = mix([ds.subset(slice(40)), ds.subset(slice(40, None))], (1, 1)) if order == "mixed" else ds
-    options = dict(shuffle=order != "plain", balance=order == "balanced", normalize=False, with_index=True, threads=0)
+    options = {
+        "shuffle": order != "plain",
+        "balance": order == "balanced",
+        "normalize": False,
+        "with_index": True,
+        "threads": 0,
+    }
     epoch, served, state, may_be_left = indexes(Loader(data, 47, **options)), Counter(), None, 0
     for number, (ranks, size, batches, memory) in enumerate(stages, 1):
-        own = dict(world_size=ranks, drop_last=drop_last, memory=memory)
+        own = {"world_size": ranks, "drop_last": drop_last, "memory": memory}
         loaders = [Loader(data, size, rank=rank, **own, **options) for rank in range(ranks)]
         for loader in loaders:
             if state:

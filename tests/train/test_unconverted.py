@@ -36,7 +36,7 @@ def test_files_are_seen_as_pillow_converts_them(tmp_path, has_kernel, monkeypatc
     if not has_kernel:
         monkeypatch.setattr(native, "load", lambda: None)
     paths = sorted(write_files(tmp_path, odd_files()).iterdir())
-    options = dict(augment=Augment(resized_crop=(0.5, 1)), normalize=False, with_keys=True, with_crops=True)
+    options = {"augment": Augment(resized_crop=(0.5, 1)), "normalize": False, "with_keys": True, "with_crops": True}
     images, _, keys, crops = joined(Loader(FileSamples(paths), 5, size=24, **options))
     assert sorted(keys) == [*map(str, paths)]
     for image, key, (left, top, width, height, _) in zip(images, keys, crops, strict=True):
@@ -64,7 +64,7 @@ def test_pillows_leave_for_truncated_files_is_honoured(tmp_path, monkeypatch):
 def test_a_raw_folder_is_served_like_its_pack_and_nothing_is_written(tmp_path):
     source = write_files(tmp_path / "src", {f"c{len(name) % 2}/{name}": data for name, data in odd_files().items()})
     (next(source.rglob("deep.png"))).unlink()  # A conversion chooses its scale from all images.
-    before, options = sorted(tmp_path.rglob("*")), dict(size=16, shuffle=False, normalize=False, with_keys=True)
+    before, options = sorted(tmp_path.rglob("*")), {"size": 16, "shuffle": False, "normalize": False, "with_keys": True}
     images, labels, keys = joined(raw := Loader(source, 4, **options))
     assert sorted(tmp_path.rglob("*")) == before
     pack = pixmill.open(pixmill.convert(source, tmp_path / "out", pack=True, split="train", workers=1).out)

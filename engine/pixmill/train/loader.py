@@ -235,7 +235,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         else:
             shares = None if effects.mixes is None else partner_shares(effects.mixes, height, width)
             labels = batch_targets(self._source, request.indexes, self._order.seed, request.epoch, shares)
-        batch = [images if self._views else images[0], labels]
+        batch: list[Any] = [images if self._views else images[0], labels]
         if self._with_index:
             batch.append(request.indexes.copy())
         if self._with_keys:

@@ -75,7 +75,7 @@ class EncodedSamples(Unconverted):
         if isinstance(error, MemoryError):
             return MemoryError(f"{printable(self.path(row))}: there is not enough memory to decode it")
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-        cause = Rejected(Fault.NOT_AN_IMAGE) if cause.startswith("cannot identify image") else cause
+        cause = str(Rejected(Fault.NOT_AN_IMAGE)) if cause.startswith("cannot identify image") else cause
         return ImageError(f"{printable(self.path(row))}: {cause or type(error).__name__}; {self.advice}")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class FileSamples(EncodedSamples):
         classes: Sequence[str] = (),
         fallback: Fallback = pillow_rgb,
     ) -> None:
-        self._paths, self._fallback = [*map(os.fspath, paths)], fallback
+        self._paths, self._fallback = [os.fspath(path) for path in paths], fallback
         super().__init__(len(self._paths), labels, classes, 3)
 
     def __repr__(self) -> str:

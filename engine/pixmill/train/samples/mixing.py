@@ -250,7 +250,7 @@ class _FetchedMix(Fetched):
         return image if len(image) == self._mix.channels else np.repeat(image, self._mix.channels, axis=0)
 
     def pil_image(self, position: int) -> Image:
-        piece = self._pieces[self._owners[position]]
+        piece = self._pieces[int(self._owners[position])]
         image = piece.fetched.pil_image(self._inner[position])
         return image if piece.channels == self._mix.channels else image.convert("RGB")
 

@@ -38,9 +38,10 @@ CropViews = Sequence[tuple[Floats, Pixels]]
 Release = Callable[[], None]
 
 
-def in_turn(work: Callable[[slice], None], parts: Iterable[slice]) -> object:
+def in_turn(work: Callable[[slice], None], parts: Iterable[slice]) -> None:
     """Do each part on the calling thread. This is the `Spread` of a caller that has no threads."""
-    return [work(part) for part in parts]
+    for part in parts:
+        work(part)
 
 
 class Fetched(ABC):
@@ -194,7 +195,7 @@ class Selection(Samples):
 
     def __init__(self, base: Samples, rows: Ints) -> None:
         if isinstance(base, Selection):
-            base, rows = base.base, base.rows[rows]
+            rows, base = base.rows[rows], base.base
         self.base, self.rows = base, rows
         self.classes, self.channels, self.size = base.classes, base.channels, base.size
         self.kind, self.ignore_id, self.has_stored_moments = base.kind, base.ignore_id, base.has_stored_moments
