@@ -6,6 +6,7 @@ different. Making the corpora takes some minutes, so keep them with --work.
 
 import argparse
 import compileall
+import logging
 import os
 import shutil
 import statistics
@@ -138,6 +139,7 @@ def main() -> None:
     parser.add_argument("--serial", action="store_true", help="race the serial script too")
     options = parser.parse_args()
     compileall.compile_dir(Path(pixmill.__file__).parent, quiet=1)  # As installing it does.
+    logging.getLogger("pixmill").setLevel(logging.ERROR)
     options.tuned = tuned_environment()
     with tempfile.TemporaryDirectory() as work:
         photos = photos_in(options.folder, Path(work))

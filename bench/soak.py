@@ -53,7 +53,7 @@ def main() -> None:
         work = Path(name)
         photos = photos_in(options.folder, work)
         first, second = (link_corpus(photos[half::2], options.count, work / f"week{half}") for half in range(2))
-        jobs, sums, seconds = [["convert", "--size", 64, first], ["append", second]], [], []
+        jobs, sums, seconds = [["convert", "--size", 128, first], ["append", second]], [], []
         for job in jobs:
             started = time.perf_counter()
             finish(start(job, work / "whole"), 0)

@@ -8,7 +8,7 @@ import struct
 import zlib
 from functools import lru_cache
 from io import BytesIO
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from PIL import Image
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 16 << 20
 _SIGNATURE, _SIGNATURE_AT = b"acsp", 36
+_TIFF_TAG = 34675
 _MODES = {b"RGB ": "RGB", b"GRAY": "L", b"CMYK": "CMYK"}
 _TAGS_AT, _ONE = 132, 1 << 16
 _PRIMARIES = {b"rXYZ": (28578, 14581, 912), b"gXYZ": (25241, 46981, 6362), b"bXYZ": (9376, 3972, 46799)}
@@ -60,9 +61,25 @@ def _embedded(data: bytes) -> bytes:
         if (at := data.find(b"iCCP", 0, end)) < 0:
             return b""
         return _inflated(data[at + 4 : at + 4 + int.from_bytes(data[at - 4 : at], "big")])
+    if _rules_out_a_profile(data):
+        return b""
     # The other formats hold a profile as it is, and it begins with its length.
     start = data.find(_SIGNATURE, _SIGNATURE_AT) - _SIGNATURE_AT
     return data[start : start + min(int.from_bytes(data[start : start + 4], "big"), _MOST_BYTES)] if start >= 0 else b""
+
+
+def _rules_out_a_profile(data: bytes) -> bool:
+    """Return whether the header shows that there is none. A search of the file can take as long as decoding it."""
+    if data.startswith(b"BM"):
+        return data[14:15] != b"\x7c"  # Only the header of version 5 can name one.
+    if data.startswith(b"RIFF"):
+        return data[12:16] != b"VP8X"
+    if data.startswith((b"II*\0", b"MM\0*")):
+        order: Literal["little", "big"] = "little" if data[2] else "big"
+        start = int.from_bytes(data[4:8], order)
+        directory = data[start : start + 2 + 12 * int.from_bytes(data[start : start + 2], order)]
+        return _TIFF_TAG.to_bytes(2, order) not in directory
+    return False
 
 
 @lru_cache(maxsize=4)

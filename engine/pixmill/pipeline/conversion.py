@@ -12,6 +12,7 @@ import numpy as np
 
 from pixmill.base.arrays import Hashes, Ints, Records
 from pixmill.base.display import printable
+from pixmill.base.columns import sorted_distinct
 from pixmill.base.errors import RunError
 from pixmill.base.observer import Observer
 from pixmill.imaging import build
@@ -97,7 +98,7 @@ def run_conversion(
         with progress.stage("place"):
             digests = [snapshot.reference() for snapshot in report.datasets.values()]
             digests += [training_digests(lineage.model, decoded)] if lineage.model else []
-            reference = np.unique(np.concatenate([np.zeros(0, np.uint64), *digests]))
+            reference = sorted_distinct(np.concatenate([np.zeros(0, np.uint64), *digests]))
             placement, targets = _place(decoded, reference, bool(lineage.like), progress)
         if not ((placement.splits >= 0) & ~placement.placeholders).any():
             transaction.clear()
