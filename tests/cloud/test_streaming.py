@@ -169,3 +169,13 @@ def test_a_page_that_was_torn_or_is_anothers_is_absent(tmp_path):
         file.write(b"torn")
     assert not cache.read(8, 100, into)
     assert cache.read(8, 100, into[: 2 * PAGE])
+
+
+@pytest.mark.parametrize("memory", ["1G", "1M"])
+def test_a_mix_of_buckets_and_disks_equals_the_local_one(copies, relay, memory):
+    def loader(place):
+        fixed, packed = (pixmill.open(copies[kind][place]) for kind in SETTINGS)
+        parts = [fixed, pixmill.open(copies["packed"][0]).subset([3, 4]), packed]
+        return pixmill.Loader(pixmill.mix(parts, (2, 1, 2)), 4, memory=memory, **CROPS)
+
+    assert_equal(loader(1), loader(0))

@@ -127,3 +127,12 @@ def test_what_cannot_be_served_is_refused(pair, tmp_path):
         Loader(mix([pair[0], bare], (1, 1)), size=4)
     with pytest.raises(UsageError, match="size=224"):
         Loader(mix([pair[0], bare]), augment=Augment(flip=0.5))
+
+
+def test_a_mix_of_mixes_and_its_subsets_keep_their_shares(pair):
+    inner = mix([pair[0].subset([]), *pair], (0, 1, 1))
+    outer = mix([inner, pair[0].subset(slice(20))], (2, 1))
+    index = joined(Loader(outer, with_index=True))[2]
+    assert np.histogram(index, [0, 30, 40, 60])[0].tolist() == [20, 20, 20]
+    index = joined(Loader(inner.subset(slice(28, None)), with_index=True))[2]
+    assert (index < 2).sum() == 6
