@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.base.arrays import Hashes, Ints, Records
-from pixmill.base.display import printable
 from pixmill.base.columns import sorted_distinct
+from pixmill.base.display import printable
 from pixmill.base.errors import RunError
 from pixmill.base.observer import Observer
 from pixmill.imaging import build
