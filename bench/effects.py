@@ -13,12 +13,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from timm.data import create_transform
 from torchvision.transforms import v2
 
 from pixmill import Augment
 from pixmill.base.hashing import draw
 from pixmill.native import batch_kernel
-from pixmill.train.effects import draw_effects
+from pixmill.train.effects import operations_of
+from pixmill.train.transforms.translation import translate
 
 BATCH = 256
 JITTER = {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4, "hue": 0.1}
@@ -40,6 +42,11 @@ RECIPES = {
         ],
     ),
 }
+TIMM = {
+    "timm's recipe": {"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.25, "re_mode": "pixel"},
+    "timm's 3a and jitter": {"auto_augment": "3a", "color_jitter": 0.3},
+    "timm's jitter with hue": {"color_jitter": (0.4, 0.4, 0.4, 0.1)},
+}
 
 
 def microseconds(run, count, rounds):
@@ -52,9 +59,10 @@ def microseconds(run, count, rounds):
 
 
 def ours(augment, images, out, portable):
-    effects = draw_effects(augment, draw(np.arange(BATCH)), *images.shape[2:])._asdict()
+    sizes = np.tile(images.shape[:1:-1], (BATCH, 1))
+    steps = operations_of(augment, np.zeros(3, np.uint8), None).draw(draw(np.arange(BATCH)), sizes)
     terms = {"scale": np.full(3, 1 / 64, np.float32), "bias": np.full(3, -2, np.float32)}
-    batch_kernel.load().assemble(images, np.arange(BATCH) % len(images), out, **effects, **terms, portable=portable)
+    batch_kernel.load().assemble(images, np.arange(BATCH) % len(images), out, steps=steps, **terms, portable=portable)
 
 
 def theirs(transforms, erase, images):
@@ -63,6 +71,12 @@ def theirs(transforms, erase, images):
     torch.manual_seed(0)
     for image in torch.from_numpy(images):
         transform(image)
+
+
+def translated(transform, images, out):
+    translation = translate(transform, 3)
+    steps = translation.operation.draw(draw(np.arange(BATCH)), np.tile(images.shape[:1:-1], (BATCH, 1)))
+    translation.form.output().write(images, np.arange(BATCH) % len(images), out, steps)
 
 
 def main():
@@ -81,6 +95,12 @@ def main():
         own = microseconds(partial(ours, augment, images, out, arguments.portable), BATCH, 5)
         peer = microseconds(partial(theirs, transforms, augment.erase, few), len(few), 2)
         print(f"{name:32}{own:6.0f} µs   torchvision {peer:6.0f} µs {peer / own:5.1f}x")
+    for name, options in TIMM.items():
+        whole = create_transform(arguments.size, is_training=True, interpolation="bicubic", **options)
+        transform = v2.Compose(whole.transforms[1:])  # The decoder does the crop.
+        own = microseconds(partial(translated, transform, images, out), BATCH, 5)
+        peer = microseconds(partial(list, map(transform, photos[:64])), len(few), 1)
+        print(f"{name:32}{own:6.0f} µs   timm        {peer:6.0f} µs {peer / own:5.1f}x")
 
 
 if __name__ == "__main__":

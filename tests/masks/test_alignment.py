@@ -173,3 +173,18 @@ def test_long_runs_and_damaged_ones(tmp_path, monkeypatch):
         monkeypatch.setattr(mask_kernel, "load", load)
         with pytest.raises(pixmill.DatasetError, match=r"masks\.bin: row 0 is damaged"):
             next(iter(Loader(pixmill.open(tmp_path / "out"), size=8)))
+
+
+@pytest.mark.parametrize("form", ["stretch", "packed"])
+def test_masks_follow_a_transform(form, datasets):
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+    flips, turn = [v2.RandomHorizontalFlip(), v2.RandomVerticalFlip()], v2.RandomRotation(50, 2)
+    for steps in (
+        [v2.RandomResizedCrop(48), turn, *flips],
+        [*flips, v2.RandomRotation(30, expand=True), v2.Resize(50), v2.RandomCrop(48, 5, padding_mode="reflect")],
+        [v2.Resize(40), v2.CenterCrop(50), turn],
+    ):
+        ((images, masks),) = Loader(datasets(form), 8, normalize=False, transform=v2.Compose(steps))
+        assert_aligned(images, masks)
+    with pytest.raises(pixmill.PixmillError, match="masks can follow only"):
+        Loader(datasets(form), transform=v2.RandomPerspective())

@@ -6,6 +6,7 @@ import itertools
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ FLAGS = [
     "-Wno-pass-failed",
     "-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION",
 ]
+STEP_KINDS = 29
 LINES = [(0, 0, 0), (0, 3, -1), (0, 4, 1), (0, 6, 4), (2, 1, -1), (8, 0, 0)]
 """The bits of an index, the step of the filters, and the filter."""
 
@@ -58,6 +60,10 @@ def write_seeds(folder):
         head = bytes([20 + layout, 39, layout, bits, step, filter + 1, 255, 255 - layout, 1 + 4 * (filter == 1)])
         pixels = rng.integers(0, 5 if filter < 0 else 256, 4600, np.uint8).tobytes()
         (folder / f"lines-{layout}-{bits}-{step}").write_bytes(head + pixels + rng.bytes(8))
+    for kind in range(STEP_KINDS):
+        steps = rng.integers(0, 256, (2, 24), np.uint8)
+        steps[:, 0] = kind
+        (folder / f"steps-{kind}").write_bytes(b"S" + rng.bytes(3) + steps.tobytes() + rng.bytes(8))
     for number, image in enumerate([photo(48, 40, grain=40), drawing(64, 48)]):
         with Image.open(io.BytesIO(data := encode(image, "TIFF", compression="tiff_lzw"))) as tiff:
             strip = data[tiff.tag_v2[273][0] :][: tiff.tag_v2[279][0]]
@@ -66,8 +72,19 @@ def write_seeds(folder):
 
 def build(binary):
     sources = [path for folder in ("jpeg", "lines", "resize") for path in sorted(NATIVE.glob(f"{folder}/*.c"))]
+    sources += [path for path in sorted(NATIVE.glob("batch/*.c")) if path.name != "module.c"]
+    sources += [NATIVE / "masks" / "samples.c"]
     compiler = os.environ.get("CLANG", "clang")
-    subprocess.run([compiler, *FLAGS, f"-I{NATIVE}", HERE / "fuzz_target.c", *sources, "-o", binary], check=True)
+
+    def compiled(source):
+        target = binary.with_name(f"{source.parent.name}-{source.stem}.o")
+        wraps = ["-fwrapv"] * (source.parent.name == "batch")  # Wild records may overflow, as its own build allows.
+        subprocess.run([compiler, *FLAGS, *wraps, f"-I{NATIVE}", "-c", source, "-o", target], check=True)
+        return target
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        objects = list(threads.map(compiled, [HERE / "fuzz_target.c", HERE / "fuzz_batch.c", *sources]))
+    subprocess.run([compiler, *FLAGS, *objects, "-o", binary], check=True)
 
 
 def main():

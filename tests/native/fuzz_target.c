@@ -149,6 +149,9 @@ static void fuzz_lzw(Bytes data, const uint8_t *choice) {
     free(out);
 }
 
+/* In fuzz_batch.c, since the names of those kernels' headers clash with these. */
+void fuzz_batch(const uint8_t *data, size_t size);
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size <= CHOICE_SIZE) return 0;
     size -= CHOICE_SIZE;
@@ -158,6 +161,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size < 2 || file[0] != 0xFF || file[1] != 0xD8) fuzz_lines(file, size, data + size);
     fuzz_lzw((Bytes){file, file + size}, data + size);
     fuzz_crops(file, size, data + size);
+    if (file[0] == 'S') fuzz_batch(file, size);
     free(file);
     return 0;
 }

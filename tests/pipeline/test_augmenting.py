@@ -152,7 +152,7 @@ def test_an_interrupted_run_goes_on_from_its_last_safe_row(converted, tmp_path, 
     whole = pixmill.augment(converted, tmp_path / "whole", copies=4, seed=seed)
     with pytest.raises(KeyboardInterrupt):
         pixmill.augment(converted, tmp_path / "cut", copies=4, observer=Interrupter())
-    made, draw = [], rows.draw_effects
-    monkeypatch.setattr(rows, "draw_effects", lambda *given: made.append(len(given[1])) or draw(*given))
+    made, write = [], rows.Output.write
+    monkeypatch.setattr(rows.Output, "write", lambda *given: made.append(len(given[2])) or write(*given))
     assert sums(pixmill.augment(converted, tmp_path / "cut", copies=4, seed=seed).path) == sums(whole.path)
     assert (sum(made) < whole.added / 2, (tmp_path / "cut/.pixmill").exists()) == (seed == 0, False)

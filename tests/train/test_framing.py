@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from pixmill.base.hashing import draw
-from pixmill.train.framing import centre_boxes, random_boxes
+from pixmill.imaging.geometry import centre_boxes
+from pixmill.train.operations.crops import random_boxes
 
 RATIOS = (3 / 4, 4 / 3)
 sides = st.integers(1, 9000)

@@ -9,7 +9,9 @@ from pixmill import Augment
 from pixmill.base.hashing import draw
 from pixmill.native import batch_kernel
 from pixmill.train import portable
-from pixmill.train.effects import draw_effects
+from pixmill.train.effects import operations_of
+from pixmill.train.mixup import draw_mixes
+from pixmill.train.steps import RECORD, WIDTH, Kind
 from systems import not_on_windows
 
 kernel = batch_kernel.load()
@@ -46,14 +48,21 @@ augments = (
 shapes = st.tuples(st.sampled_from([1, 3]), st.integers(1, 20), st.integers(1, 70))
 
 
+def drawn(augment, draws, shape, floats=True):
+    levels = np.array([200, 7, 90], np.uint8)[: shape[0]]
+    operation = operations_of(augment, levels, None if floats and not augment.mixes else ~levels)
+    steps = operation.draw(draws, np.tile(shape[:0:-1], (len(draws), 1)))
+    return {"steps": steps, "mixes": draw_mixes(augment, draws, *shape[1:])}
+
+
 @settings(deadline=None, derandomize=True, max_examples=250)
 @given(augments, shapes, st.integers(1, 9), st.booleans(), st.booleans(), st.integers(0, 3))
 def test_all_three_builds_agree_to_the_bit(augment, shape, count, floats, channels_last, gap):
     chance = np.random.default_rng(count)
     records = chance.integers(0, 256, (5, gap + np.prod(shape)), np.uint8)  # As in a binary CIFAR file.
     images, rows = records[:, gap:].reshape(5, *shape), chance.integers(0, 5, count)
-    options = draw_effects(augment, draw(np.arange(count), gap), *shape[1:])._asdict()
-    options.update(hole_levels=images[0, :, 0, 0].copy(), channels_last=channels_last)
+    options = drawn(augment, draw(np.arange(count), gap), shape, floats)
+    options.update(channels_last=channels_last)
     if floats:
         options["scale"], options["bias"] = chance.normal(size=(2, shape[0])).astype(np.float32)
     layout = (*shape[1:], shape[0]) if channels_last else shape
@@ -66,7 +75,7 @@ def test_all_three_builds_agree_to_the_bit(augment, shape, count, floats, channe
 
 def test_a_batch_that_is_streamed_natively_and_chunked_in_numpy_agrees():
     images, rows = np.random.default_rng(0).integers(0, 256, (5, 3, 301, 323), np.uint8), np.arange(5)
-    options = draw_effects(Augment(crop_padding=9, flip=0.5, mixup=2, cutmix=2), draw(rows), 301, 323)._asdict()
+    options = drawn(Augment(crop_padding=9, flip=0.5, mixup=2, cutmix=2), draw(rows), images.shape[1:])
     options["scale"], options["bias"] = np.float32([[0.013, 0.017, 0.019], [-1.9, -2.1, -1.7]])
     ours, theirs = np.empty((2, *images.shape), np.float32)
     kernel.assemble(images, rows, ours, **options)
@@ -83,12 +92,11 @@ def test_a_batch_that_is_streamed_natively_and_chunked_in_numpy_agrees():
         {"images": np.ones((4, 3, 5, 10), np.uint8)[..., ::2]},
         {"images": np.ones((4, 2, 5, 5), np.uint8)},
         {"images": np.ones((4, 3, 5, 6), np.uint8)},
-        {"shifts": np.zeros((1, 4), np.int64)},
-        {"warps": np.zeros((2, 6))},
-        {"holes": np.zeros((2, 4), np.int64)},
-        {"steps": np.zeros((2, 1, 6), np.int64)},
-        {"steps": np.zeros((1, 2, 7), np.int64)},
-        {"erasures": np.zeros((1, 4), np.int64)},
+        {"steps": np.zeros((2, 1, RECORD))},
+        {"steps": np.zeros((2, 1, RECORD - 1), np.int64)},
+        {"steps": np.zeros((1, 2, RECORD), np.int64)},
+        {"steps": np.full((2, 1, RECORD), Kind.WINDOW, np.int64)},
+        {"mixes": np.zeros((1, 5), np.int64)},
         {"scale": np.ones(3, np.float32), "bias": np.ones(3, np.float32)},
     ],
 )
@@ -99,16 +107,24 @@ def test_misfitting_arrays_are_refused_before_any_write(wrong):
     assert not out.any()
 
 
-@pytest.mark.parametrize("geometry", [("shifts", 4), ("warps", 6)])
-def test_wild_records_stay_inside_the_output(geometry):
+@pytest.mark.parametrize("floats", [False, True])
+def test_wild_records_stay_inside_the_output(floats):
     chance = np.random.default_rng(0)
-    widths = dict([geometry], colours=10, holes=4, mixes=5, erasures=4, steps=21)
-    records = {name: chance.integers(-(2**63), 2**63, (500, width)) for name, width in widths.items()}
+    records = {
+        name: chance.integers(-(2**63), 2**63, (2000, *shape))
+        for name, shape in {"mixes": [5], "steps": (4, RECORD)}.items()
+    }
     records = {name: table >> chance.integers(0, 64, table.shape) for name, table in records.items()}
-    records["steps"] = records["steps"].reshape(500, 3, 7)
-    records["steps"][..., 0] = chance.integers(-1, 14, (500, 3))
-    out, images = np.full((502, 3, 7, 5), 99, np.uint8), np.ones((1, 3, 7, 5), np.uint8)
-    kernel.assemble(images, np.zeros(500, np.int64), out[1:-1], hole_levels=np.ones(3, np.uint8), **records)
+    steps = records["steps"]
+    steps[..., 0], steps[..., WIDTH:] = (
+        chance.integers(-1, len(Kind) + 1, (2000, 4)),
+        chance.integers(1, 40, (2000, 4, 2)),
+    )
+    steps[:, -1, 0], steps[:, -1, WIDTH:] = Kind.WINDOW, (5, 7)
+    steps[steps[..., 0] == Kind.GREY_LEVELS, 1] = 3
+    out, images = np.full((2002, 3, 7, 5), 99, np.float32 if floats else np.uint8), np.ones((1, 3, 7, 5), np.uint8)
+    terms = dict.fromkeys(["scale", "bias"] * floats, np.ones(3, np.float32))
+    kernel.assemble(images, np.zeros(2000, np.int64), out[1:-1], **records, **terms)
     assert (out[[0, -1]] == 99).all()
 
 

@@ -8,9 +8,10 @@ import pytest
 from making import photo
 from pixmill import Augment
 from pixmill.base.hashing import draw
-from pixmill.train.effects import draw_effects
-from pixmill.train.loader import kernel_for
-from pixmill.train.steps import UNIT, Kind, blur_steps, rand_augment_steps, steps_of, trivial_augment_steps
+from pixmill.train.effects import operations_of
+from pixmill.train.output import kernel_for
+from pixmill.train.policies import rand_augment_steps, trivial_augment_steps
+from pixmill.train.steps import UNIT, Kind, blur_steps, steps_of
 
 torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
@@ -55,7 +56,8 @@ def apart(ours, theirs):
 
 
 def drawn(count=20_000, **settings):
-    return draw_effects(Augment(**settings), draw(np.arange(count)), HEIGHT, WIDTH)
+    operation = operations_of(Augment(**settings), np.zeros(3, np.uint8), None)
+    return operation.draw(draw(np.arange(count)), np.tile((WIDTH, HEIGHT), (count, 1)))
 
 
 def gap(ours, theirs):
@@ -108,7 +110,7 @@ def test_a_flat_image_is_neither_stretched_nor_equalised(image):
 
 
 def test_grey_and_solarise(image):
-    grey, solarised = (assembled(image, **drawn(1, **{name: 1})._asdict())[0] for name in ("grayscale", "solarize"))
+    grey, solarised = (assembled(image, steps=drawn(1, **{name: 1}))[0] for name in ("grayscale", "solarize"))
     assert apart(grey, v2.RandomGrayscale(1)(torch.from_numpy(image))).max() <= 1
     assert apart(solarised, v2.RandomSolarize(128, 1)(torch.from_numpy(image))).max() == 0
 
@@ -123,8 +125,8 @@ def test_a_whole_recipe_keeps_torchvisions_order(image):
         Kind.SATURATION: F.adjust_saturation,
         Kind.HUE: lambda image, sixths: F.adjust_hue(image, sixths / 6),
     }
-    made = assembled(image, 24, **effects._asdict(), **terms)
-    for ours, steps, (left, top, right, bottom) in zip(made, effects.steps, effects.erasures, strict=True):
+    made = assembled(image, 24, steps=effects, **terms)
+    for ours, steps, (left, top, right, bottom) in zip(made, effects[:, 1:], effects[:, -1, 1:5], strict=True):
         theirs = F.horizontal_flip(torch.from_numpy(image))
         for kind, amount in steps[:4, :2]:
             theirs = adjust[kind](theirs, amount / UNIT)
@@ -136,7 +138,7 @@ def test_a_whole_recipe_keeps_torchvisions_order(image):
 
 
 def test_jitter_draws_its_factors_and_order_as_torchvision_does():
-    steps = drawn(brightness=0.8, contrast=0.4, saturation=0.2, hue=0.1, jitter_chance=1).steps
+    steps = drawn(brightness=0.8, contrast=0.4, saturation=0.2, hue=0.1, jitter_chance=1)
     transform = v2.ColorJitter(0.8, 0.4, 0.2, 0.1)
     theirs = [transform.make_params([]) for _ in range(3000)]
     for name, unit in {"brightness": UNIT, "contrast": UNIT, "saturation": UNIT, "hue": 6 * UNIT}.items():
@@ -162,7 +164,7 @@ def test_a_policy_picks_its_operations_as_torchvision_does(policy, settings):
     transform._apply_image_or_video_transform = note
     for _ in range(3000):
         transform(torch.zeros(1, HEIGHT, WIDTH, dtype=torch.uint8))
-    ours = drawn(**settings).steps
+    ours = drawn(**settings)
     assert ours.shape[1] * 3000 == len(theirs)
     _, ranks = np.unique(np.concatenate([theirs, *ours]), axis=0, return_inverse=True)
     assert gap(ranks[len(theirs) :].ravel(), ranks[: len(theirs)].ravel()) < 0.04
@@ -170,7 +172,7 @@ def test_a_policy_picks_its_operations_as_torchvision_does(policy, settings):
 
 @pytest.mark.parametrize(("area", "ratio"), [((0.02, 0.33), (0.3, 3.3)), ((0.6, 1), (0.5, 4))])
 def test_erasing_draws_its_boxes_as_torchvision_does(area, ratio):
-    left, top, right, bottom = drawn(erase=1, erase_area=area, erase_ratio=ratio).erasures.T
+    left, top, right, bottom = drawn(erase=1, erase_area=area, erase_ratio=ratio)[:, 0, 1:5].T
     transform, blank = v2.RandomErasing(1, area, ratio), torch.zeros(1, HEIGHT, WIDTH)
     theirs = [transform.make_params([blank]) for _ in range(3000)]
     for name, ours in {"j": left, "i": top, "w": right - left, "h": bottom - top}.items():
@@ -178,13 +180,13 @@ def test_erasing_draws_its_boxes_as_torchvision_does(area, ratio):
 
 
 def test_blur_draws_sigma_as_torchvision_does():
-    falloffs = drawn(blur=1, blur_sigma=(0.5, 2)).steps[:, 0, 2] / 2**30
+    falloffs = drawn(blur=1, blur_sigma=(0.5, 2))[:, 0, 2] / 2**30
     transform = v2.GaussianBlur(23, (0.5, 2))
     assert gap(np.sqrt(-0.5 / np.log(falloffs)), [transform.make_params([])["sigma"][0] for _ in range(3000)]) < 0.04
 
 
 def test_each_chance_holds_whatever_the_others_draw():
     effects = drawn(hue=0.1, jitter_chance=0.8, grayscale=0.2, blur=0.5, blur_sigma=(1, 2), solarize=0.3, erase=0.25)
-    taken = np.column_stack([effects.steps[..., 0] != Kind.NOTHING, effects.erasures.any(axis=1)])
+    taken = effects[..., 0] != Kind.NOTHING
     assert taken.mean(axis=0) == pytest.approx([0.8, 0.2, 0.5, 0.3, 0.25], abs=0.012)
     assert np.corrcoef(taken.T) == pytest.approx(np.eye(5), abs=0.03)

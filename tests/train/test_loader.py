@@ -273,7 +273,7 @@ def test_training_imports_nothing_heavy_and_exits_mid_epoch(large):
         ({"normalize": (0.5, 0)}, "std above 0"),
         ({"normalize": (125, 60)}, "by 255"),
         ({"memory": "draws"}, "512M"),
-        ({"augment": abs}, "TorchDataset"),
+        ({"augment": abs}, "transform="),
         ({"shuffle": "False"}, "True or False"),
         ({"drop_last": [0]}, "True or False"),
         ({"with_index": 2}, "True or False"),

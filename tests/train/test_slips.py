@@ -35,7 +35,7 @@ def test_a_slip_is_answered_with_its_mend(converted, slip, error, words):
         slip(converted)
 
 
-@pytest.mark.parametrize(("keyword", "words"), [("num_workers", "threads"), ("transform", "augment"), ("x", "help")])
+@pytest.mark.parametrize(("keyword", "words"), [("num_workers", "threads"), ("collate_fn", "augment"), ("x", "help")])
 def test_a_keyword_of_the_data_loader(converted, keyword, words):
     pytest.importorskip("torch")
     with pytest.raises(TypeError, match=f"TorchLoader .*'{keyword}'.*{words}"):

@@ -8,20 +8,21 @@ import numpy as np
 
 from pixmill.augmenting.rows import AugmentedRows
 from pixmill.base.arrays import Ints
-from pixmill.base.errors import DatasetError
+from pixmill.base.errors import DatasetError, UsageError
 from pixmill.store.files import replace_file
 from pixmill.store.guarding import digest_of
 from pixmill.store.manifest import AUGMENT_SETTINGS, Manifest, json_bytes
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.split import COPY
 from pixmill.store.transaction import Transaction
+from pixmill.train.augment import Augment
 
 _RECORD = "augment.json"
 
 
 def finished(folder: Path, made: AugmentedRows, template: Manifest, settings: bytes) -> Manifest | None:
     """The manifest of the dataset in `folder`, if it holds just these rows. One that is damaged does not."""
-    with suppress(DatasetError, OSError):
+    with suppress(DatasetError, OSError, UsageError, KeyError, TypeError, ValueError):
         snapshot = Snapshot.open(folder)
         columns, manifest = [split.columns for split in snapshot.splits.values()], snapshot.manifest
         details = np.concatenate([each.details for each in columns])
@@ -31,10 +32,16 @@ def finished(folder: Path, made: AugmentedRows, template: Manifest, settings: by
         targets = columns[0].targets.concatenate([each.targets for each in columns])
         sizes = np.array([*map(len, (each.labels for each in columns))])
         digest = digest_of([sizes, keys, labels, originals, *targets.arrays().values()])
-        found = (folder / AUGMENT_SETTINGS).read_bytes(), manifest.classes, digest
-        if found == (settings, template.classes, made.digest()):
+        found = _parsed((folder / AUGMENT_SETTINGS).read_bytes()), manifest.classes, digest
+        if found == (_parsed(settings), template.classes, made.digest()):
             return manifest
     return None
+
+
+def _parsed(settings: bytes) -> object:
+    """Return stored settings in a form that is equal whether or not they name the effects that are off."""
+    values = json.loads(settings)
+    return {**values, "augment": Augment(**values["augment"])}
 
 
 class Checkpoints:

@@ -24,8 +24,8 @@ from pixmill.store.streaming import RowSource
 from pixmill.store.writer import Contents
 from pixmill.train.augment import Augment
 from pixmill.train.budget import default_memory
-from pixmill.train.effects import draw_effects
-from pixmill.train.output import kernel_for
+from pixmill.train.effects import operations_of
+from pixmill.train.output import Output
 from pixmill.train.readahead import ReadAhead
 
 _WINDOW_BYTES = 4 << 20
@@ -35,7 +35,7 @@ class AugmentedRows:
     """The enlarged train split, then the others as they are, numbered as one sequence."""
 
     def __init__(self, splits: list[Dataset], plan: Enlargement, effects: Augment) -> None:
-        self._parts, self._plan, self._effects = splits, plan, effects
+        self._parts, self._plan = splits, plan
         self._shape = splits[0].manifest.shape
         self._chosen = [plan.rows, *(np.arange(len(split)) for split in splits[1:])]
         self._origins = np.concatenate(self._chosen)
@@ -45,6 +45,8 @@ class AugmentedRows:
         self._sums = np.zeros((len(plan.rows), 2, self._shape[0]), np.uint64)
         self.train_rows = len(plan.rows)
         self.hole_levels = np.rint(255 * np.array(splits[0].mean or ())).astype(np.uint8)
+        self._output = Output(self._shape[0])
+        self._operation = operations_of(effects, self.hole_levels, self._output.zero_levels())
 
     def contents(self, reports: Reports) -> Contents:
         pairs = list(zip(self._parts, self._chosen, strict=True))
@@ -101,9 +103,10 @@ class AugmentedRows:
             staged.read(rows[is_staged], earlier.reshape(-1))
             window[is_staged] = earlier
         if len(chosen := np.flatnonzero(is_copy & ~is_staged)):
-            drawn = draw_effects(self._effects, self._plan.draws[rows[chosen]], *self._shape[1:])
+            sizes = np.broadcast_to(self._shape[:0:-1], (len(chosen), 2))
+            steps = self._operation.draw(self._plan.draws[rows[chosen]], sizes)
             changed = np.empty((len(chosen), *self._shape), np.uint8)
-            kernel_for(window)(window, chosen, changed, **drawn._asdict(), hole_levels=self.hole_levels)
+            self._output.write(window, chosen, changed, steps)
             window[chosen] = changed
         self._details["pixels"][rows[is_copy]] = digests(window[is_copy])
         if (is_train := self._splits[rows] == 0).any():

@@ -89,10 +89,7 @@ def crop_encoded(
     for position in left:
         data, targets = rows.item(chosen[position]).tobytes(), _targets(views, position)
         try:
-            if filter == "bilinear":
-                resizer.crop_file(data, targets, isolate)
-            else:
-                resizer.from_planes(resizer.planes(data)[0], targets, filter, isolate)
+            resizer.crop_file(data, targets, isolate, filter)
         except Rejected as error:
             error.position = position
             raise

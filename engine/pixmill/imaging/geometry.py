@@ -53,10 +53,15 @@ def turned(size: Size, orientation: int) -> Size:
     return (size[1], size[0]) if orientation > 4 else size
 
 
-def centre_boxes(sizes: Ints, size: Size, fraction: float) -> Floats:
-    """What `Resize` to `size / fraction` and then `CenterCrop` keep, with the rounding of both."""
+def covering_sizes(sizes: Ints, size: Size, fraction: float) -> Ints:
+    """Return the sizes that `Resize` gives images so that they cover `size / fraction`."""
     across, down = (math.floor(side / fraction + 1e-6) for side in size)
     widths, heights = sizes.T.astype(np.int64)
-    resized = np.column_stack([down * widths // heights, across * heights // widths]).clip((across, down))
+    return np.column_stack([down * widths // heights, across * heights // widths]).clip((across, down))
+
+
+def centre_boxes(sizes: Ints, size: Size, fraction: float) -> Floats:
+    """What `Resize` to `size / fraction` and then `CenterCrop` keep, with the rounding of both."""
+    resized = covering_sizes(sizes, size, fraction)
     corners = np.rint((resized - size) / 2)
     return np.asarray(np.hstack([corners, corners + size]) * np.tile(sizes, 2) / np.tile(resized, 2))

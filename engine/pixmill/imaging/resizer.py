@@ -31,6 +31,7 @@ Plan = Callable[[Size], Sequence[Target]]
 
 _JPEG_BYTES_A_PIXEL = 8
 """The kernel's worst case: every coefficient of a progressive file, and its strips of pixels."""
+_FILTER_RADII = {"bicubic": 2, "lanczos": 3}
 _PILLOW_CHOOSES_ORDER = int(pillow_version.partition(".")[0]) >= 13
 
 
@@ -68,15 +69,16 @@ class Resizer:
         self.from_image(image, plan(image.size), filter)
         return image.size
 
-    def crop_file(self, data: bytes, targets: Sequence[Target], isolate: bool) -> None:
-        """Fill targets bilinearly from a file that has been checked before, and decode no further down than they need.
+    def crop_file(self, data: bytes, targets: Sequence[Target], isolate: bool, filter: str = "bilinear") -> None:
+        """Fill targets from a file that has been checked before, and decode no further down than they need.
 
         With `isolate`, each box is cut out before it is resized, so that no pixel outside it counts.
         """
-        bottom = max(box[3] + (0 if isolate else 1 + (box[3] - box[1]) / rect[3]) for _, box, rect in targets)
+        reach = 0 if isolate else _FILTER_RADII.get(filter, 1)
+        bottom = max(box[3] + reach * (1 + (box[3] - box[1]) / rect[3]) for _, box, rect in targets)
         lines = self._read(data, math.ceil(bottom))
-        if not (lines and self._resize(lines, targets, "bilinear", isolate)):
-            self.from_image(decode(data, self.recipe, self._reserve, False).image, targets, "bilinear", isolate)
+        if not (lines and self._resize(lines, targets, filter, isolate)):
+            self.from_image(decode(data, self.recipe, self._reserve, False).image, targets, filter, isolate)
 
     def from_planes(self, planes: Pixels, targets: Sequence[Target], filter: str, isolate: bool = False) -> None:
         """Fill targets from (1 or 3, H, W) pixels."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from pixmill.base.arrays import Floats, Ints
 from pixmill.review.rows import AllRows
-from pixmill.train.effects import LUMA
+from pixmill.train.steps import LUMA
 
 SIGNATURE = 64
 """The int8 numbers of a signature. Its length as a vector is `UNIT`."""

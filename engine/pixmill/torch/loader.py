@@ -24,7 +24,7 @@ _NO_WORKERS = (
 )
 _IN_PLACE_OF = {
     **dict.fromkeys(("num_workers", "persistent_workers", "prefetch_factor"), "it works on `threads`, so leave it out"),
-    **dict.fromkeys(("transform", "collate_fn"), "pass `augment`, or use TorchDataset in a DataLoader"),
+    "collate_fn": "pass `augment` or `transform`, or use TorchDataset in a DataLoader",
     **dict.fromkeys(("sampler", "generator"), "`shuffle`, `seed` and `balance` choose the order"),
 }
 """The keywords that people bring along from a `DataLoader`."""
@@ -57,7 +57,7 @@ class TorchLoader(Loader):
         **options: "Unpack[LoaderKeywords]",
     ) -> None:
         if isinstance(dataset, TorchDataset):
-            raise UsageError("TorchLoader runs no transforms; pass the TorchDataset's .dataset, or use a DataLoader")
+            raise UsageError("TorchLoader takes the TorchDataset's .dataset, and its transform as transform=")
         for name in sorted(options.keys() - LoaderKeywords.__optional_keys__):
             mend = _IN_PLACE_OF.get(name, "see help(pixmill.Loader)")
             raise TypeError(f"TorchLoader got an unexpected keyword argument {name!r}; {mend}")

@@ -4,11 +4,8 @@ PyTorch seeds a worker's global generators, but alike on all ranks that called `
 that a transform holds is copied into every worker, where each would draw the same numbers in every epoch.
 """
 
-import gc
 import random
-from collections.abc import Iterator, Mapping
-from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,10 +15,8 @@ from pixmill.base.display import counted
 from pixmill.base.errors import UsageError
 from pixmill.base.hashing import draw
 from pixmill.torch.ranks import current_rank
+from pixmill.train.transforms.generators import generators_in, seed_generator
 
-_DEPTH = 8
-_MOST_ITEMS = 256
-"""A longer list is data, and no list of transforms."""
 _GLOBAL = torch.default_generator, random, np.random
 
 
@@ -59,7 +54,7 @@ class SeededDataset(torch.utils.data.Dataset):
 
     def _own_generators(self) -> list[Any]:
         in_worker = torch.utils.data.get_worker_info() is not None
-        return [*_generators(self._transforms(), _DEPTH, set()), *_GLOBAL * in_worker]
+        return [*generators_in(self._transforms()), *_GLOBAL * in_worker]
 
     def _seed_once(self) -> None:
         worker = torch.utils.data.get_worker_info()
@@ -74,16 +69,11 @@ class SeededDataset(torch.utils.data.Dataset):
 
 def seed_worker(seed: int, rank: int, transforms: object) -> None:
     """`seed` is the one that PyTorch gave this worker."""
-    generators = list(_generators(transforms, _DEPTH, set()))
+    generators = generators_in(transforms)
     if rank:
         generators += _GLOBAL
     for generator, value in zip(generators, draw(np.arange(len(generators)), seed, rank).tolist(), strict=True):
-        if isinstance(generator, np.random.Generator):
-            generator.bit_generator.state = type(generator.bit_generator)(value).state
-        elif isinstance(generator, torch.Generator):
-            generator.manual_seed(value)
-        else:
-            generator.seed(value & 0xFFFF_FFFF)
+        seed_generator(generator, value)
 
 
 def _state_of(generator: Any) -> Any:
@@ -111,29 +101,3 @@ def _restore(generator: Any, state: Any) -> None:
         generator.set_state(state)
     elif state is not None:
         generator.setstate(state)
-
-
-def _generators(holder: object, depth: int, seen: set[int]) -> Iterator[Any]:
-    if id(holder) in seen or not depth:
-        return
-    seen.add(id(holder))
-    if isinstance(holder, np.random.Generator | np.random.RandomState | random.Random | torch.Generator):
-        yield holder
-    elif not isinstance(holder, type | ModuleType):
-        for part in _parts(holder):
-            yield from _generators(part, depth - 1, seen)
-
-
-def _parts(holder: object) -> list[object]:
-    """What an object holds or a function names. The order decides which generator gets which seed."""
-    if isinstance(holder, list | tuple | dict):
-        return [] if len(holder) > _MOST_ITEMS else [*(holder.values() if isinstance(holder, dict) else holder)]
-    if isinstance(holder, partial):
-        return [holder.func, holder.args, holder.keywords]
-    if isinstance(holder, MethodType):
-        return [holder.__self__, holder.__func__]
-    if isinstance(holder, FunctionType):
-        # `inspect.getclosurevars` would fail on a variable that has no value yet, and its order is not fixed.
-        named = map(holder.__globals__.get, holder.__code__.co_names)
-        return [*named, *gc.get_referents(*holder.__closure__ or ()), holder.__defaults__]
-    return [*getattr(holder, "__dict__", {}).values()]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pixmill.base.display import changed_fields
 from pixmill.base.errors import UsageError
-from pixmill.settings.recipe import MAX_SIDE, check_whole
+from pixmill.settings.recipe import MAX_SIDE, check_choice, check_whole
 from pixmill.settings.values import check_number
 
 _MOST = {
@@ -24,7 +24,6 @@ _MOST = {
 _CHANCES = ("grayscale", "blur", "solarize", "erase")
 _CROP_ADVICE = "to crop a share of the area, as RandomResizedCrop does, pass resized_crop to a loader's Augment"
 _RANGES = {"blur_sigma": (0.01, 10), "erase_area": (0, 1), "erase_ratio": (0.01, 100)}
-_ALWAYS_STORED = {"crop_padding", "scale", "cutout", *_MOST}
 MAGNITUDES = 31
 """Of RandAugment and TrivialAugment, counted from 0."""
 _MOST_OPERATIONS = 16
@@ -32,7 +31,7 @@ _MOST_OPERATIONS = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Augment:
-    """Everything is off by default. docs/augment.md gives the order of the effects."""
+    """A shorthand for a list of operations, all off by default. docs/augment.md gives their order."""
 
     resized_crop: tuple[float, float] | None = None
     """Crop at random, and resize to the loader's size: the least and the greatest share of the area that is kept."""
@@ -79,6 +78,8 @@ class Augment:
     """The least and the greatest share of the image that the rectangle covers."""
     erase_ratio: tuple[float, float] = (0.3, 3.3)
     """The least and the greatest ratio of its height to its width."""
+    filter: str = "bilinear"
+    """How a loader resizes its crops, whether random or from the centre: "bilinear" or "bicubic"."""
 
     def __repr__(self) -> str:
         return changed_fields(self)
@@ -109,6 +110,7 @@ class Augment:
                 raise UsageError("jitter_chance is the chance of brightness, contrast, saturation and hue; give one")
         if self.rand_augment is not None:
             object.__setattr__(self, "rand_augment", _check_rand_augment(self.rand_augment))
+        check_choice("filter", self.filter, ("bilinear", "bicubic"))
         if not isinstance(self.trivial_augment, bool):
             raise UsageError(f"trivial_augment takes True or False; got {self.trivial_augment!r}")
 
@@ -121,11 +123,9 @@ class Augment:
         return bool(self.mixup or self.cutmix)
 
     def to_json(self) -> dict[str, Any]:
-        # A field that the first release lacks is left out at its default, so that its datasets keep their bytes.
+        """Return the fields that differ from their defaults."""
         defaults = {field.name: field.default for field in fields(self)}
-        return {
-            name: value for name, value in asdict(self).items() if name in _ALWAYS_STORED or value != defaults[name]
-        }
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
 
 
 def _check_scale(value: object) -> tuple[float, float]:

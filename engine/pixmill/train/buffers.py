@@ -40,16 +40,20 @@ class BufferPool:
 
 
 class GrowingPool:
-    """For one block after another, of much the same size."""
+    """For one block after another, of much the same size. Any thread may take one."""
 
-    def __init__(self) -> None:
-        self._size, self._pool = 0, BufferPool(0, 1)
+    def __init__(self, spares: int = 1) -> None:
+        self._pool = BufferPool(0, spares)
 
     def take(self, size: int) -> Bytes:
-        if size > self._size:
-            self._size = size + size // 8  # What is never touched takes no memory.
-            self._pool = BufferPool(self._size, 1)
-        return self._pool.take((size,), np.uint8)
+        return self.array((size,), np.uint8)
+
+    def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """Return a writable array of undefined content."""
+        pool, size = self._pool, math.prod(shape) * np.dtype(dtype).itemsize
+        if size > pool._size:  # What is never touched takes no memory.
+            pool = self._pool = BufferPool(size + size // 8, pool._spares)
+        return pool.take(shape, dtype)
 
 
 class _Lease:

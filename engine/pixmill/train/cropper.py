@@ -1,22 +1,28 @@
 """A batch of crops, made a few samples at a time, so that each is still in the cache when it is normalised."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pixmill.base.arrays import Hashes, Ints, Pixels
 from pixmill.base.columns import chunks
+from pixmill.base.errors import UsageError
 from pixmill.base.hashing import draw
-from pixmill.store.dataset import Dataset
 from pixmill.train.batch_request import Spread
-from pixmill.train.buffers import BufferPool
-from pixmill.train.effects import Effects
-from pixmill.train.framing import Framed, Framing
-from pixmill.train.output import Output, kernel_for
+from pixmill.train.buffers import GrowingPool
+from pixmill.train.framing import Framing
+from pixmill.train.output import Output
+from pixmill.train.plans import Plan, are_alike
+from pixmill.train.samples.protocol import Fetched, Samples
+from pixmill.train.steps import FILTERS
+
+Images = NDArray[Any] | list[NDArray[Any]]
+"""One view's samples: a batch, or a list where their sizes differ."""
 
 _CHUNK_BYTES = 2500 << 10
 _CHUNK_SAMPLES = 8, 128
@@ -24,59 +30,120 @@ _CHUNK_SAMPLES = 8, 128
 _SPARE_BATCHES = 5
 
 
+class _Job(NamedTuple):
+    """One view of one batch."""
+
+    plan: Plan
+    output: Output
+    images: Images
+    pool: GrowingPool
+    """For the decoder's results."""
+    stored: tuple[Pixels, Ints] | None
+    """The array that holds the images and their rows in it, if the steps begin there."""
+    is_regular: bool
+    """Whether the decoder does the same for all samples but for their boxes, and they all end at one size."""
+
+    def write(self, images: Pixels, rows: Ints, part: slice) -> None:
+        """Finish some samples from `images[rows]`."""
+        if isinstance(self.images, np.ndarray):
+            self.output.write(images, rows, self.images[part], self.plan.steps[part])
+            return
+        for number, (out, steps) in enumerate(zip(self.images[part], self.plan.steps[part], strict=True)):
+            self.output.write(images, rows[number : number + 1], out[None], steps[None])
+
+
 class Cropper:
-    def __init__(self, stored: Dataset, framings: Sequence[Framing], output: Output, batch_size: int, threads: int):
-        self._stored, self.framings, self._output = stored, framings, output
-        self._shapes = [(output.channels, framing.size[1], framing.size[0]) for framing in framings]
-        sizes = [channels * height * width for channels, height, width in self._shapes]
-        share = max(1, math.ceil(batch_size / max(threads, 1)))
-        self._chunk = min(share, int(np.clip(_CHUNK_BYTES // sum(sizes), *_CHUNK_SAMPLES)))
-        self._crops = [BufferPool(self._chunk * size, threads + 1) for size in sizes]
-        self._batches = [BufferPool(batch_size * size * output.dtype.itemsize, _SPARE_BATCHES) for size in sizes]
-        self._unmixed = BufferPool(batch_size * sizes[0], _SPARE_BATCHES)
+    """Makes the views of fetched images. Any number of threads may use it at once."""
 
-    def draw(self, rows: Ints, draws: Hashes) -> list[Framed]:
-        sizes = self._stored.sizes[rows]
-        return [framing.draw(_of_view(draws, number), sizes) for number, framing in enumerate(self.framings)]
+    def __init__(self, samples: Samples, framings: Sequence[Framing], threads: int):
+        self.framings, self._threads = framings, max(threads, 1)
+        self._channels, self._has_pixels = samples.channels, samples.size is not None
+        self._crops = [GrowingPool(threads + 1) for _ in framings]
+        self._batches = [GrowingPool(_SPARE_BATCHES) for _ in framings]
+        self._unmixed = GrowingPool(_SPARE_BATCHES)
 
-    def report(self, draws: Hashes, plans: list[Framed]) -> list[Ints]:
+    def draw(self, fetched: Fetched, draws: Hashes) -> list[Plan]:
+        """Return a plan for each view."""
+        sizes, views = fetched.sizes, enumerate(self.framings)
+        return [framing.draw(view_draws(draws, number), sizes, self._has_pixels) for number, framing in views]
+
+    def report(self, draws: Hashes, plans: list[Plan]) -> list[Ints]:
         pairs = enumerate(zip(self.framings, plans, strict=True))
-        return [framing.report(_of_view(draws, number), plan.boxes) for number, (framing, plan) in pairs]
+        return [framing.report(view_draws(draws, number), plan.boxes) for number, (framing, plan) in pairs]
 
-    def assemble(self, rows: Ints, plans: list[Framed], spread: Spread) -> list[NDArray[Any]]:
-        """A batch for each view. Only a single view may mix."""
-        output, parts = self._output, chunks(len(rows), self._chunk)
-        pairs = zip(self._batches, self._shapes, strict=True)
-        batches = [pool.take(output.shape(len(rows), *shape[1:]), output.dtype) for pool, shape in pairs]
-        boxes, effects = plans[0]
-        if effects.mixes is None:
-            spread(partial(self._fill, rows, plans, batches, output.options), parts)
-            return batches
+    def assemble(self, fetched: Fetched, plans: list[Plan], spread: Spread) -> list[Images]:
+        """Return the samples of each view. Only a single view may mix."""
+        count, output, mixes = len(plans[0].steps), self.framings[0].output, plans[0].mixes
+        jobs = [self._job(fetched, plan, number) for number, plan in enumerate(plans)]
+        sample_bytes = self._channels * sum(int(plan.sizes[0].prod()) for plan in plans)
+        fitting = min(max(_CHUNK_BYTES // sample_bytes, _CHUNK_SAMPLES[0]), _CHUNK_SAMPLES[1])
+        parts, results = chunks(count, min(math.ceil(count / self._threads), fitting)), [job.images for job in jobs]
+        if mixes is None:
+            spread(partial(self._fill, fetched, jobs), parts)
+            return results
         # A sample's partner may lie in another chunk, so the mix waits for them all.
-        unmixed = self._unmixed.take((len(rows), *self._shapes[0]), np.uint8)
-        early = Framed(boxes, effects._replace(mixes=None, erasures=None))
-        spread(partial(self._fill, rows, [early], [unmixed], {"hole_levels": output.options["hole_levels"]}), parts)
-        _finish(unmixed, Effects(mixes=effects.mixes, erasures=effects.erasures), batches[0], output.options)
-        return batches
+        unmixed = self._unmixed.array((count, output.channels, *plans[0].ends[0, ::-1].tolist()), np.uint8)
+        spread(partial(self._fill, fetched, [jobs[0]._replace(output=Output(output.channels), images=unmixed)]), parts)
+        output.write(unmixed, np.arange(count), as_batch(results[0]), mixes=mixes)
+        return results
 
-    def _fill(
-        self, rows: Ints, plans: list[Framed], batches: list[NDArray[Any]], options: dict[str, Any], part: slice
-    ) -> None:
-        near = self._stored.near(rows := rows[part])
-        crops = [
-            pool.take((len(rows), *shape), np.uint8) for pool, shape in zip(self._crops, self._shapes, strict=True)
-        ]
-        for isolate in {framing.is_random for framing in self.framings}:
-            views = zip(self.framings, plans, crops, strict=True)
-            alike = [(plan.boxes[part], out) for framing, plan, out in views if framing.is_random == isolate]
-            near.rows.crop(near.numbers, alike, isolate)
-        for plan, images, batch in zip(plans, crops, batches, strict=True):
-            _finish(images, plan.effects.part(part), batch[part], options)
+    def _job(self, fetched: Fetched, plan: Plan, view: int) -> _Job:
+        output = self.framings[view].output
+        images: Images
+        if ends_alike := are_alike(plan.ends):
+            images = self._batches[view].array(output.shape(len(plan.ends), *plan.ends[0, ::-1].tolist()), output.dtype)
+        else:
+            images = [
+                np.empty(output.shape(1, height, width)[1:], output.dtype) for width, height in plan.ends.tolist()
+            ]
+        stored = fetched.array() if self._has_pixels and plan.whole.all() else None
+        starts_alike = not plan.whole.any() and are_alike(np.column_stack([plan.sizes, plan.filters, plan.isolated]))
+        return _Job(plan, output, images, self._crops[view], stored, ends_alike and starts_alike)
+
+    def _fill(self, fetched: Fetched, jobs: list[_Job], part: slice) -> None:
+        """Make some samples of each view. Regular views that are resized in the same way share one decoding."""
+        positions = np.arange(part.start, part.stop)
+        shared: dict[tuple[bool, str], list[_Job]] = defaultdict(list)
+        for job in jobs:
+            if job.stored:
+                job.write(job.stored[0], job.stored[1][part], part)
+            elif job.is_regular:
+                shared[bool(job.plan.isolated[0]), FILTERS[job.plan.filters[0]]].append(job)
+            else:
+                for position in positions.tolist():
+                    job.write(
+                        self._decode_one(fetched, job, position), np.zeros(1, np.int64), slice(position, position + 1)
+                    )
+        for (isolate, filter), alike in shared.items():
+            views = [(job.plan.boxes[part], self._canvas(job, part.start, len(positions))) for job in alike]
+            fetched.crop(positions, views, isolate, filter)
+            for job, (_, crops) in zip(alike, views, strict=True):
+                job.write(crops, positions - part.start, part)
+
+    def _decode_one(self, fetched: Fetched, job: _Job, position: int) -> Pixels:
+        plan = job.plan
+        if plan.whole[position]:
+            return fetched.image(position)[None]
+        view = plan.boxes[position][None], self._canvas(job, position, 1)
+        fetched.crop(np.array([position]), [view], bool(plan.isolated[position]), FILTERS[plan.filters[position]])
+        return view[1]
+
+    def _canvas(self, job: _Job, position: int, count: int) -> Pixels:
+        return job.pool.array((count, self._channels, *job.plan.sizes[position, ::-1].tolist()), np.uint8)
 
 
-def _of_view(draws: Hashes, number: int) -> Hashes:
+def view_draws(draws: Hashes, number: int) -> Hashes:
+    """Return the samples' draws in one view."""
     return draw(draws, "view", number) if number else draws
 
 
-def _finish(images: Pixels, effects: Effects, out: NDArray[Any], options: dict[str, Any]) -> None:
-    kernel_for(images)(images, np.arange(len(images)), out, **effects._asdict(), **options)
+def as_batch(images: Images) -> NDArray[Any]:
+    """Return the samples as one array. They must have one shape."""
+    if isinstance(images, np.ndarray):
+        return images
+    if other := next((image.shape for image in images if image.shape != images[0].shape), None):
+        raise UsageError(
+            f"the transform gives one image the shape {images[0].shape} and another {other}, and a batch needs one "
+            "shape; add a crop or a resize to a fixed size"
+        )
+    return np.stack(images)

@@ -10,18 +10,17 @@ import numpy as np
 from pixmill.base.arrays import Floats, Hashes, Ints, Pixels
 from pixmill.base.errors import UsageError
 from pixmill.settings.recipe import Size, check_whole
-from pixmill.settings.values import check_switch
+from pixmill.settings.values import check_size, check_switch
 from pixmill.system import machine
 from pixmill.targets.boxes import BOXES, StoredBoxes, box_overlay
 from pixmill.targets.protocol import Overlay
 from pixmill.train import painting
 from pixmill.train.batch_request import BatchRequest
 from pixmill.train.buffers import BufferPool
-from pixmill.train.effects import uniforms
 from pixmill.train.epochs import EpochLoader
-from pixmill.train.framing import check_size
 from pixmill.train.letterbox import CANVAS_LEVEL, Letterboxed
 from pixmill.train.mosaic import Mosaic
+from pixmill.train.operations.draws import uniforms
 from pixmill.train.samples.adapting import Servable
 from pixmill.train.samples.protocol import Samples
 from pixmill.train.sampling import Balance

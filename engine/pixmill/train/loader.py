@@ -1,35 +1,36 @@
 """`pixmill.Loader`: batches of images and labels."""
 
-import copy
-import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypedDict, cast
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pixmill.base.arrays import Floats, Hashes, Ints, Pixels
+from pixmill.base.arrays import Hashes, Ints, Pixels
 from pixmill.base.errors import UsageError
 from pixmill.settings.recipe import Size, check_choice
-from pixmill.settings.values import check_number, check_switch
-from pixmill.store.dataset import Dataset
+from pixmill.settings.values import check_number, check_size, check_switch
 from pixmill.store.levels import LAYOUTS, Normalize, level_map, undo_level_map
 from pixmill.store.manifest import Moments
-from pixmill.store.pictured import Near
 from pixmill.system import machine
 from pixmill.targets.protocol import Overlay
 from pixmill.train.augment import Augment
 from pixmill.train.batch_request import BatchRequest, Schedule
-from pixmill.train.buffers import BufferPool
-from pixmill.train.cropper import Cropper
-from pixmill.train.effects import Effects, draw_effects, partner_shares
+from pixmill.train.buffers import GrowingPool
+from pixmill.train.cropper import Cropper, Images, as_batch, view_draws
+from pixmill.train.effects import operations_of
 from pixmill.train.epochs import EpochLoader
-from pixmill.train.framing import Framing, View, check_augment, check_size
+from pixmill.train.framing import Framing, Transform, View, check_augment, check_transform
 from pixmill.train.masks import MaskAssembler
-from pixmill.train.output import Output, kernel_for
+from pixmill.train.mixup import draw_mixes, partner_shares
+from pixmill.train.output import Output
+from pixmill.train.plans import whole_plan
 from pixmill.train.samples.adapting import Servable
-from pixmill.train.samples.protocol import Fetched
 from pixmill.train.sampling import Balance
 from pixmill.train.targets import batch_targets, check_mixing
+
+if TYPE_CHECKING:
+    from pixmill.train.transforms.translation import Translation
 
 _MOST_CROP_THREADS = 64
 _MOST_VIEWS = 64
@@ -43,6 +44,7 @@ class LoaderKeywords(TypedDict, total=False):
     seed: int
     normalize: Normalize
     augment: Augment | None
+    transform: Transform | None
     layout: str
     balance: Balance
     placeholders: bool
@@ -77,6 +79,10 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     `crop_fraction` in its centre. With `views`, the images are a list with a batch for each. `with_crops` adds each
     sample's left, top, width, height and flipped, as int64 (N, 5) or a list of those.
 
+    `transform` takes torchvision's or timm's transforms, or any function, in place of `size` and `augment`. The batch
+    holds what it returns; only PIL images are then converted as `normalize` says. `explain()` says which steps the C
+    kernels run, and `is_native` whether they run all.
+
     A dataset of masks gives int64 (N, H, W) in place of the labels, moved as the images are, and with views a list.
     """
 
@@ -90,6 +96,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         seed: int = 0,
         normalize: Normalize = True,
         augment: Augment | None = None,
+        transform: Transform | None = None,
         layout: str = "NCHW",
         balance: Balance = False,
         placeholders: bool = False,
@@ -129,30 +136,22 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             check_switch("with_crops", with_crops),
         )
         self._views = () if views is None else _check_views(views, augment)
+        self._transform, self._normalize, self._channels_last = transform, normalize, layout == "NHWC"
+        if transform is not None:
+            check_transform(transform, augment=augment, views=views)
+        self._transforms = [view.transform for view in self._views] or [transform]
+        if with_crops and any(each is not None for each in self._transforms):
+            raise UsageError("with_crops reports the crops of an Augment, and not those of a transform; leave it out")
         self._crop_fraction: float | None = None
         if crop_fraction is not None:
             self._crop_fraction = check_number("crop_fraction", crop_fraction, 0.01, 1)
+            if all(each is not None for each in self._transforms):
+                check_transform(self._transforms[0], crop_fraction=crop_fraction)
             if all(each and each.resized_crop for each in [view.augment for view in self._views] or [augment]):
                 raise UsageError("crop_fraction takes the centre and resized_crop a random part; give one of them")
         self._crop_threads = min(machine.usable_cores(), _MOST_CROP_THREADS) if threads is None else self._threads
         check_mixing(self._augment, source, self._members)
-
-        # Raw images would have to be read for their mean, so that is done only to normalise by it.
-        knows_moments = normalize is True or source.has_stored_moments
-        channels, moments = source.channels, source.moments[0] if knows_moments else Moments(0, (), ())
-        terms = level_map("unit" if normalize is True and not len(source) else normalize, moments, channels)
-        self._dtype = np.dtype(np.uint8 if terms is None else np.float32)
-        self._options = {
-            **dict(zip(("scale", "bias"), terms or (), strict=False)),
-            "hole_levels": np.rint(255 * np.array(moments.mean or [0.5] * channels)).astype(np.uint8),
-            "channels_last": layout == "NHWC",
-        }
-        self._shape: tuple[int, ...] = ()
-        if source.size:
-            self._shape = self._output().shape(1, *source.size[::-1])[1:]
-        batch_bytes = min(self.batch_size, len(self._source)) * math.prod(self._shape) * self._dtype.itemsize
-        self._buffers = BufferPool(batch_bytes, spares=self._batches_in_flight)
-        self._maskers: Sequence[MaskAssembler] = ()
+        self._buffers = GrowingPool(self._batches_in_flight)
         self.size = size
 
     @property
@@ -162,27 +161,70 @@ class Loader(EpochLoader[tuple[Any, ...]]):
 
     @size.setter
     def size(self, size: int | str | Size | None) -> None:
-        framings = self._framings(size)
-        self._size = size
-        self._cropper: Cropper | None = None
-        batch_size = min(self.batch_size, len(self._source))
-        if self._source.ignore_id is not None:
-            views = [MaskAssembler(framing.size, batch_size, framing.is_random) for framing in framings]
-            self._maskers = views or [MaskAssembler(self._whole_size(), batch_size)]
-        if framings:
-            self._cropper = Cropper(cast(Dataset, None), framings, self._output(), batch_size, self._crop_threads)
+        if size is not None and self._views:
+            raise UsageError("with views, each View has its own size; leave out the loader's")
+        if self._transform is not None:
+            check_transform(self._transform, size=size)
+        crops = self._augment.resized_crop or self._crop_fraction or self._with_crops
+        is_whole = not (size is not None or self._views or self._transform is not None or crops)
+        translations = [None if each is None else self._translate(each) for each in self._transforms]
+        views = [(view.size, view.augment) for view in self._views] or [(size, self._augment)]
+        self._framings = [
+            self._transform_framing(translation) if translation else self._augment_framing(*view, is_whole)
+            for view, translation in zip(views, translations, strict=True)
+        ]
+        self._size, self._translations = size, translations
+        self._cropper = None if is_whole else Cropper(self._source, self._framings, self._crop_threads)
+        self._maskers = [] if self._source.ignore_id is None else [MaskAssembler() for _ in views]
 
-    def _framings(self, size: int | str | Size | None) -> list[Framing]:
-        """Empty where rows are served whole."""
-        fraction = self._crop_fraction or 1
-        if self._views:
-            if size is not None:
-                raise UsageError("with views, each View has its own size; leave out the loader's")
-            return [Framing(check_size(view.size), check_augment(view.augment), fraction) for view in self._views]
-        if size is not None:
-            return [Framing(check_size(size), self._augment, fraction)]
-        whole, crops = self._whole_size(), self._augment.resized_crop or self._crop_fraction or self._with_crops
-        return [Framing(whole, self._augment, fraction)] if crops else []
+    @property
+    def is_native(self) -> bool:
+        """Whether no step of a transform runs in Python."""
+        return all(each.is_native for each in self._translations if each)
+
+    def explain(self) -> str:
+        """Return a line for each step of each view, which says where it runs and, if that is in Python, why."""
+        pairs = zip(self._translations, self._framings, strict=True)
+        texts = [each.explain() if each else f"native  {framing.augment!r}" for each, framing in pairs]
+        return "\n".join(f"view {number}\n{text}" for number, text in enumerate(texts)) if self._views else texts[0]
+
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+        if any(self._translations):  # A script may change its transform between epochs.
+            self.size = self._size
+        return super().__iter__()
+
+    def _translate(self, transform: Transform) -> "Translation":
+        from pixmill.train.transforms.translation import translate
+
+        translation = translate(transform, self._source.channels, None)
+        if self._source.ignore_id is not None and not translation.is_native:
+            raise UsageError(
+                "masks can follow only the steps that the kernels run; replace those that run in Python, or use "
+                f"TorchDataset\n{translation.explain()}"
+            )
+        return translation
+
+    def _transform_framing(self, translation: "Translation") -> Framing:
+        form = translation.form
+        if not translation.is_native:
+            return Framing(translation.operation, form.output())
+        if form.type == "pil":
+            return Framing(translation.operation, self._output(form.channels))
+        self._check_no_normalize()
+        return Framing(translation.operation, form.output(self._channels_last))
+
+    def _augment_framing(self, size: int | str | Size | None, augment: Augment | None, is_whole: bool) -> Framing:
+        augment, channels = check_augment(augment), self._source.channels
+        cropped = self._whole_size() if size is None else check_size(size)
+        output = self._output(channels)
+        means = np.rint(255 * np.array(self._moments().mean or [0.5] * channels)).astype(np.uint8)
+        zeros = None if output.terms and not augment.mixes else output.zero_levels()
+        operation = operations_of(augment, means, zeros, None if is_whole else cropped, self._crop_fraction or 1)
+        return Framing(operation, output, augment)
+
+    def _check_no_normalize(self) -> None:
+        if not isinstance(self._normalize, bool):
+            raise UsageError("the transform makes its own tensors; put Normalize into it, and leave out normalize")
 
     def _whole_size(self) -> Size:
         """Return the width and height that all images have."""
@@ -196,44 +238,72 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     def _with_unlabelled(self) -> EpochLoader[tuple[Any, ...]]:
         return self if self._augment.mixes else super()._with_unlabelled()  # Mixing needs a label for every image.
 
-    def _output(self) -> Output:
-        return Output(len(self._options["hole_levels"]), self._dtype, self._options)
+    def _moments(self) -> Moments:
+        """Raw images would have to be read for their mean, so that is done only to normalise by it."""
+        is_known = self._normalize is True or self._source.has_stored_moments
+        return self._source.moments[0] if is_known else Moments(0, (), ())
+
+    def _output(self, channels: int) -> Output:
+        """Return the form that `normalize` and `layout` ask for."""
+        normalize = "unit" if self._normalize is True and not len(self._source) else self._normalize
+        return Output(channels, level_map(normalize, self._moments(), channels), self._channels_last)
 
     def _schedule(self) -> Schedule:
         if self._cropper is None:
             return super()._schedule()
+        # Python steps that cannot go to other processes use the global generators, so they need the caller's thread.
+        in_caller = self._crop_threads and any(
+            each and not (each.is_native or each.rest.pickled) for each in self._translations
+        )
         # The threads share each batch, since one for each would take gigabytes on a large machine.
-        return Schedule(threads=min(self._crop_threads, 2), ahead=2, run_batches=1, helpers=self._crop_threads)
+        threads = 0 if in_caller else min(self._crop_threads, 2)
+        return Schedule(threads, ahead=2, run_batches=1, helpers=self._crop_threads)
 
-    def _plan(self, draws: Hashes) -> Effects | Hashes:
-        return draws if self._cropper else draw_effects(self._augment, draws, *self._whole_size()[::-1])
+    def _plan(self, draws: Hashes) -> Hashes | tuple[Ints, Ints | None]:
+        """Whole rows have a known size, so their steps and mixes are drawn for a run of batches at once."""
+        if self._cropper:
+            return draws
+        width, height = size = self._whole_size()
+        steps = self._framings[0].operation.draw(draws, np.broadcast_to(size, (len(draws), 2)))
+        return steps, draw_mixes(self._augment, draws, height, width)
+
+    def _finish(self, view: int, images: Images, draws: Hashes) -> NDArray[Any]:
+        """Return one view's batch, after the steps of its transform that run in Python."""
+        translation = self._translations[view]
+        if not translation or translation.is_native:
+            return as_batch(images)
+        results = translation.rest.arrays(images, view_draws(draws, view), self._crop_threads)
+        batch = as_batch([array for array, _ in results])
+        if not (results[0][1] and batch.dtype == np.uint8):
+            self._check_no_normalize()
+            return np.ascontiguousarray(np.moveaxis(batch, 1, -1)) if self._channels_last else batch
+        output = self._output(batch.shape[1])
+        out = np.empty(output.shape(len(batch), *batch.shape[2:]), output.dtype)
+        output.write(batch, np.arange(len(batch)), out)
+        return out
 
     def _assemble(self, request: BatchRequest) -> tuple[Any, ...]:
         fetched = self._source.fetch(request.indexes, request.spread)
-        stored, rows = cast(Dataset, _FetchedDataset(fetched)), np.arange(len(request.indexes))
         crops: list[Ints] = []
-        plans: Sequence[tuple[Floats | None, Effects]]
         if self._cropper:
-            cropper = copy.copy(self._cropper)
-            cropper._stored = stored
             draws = request.plan[request.part]
-            plans = framed = cropper.draw(rows, draws)
-            images = cropper.assemble(rows, framed, request.spread)
-            crops = cropper.report(draws, framed) if self._with_crops else []
-            effects, (width, height) = framed[0].effects, cropper.framings[0].size
+            plans = self._cropper.draw(fetched, draws)
+            made = self._cropper.assemble(fetched, plans, request.spread)
+            images = [self._finish(view, each, draws) for view, each in enumerate(made)]
+            crops = self._cropper.report(draws, plans) if self._with_crops else []
+            mixes, (width, height) = plans[0].mixes, plans[0].ends[0].tolist()
         else:
-            effects, (width, height) = request.plan.part(request.part), self._whole_size()
-            images = [self._buffers.take((len(rows), *self._shape), self._dtype)]
-            pixels, numbers = fetched.array()
-            kernel_for(pixels)(pixels, numbers, images[0], **effects._asdict(), **self._options)
-            plans = [(None, effects)]
+            (steps, mixes), output, (width, height) = request.plan, self._framings[0].output, self._whole_size()
+            steps, mixes = steps[request.part], None if mixes is None else mixes[request.part]
+            images = [self._buffers.array(output.shape(len(steps), height, width), output.dtype)]
+            output.write(*fetched.array(), images[0], steps, mixes)
+            plans = [whole_plan(steps, fetched.sizes, mixes)] if self._maskers else []
         if self._maskers:
-            stored = cast(Dataset, _FetchedDataset(fetched, has_masks=True))
             pairs = zip(self._maskers, plans, strict=True)
-            masks = [masker.assemble(stored, rows, *plan, request.spread) for masker, plan in pairs]
+            masks = [masker.assemble(fetched, plan, request.spread) for masker, plan in pairs]
             labels = masks if self._views else masks[0]
         else:
-            shares = None if effects.mixes is None else partner_shares(effects.mixes, height, width)
+            shares = None if mixes is None else partner_shares(mixes, height, width)
             labels = batch_targets(self._source, request.indexes, self._order.seed, request.epoch, shares)
         batch: list[Any] = [images if self._views else images[0], labels]
         if self._with_index:
@@ -248,36 +318,28 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         """An image's views follow each other."""
         views = batch[0] if self._views else [batch[0]]
         targets = batch[1] if self._views and self._maskers else [batch[1]] * len(views)
-        terms = [self._options[name] for name in ("scale", "bias") if name in self._options]
-        is_last, overlay = self._options["channels_last"], self._source.kind.served_overlay
+        overlay = self._source.kind.served_overlay
         for sample in range(len(views[0])):
-            for images, own in zip(views, targets, strict=True):
+            for view, (images, own) in enumerate(zip(views, targets, strict=True)):
                 image, target = np.asarray(images[sample]), own[sample]
-                levels = undo_level_map(np.moveaxis(image, 2, 0) if is_last else image, terms, "NCHW")
+                levels = self._levels(view, np.moveaxis(image, 2, 0) if self._channels_last else image)
                 yield levels, overlay(target if isinstance(target, str) else np.asarray(target))
 
+    def _levels(self, view: int, image: NDArray[Any]) -> Pixels:
+        """Undo a view's normalising. What Python steps did is unknown, so their floats are stretched to all levels."""
+        translation = self._translations[view]
+        if translation and not translation.is_native and image.dtype != np.uint8:
+            return undo_level_map(np.rint(255 * (image - image.min()) / (np.ptp(image) or 1)), None, "NCHW")
+        return undo_level_map(image, self._framings[view].output.terms if image.dtype != np.uint8 else None, "NCHW")
+
     def _described(self) -> Iterable[object]:
-        sizes = [framing.size for framing in self._framings(self._size)] or [self._whole_size()]
-        shapes = dict.fromkeys(str(self._output().shape(1, height, width)[1:]) for width, height in sizes)
         views = f" in {len(self._views)} views" if self._views else ""
-        return f"{self._dtype} {' and '.join(shapes)}{views}", self._augment != Augment() and self._augment
-
-
-class _FetchedDataset:
-    """Presents a fetched batch as the `Dataset` that `Cropper` and `MaskAssembler` read. Its rows are positions."""
-
-    def __init__(self, fetched: Fetched, has_masks: bool = False) -> None:
-        self._fetched: Any = fetched
-        self._masks = fetched.masks() if has_masks else None
-
-    @property
-    def sizes(self) -> Ints:
-        return cast(Ints, self._fetched.sizes)
-
-    def near(self, positions: Ints) -> Near:
-        if self._masks is None:
-            return Near(self._fetched, None, positions)
-        return Near(self._fetched, self._masks[0], self._masks[1][positions])
+        if any(self._translations):
+            return (f"{'native' if self.is_native else 'partly Python'} transform{views}",)
+        sizes, output = [view.size for view in self._views] or [self._size], self._framings[0].output
+        sides = [self._whole_size() if size is None else check_size(size) for size in sizes]
+        shapes = dict.fromkeys(str(output.shape(1, height, width)[1:]) for width, height in sides)
+        return f"{output.dtype} {' and '.join(shapes)}{views}", self._augment != Augment() and self._augment
 
 
 def _check_views(views: Sequence[View], augment: Augment | None) -> tuple[View, ...]:

@@ -5,21 +5,19 @@ Crops, shifts and flips act on each axis alone, so they come down to a list of l
 
 from collections.abc import Callable
 from functools import partial
-from typing import cast
 
 import numpy as np
 
 from pixmill.base import runs
-from pixmill.base.arrays import Bytes, Floats, Ints
+from pixmill.base.arrays import Bytes, Floats, Ints, Mask
 from pixmill.base.columns import chunks
 from pixmill.native import mask_kernel
-from pixmill.settings.recipe import Size
-from pixmill.store.dataset import Dataset
 from pixmill.store.rows.masks import MaskRows
 from pixmill.train.batch_request import Spread
-from pixmill.train.buffers import BufferPool
-from pixmill.train.effects import Effects
-from pixmill.train.steps import Kind
+from pixmill.train.buffers import GrowingPool
+from pixmill.train.plans import Plan, are_alike
+from pixmill.train.samples.protocol import Fetched
+from pixmill.train.steps import BORDERS, FINE, MODE, WIDTH, Kind, sets_size
 
 _CHUNK_PIXELS = 1 << 20
 _SPARE_BATCHES = 5
@@ -30,52 +28,64 @@ _STILL = [_ONE, 0, 0, 0, _ONE, 0]
 class MaskAssembler:
     """Serves one view."""
 
-    def __init__(self, size: Size, batch_size: int, isolates: bool = False) -> None:
-        """`isolates` says that a crop is cut before it is resized."""
-        self._size, self._isolates = size, isolates
-        self._buffers = BufferPool(batch_size * size[0] * size[1] * 8, _SPARE_BATCHES)
+    def __init__(self) -> None:
+        self._buffers = GrowingPool(_SPARE_BATCHES)
 
-    def assemble(self, dataset: Dataset, rows: Ints, boxes: Floats | None, effects: Effects, spread: Spread) -> Ints:
-        """Int64 (n, H, W). `boxes` are the crops, or None for whole rows."""
-        near, sizes = dataset.near(rows), dataset.sizes[rows]
-        stored, rows = cast(MaskRows, near.masks), near.numbers
-        (width, height), count = self._size, len(rows)
-        boxes = np.hstack([0 * sizes, sizes]) if boxes is None else boxes
-        columns, lines = (self._picks(boxes[:, axis::2], sizes[:, axis], effects, axis) for axis in (0, 1))
+    def assemble(self, fetched: Fetched, plan: Plan, spread: Spread) -> Ints:
+        """Return int64 (n, H, W). All samples of the plan must end at one size."""
+        (width, height), count = plan.ends[0].tolist(), len(plan.ends)
+        out = self._buffers.array((count, height, width), np.int64)
+        (stored, rows), sizes, kinds = fetched.masks(), fetched.sizes, plan.steps[..., 0]
+        steps = plan.steps[:, ((kinds != Kind.NOTHING) & (kinds <= Kind.SHIFT)).any(axis=0)]
         bounds = np.column_stack([stored.data.offsets[rows], stored.data.offsets[rows + 1], sizes]).astype(np.int64)
-        out = self._buffers.take((count, height, width), np.int64)
-        fill = partial(_fill, stored, rows, bounds, columns, lines, _warps(effects, count), out)
+        if are_alike(plan.sizes) and not sets_size(steps).any():
+            columns, lines = (_picks(plan.boxes, plan.isolated, sizes, plan.sizes[0], axis) for axis in (0, 1))
+            if steps.shape[1] and np.isin(steps[:, 0, 0], (Kind.NOTHING, Kind.SHIFT)).all():
+                columns, lines, steps = _shifted(columns, steps[:, 0], 0), _shifted(lines, steps[:, 0], 1), steps[:, 1:]
+            fill = partial(_fill, stored, rows, bounds, columns, lines, _warps(steps, width, height), out)
+        else:
+            fill = partial(_follow_each, stored, rows, bounds, plan._replace(steps=steps), out)
         spread(fill, chunks(count, max(1, _CHUNK_PIXELS // (width * height))))
-        if effects.mixes is not None:
-            _cut_and_mix(out, effects.mixes[:, 1:])
+        if plan.mixes is not None:
+            _cut_and_mix(out, plan.mixes[:, 1:])
         return out
 
-    def _picks(self, edges: Floats, sides: Ints, effects: Effects, axis: int) -> Ints:
-        """Int32 (n, side): the place in the stored mask that each pixel copies along one axis, or -1 for padding.
 
-        The steps are added up one by one, from edges in single precision, since that is how Pillow rounds.
-        """
-        side, edges = self._size[axis], edges.astype(np.float32)
-        starts, steps = edges[:, :1].astype(np.float64), np.diff(edges).astype(np.float64) / side
-        places = np.repeat(steps, side, axis=1)
-        places[:, :1] = starts * (not self._isolates) + steps / 2
-        picks = np.cumsum(places, axis=1).astype(np.int32) + (starts * self._isolates).astype(np.int32)
-        picks = np.minimum(picks, sides[:, None] - 1, dtype=np.int32)
-        if effects.shifts is None:
-            return picks
-        turns = np.arange(side)
-        moved = np.where(effects.shifts[:, 2 + axis, None], turns[::-1], turns) + effects.shifts[:, axis, None]
-        return np.where((moved >= 0) & (moved < side), np.take_along_axis(picks, moved % side, axis=1), np.int32(-1))
+def _picks(boxes: Floats, isolated: Mask, sizes: Ints, size: Ints, axis: int) -> Ints:
+    """Return int32 (n, side): along one axis, the place in the mask that each pixel of the resized box copies.
+
+    The steps are added up one by one, from edges in single precision, since that is how Pillow rounds.
+    """
+    edges, isolated = boxes[:, axis::2].astype(np.float32), isolated[:, None]
+    starts, steps = edges[:, :1].astype(np.float64), np.diff(edges).astype(np.float64) / size[axis]
+    places = np.repeat(steps, size[axis], axis=1)
+    places[:, :1] = starts * ~isolated + steps / 2
+    picks = np.cumsum(places, axis=1).astype(np.int32) + (starts * isolated).astype(np.int32)
+    return np.asarray(np.minimum(picks, sizes[:, axis, None] - 1, dtype=np.int32))
 
 
-def _warps(effects: Effects, count: int) -> Ints:
-    """(n, k, 6) in 65536ths: the maps that follow, each from a pixel to a place in the one that it copies."""
-    parts = [np.zeros((count, 0, 6), np.int64)]
-    if effects.warps is not None:  # The image's map leads to pixels' centres, and holds half a step of its rounding.
-        parts.append(effects.warps[:, None] + np.array([0, 0, 1, 0, 0, 1]) * (_ONE // 2 - 128))
-    if effects.steps is not None:
-        parts.append(np.where(effects.steps[..., :1] == Kind.AFFINE, effects.steps[..., 1:], _STILL))
-    return np.concatenate(parts, axis=1)
+def _shifted(picks: Ints, shifts: Ints, axis: int) -> Ints:
+    """Return the picks after a `SHIFT` step for each sample, with -1 for padding."""
+    turns = np.arange(side := picks.shape[1])
+    moved = np.where(shifts[:, 3 + axis, None], turns[::-1], turns) + shifts[:, 1 + axis, None]
+    return np.where((moved >= 0) & (moved < side), np.take_along_axis(picks, moved % side, axis=1), np.int32(-1))
+
+
+def _warps(steps: Ints, width: int, height: int) -> Ints:
+    """Return (..., 6) in 65536ths: each step's map from a pixel to a place in the one that it copies."""
+    kinds, terms = steps[..., :1], steps[..., 1:7]
+    warps = np.where(kinds == Kind.AFFINE, terms, _STILL)
+    # A warp's map leads to pixels' centres, and holds half a step of its rounding.
+    warps = np.where(kinds == Kind.WARP, terms + np.array([0, 0, 1, 0, 0, 1]) * (_ONE // 2 - 128), warps)
+    if (chosen := kinds[..., 0] == Kind.RESAMPLE).any():
+        matrices = terms[chosen].reshape(-1, 2, 3) / (FINE // _ONE)
+        matrices[..., 2] += matrices[..., :2].sum(axis=2) / 2
+        warps[chosen] = np.rint(matrices).reshape(-1, 6)
+    if (chosen := kinds[..., 0] == Kind.SHIFT).any():
+        x, y, flip_x, flip_y = terms[chosen].T[:4]
+        across, down = x + flip_x * (width - 1), y + flip_y * (height - 1)
+        warps[chosen] = _ONE * np.column_stack([1 - 2 * flip_x, 0 * x, across, 0 * x, 1 - 2 * flip_y, down])
+    return np.ascontiguousarray(warps)
 
 
 def _fill(
@@ -89,22 +99,69 @@ def _fill(
         raise stored.damaged(rows[part][damaged])
 
 
+def _follow_each(stored: MaskRows, rows: Ints, bounds: Ints, plan: Plan, out: Ints, part: slice) -> None:
+    """Fill some masks one by one, for programs in which the size changes."""
+    for sample in range(part.start, part.stop):
+        own, size = slice(sample, sample + 1), plan.sizes[sample]
+        columns, lines = (_picks(plan.boxes[own], plan.isolated[own], bounds[own, 2:], size, axis) for axis in (0, 1))
+        masks = np.empty((1, size[1], size[0]), np.int64)
+        _fill(stored, rows[own], bounds[own], columns, lines, np.zeros((1, 0, 6), np.int64), masks, slice(1))
+        mask = masks[0]
+        for step in plan.steps[sample]:
+            mask = _follow(mask, step, stored.layer.ignore_id)
+        out[sample] = mask
+
+
+def _follow(mask: Ints, step: Ints, ignore_id: int) -> Ints:
+    """Return a mask after one step."""
+    old = np.array(mask.shape[::-1])
+    size = step[WIDTH:] if sets_size(step) else old
+    if step[0] == Kind.RESIZE:
+        columns, lines = (
+            _picks(np.array([[0, 0, *old]]), np.zeros(1, bool), old[None], size, axis)[0] for axis in (0, 1)
+        )
+    elif step[0] == Kind.WINDOW:
+        columns, lines = (_padded(old[axis], step[1 + axis], size[axis], BORDERS[step[MODE]]) for axis in (0, 1))
+    elif step[0] == Kind.SHIFT:
+        columns, lines = (_shifted(np.arange(old[axis])[None], step[None], axis)[0] for axis in (0, 1))
+    else:
+        return _warped(mask, _warps(step[None], *old)[0].tolist(), size[0], size[1], ignore_id)
+    return _taken(mask, columns, lines, ignore_id)
+
+
+def _padded(side: int, start: int, count: int, border: str) -> Ints:
+    """Return the picks of a window along one axis, with -1 for constant padding."""
+    before, after = max(-start, 0), max(start + count - side, 0)
+    return np.asarray(np.pad(np.arange(1, side + 1), (before, after), border)[start + before :][:count] - 1)  # type: ignore[call-overload, unused-ignore]
+
+
+def _taken(mask: Ints, columns: Ints, lines: Ints, ignore_id: int) -> Ints:
+    mask = mask.take(lines, 0).take(columns, 1).astype(np.uint16, copy=False)
+    mask[lines < 0] = mask[:, columns < 0] = ignore_id
+    return mask
+
+
+def _warped(mask: Ints, warp: list[int], width: int, height: int, ignore_id: int) -> Ints:
+    if warp == _STILL and mask.shape == (height, width):
+        return mask
+    (xx, xy, x0, yx, yy, y0), (y, x) = warp, np.ogrid[:height, :width]
+    down, across = (yx * x + yy * y + y0) >> 16, (xx * x + xy * y + x0) >> 16
+    framed = np.pad(mask, 1, constant_values=ignore_id)
+    return np.asarray(framed[down.clip(-1, len(mask)) + 1, across.clip(-1, mask.shape[1]) + 1])
+
+
 def portable_gather(
     data: Bytes, item: int, bounds: Ints, columns: Ints, lines: Ints, warps: Ints, ignore_id: int, out: Ints
 ) -> int:
     """`native/_masks.pyi` states the contract."""
-    y, x = np.ogrid[: out.shape[1], : out.shape[2]]
     for sample, (start, stop, width, height) in enumerate(bounds.tolist()):
         try:
             whole = data[start:stop].view(f"<u{item}") if item else runs.unpack_runs(data[start:stop], np.uint16)
-            mask = whole.reshape(height, width).take(lines[sample], 0).take(columns[sample], 1).astype(np.uint16)
+            mask = _taken(whole.reshape(height, width), columns[sample], lines[sample], ignore_id)
         except ValueError:
             return sample
-        mask[lines[sample] < 0] = mask[:, columns[sample] < 0] = ignore_id
-        for xx, xy, x0, yx, yy, y0 in (warp for warp in warps[sample].tolist() if warp != _STILL):
-            down, across = (yx * x + yy * y + y0) >> 16, (xx * x + xy * y + x0) >> 16
-            framed = np.pad(mask, 1, constant_values=ignore_id)
-            mask = framed[down.clip(-1, len(mask)) + 1, across.clip(-1, mask.shape[1]) + 1]
+        for warp in warps[sample].tolist():
+            mask = _warped(mask, warp, out.shape[2], out.shape[1], ignore_id)
         out[sample] = mask
     return -1
 

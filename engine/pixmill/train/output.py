@@ -4,24 +4,44 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pixmill.base.arrays import Pixels
+from pixmill.base.arrays import Floats, Ints, Pixels
 from pixmill.native import batch_kernel
 from pixmill.train import portable
 
 
 class Output(NamedTuple):
     channels: int
-    dtype: np.dtype[Any]
-    options: dict[str, Any]
-    """The kernel's keywords, but for the effects."""
+    terms: tuple[Floats, Floats] | None = None
+    """Each channel's float32 scale and bias, or None for uint8."""
+    channels_last: bool = False
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32 if self.terms else np.uint8)
 
     def shape(self, count: int, height: int, width: int) -> tuple[int, ...]:
-        is_last = self.options["channels_last"]
-        return (count, height, width, self.channels) if is_last else (count, self.channels, height, width)
+        return (count, height, width, self.channels) if self.channels_last else (count, self.channels, height, width)
+
+    def zero_levels(self) -> Pixels:
+        """Return the nearest that levels come to an output of 0."""
+        if not self.terms:
+            return np.zeros(self.channels, np.uint8)
+        return np.clip(0.5 - self.terms[1] / self.terms[0], 0, 255).astype(np.uint8)
+
+    def write(
+        self, images: Pixels, rows: Ints, out: NDArray[Any], steps: Ints | None = None, mixes: Ints | None = None
+    ) -> None:
+        """Run the steps on `images[rows]`, mix them, and write them to `out` in this form."""
+        scale, bias = self.terms or (None, None)
+        assemble, is_planar = kernel_for(images), images[:1].flags.c_contiguous
+        if not is_planar and assemble is not portable.assemble:  # As in some CIFAR files.
+            images, rows = np.ascontiguousarray(images[rows]), np.arange(len(rows))
+        assemble(images, rows, out, steps=steps, mixes=mixes, scale=scale, bias=bias, channels_last=self.channels_last)
 
 
 def kernel_for(images: Pixels) -> Callable[..., None]:
+    """Return the C kernel if it is built and takes these channels, and otherwise its twin in numpy."""
     kernel = batch_kernel.load()
-    fits = images.shape[1] in (1, 3) and images[:1].flags.c_contiguous
-    return kernel.assemble if kernel and fits else portable.assemble
+    return kernel.assemble if kernel and images.shape[1] in (1, 3) else portable.assemble

@@ -1,5 +1,9 @@
-"""The batch kernel in numpy, for machines without a compiler. It gives the native kernel's result to the bit."""
+"""The batch kernel in numpy, for machines without a compiler.
 
+It has the steps that an `Augment` can ask for, and gives the native kernel's result for them to the bit.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +12,8 @@ from numpy.typing import NDArray
 
 from pixmill.base.arrays import Floats, Ints, Mask, Pixels
 from pixmill.base.columns import chunks
-from pixmill.train.effects import LUMA
-from pixmill.train.portable_steps import take_steps
+from pixmill.train.portable_steps import take_step
+from pixmill.train.steps import FILL, LUMA, Kind, no_steps
 
 _PIXELS_AT_ONCE = 1 << 18
 """Bounds the wide temporaries, whatever the batch's size."""
@@ -20,14 +24,8 @@ def assemble(
     rows: Ints,
     out: NDArray[Any],
     *,
-    colours: Ints | None = None,
-    shifts: Ints | None = None,
-    warps: Ints | None = None,
-    holes: Ints | None = None,
-    mixes: Ints | None = None,
     steps: Ints | None = None,
-    erasures: Ints | None = None,
-    hole_levels: Pixels | None = None,
+    mixes: Ints | None = None,
     scale: Floats | None = None,
     bias: Floats | None = None,
     channels_last: bool = False,
@@ -35,19 +33,10 @@ def assemble(
     """`native/_batch.pyi` states the contract. Here `images` may have any strides."""
     batch = np.asarray(images[rows])
     parts = list(chunks(len(rows), max(1, _PIXELS_AT_ONCE // (images.shape[2] * images.shape[3]))))
+    steps = no_steps(len(rows)) if steps is None else steps
     for part in parts:
-        if colours is not None:
-            batch[part] = _recolour(batch[part], colours[part])
-        if warps is not None:
-            batch[part] = _warp(batch[part], warps[part])
-        elif shifts is not None:
-            batch[part] = _shift(batch[part], shifts[part])
-        if steps is not None:
-            batch[part] = [take_steps(image, own) for image, own in zip(batch[part], steps[part], strict=True)]
-        if holes is not None and hole_levels is not None:
-            np.copyto(batch[part], hole_levels[:, None, None], where=_inside(holes[part], batch))
-        if erasures is not None and mixes is not None:
-            np.copyto(batch[part], _zero_levels(scale, bias)[:, None, None], where=_inside(erasures[part], batch))
+        for column in steps[part].swapaxes(0, 1):
+            _take_steps(batch[part], column)
     planes = out.transpose(0, 3, 1, 2) if channels_last else out
     for part in parts:
         previous = np.arange(part.start, part.stop) - 1
@@ -55,15 +44,24 @@ def assemble(
         if scale is not None and bias is not None:
             planes[part] *= scale[:, None, None]
             planes[part] += bias[:, None, None]
-        if erasures is not None and mixes is None:
-            np.copyto(planes[part], 0, where=_inside(erasures[part], batch))
+            for column in steps[part].swapaxes(0, 1):
+                if (erases := column[:, :1] == Kind.ERASE).any():
+                    np.copyto(planes[part], 0, where=_inside(column[:, 1:5] * erases, batch))
 
 
-def _zero_levels(scale: Floats | None, bias: Floats | None) -> Pixels:
-    """The nearest that levels come to an output of 0."""
-    if scale is None or bias is None:
-        return np.zeros(1, np.uint8)
-    return np.clip(0.5 - bias / scale, 0, 255).astype(np.uint8)
+def _take_steps(batch: Pixels, steps: Ints) -> None:
+    """Give each image its one step, in place."""
+    for kind in set(steps[:, 0].tolist()) - {Kind.NOTHING, Kind.ERASE}:
+        chosen = steps[:, 0] == kind
+        if kind in _BATCH_STEPS:
+            batch[chosen] = _BATCH_STEPS[kind](batch[chosen], steps[chosen, 1:])
+        else:
+            batch[chosen] = [take_step(image, step) for image, step in zip(batch[chosen], steps[chosen], strict=True)]
+
+
+def _fill(batch: Pixels, values: Ints) -> Pixels:
+    levels = (values[:, FILL - 1, None] >> 8 * np.arange(batch.shape[1])).astype(np.uint8)
+    return np.where(_inside(values[:, :4], batch), levels[:, :, None, None], batch)
 
 
 def _recolour(batch: Pixels, colours: Ints) -> Ints:
@@ -89,7 +87,7 @@ def _shift(batch: Pixels, shifts: Ints) -> Pixels:
 
 def _warp(batch: Pixels, warps: Ints) -> Ints:
     height, width = batch.shape[2:]
-    xx, xy, x0, yx, yy, y0 = warps.T[:, :, None, None]
+    xx, xy, x0, yx, yy, y0 = warps.T[:6, :, None, None]
     y, x = np.ogrid[:height, :width]
     u, v = xx * x + xy * y + x0, yx * x + yy * y + y0
     framed = np.pad(batch, ((0, 0), (0, 0), (1, 1), (1, 1)))
@@ -112,3 +110,12 @@ def _mix(own: Pixels, other: Pixels, mixes: Ints) -> Ints:
     weight: NDArray[np.uint16] = mixes[:, 0, None, None, None].astype(np.uint16)
     blend: Ints = own * (256 - weight) + other * weight + 128
     return np.where(_inside(mixes[:, 1:], own), other, blend >> 8)
+
+
+_BATCH_STEPS: dict[int, Callable[[Pixels, Ints], Ints]] = {
+    Kind.COLOUR_MATRIX: _recolour,
+    Kind.SHIFT: _shift,
+    Kind.WARP: _warp,
+    Kind.FILL: _fill,
+}
+"""The steps that numpy takes for many images at once."""

@@ -5,23 +5,21 @@ from collections.abc import Callable
 import numpy as np
 
 from pixmill.base.arrays import Ints, Pixels
-from pixmill.train.effects import LUMA
-from pixmill.train.steps import UNIT, Kind
+from pixmill.train.steps import LUMA, UNIT, Kind
 
 
-def take_steps(image: Pixels, steps: Ints) -> Ints:
-    levels: Ints = image.astype(np.int32)
-    for kind, *values in steps.tolist():
-        if kind != Kind.NOTHING and (len(image) == 3 or kind not in (Kind.SATURATION, Kind.HUE)):
-            levels = _STEPS[kind](levels, *values)
-    return levels
+def take_step(image: Pixels, step: Ints) -> Ints:
+    kind, *values = step.tolist()
+    if len(image) != 3 and kind in (Kind.SATURATION, Kind.HUE):
+        return image
+    return _STEPS[kind](image.astype(np.int32), *values)
 
 
 def _blend(base: Ints | int, image: Ints, factor: int) -> Ints:
     return np.asarray(base + (image - base) * factor // UNIT).clip(0, 255)
 
 
-def _affine(image: Ints, xx: int, xy: int, x0: int, yx: int, yy: int, y0: int) -> Ints:
+def _affine(image: Ints, xx: int, xy: int, x0: int, yx: int, yy: int, y0: int, *_: int) -> Ints:
     height, width = image.shape[1:]
     y, x = np.ogrid[:height, :width]
     rows, columns = (yx * x + yy * y + y0) >> 16, (xx * x + xy * y + x0) >> 16

@@ -1,104 +1,144 @@
-"""Steps: operations whose kind and order differ from sample to sample. Each is a record of seven whole numbers."""
+"""Steps: the records that say exactly what happens to one sample's pixels.
 
-import math
-from dataclasses import dataclass
+A step is twelve int64: its `Kind`, then that kind's numbers. A program is an (n, k, 12) array, which gives each of n
+samples k steps in turn. Operations draw programs, the batch kernel runs them, and masks follow their geometry.
+"""
+
 from enum import IntEnum
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pixmill.base.arrays import Floats, Ints
-from pixmill.train.augment import MAGNITUDES
+from pixmill.base.arrays import Floats, Ints, Mask
 
+RECORD = 12
+FILL, MODE, WIDTH, HEIGHT = 7, 8, 10, 11
+"""The places in a step of its fill (a byte for each channel), its mode, and the size that it gives the image."""
 UNIT = 8192
-"""A factor of 1."""
+"""A factor of 1 in the kinds from `BRIGHTNESS` to `SHARPNESS`."""
+FINE = 1 << 40
+"""A value of 1 where a step holds real numbers."""
+LUMA = np.array([77, 150, 29])
+"""The weights of red, green and blue in grey, in 256ths."""
+FILTERS = ("lanczos", "bicubic", "bilinear", "box", "nearest")
+"""The modes of `RESIZE`."""
+BORDERS = ("constant", "edge", "reflect", "symmetric")
+"""The modes of `WINDOW`, by numpy's names."""
+MOST_BLUR_RADIUS = 32
 
 
 class Kind(IntEnum):
-    """The first number of a step, and what the others mean. Unless it is said here, the second is a factor."""
+    """The first number of a step, and what the next ones mean. The kinds up to `RESIZE` may set a new size."""
 
     NOTHING = 0
     AFFINE = 1
     """In 65536ths: the 2x3 matrix from an output pixel to a place in the pixel that it copies."""
-    BRIGHTNESS = 2
-    CONTRAST = 3
-    SATURATION = 4
-    HUE = 5
+    RESAMPLE = 2
+    """The real 2x3 matrix from the output to the image, both measured from their corners. The mode is a `Sampling`."""
+    WINDOW = 3
+    """The x and y of a crop's corner. The crop may reach outside the image, which pads it."""
+    RESIZE = 4
+    WARP = 5
+    """In 65536ths: the 2x3 matrix from an output pixel to its place in the image, which is sampled bilinearly."""
+    SHIFT = 6
+    """The x and y of a crop of the image's own size, then whether it is mirrored across and down. Black pads it."""
+    COLOUR_MATRIX = 7
+    """In 4096ths: a 3x3 matrix on the levels, then the weight of the image's mean grey."""
+    BRIGHTNESS = 8
+    CONTRAST = 9
+    SATURATION = 10
+    HUE = 11
     """A turn, for which `UNIT` is a sixth of the circle."""
-    SHARPNESS = 6
-    POSTERIZE = 7
-    """The bits that are kept."""
-    SOLARIZE = 8
+    SHARPNESS = 12
+    POSTERIZE = 13
+    """A mask of the bits that are kept."""
+    SOLARIZE = 14
     """The least level that is inverted."""
-    STRETCH = 9
-    """Takes no number. Each channel is stretched to span all levels."""
-    EQUALIZE = 10
-    """Takes no number."""
-    BLUR = 11
-    """The radius, then the weight of the nearest neighbour, where the centre's is 2**30."""
+    STRETCH = 15
+    """Stretches each channel to span all levels."""
+    EQUALIZE = 16
+    BLUR = 17
+    """The radius across, the weight of the nearest neighbour where the centre's is 2**30, and the radius down."""
+    FILL = 18
+    """The left, top, right and bottom of a box that gets the fill."""
+    ERASE = 19
+    """A box, a seed, and each channel's real mean and then standard deviation. It acts last, on float output only."""
+    GREY_LEVELS = 20
+    """The number of channels to give, and whether to round as torchvision does on tensors, or else as Pillow does."""
+    ENHANCE_BRIGHTNESS = 21
+    """This and the next three take a real factor, and the same choice of rounding."""
+    ENHANCE_CONTRAST = 22
+    ENHANCE_COLOUR = 23
+    ENHANCE_SHARPNESS = 24
+    HSV_HUE = 25
+    """What is added to Pillow's 8-bit hue."""
+    AUTOCONTRAST = 26
+    """`STRETCH` with Pillow's rounding."""
+    SOLARIZE_ADD = 27
+    """What is added to the levels below 128."""
+    BOX_BLUR = 28
+    """The radius of three box filters, then in units of 2**-24 the weight of a pixel inside and just outside it."""
 
 
-def steps_of(kinds: ArrayLike, *values: ArrayLike) -> Ints:
-    """Records in a new last axis, with the values rounded. The arguments broadcast."""
-    records = np.zeros((*np.broadcast(kinds, *values).shape, 7), np.int64)
+class Sampling(IntEnum):
+    """How `RESAMPLE` weighs the pixels around a place, and what it does at the image's edge."""
+
+    PILLOW_BILINEAR = 0
+    PILLOW_BICUBIC = 1
+    TENSOR_BILINEAR = 2
+    """Fades to black beyond the edge."""
+    TENSOR_BILINEAR_FILLED = 3
+
+
+def steps_of(
+    kinds: ArrayLike, *values: ArrayLike, fill: int = 0, mode: ArrayLike = 0, size: ArrayLike | None = None
+) -> Ints:
+    """Return records in a new last axis, with the values rounded. `size` is (..., 2). The arguments broadcast."""
+    sides = () if size is None else (np.asarray(size)[..., 0], np.asarray(size)[..., 1])
+    records = np.zeros((*np.broadcast(kinds, *values, *sides, mode).shape, RECORD), np.int64)
     records[..., 0] = kinds
-    for place, value in enumerate(values, 1):
-        records[..., place] = np.rint(value)
+    for place, value in enumerate(map(np.asarray, values), 1):
+        records[..., place] = np.rint(value) if value.dtype.kind == "f" else value
+    if fill:
+        records[..., FILL] = fill
+    if np.ndim(mode) or mode:
+        records[..., MODE] = mode
+    if sides:
+        records[..., WIDTH], records[..., HEIGHT] = sides
     return records
 
 
-def blur_steps(sigmas: Floats) -> Ints:
-    radii = np.rint(3 * sigmas)
-    return steps_of(Kind.BLUR * (radii > 0), radii, 2**30 * np.exp(-0.5 / sigmas**2))
+def no_steps(count: int, length: int = 0) -> Ints:
+    """Return a program that does nothing to `count` samples."""
+    return np.zeros((count, length, RECORD), np.int64)
 
 
-@dataclass(frozen=True)
-class Reach:
-    """How far the operations of a policy go at its greatest magnitude."""
-
-    shear: float
-    pixels_across: float
-    pixels_down: float
-    degrees: float
-    factor: float
-    lost_bits: int
+def pack_fill(levels: ArrayLike) -> int:
+    """Return the fill that gives the channels these levels."""
+    return int.from_bytes(np.asarray(levels, np.uint8).tobytes(), "little")
 
 
-def rand_augment_steps(height: int, width: int) -> Ints:
-    """The steps of torchvision's RandAugment, by magnitude, sign (plus, minus) and operation."""
-    return _policy(Reach(0.3, 150 / 331 * width, 150 / 331 * height, 30, 0.9, 4), height, width)
+def sets_size(steps: Ints) -> Mask:
+    """Return whether each step gives the image a new size."""
+    return np.asarray((steps[..., 0] <= Kind.RESIZE.value) & (steps[..., WIDTH] != 0))
 
 
-def trivial_augment_steps(height: int, width: int) -> Ints:
-    """Likewise for TrivialAugmentWide."""
-    return _policy(Reach(0.99, 32, 32, 135, 0.99, 6), height, width)
+def sizes_after(steps: Ints, sizes: Ints) -> Ints:
+    """Return the (n, 2) widths and heights that a program leaves, given those before it."""
+    if not (sized := sets_size(steps)).any():
+        return sizes
+    last = steps.shape[1] - 1 - sized[:, ::-1].argmax(axis=1)
+    return np.where(sized.any(axis=1, keepdims=True), steps[np.arange(len(steps)), last, WIDTH:], sizes)
 
 
-@lru_cache(32)
-def _policy(reach: Reach, height: int, width: int) -> Ints:
-    shares = np.arange(MAGNITUDES) / (MAGNITUDES - 1)
-    signed = shares[:, None] * [1, -1]
-    shear, factor = reach.shear * signed, UNIT * (1 + reach.factor * signed)
-    cos, sin = np.cos(math.radians(reach.degrees) * signed), np.sin(math.radians(reach.degrees) * signed)
-    x, y = width / 2, height / 2
-    operations = [
-        steps_of(Kind.NOTHING),
-        _affine(1, shear, 0, 0, 1, 0),
-        _affine(1, 0, 0, shear, 1, 0),
-        _affine(1, 0, -np.trunc(reach.pixels_across * signed), 0, 1, 0),
-        _affine(1, 0, 0, 0, 1, -np.trunc(reach.pixels_down * signed)),
-        _affine(cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y),
-        *(steps_of(kind, factor) for kind in (Kind.BRIGHTNESS, Kind.SATURATION, Kind.CONTRAST, Kind.SHARPNESS)),
-        steps_of(Kind.POSTERIZE, 256 - 2 ** np.rint(reach.lost_bits * abs(signed))),
-        steps_of(Kind.SOLARIZE, np.ceil(np.round(255 * (1 - abs(signed)), 6))),
-        steps_of(Kind.STRETCH),
-        steps_of(Kind.EQUALIZE),
-    ]
-    return np.stack(np.broadcast_arrays(*operations), axis=2)
-
-
-def _affine(*terms: Floats | int) -> Ints:
-    """From a matrix that measures from the image's corner, and so meets each pixel's centre at a half."""
+def nearest_steps(*terms: Floats | int, fill: int = 0, size: Ints | None = None) -> Ints:
+    """Return `AFFINE` steps from a matrix that measures from the corner, and so meets a pixel's centre at a half."""
     xx, xy, x0, yx, yy, y0 = (65536 * term for term in terms)
-    return steps_of(Kind.AFFINE, xx, xy, x0 + (xx + xy) / 2, yx, yy, y0 + (yx + yy) / 2)
+    return steps_of(Kind.AFFINE, xx, xy, x0 + (xx + xy) / 2, yx, yy, y0 + (yx + yy) / 2, fill=fill, size=size)
+
+
+def blur_steps(sigmas: Floats, most_radii: tuple[int, int] = (MOST_BLUR_RADIUS,) * 2) -> Ints:
+    """Return Gaussian blurs that reach to three sigmas, or to `most_radii` across and down."""
+    radii = np.rint(3 * sigmas)
+    across, down = (np.minimum(radii, most) for most in most_radii)
+    return steps_of(Kind.BLUR * (radii > 0), across, 2**30 * np.exp(-0.5 / sigmas**2), down)

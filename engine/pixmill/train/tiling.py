@@ -11,8 +11,8 @@ from pixmill.base.arrays import Floats, Hashes, Ints, Mask
 from pixmill.base.hashing import draw
 from pixmill.settings.recipe import Size
 from pixmill.targets.boxes import StoredBoxes, picture_rects, to_centred, to_corners
-from pixmill.train.effects import uniforms
 from pixmill.train.mosaic import Mosaic
+from pixmill.train.operations.draws import uniforms
 
 _LEAST_SIDE = 2
 _MOST_ASPECT = 100

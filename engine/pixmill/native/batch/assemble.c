@@ -1,59 +1,26 @@
 /* Takes one image at a time through every stage, so that only the stored row and the output leave the cache. */
-#include "../common/aligned.h"
+#include <stdlib.h>
+
 #include "effects.h"
+#include "erase.h"
 #include "steps.h"
-#include "warp.h"
 
-enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096, STREAM_BYTES = 2 << 20 };
+enum { PREFETCH_BYTES = 4096, STREAM_BYTES = 2 << 20 };
 
+/* A mixed batch takes turns with two canvases, so that a sample outlasts the next one's steps. */
 typedef struct {
-    uint8_t *staged, *mask, *mixed, *finished[2];
-    void *room;
+    Canvas canvases[2];
+    uint8_t *mixed;
 } Scratch;
 
 INLINE const uint8_t *stored_image(const Batch *batch, ptrdiff_t sample) {
     return batch->images + batch->rows[sample] * batch->stride;
 }
 
-/* The nearest that levels come to an output of 0. */
-INLINE void find_zero_levels(const Batch *batch, uint8_t *levels) {
-    for (ptrdiff_t c = 0; c < batch->shape.channels; c++) {
-        float level = batch->scale ? 0.5f - batch->bias[c] / batch->scale[c] : 0;
-        levels[c] = level >= 255 ? 255 : level > 0 ? (uint8_t)level : 0;
-    }
-}
-
-/* Returns the sample with every effect that comes before the mix. In a mixed batch it never lies in `staged`. */
-INLINE const uint8_t *augment(const Batch *batch, ptrdiff_t sample, const Scratch *scratch, uint8_t *spare, bool fast) {
-    Shape shape = batch->shape;
-    size_t size = (size_t)image_bytes(shape);
-    const uint8_t *image = stored_image(batch, sample);
-    uint8_t *staged = scratch->staged;
-    if (batch->colours) {
-        recolour(shape, batch->colours + sample, image, staged, fast);
-        image = staged;
-    }
-    if (batch->warps) {
-        warp_image(shape, batch->warps + sample, BILINEAR, image, spare, scratch->room, fast);
-        image = spare;
-    } else if (batch->shifts && !is_worth_skipping(shape, batch->shifts + sample)) {
-        if (image != staged) memcpy(staged, image, size); /* A stored image has no margins. */
-        shift_image(shape, batch->shifts + sample, staged, spare, scratch->mask, fast);
-        image = spare;
-    }
-    for (ptrdiff_t i = sample * batch->step_count; i < (sample + 1) * batch->step_count; i++) {
-        uint8_t *next = image == spare ? staged : spare;
-        if (take_step(shape, batch->steps + i, image, next, scratch->room, fast)) image = next;
-    }
-    if (!batch->holes && !(batch->mixes && (batch->erasures || image == staged))) return image;
-    if (image != spare) memcpy(spare, image, size);
-    if (batch->holes) cut_hole(shape, batch->holes + sample, batch->hole_levels, spare);
-    if (batch->mixes && batch->erasures) {
-        uint8_t levels[3];
-        find_zero_levels(batch, levels);
-        cut_hole(shape, batch->erasures + sample, levels, spare);
-    }
-    return spare;
+INLINE Outcome augment(const Batch *batch, ptrdiff_t sample, Canvas *canvas) {
+    const Step *steps = batch->step_count ? batch->steps + sample * batch->step_count : NULL;
+    Outcome outcome = canvas_run(canvas, batch->stored, stored_image(batch, sample), steps, batch->step_count);
+    return outcome == DONE && memcmp(&canvas->shape, &batch->shape, sizeof(Shape)) ? WRONG_SHAPE : outcome;
 }
 
 INLINE void emit_levels(const Batch *batch, const uint8_t *restrict image, uint8_t *restrict out) {
@@ -98,20 +65,14 @@ FAST static void stream_floats(const Batch *batch, const uint8_t *image, float *
 #endif
 
 INLINE void erase_output(const Batch *batch, ptrdiff_t sample) {
-    Shape shape = batch->shape;
-    Box box = clip_box(shape, batch->erasures[sample]);
-    ptrdiff_t item = batch->scale ? sizeof(float) : 1, planes = batch->channels_last ? 1 : shape.channels;
-    ptrdiff_t pixel = item * shape.channels / planes;
-    uint8_t *out = (uint8_t *)batch->out + sample * image_bytes(shape) * item;
-    for (ptrdiff_t plane = 0; plane < planes; plane++)
-        for (ptrdiff_t y = box.top; y < box.bottom; y++)
-            memset(out + ((plane * shape.height + y) * shape.width + box.left) * pixel, 0,
-                   (size_t)((box.right - box.left) * pixel));
+    float *out = (float *)batch->out + sample * image_bytes(batch->shape);
+    for (ptrdiff_t i = sample * batch->step_count; i < (sample + 1) * batch->step_count; i++)
+        if (batch->steps[i].kind == ERASE) erase_box(batch->shape, batch->channels_last, &batch->steps[i].erasure, out);
 }
 
 /* The rows lie at random. Touching the ends of a later one has its pages looked up before its bytes are asked for. */
 INLINE void prefetch(const Batch *batch, ptrdiff_t sample) {
-    ptrdiff_t size = clamp(image_bytes(batch->shape), 1, PREFETCH_BYTES);
+    ptrdiff_t size = clamp(image_bytes(batch->stored), 1, PREFETCH_BYTES);
     if (sample + 4 < batch->count) {
         __builtin_prefetch(stored_image(batch, sample + 4));
         __builtin_prefetch(stored_image(batch, sample + 4) + size - 1);
@@ -120,53 +81,45 @@ INLINE void prefetch(const Batch *batch, ptrdiff_t sample) {
         for (ptrdiff_t at = 0; at < size; at += CACHE_LINE) __builtin_prefetch(stored_image(batch, sample + 1) + at);
 }
 
-INLINE void run(const Batch *batch, const Scratch *scratch, bool fast) {
+INLINE Outcome run(const Batch *batch, Scratch *scratch, bool fast) {
     ptrdiff_t size = image_bytes(batch->shape);
     bool streams = fast && batch->scale && !batch->channels_last && 4 * size * batch->count >= STREAM_BYTES;
-    const uint8_t *previous =
-        batch->mixes ? augment(batch, batch->count - 1, scratch, scratch->finished[1], fast) : NULL;
-    for (ptrdiff_t sample = 0; sample < batch->count; sample++) {
-        const uint8_t *image = augment(batch, sample, scratch, scratch->finished[previous ? sample & 1 : 0], fast);
-        if (previous) {
-            mix_images(batch->shape, batch->mixes + sample, image, previous, scratch->mixed);
-            previous = image;
+    Outcome outcome = batch->mixes ? augment(batch, batch->count - 1, &scratch->canvases[1]) : DONE;
+    for (ptrdiff_t sample = 0; sample < batch->count && outcome == DONE; sample++) {
+        int turn = batch->mixes ? sample & 1 : 0;
+        if ((outcome = augment(batch, sample, &scratch->canvases[turn])) != DONE) break;
+        const uint8_t *image = scratch->canvases[turn].pixels;
+        if (batch->mixes) {
+            mix_images(batch->shape, batch->mixes + sample, image, scratch->canvases[!turn].pixels, scratch->mixed);
             image = scratch->mixed;
         }
         prefetch(batch, sample);
         if (streams) stream_floats(batch, image, (float *)batch->out + sample * size);
         else if (batch->scale) emit_floats(batch, image, (float *)batch->out + sample * size);
         else emit_levels(batch, image, (uint8_t *)batch->out + sample * size);
-        if (batch->erasures && !previous) erase_output(batch, sample);
+        if (batch->scale) erase_output(batch, sample);
     }
+    return outcome;
 }
 
 #if HAS_AVX2
-FAST static void run_fast(const Batch *batch, const Scratch *scratch) {
-    run(batch, scratch, true);
+FAST static Outcome run_fast(const Batch *batch, Scratch *scratch) {
+    Outcome outcome = run(batch, scratch, true);
     _mm_sfence(); /* Another thread reads the streamed floats. */
+    return outcome;
 }
+#define CPU_IS_FAST __builtin_cpu_supports("avx2")
+#else
+#define run_fast(batch, scratch) run(batch, scratch, true)
+#define CPU_IS_FAST HAS_NEON
 #endif
 
-static void run_best(const Batch *batch, const Scratch *scratch, bool portable) {
-#if HAS_AVX2
-    if (!portable && __builtin_cpu_supports("avx2")) {
-        run_fast(batch, scratch);
-        return;
-    }
-#endif
-    run(batch, scratch, HAS_NEON && !portable);
-}
-
-bool batch_assemble(const Batch *batch, bool portable) {
-    if (!batch->count || !image_bytes(batch->shape)) return true;
-    ptrdiff_t margin = (shift_margin(batch->shape) / CACHE_LINE + 1) * CACHE_LINE;
-    ptrdiff_t slot = (image_bytes(batch->shape) / CACHE_LINE + 1) * CACHE_LINE + margin;
-    ptrdiff_t room = batch->warps || batch->steps ? step_room(batch->shape) : 0;
-    void *memory;
-    if (posix_memalign(&memory, CACHE_LINE, (size_t)(margin + 5 * slot + room))) return false;
-    uint8_t *first = (uint8_t *)memory + margin;
-    Scratch scratch = {first, first + slot, first + 2 * slot, {first + 3 * slot, first + 4 * slot}, first + 5 * slot};
-    run_best(batch, &scratch, portable);
-    free_aligned(memory);
-    return true;
+Outcome batch_assemble(const Batch *batch, bool portable) {
+    if (!batch->count || !image_bytes(batch->shape)) return DONE;
+    bool fast = !portable && CPU_IS_FAST;
+    Scratch scratch = {.canvases = {{.fast = fast}, {.fast = fast}}};
+    if (batch->mixes && !(scratch.mixed = malloc((size_t)image_bytes(batch->shape)))) return NO_MEMORY;
+    Outcome outcome = fast ? run_fast(batch, &scratch) : run(batch, &scratch, false);
+    canvas_release(&scratch.canvases[0]), canvas_release(&scratch.canvases[1]), free(scratch.mixed);
+    return outcome;
 }

@@ -1,4 +1,4 @@
-/* The effects that every sample of a batch gets alike, each with its own numbers. */
+/* The colour matrix, shifts and flips, filled boxes, and the mixing of two samples. */
 #ifndef PIXMILL_BATCH_EFFECTS_H
 #define PIXMILL_BATCH_EFFECTS_H
 
@@ -142,16 +142,12 @@ INLINE void shift_image(Shape shape, const Shift *shift, const uint8_t *restrict
     }
 }
 
-INLINE Box clip_box(Shape shape, Box box) {
-    int64_t left = clamp(box.left, 0, shape.width), top = clamp(box.top, 0, shape.height);
-    return (Box){left, top, clamp(box.right, left, shape.width), clamp(box.bottom, top, shape.height)};
-}
-
-INLINE void cut_hole(Shape shape, const Box *hole, const uint8_t *levels, uint8_t *image) {
-    Box box = clip_box(shape, *hole);
+INLINE void fill_box(Shape shape, Box box, int64_t fill, uint8_t *image) {
+    box = clip_box(shape, box);
     for (ptrdiff_t c = 0; c < shape.channels; c++)
         for (ptrdiff_t y = box.top; y < box.bottom; y++)
-            memset(image + (c * shape.height + y) * shape.width + box.left, levels[c], (size_t)(box.right - box.left));
+            memset(image + (c * shape.height + y) * shape.width + box.left, fill_level(fill, c),
+                   (size_t)(box.right - box.left));
 }
 
 INLINE void mix_images(Shape shape, const Mix *mix, const uint8_t *own, const uint8_t *other, uint8_t *restrict out) {

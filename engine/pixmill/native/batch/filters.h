@@ -54,11 +54,11 @@ INLINE ptrdiff_t reflect(ptrdiff_t at, ptrdiff_t size) {
     return at;
 }
 
-/* A line is blurred down its columns into 128ths of a level, and then along itself. */
-typedef struct {
-    uint16_t columns[MAX_SIDE + 2 * MAX_RADIUS], sums[MAX_SIDE];
-    const uint8_t *lines[MAX_SIDE + 2 * MAX_RADIUS];
-} BlurRoom;
+/* A line is blurred down its columns into 128ths of a level, and then along itself. The room holds a pointer to each
+   line, then those columns, then the sums along them. */
+INLINE ptrdiff_t blur_room(Shape shape) {
+    return (shape.height + 2 * MAX_RADIUS) * (ptrdiff_t)sizeof(void *) + 4 * (shape.width + MAX_RADIUS);
+}
 
 /* Inlined, these two would be fused by GCC with their next turn, and then not vectorised. */
 __attribute__((noinline)) static void add_levels(const uint8_t *a, const uint8_t *b, uint16_t weight, ptrdiff_t width,
@@ -126,24 +126,72 @@ FAST static inline void blur_across_fast(const Bell *bell, const uint16_t *colum
 #define blur_across_fast(...) (void)0
 #endif
 
-INLINE void blur_plane(Shape shape, const Bell *bell, const uint8_t *in, uint8_t *out, BlurRoom *room, bool fast) {
+INLINE void blur_plane(Shape shape, const Bell *across, const Bell *down, const uint8_t *in, uint8_t *out, void *room,
+                       bool fast) {
     ptrdiff_t width = shape.width;
-    const uint8_t **lines = room->lines + MAX_RADIUS;
-    uint16_t *columns = room->columns + MAX_RADIUS;
+    const uint8_t **lines = (const uint8_t **)room + MAX_RADIUS;
+    uint16_t *columns = (uint16_t *)(lines + shape.height + MAX_RADIUS) + MAX_RADIUS;
     fast = HAS_AVX2 && fast && width >= VECTOR_BYTES;
-    for (ptrdiff_t y = -bell->radius; y < shape.height + bell->radius; y++)
+    for (ptrdiff_t y = -down->radius; y < shape.height + down->radius; y++)
         lines[y] = in + reflect(y, shape.height) * width;
     for (ptrdiff_t y = 0; y < shape.height; y++, out += width) {
-        if (fast) blur_down_fast(bell, lines + y, width, columns);
-        else blur_down(bell, lines + y, width, columns);
+        if (fast) blur_down_fast(down, lines + y, width, columns);
+        else blur_down(down, lines + y, width, columns);
         /* Going outwards, a line that is shorter than the radius mirrors its own mirror image. */
-        for (int away = 1; away <= bell->radius; away++) {
+        for (int away = 1; away <= across->radius; away++) {
             columns[-away] = columns[width > 1 ? away : 0];
             columns[width - 1 + away] = columns[width > 1 ? width - 1 - away : 0];
         }
-        if (fast) blur_across_fast(bell, columns, width, out);
-        else blur_across(bell, columns, width, room->sums, out);
+        if (fast) blur_across_fast(across, columns, width, out);
+        else blur_across(across, columns, width, columns + width + MAX_RADIUS, out);
     }
+}
+
+/* A box filter whose width is not whole: the two pixels just beyond `radius` have the weight `outer`. In 2^-24. */
+typedef struct {
+    int radius;
+    uint32_t inner, outer;
+} BoxFilter;
+
+INLINE BoxFilter make_box(const int64_t *values) {
+    return (BoxFilter){(int)clamp(values[0], 0, MAX_RADIUS - 1), (uint32_t)values[1], (uint32_t)values[2]};
+}
+
+/* The room holds a line of sums, a line with margins, and a plane. */
+INLINE ptrdiff_t box_blur_room(Shape shape) { return 3 * shape.width + 2 * MAX_RADIUS + plane_bytes(shape); }
+
+/* `taps` are the lines, or the shifted copies of one line, from one outer pixel to the other. */
+INLINE void box_filter_line(BoxFilter box, const uint8_t *const *taps, ptrdiff_t width, uint16_t *restrict sums,
+                            uint8_t *restrict out) {
+    const uint8_t *first = taps[0], *last = taps[2 * box.radius + 2];
+    memset(sums, 0, (size_t)width * sizeof *sums);
+    for (int tap = 1; tap <= 2 * box.radius + 1; tap++) {
+        const uint8_t *line = taps[tap];
+        for (ptrdiff_t x = 0; x < width; x++) sums[x] += line[x];
+    }
+    for (ptrdiff_t x = 0; x < width; x++)
+        out[x] = (uint8_t)((sums[x] * box.inner + (uint32_t)(first[x] + last[x]) * box.outer + (1 << 23)) >> 24);
+}
+
+/* Pillow's Gaussian blur: three box filters along the lines, then three down the columns, each rounded to 8 bits. */
+INLINE void box_blur_plane(Shape shape, BoxFilter box, const uint8_t *in, uint8_t *out, uint16_t *sums) {
+    enum { PASSES = 3 };
+    ptrdiff_t width = shape.width, reach = box.radius + 1;
+    uint8_t *line = (uint8_t *)(sums + width) + MAX_RADIUS, *spare = line + width + MAX_RADIUS;
+    const uint8_t *taps[2 * MAX_RADIUS + 1];
+    for (ptrdiff_t tap = 0; tap <= 2 * reach; tap++) taps[tap] = line + (tap - reach);
+    for (ptrdiff_t at = 0; at < plane_bytes(shape); at += width)
+        for (int pass = 0; pass < PASSES; pass++) {
+            memcpy(line, (pass ? spare : in) + at, (size_t)width);
+            memset(line - reach, line[0], (size_t)reach), memset(line + width, line[width - 1], (size_t)reach);
+            box_filter_line(box, taps, width, sums, spare + at);
+        }
+    for (int pass = 0; pass < PASSES; pass++)
+        for (ptrdiff_t y = 0; y < shape.height; y++) {
+            for (ptrdiff_t tap = 0; tap <= 2 * reach; tap++)
+                taps[tap] = (pass & 1 ? out : spare) + clamp(y + tap - reach, 0, shape.height - 1) * width;
+            box_filter_line(box, taps, width, sums, (pass & 1 ? spare : out) + y * width);
+        }
 }
 
 #endif

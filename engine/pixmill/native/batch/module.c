@@ -11,11 +11,10 @@
 
 #include "batch.h"
 
-enum { IMAGES, ROWS, OUT, COLOURS, SHIFTS, WARPS, HOLES, MIXES, ERASURES, STEPS, HOLE_LEVELS, SCALE, BIAS, ARRAYS };
+enum { IMAGES, ROWS, OUT, STEPS, MIXES, SCALE, BIAS, ARRAYS };
 
-static char *keywords[] = {"images", "rows",          "out",      "colours", "shifts",      "warps",
-                           "holes",  "mixes",         "erasures", "steps",   "hole_levels", "scale",
-                           "bias",   "channels_last", "portable", NULL};
+static char *keywords[] = {"images", "rows", "out",           "steps",    "mixes",
+                           "scale",  "bias", "channels_last", "portable", NULL};
 
 static bool refuse(int argument, const char *expected) {
     PyErr_Format(PyExc_ValueError, "%s must be %s", keywords[argument], expected);
@@ -37,31 +36,27 @@ static bool has_planar_rows(const Py_buffer *images) {
     return true;
 }
 
-static Py_ssize_t count_steps(const Py_buffer *steps) { return steps->obj && steps->ndim == 3 ? steps->shape[1] : 0; }
+/* `out` has four axes. */
+static Shape output_shape(const Py_buffer *out, bool channels_last) {
+    const Py_ssize_t *sides = out->shape;
+    return channels_last ? (Shape){sides[3], sides[1], sides[2]} : (Shape){sides[1], sides[2], sides[3]};
+}
 
-static bool check(const Py_buffer *views) {
-    static const Py_ssize_t records[] = {sizeof(Colour), sizeof(Shift), sizeof(Warp),
-                                         sizeof(Box),    sizeof(Mix),   sizeof(Box)};
-    const Py_buffer *images = views + IMAGES;
+static bool check(const Py_buffer *views, bool channels_last) {
+    const Py_buffer *images = views + IMAGES, *out = views + OUT, *steps = views + STEPS;
     if (!has_planar_rows(images)) return refuse(IMAGES, "uint8 (N, 1 or 3, H, W), each image contiguous");
-    Py_ssize_t count = views[ROWS].len / 8, channels = images->shape[1], item = views[SCALE].obj ? 4 : 1, bytes;
+    Py_ssize_t count = views[ROWS].len / 8, item = views[SCALE].obj ? 4 : 1;
     if (!holds(views + ROWS, "lq", 8, count * 8)) return refuse(ROWS, "int64");
     for (const int64_t *row = views[ROWS].buf, *end = row + count; row < end; row++)
         if (*row < 0 || *row >= images->shape[0]) return refuse(ROWS, "indexes into images");
-    if (__builtin_mul_overflow(count * item, channels * images->shape[2] * images->shape[3], &bytes) ||
-        !holds(views + OUT, item == 4 ? "f" : "B", item, bytes))
+    if (out->ndim != 4 || out->shape[0] != count || !holds(out, item == 4 ? "f" : "B", item, out->len))
         return refuse(OUT, "an image for each row: float32 with a scale, else uint8");
-    for (int effect = COLOURS; effect <= ERASURES; effect++)
-        if (views[effect].obj && !holds(views + effect, "lq", 8, count * records[effect - COLOURS]))
-            return refuse(effect, "an int64 record for each row");
-    const Py_buffer *steps = views + STEPS;
+    if (views[MIXES].obj && !holds(views + MIXES, "lq", 8, count * (Py_ssize_t)sizeof(Mix)))
+        return refuse(MIXES, "an int64 record for each row");
     if (steps->obj && !(steps->ndim == 3 && steps->shape[0] == count && steps->shape[2] == sizeof(Step) / 8 &&
                         holds(steps, "lq", 8, steps->len)))
-        return refuse(STEPS, "int64 (rows, steps, 7)");
-    if ((steps->obj || views[WARPS].obj) && (images->shape[2] > MAX_SIDE || images->shape[3] > MAX_SIDE))
-        return refuse(IMAGES, "at most 8192 pixels a side for warps and steps");
-    if (views[HOLES].obj && !(views[HOLE_LEVELS].obj && holds(views + HOLE_LEVELS, "B", 1, channels)))
-        return refuse(HOLE_LEVELS, "a uint8 for each channel");
+        return refuse(STEPS, "int64 (rows, steps, 12)");
+    Py_ssize_t channels = output_shape(out, channels_last).channels;
     for (int term = SCALE; term <= BIAS; term++)
         if (views[SCALE].obj && !(views[term].obj && holds(views + term, "f", 4, channels * 4)))
             return refuse(term, "a float32 for each channel");
@@ -79,20 +74,15 @@ static bool acquire(PyObject *const *arrays, Py_buffer *views) {
 
 static Batch describe(const Py_buffer *views, bool channels_last) {
     const Py_buffer *images = views + IMAGES;
-    return (Batch){.shape = {images->shape[1], images->shape[2], images->shape[3]},
+    return (Batch){.stored = {images->shape[1], images->shape[2], images->shape[3]},
+                   .shape = output_shape(views + OUT, channels_last),
                    .images = images->buf,
                    .stride = images->strides[0],
                    .rows = views[ROWS].buf,
                    .count = views[ROWS].len / 8,
-                   .colours = views[COLOURS].buf,
-                   .shifts = views[SHIFTS].buf,
-                   .warps = views[WARPS].buf,
                    .steps = views[STEPS].buf,
-                   .step_count = count_steps(views + STEPS),
-                   .erasures = views[ERASURES].buf,
-                   .holes = views[HOLES].buf,
+                   .step_count = views[STEPS].obj ? views[STEPS].shape[1] : 0,
                    .mixes = views[MIXES].buf,
-                   .hole_levels = views[HOLE_LEVELS].buf,
                    .scale = views[SCALE].buf,
                    .bias = views[BIAS].buf,
                    .channels_last = channels_last,
@@ -103,18 +93,19 @@ static PyObject *assemble(PyObject *Py_UNUSED(module), PyObject *args, PyObject 
     PyObject *arrays[ARRAYS] = {0};
     Py_buffer views[ARRAYS] = {0};
     int channels_last = 0, portable = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, named, "OOO|$OOOOOOOOOOpp:assemble", keywords, arrays + IMAGES,
-                                     arrays + ROWS, arrays + OUT, arrays + COLOURS, arrays + SHIFTS, arrays + WARPS,
-                                     arrays + HOLES, arrays + MIXES, arrays + ERASURES, arrays + STEPS,
-                                     arrays + HOLE_LEVELS, arrays + SCALE, arrays + BIAS, &channels_last, &portable))
+    if (!PyArg_ParseTupleAndKeywords(args, named, "OOO|$OOOOpp:assemble", keywords, arrays + IMAGES, arrays + ROWS,
+                                     arrays + OUT, arrays + STEPS, arrays + MIXES, arrays + SCALE, arrays + BIAS,
+                                     &channels_last, &portable))
         return NULL;
     bool done = false;
-    if (acquire(arrays, views) && check(views)) {
+    if (acquire(arrays, views) && check(views, channels_last)) {
         Batch batch = describe(views, channels_last);
         PyThreadState *thread = PyEval_SaveThread();
-        done = batch_assemble(&batch, portable);
+        Outcome outcome = batch_assemble(&batch, portable);
         PyEval_RestoreThread(thread);
-        if (!done) PyErr_NoMemory();
+        if (outcome == NO_MEMORY) PyErr_NoMemory();
+        if (outcome == WRONG_SHAPE) refuse(OUT, "of the shape that the steps leave, and no image empty or too large");
+        done = outcome == DONE;
     }
     for (int i = 0; i < ARRAYS; i++) PyBuffer_Release(views + i);
     return done ? Py_NewRef(Py_None) : NULL;

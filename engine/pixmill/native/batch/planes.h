@@ -1,4 +1,4 @@
-/* What the effects share. They work on one planar uint8 image, in integers, so every CPU gives the same pixels. */
+/* What the steps share. They work on one planar uint8 image. */
 #ifndef PIXMILL_BATCH_PLANES_H
 #define PIXMILL_BATCH_PLANES_H
 
@@ -37,7 +37,7 @@ FAST static inline void store_vector(void *to, __m256i vector) { _mm256_storeu_s
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-enum { VECTOR_BYTES = 32 };
+enum { VECTOR_BYTES = 32, CACHE_LINE = 64 };
 
 INLINE ptrdiff_t plane_bytes(Shape shape) { return shape.height * shape.width; }
 
@@ -45,6 +45,29 @@ INLINE ptrdiff_t image_bytes(Shape shape) { return shape.channels * plane_bytes(
 
 INLINE int64_t clamp(int64_t value, int64_t least, int64_t most) {
     return value < least ? least : value > most ? most : value;
+}
+
+/* The number that a record gives in units of `1 / FINE`, as train/steps.py calls them. */
+INLINE double real(int64_t value) { return (double)value * 0x1p-40; }
+
+INLINE float between(float value, float least, float most) {
+    value = value > least ? value : least;
+    return value < most ? value : most;
+}
+
+INLINE uint8_t truncated(float level) { return (uint8_t)(int32_t)between(level, 0, 255); }
+
+/* A fill has a byte for each channel. */
+INLINE uint8_t fill_level(int64_t fill, ptrdiff_t channel) { return (uint8_t)(fill >> 8 * channel); }
+
+INLINE void fill_image(Shape shape, int64_t fill, uint8_t *image) {
+    for (ptrdiff_t c = 0; c < shape.channels; c++)
+        memset(image + c * plane_bytes(shape), fill_level(fill, c), (size_t)plane_bytes(shape));
+}
+
+INLINE Box clip_box(Shape shape, Box box) {
+    int64_t left = clamp(box.left, 0, shape.width), top = clamp(box.top, 0, shape.height);
+    return (Box){left, top, clamp(box.right, left, shape.width), clamp(box.bottom, top, shape.height)};
 }
 
 /* Compilers keep to 16-bit lanes only where every step is spelt in 16 bits. */

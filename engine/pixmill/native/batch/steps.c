@@ -1,61 +1,166 @@
+/* A new kind of step is a kernel, a case in `apply`, and a case in `room_for` if it needs scratch memory. */
 #include "steps.h"
 
+#include "../common/aligned.h"
+#include "effects.h"
+#include "enhance.h"
 #include "filters.h"
+#include "resample.h"
 #include "tones.h"
 #include "warp.h"
+#include "window.h"
 
-/* As `Kind` in train/steps.py. */
-enum {
-    NOTHING,
-    AFFINE,
-    BRIGHTNESS,
-    CONTRAST,
-    SATURATION,
-    HUE,
-    SHARPNESS,
-    POSTERIZE,
-    SOLARIZE,
-    STRETCH,
-    EQUALIZE,
-    BLUR
-};
+static bool grow(Memory *memory, ptrdiff_t size) {
+    void *bytes;
+    if (posix_memalign(&bytes, CACHE_LINE, (size_t)size)) return false;
+    free_aligned(memory->bytes);
+    *memory = (Memory){bytes, size};
+    return true;
+}
 
-ptrdiff_t step_room(Shape shape) { return clamp(warp_room(shape), sizeof(BlurRoom), PTRDIFF_MAX); }
+INLINE bool reserve(Memory *memory, ptrdiff_t size) { return size <= memory->size || grow(memory, size); }
 
-INLINE bool take(Shape shape, const Step *step, const uint8_t *in, uint8_t *out, void *room, bool fast) {
-    ptrdiff_t area = plane_bytes(shape), size = image_bytes(shape);
-    int16_t amount = (int16_t)step->values[0];
-    if (shape.channels == 1 && (step->kind == SATURATION || step->kind == HUE)) return false;
+/* Makes the planes that are not in use the canvas's own, with the margins that a shift needs. */
+INLINE uint8_t *turn_over(Canvas *canvas, Shape shape) {
+    ptrdiff_t margin = (shift_margin(shape) / CACHE_LINE + 1) * CACHE_LINE;
+    Memory *planes = &canvas->planes[canvas->holder = !canvas->holder];
+    if (!reserve(planes, image_bytes(shape) + 2 * margin)) return NULL;
+    canvas->shape = shape, canvas->pixels = planes->bytes + margin;
+    return planes->bytes + margin;
+}
+
+/* A stored image has no margins, and may not be written to. */
+INLINE bool own_pixels(Canvas *canvas) {
+    if (canvas->holder >= 0) return true;
+    const uint8_t *stored = canvas->pixels;
+    uint8_t *copy = turn_over(canvas, canvas->shape);
+    return copy && memcpy(copy, stored, (size_t)image_bytes(canvas->shape));
+}
+
+INLINE bool is_idle(Shape shape, const Step *step) {
     switch (step->kind) {
-    case AFFINE: warp_image(shape, &step->warp, NEAREST, in, out, room, fast); return true;
-    case BRIGHTNESS: blend_with_level(shape, 0, amount, in, out); return true;
-    case CONTRAST: blend_with_level(shape, (uint8_t)((mean_grey(shape, in) + 128) >> 8), amount, in, out); return true;
-    case SATURATION: saturate(area, amount, in, out); return true;
-    case HUE: turn_hue(area, amount, in, out); return true;
-    case POSTERIZE: posterize(shape, (uint8_t)amount, in, out); return true;
-    case SOLARIZE: solarize(shape, (uint8_t)amount, in, out); return true;
-    case SHARPNESS:
-        for (ptrdiff_t at = 0; at < size; at += area) sharpen_plane(shape, amount, in + at, out + at);
-        return true;
-    case STRETCH:
-        for (ptrdiff_t at = 0; at < size; at += area) stretch_plane(area, in + at, out + at);
-        return true;
-    case EQUALIZE:
-        for (ptrdiff_t at = 0; at < size; at += area) equalize_plane(area, in + at, out + at, fast);
-        return true;
+    case ERASE: return true; /* It acts on the output. */
+    case SHIFT: return is_worth_skipping(shape, &step->shift);
+    case SATURATION:
+    case HUE:
+    case ENHANCE_COLOUR:
+    case HSV_HUE: return shape.channels == 1;
+    default: return step->kind <= NOTHING || step->kind >= KINDS;
+    }
+}
+
+INLINE Shape shape_after(Shape shape, const Step *step) {
+    if (step->kind == GREY_LEVELS) shape.channels = step->values[0] == 1 ? 1 : 3;
+    if (step->kind <= RESIZE && step->warp.width) {
+        shape.width = (ptrdiff_t)clamp(step->warp.width, 0, MAX_SIDE + 1);
+        shape.height = (ptrdiff_t)clamp(step->warp.height, 0, MAX_SIDE + 1);
+    }
+    return shape;
+}
+
+INLINE bool is_allowed(Shape shape) {
+    return shape.width && shape.height && shape.width <= MAX_SIDE && shape.height <= MAX_SIDE &&
+           (int64_t)shape.width * shape.height <= MAX_AREA;
+}
+
+INLINE ptrdiff_t room_for(int64_t kind, Shape from, Shape to) {
+    switch (kind) {
+    case AFFINE:
+    case WARP: return warp_room(from);
+    case RESAMPLE: return resample_room(from);
+    case WINDOW:
+    case RESIZE: return picks_room(to);
+    case SHIFT: return shift_margin(from);
+    case BLUR: return blur_room(from);
+    case BOX_BLUR: return box_blur_room(from);
+    case ENHANCE_CONTRAST:
+    case ENHANCE_COLOUR:
+    case ENHANCE_SHARPNESS: return plane_bytes(from);
+    default: return 0;
+    }
+}
+
+#define EACH_PLANE for (ptrdiff_t at = 0; at < image_bytes(from); at += area)
+
+/* Writes the canvas's planes from the image before the step. False if there is no memory. */
+INLINE bool apply(Canvas *canvas, const Step *step, Shape from, const uint8_t *in, uint8_t *out, bool fast) {
+    Shape to = canvas->shape;
+    void *room = canvas->room.bytes;
+    const int64_t *values = step->values;
+    ptrdiff_t area = plane_bytes(from);
+    int16_t amount = (int16_t)values[0];
+    switch (step->kind) {
+    case AFFINE: warp_image(from, to, &step->warp, NEAREST, in, out, room, fast); break;
+    case WARP: warp_image(from, to, &step->warp, BILINEAR, in, out, room, fast); break;
+    case RESAMPLE: resample_image(from, to, &step->warp, in, out, room, fast); break;
+    case WINDOW: cut_window(from, to, &step->window, in, out, room); break;
+    case RESIZE:
+        if (step->warp.mode != NEAREST_FILTER)
+            return rescale_image(&canvas->rescaler, from, to, step->warp.mode, in, out, fast);
+        resize_nearest(from, to, in, out, room);
+        break;
+    case SHIFT: shift_image(from, &step->shift, in, out, room, fast); break;
+    case COLOUR_MATRIX: recolour(from, &step->colour, in, out, fast); break;
+    case BRIGHTNESS: blend_with_level(from, 0, amount, in, out); break;
+    case CONTRAST: blend_with_level(from, (uint8_t)((mean_grey(from, in) + 128) >> 8), amount, in, out); break;
+    case SATURATION: saturate(area, amount, in, out); break;
+    case HUE: turn_hue(area, amount, in, out); break;
+    case SHARPNESS: EACH_PLANE sharpen_plane(from, amount, in + at, out + at); break;
+    case POSTERIZE: posterize(from, (uint8_t)amount, in, out); break;
+    case SOLARIZE: solarize(from, (uint8_t)amount, in, out); break;
+    case SOLARIZE_ADD: solarize_add(from, (uint8_t)amount, in, out); break;
+    case STRETCH: EACH_PLANE stretch_plane(area, in + at, out + at); break;
+    case AUTOCONTRAST: EACH_PLANE autocontrast_plane(area, in + at, out + at, fast); break;
+    case EQUALIZE: EACH_PLANE equalize_plane(area, in + at, out + at, fast); break;
     case BLUR: {
-        Bell bell = make_bell(step->values[0], step->values[1]);
-        for (ptrdiff_t at = 0; at < size; at += area) blur_plane(shape, &bell, in + at, out + at, room, fast);
-        return true;
+        Bell across = make_bell(values[0], values[1]), down = make_bell(values[2], values[1]);
+        EACH_PLANE blur_plane(from, &across, &down, in + at, out + at, room, fast);
+        break;
     }
-    default: return false;
+    case BOX_BLUR: EACH_PLANE box_blur_plane(from, make_box(values), in + at, out + at, room); break;
+    case GREY_LEVELS: make_grey(from, to, values[1], in, out); break;
+    case ENHANCE_BRIGHTNESS: enhance_from_level(image_bytes(from), 0, make_enhancement(values), in, out); break;
+    case ENHANCE_CONTRAST: enhance_contrast(from, make_enhancement(values), in, out, room); break;
+    case ENHANCE_COLOUR: enhance_colour(from, make_enhancement(values), in, out, room); break;
+    case ENHANCE_SHARPNESS:
+        EACH_PLANE {
+            sharpen_plane(from, 0, in + at, room);
+            enhance_from_plane(area, room, make_enhancement(values), in + at, out + at);
+        }
+        break;
+    case HSV_HUE: turn_hsv_hue(area, (uint8_t)amount, in, out); break;
     }
+    return true;
 }
 
-FAST static bool take_fast(Shape shape, const Step *step, const uint8_t *in, uint8_t *out, void *room) {
-    return take(shape, step, in, out, room, true);
+INLINE Outcome take_steps(Canvas *canvas, const Step *step, ptrdiff_t count, bool fast) {
+    for (; count--; step++) {
+        if (is_idle(canvas->shape, step)) continue;
+        Shape from = canvas->shape, to = shape_after(from, step);
+        if (!is_allowed(from) || !is_allowed(to)) return WRONG_SHAPE;
+        if ((step->kind == SHIFT || step->kind == FILL) && !own_pixels(canvas)) return NO_MEMORY;
+        if (step->kind == FILL) {
+            fill_box(from, step->box, step->warp.fill, (uint8_t *)canvas->pixels);
+            continue;
+        }
+        const uint8_t *in = canvas->pixels;
+        uint8_t *out = turn_over(canvas, to);
+        if (!out || !reserve(&canvas->room, room_for(step->kind, from, to))) return NO_MEMORY;
+        if (!apply(canvas, step, from, in, out, fast)) return NO_MEMORY;
+    }
+    return DONE;
 }
 
-bool take_step(Shape shape, const Step *step, const uint8_t *in, uint8_t *out, void *room, bool fast) {
-    return fast ? take_fast(shape, step, in, out, room) : take(shape, step, in, out, room, false);
+FAST static Outcome take_steps_fast(Canvas *canvas, const Step *steps, ptrdiff_t count) {
+    return take_steps(canvas, steps, count, true);
+}
+
+Outcome canvas_run(Canvas *canvas, Shape shape, const uint8_t *image, const Step *steps, ptrdiff_t count) {
+    canvas->shape = shape, canvas->pixels = image, canvas->holder = -1;
+    return canvas->fast ? take_steps_fast(canvas, steps, count) : take_steps(canvas, steps, count, false);
+}
+
+void canvas_release(Canvas *canvas) {
+    free_aligned(canvas->planes[0].bytes), free_aligned(canvas->planes[1].bytes), free_aligned(canvas->room.bytes);
+    rescaler_free(canvas->rescaler);
 }

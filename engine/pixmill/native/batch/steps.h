@@ -1,13 +1,28 @@
-/* The operations that differ from sample to sample in kind and in order. */
+/* One image on its way through a program of steps. */
 #ifndef PIXMILL_BATCH_STEPS_H
 #define PIXMILL_BATCH_STEPS_H
 
 #include "batch.h"
+#include "rescale.h"
 
-/* How much `room` a step needs. It is enough for a warp too. */
-ptrdiff_t step_room(Shape shape);
+typedef struct {
+    uint8_t *bytes;
+    ptrdiff_t size;
+} Memory;
 
-/* False, and `out` is not written, if the step leaves this image as it is. */
-bool take_step(Shape shape, const Step *step, const uint8_t *in, uint8_t *out, void *room, bool fast);
+/* Begin with all but `fast` at zero. The memory is kept from one image to the next. */
+typedef struct {
+    bool fast;
+    Shape shape;
+    const uint8_t *pixels;
+    int holder; /* Which of `planes` holds the pixels, or -1 while they are the stored ones. */
+    Memory planes[2], room;
+    Rescaler *rescaler;
+} Canvas;
+
+/* Runs the steps on an image, which it leaves as it is. The result is in `pixels` and `shape`. */
+Outcome canvas_run(Canvas *canvas, Shape shape, const uint8_t *image, const Step *steps, ptrdiff_t count);
+
+void canvas_release(Canvas *canvas);
 
 #endif

@@ -51,13 +51,29 @@ INLINE void solarize(Shape shape, uint8_t threshold, const uint8_t *restrict in,
     for (ptrdiff_t i = 0; i < image_bytes(shape); i++) out[i] = in[i] < threshold ? in[i] : (uint8_t)~in[i];
 }
 
-INLINE void stretch_plane(ptrdiff_t area, const uint8_t *restrict in, uint8_t *restrict out) {
+/* Adds to the levels below 128. */
+INLINE void solarize_add(Shape shape, uint8_t added, const uint8_t *restrict in, uint8_t *restrict out) {
+    for (ptrdiff_t i = 0; i < image_bytes(shape); i++)
+        out[i] = in[i] < 128 ? (uint8_t)lesser((int16_t)(in[i] + added), 255) : in[i];
+}
+
+typedef struct {
+    uint8_t least, most;
+} Range;
+
+/* A flat plane gets the whole range, so that stretching leaves it as it is. */
+INLINE Range find_range(ptrdiff_t area, const uint8_t *in) {
     uint8_t least = 255, most = 0;
     for (ptrdiff_t i = 0; i < area; i++) {
         least = in[i] < least ? in[i] : least;
         most = in[i] > most ? in[i] : most;
     }
-    if (least == most) least = 0, most = 255;
+    return least == most ? (Range){0, 255} : (Range){least, most};
+}
+
+INLINE void stretch_plane(ptrdiff_t area, const uint8_t *restrict in, uint8_t *restrict out) {
+    Range found = find_range(area, in);
+    uint8_t least = found.least, most = found.most;
     /* Rounded up in 65536ths, the gain gives the exact quotient for every level. */
     uint32_t range = (uint32_t)(most - least), gain = (255 * 65536 + range - 1) / range;
     for (ptrdiff_t i = 0; i < area; i++) {
@@ -107,6 +123,16 @@ static inline void look_up_fast(ptrdiff_t count, const uint8_t *table, const uin
 #else
 #define look_up_fast look_up
 #endif
+
+/* As `stretch_plane`, with the rounding errors of Pillow's table. */
+INLINE void autocontrast_plane(ptrdiff_t area, const uint8_t *restrict in, uint8_t *restrict out, bool fast) {
+    Range range = find_range(area, in);
+    double gain = 255.0 / (range.most - range.least), offset = -range.least * gain;
+    uint8_t table[256];
+    for (int level = 0; level < 256; level++) table[level] = (uint8_t)clamp((int32_t)(level * gain + offset), 0, 255);
+    if (fast) look_up_fast(area, table, in, out);
+    else look_up(area, table, in, out);
+}
 
 INLINE void equalize_plane(ptrdiff_t area, const uint8_t *restrict in, uint8_t *restrict out, bool fast) {
     uint32_t counts[256];

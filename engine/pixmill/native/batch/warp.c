@@ -1,12 +1,13 @@
-/* The image is first laid out a pixel to a word, inside a black frame. One load then fetches all channels of two
+/* The image is first laid out a pixel to a word, inside a frame of the fill. One load then fetches all channels of two
  * neighbours, and a place outside the image needs no branch. Finding, fetching and weighing are separate loops, so
  * that the first and the last are vectorised. */
 #include "warp.h"
 
 #include "planes.h"
 
-/* Within a stretch, places fit in 32 bits: one that starts beyond FAR cannot reach the image at any zoom in use. */
-enum { FRAME = 2, STRETCH = 256, FAR = 1 << 30, LONGEST_STRIDE = 1 << 21, ONE = 1 << 16 };
+/* Within a run, places fit in 32 bits: one that starts beyond FAR cannot reach an image of WIDEST
+ * pixels at the LONGEST_STRIDE. */
+enum { FRAME = 2, RUN = 256, FAR = 1 << 30, LONGEST_STRIDE = 1 << 21, WIDEST = 8192, ONE = 1 << 16 };
 
 typedef struct {
     int32_t x, y, step_x, step_y;
@@ -14,9 +15,13 @@ typedef struct {
 
 ptrdiff_t warp_room(Shape shape) { return 4 * (shape.height + 2 * FRAME) * (shape.width + 2 * FRAME); }
 
-INLINE void frame_image(Shape shape, const uint8_t *restrict in, uint32_t *restrict framed) {
+INLINE void fill_words(uint32_t *words, ptrdiff_t count, uint32_t fill) {
+    for (ptrdiff_t i = 0; i < count; i++) words[i] = fill;
+}
+
+INLINE void frame_image(Shape shape, uint32_t fill, const uint8_t *restrict in, uint32_t *restrict framed) {
     ptrdiff_t width = shape.width, area = plane_bytes(shape), pitch = width + 2 * FRAME, rim = FRAME * pitch + FRAME;
-    memset(framed, 0, (size_t)(4 * rim));
+    fill_words(framed, rim, fill);
     uint32_t *line = framed + rim;
     for (ptrdiff_t y = 0; y < shape.height; y++, in += width, line += pitch) {
         if (shape.channels == 1)
@@ -24,9 +29,9 @@ INLINE void frame_image(Shape shape, const uint8_t *restrict in, uint32_t *restr
         else
             for (ptrdiff_t x = 0; x < width; x++)
                 line[x] = (uint16_t)(in[x] | in[area + x] << 8) | (uint32_t)in[2 * area + x] << 16;
-        memset(line + width, 0, 4 * 2 * FRAME);
+        fill_words(line + width, 2 * FRAME, fill);
     }
-    memset(line, 0, (size_t)(4 * (rim - 2 * FRAME)));
+    fill_words(line, rim - 2 * FRAME, fill);
 }
 
 INLINE int32_t framed_place(int32_t fixed, int32_t size) {
@@ -58,7 +63,7 @@ INLINE uint32_t between_lines(uint32_t upper, uint32_t lower, uint32_t share) {
 
 INLINE void interpolate(Shape shape, const uint32_t *framed, const int32_t *places, Path path, int count,
                         uint32_t *restrict pixels) {
-    uint32_t upper[STRETCH][2], lower[STRETCH][2];
+    uint32_t upper[RUN][2], lower[RUN][2];
     for (int i = 0; i < count; i++) {
         memcpy(upper[i], framed + places[i], sizeof upper[i]);
         memcpy(lower[i], framed + places[i] + shape.width + 2 * FRAME, sizeof lower[i]);
@@ -128,48 +133,64 @@ INLINE int64_t place_at(const int64_t *terms, ptrdiff_t x, ptrdiff_t y) {
     return terms[0] * x + terms[1] * y + terms[2];
 }
 
-INLINE void sample_image(Shape shape, const Warp *warp, Sampling sampling, const uint8_t *in, uint8_t *out,
+INLINE void sample_image(Shape shape, Shape to, const Warp *warp, Sampling sampling, const uint8_t *in, uint8_t *out,
                          uint32_t *framed, bool fast) {
-    frame_image(shape, in, framed);
-    for (ptrdiff_t y = 0; y < shape.height; y++)
-        for (ptrdiff_t x = 0; x < shape.width; x += STRETCH) {
-            int count = (int)clamp(shape.width - x, 0, STRETCH), whole_vectors = (count + 7) / 8 * 8;
+    frame_image(shape, (uint32_t)warp->fill & 0xFFFFFF, in, framed);
+    for (ptrdiff_t y = 0; y < to.height; y++)
+        for (ptrdiff_t x = 0; x < to.width; x += RUN) {
+            int count = (int)clamp(to.width - x, 0, RUN), whole_vectors = (count + 7) / 8 * 8;
             Path path = {(int32_t)clamp(place_at(warp->x, x, y), -FAR, FAR),
                          (int32_t)clamp(place_at(warp->y, x, y), -FAR, FAR),
                          (int32_t)clamp(warp->x[0], -LONGEST_STRIDE, LONGEST_STRIDE),
                          (int32_t)clamp(warp->y[0], -LONGEST_STRIDE, LONGEST_STRIDE)};
-            int32_t places[STRETCH];
-            uint32_t pixels[STRETCH];
+            int32_t places[RUN];
+            uint32_t pixels[RUN];
             find_pixels(shape, path, whole_vectors, places);
             if (sampling == NEAREST)
                 for (int i = 0; i < count; i++) pixels[i] = framed[places[i]];
             else if (fast) interpolate_fast(shape, framed, places, path, whole_vectors, pixels);
             else interpolate(shape, framed, places, path, count, pixels);
-            split_channels(shape, pixels, count, out + y * shape.width + x);
+            split_channels(to, pixels, count, out + y * to.width + x);
         }
 }
 
-FAST static void sample_image_fast(Shape shape, const Warp *warp, Sampling sampling, const uint8_t *in, uint8_t *out,
-                                   uint32_t *framed) {
-    sample_image(shape, warp, sampling, in, out, framed, true);
+FAST static void sample_image_fast(Shape shape, Shape to, const Warp *warp, Sampling sampling, const uint8_t *in,
+                                   uint8_t *out, uint32_t *framed) {
+    sample_image(shape, to, warp, sampling, in, out, framed, true);
 }
 
 /* For a map that keeps each line whole: a translation, or a shear along the lines. */
-static void slide_lines(Shape shape, const Warp *warp, const uint8_t *in, uint8_t *out) {
-    ptrdiff_t width = shape.width;
-    memset(out, 0, (size_t)image_bytes(shape));
-    for (ptrdiff_t y = 0; y < shape.height; y++) {
-        int64_t line = place_at(warp->y, 0, y) >> 16, slide = clamp(place_at(warp->x, 0, y) >> 16, -width, width);
-        if (line < 0 || line >= shape.height) continue;
-        ptrdiff_t left = clamp(-slide, 0, width), right = clamp(width - slide, 0, width);
-        for (ptrdiff_t plane = 0; plane < image_bytes(shape); plane += plane_bytes(shape))
-            memcpy(out + plane + y * width + left, in + plane + line * width + (left + slide), (size_t)(right - left));
+static void slide_lines(Shape from, Shape to, const Warp *warp, const uint8_t *in, uint8_t *out) {
+    fill_image(to, warp->fill, out);
+    for (ptrdiff_t y = 0; y < to.height; y++) {
+        int64_t line = place_at(warp->y, 0, y) >> 16, slide = place_at(warp->x, 0, y) >> 16;
+        ptrdiff_t left = clamp(-slide, 0, to.width), right = clamp(from.width - slide, 0, to.width);
+        if (line < 0 || line >= from.height || right <= left) continue;
+        for (ptrdiff_t c = 0; c < to.channels; c++)
+            memcpy(out + (c * to.height + y) * to.width + left,
+                   in + (c * from.height + line) * from.width + (left + slide), (size_t)(right - left));
     }
 }
 
-void warp_image(Shape shape, const Warp *warp, Sampling sampling, const uint8_t *in, uint8_t *out, void *room,
+/* For an image or a zoom whose places need 64 bits. */
+static void copy_nearest(Shape from, Shape to, const Warp *warp, const uint8_t *in, uint8_t *out) {
+    fill_image(to, warp->fill, out);
+    for (ptrdiff_t y = 0; y < to.height; y++)
+        for (ptrdiff_t x = 0; x < to.width; x++) {
+            int64_t column = place_at(warp->x, x, y) >> 16, line = place_at(warp->y, x, y) >> 16;
+            if (column < 0 || column >= from.width || line < 0 || line >= from.height) continue;
+            for (ptrdiff_t c = 0; c < to.channels; c++)
+                out[(c * to.height + y) * to.width + x] = in[(c * from.height + line) * from.width + column];
+        }
+}
+
+INLINE bool is_short(int64_t stride) { return -LONGEST_STRIDE <= stride && stride <= LONGEST_STRIDE; }
+
+void warp_image(Shape from, Shape to, const Warp *warp, Sampling sampling, const uint8_t *in, uint8_t *out, void *room,
                 bool fast) {
-    if (sampling == NEAREST && warp->x[0] == ONE && warp->y[0] == 0) slide_lines(shape, warp, in, out);
-    else if (fast) sample_image_fast(shape, warp, sampling, in, out, room);
-    else sample_image(shape, warp, sampling, in, out, room, false);
+    bool is_narrow = from.width <= WIDEST && from.height <= WIDEST && is_short(warp->x[0]) && is_short(warp->y[0]);
+    if (sampling == NEAREST && warp->x[0] == ONE && warp->y[0] == 0) slide_lines(from, to, warp, in, out);
+    else if (sampling == NEAREST && !is_narrow) copy_nearest(from, to, warp, in, out);
+    else if (fast) sample_image_fast(from, to, warp, sampling, in, out, room);
+    else sample_image(from, to, warp, sampling, in, out, room, false);
 }

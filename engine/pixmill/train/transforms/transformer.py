@@ -1,0 +1,49 @@
+"""One transform on the rows of some samples, for callers that choose the rows and the threads themselves."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pixmill.base.arrays import Hashes, Ints
+from pixmill.train.batch_request import Spread
+from pixmill.train.cropper import Cropper, Images, as_batch
+from pixmill.train.framing import Framing, Transform
+from pixmill.train.samples.protocol import Samples, in_turn
+from pixmill.train.transforms.translation import translate
+
+
+class Transformer:
+    """Gives what `transform` would make of samples that are "pil" images or uint8 "tensor"s.
+
+    It reads the transform once, so make a new one for each epoch to see changes to it. `draws` hold a random uint64
+    for each row, which alone decides that sample. `threads` is the number that `spread` has.
+    """
+
+    def __init__(self, samples: Samples, transform: Transform | None, sample_type: str = "pil", threads: int = 0):
+        self._samples, self.translation = samples, translate(transform, samples.channels, sample_type)
+        self._cropper = Cropper(samples, [Framing(self.translation.operation, self.translation.form.output())], threads)
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the kernels run every step."""
+        return self.translation.is_native
+
+    def explain(self) -> str:
+        """Return a line for each step, which says where it runs and, if that is in Python, why."""
+        return self.translation.explain()
+
+    def batch(self, rows: Ints, draws: Hashes, spread: Spread = in_turn) -> NDArray[Any]:
+        """Return the (n, C, H, W) results of the native steps, in uint8 or float32. Several threads may call it."""
+        return as_batch(self._native(rows, draws, spread))
+
+    def each(self, rows: Ints, draws: Hashes, spread: Spread = in_turn) -> list[Any]:
+        """Return each sample as the whole transform returns it. Their sizes may differ.
+
+        Python steps run on the calling thread, while no other may use the global random generators.
+        """
+        return self.translation.rest.run(self._native(rows, draws, spread), draws)
+
+    def _native(self, rows: Ints, draws: Hashes, spread: Spread) -> Images:
+        with self._samples.read_guard:
+            fetched = self._samples.fetch(rows, spread)
+            return self._cropper.assemble(fetched, self._cropper.draw(fetched, draws), spread)[0]
