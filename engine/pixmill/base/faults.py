@@ -46,6 +46,7 @@ class Fault(IntEnum):
     CHANGED_MASK = 31
     OFF_SCALE = 32
     INVISIBLE = 33
+    RAISED = 34
 
     @property
     def reason(self) -> str:
@@ -95,6 +96,7 @@ _WORDS = {
     Fault.CHANGED_MASK: ("bad-mask", "its mask changed after the scan"),
     Fault.OFF_SCALE: ("off-scale", "its samples lie outside the dataset's scale; --value-range sets one that clips"),
     Fault.INVISIBLE: ("invisible", "its shape has the colour of the background; choose another --background"),
+    Fault.RAISED: ("unreadable", "the Python dataset raised an error for this item"),
 }
 
 PASSING = (
@@ -109,6 +111,7 @@ PASSING = (
     Fault.NEEDS_HEIC,
     Fault.NEEDS_CODEC,
     Fault.NO_FILE,
+    Fault.RAISED,
 )
 """What depends on the machine and the moment, so that a later run tries again."""
 EXCUSED = (Fault.NONE, Fault.TOO_SMALL, Fault.TOO_OBLONG, Fault.NO_FILE, Fault.DANGLING, Fault.NO_IMAGE, Fault.NO_MASK)

@@ -1,6 +1,8 @@
 """`pixmill.convert` and `pixmill.append`: from keywords as people write them to a recipe and run options."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping, Sized
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,20 +22,33 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Asked = TypeVar("Asked")
+Source = Paths | Iterable[Any] | Sized
+"""Paths, a description, or Python data: a dataset, an iterable of images, or a dict of splits to those."""
 
 
 @with_keywords(CONVERT, ConvertKeywords)
 def convert(
-    source: Paths, out: PathLike, *, observer: Observer | None = None, **keywords: "Unpack[ConvertKeywords]"
+    source: Source, out: PathLike, *, observer: Observer | None = None, **keywords: "Unpack[ConvertKeywords]"
 ) -> Summary:
     """Convert one source, or a list of them, into a dataset in the folder `out`.
 
+    The source may also be a PyTorch or Hugging Face dataset, an iterable of `(image, label)`, or a dict of splits.
     The keywords mirror the flags of `pixmill convert`. `size` is N, "WxH" or a (W, H) tuple; a list of those makes a
     dataset for each. `size` and `fit` default to 32 and "stretch", or for a source with boxes to 640 and "letterbox".
     Raises `PixmillError` if the run fails, and keeps the finished shards for the next call.
     """
     request, options = parse_request(keywords), RunOptions.of(**keywords)
-    return _run(run_conversion, Inputs.of(source, **keywords), parse_path(out), request, options, observer)
+    return _run(run_conversion, parse_inputs(source, keywords), parse_path(out), request, options, observer)
+
+
+def parse_inputs(source: Any, keywords: Mapping[str, Any]) -> Inputs:
+    """Return what a run reads, whether `source` is paths, a description or Python data."""
+    if isinstance(source, str | os.PathLike):
+        return Inputs.of(source, **keywords)
+    from pixmill.sources.python.datasets import find_data
+
+    data, rest = find_data(source)
+    return replace(Inputs.of(rest, **keywords), data=data)
 
 
 def parse_request(keywords: Mapping[str, Any]) -> RecipeRequest:
@@ -43,7 +58,7 @@ def parse_request(keywords: Mapping[str, Any]) -> RecipeRequest:
 
 @with_keywords(APPEND, AppendKeywords)
 def append(
-    source: Paths, out: PathLike, *, observer: Observer | None = None, **keywords: "Unpack[AppendKeywords]"
+    source: Source, out: PathLike, *, observer: Observer | None = None, **keywords: "Unpack[AppendKeywords]"
 ) -> Summary:
     """Add the new images of one source, or a list of them, to the dataset in `out`, with its stored recipe.
 
@@ -55,7 +70,7 @@ def append(
     options, folder = RunOptions.of(**keywords), parse_path(out)
     if not (is_remote(folder) or (folder / WORK_FOLDER).exists()):
         read_manifests(folder)  # Nothing is made in a folder that is no dataset.
-    return _run(run_append, Inputs.of(source, **keywords), folder, append_options, options, observer)
+    return _run(run_append, parse_inputs(source, keywords), folder, append_options, options, observer)
 
 
 def _run(

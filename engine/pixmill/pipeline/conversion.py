@@ -103,8 +103,9 @@ def run_conversion(
         if not ((placement.splits >= 0) & ~placement.placeholders).any():
             transaction.clear()
             raise RunError(
-                f"{printable(request.like or inputs.sources[0])}: every image of the source was trained on, so none is "
-                "left to test with; choose other images, or pass --split train to convert these as training data"
+                f"{printable(request.like or (*inputs.sources, out)[0])}: every image of the source was trained on, "
+                "so none is left to test with; choose other images, or pass --split train to convert these as "
+                "training data"
             )
         first = lineage.template(_template(decoded, decoders, 0))
         flags = split_flags(first, placement.splits, is_stated(decoded.listing, report))

@@ -2,7 +2,10 @@
 
 import os
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +14,7 @@ from pixmill.base.arrays import Ints
 from pixmill.base.display import counted, printable
 from pixmill.base.errors import SourceError
 from pixmill.base.hashing import hash_texts
-from pixmill.pipeline.api import parse_request
+from pixmill.pipeline.api import Source, parse_inputs, parse_request
 from pixmill.pipeline.execution.governor import affordable_workers
 from pixmill.pipeline.lineage import Lineage
 from pixmill.pipeline.listing import list_sources, recipe_for, recipe_of
@@ -22,9 +25,8 @@ from pixmill.pipeline.trial import Trial, try_some
 from pixmill.pipeline.understanding import Example, examples_of
 from pixmill.settings.command import Command
 from pixmill.settings.keywords import CONVERT, ConvertKeywords, with_keywords
-from pixmill.settings.options import Inputs, RunOptions
+from pixmill.settings.options import RunOptions
 from pixmill.settings.recipe import SPLITS, Recipe
-from pixmill.settings.values import Paths
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import Reading, Unused
 from pixmill.store.batches import wants_batches
@@ -111,23 +113,30 @@ def _spelt(value: Any) -> Any:
 
 
 @with_keywords(CONVERT, ConvertKeywords)
-def inspect(source: Paths, **keywords: "Unpack[ConvertKeywords]") -> Inspection:
+def inspect(source: Source, **keywords: "Unpack[ConvertKeywords]") -> Inspection:
     """Read one source, or a list of them, as `convert` would with these keywords, and decode a small sample.
 
     Raises the `PixmillError` with which `convert` would stop before decoding.
     """
-    began, inputs = time.monotonic(), Inputs.of(source, **keywords)
+    began, inputs = time.monotonic(), parse_inputs(source, keywords)
     request, options = parse_request(keywords), RunOptions.of(**keywords)
+    stack = ExitStack()
     try:
         sources = Sources(Command("inspect", inputs.sources, keywords), inputs, [*filter(None, [options.scratch])])
+        if inputs.data:
+            from pixmill.pipeline.fetching import Fetcher
+
+            sources.fetcher = Fetcher(inputs, Path(stack.enter_context(TemporaryDirectory(dir=options.scratch))))
         lineage = Lineage.of(inputs.sources, request)
         listing, _, report = list_sources(sources, recipe_for(lineage.request, FOUND_UNASKED), lineage)
         scanned, recipe = time.monotonic() - began, recipe_of(lineage.request, listing)
         trial = try_some(listing, recipe)
     except OSError as error:
         raise SourceError(
-            f"{printable(str(error.filename or inputs.sources[0]))}: {error.strerror or error}"
+            f"{printable(str(error.filename or (*inputs.sources, 'the data')[0]))}: {error.strerror or error}"
         ) from error
+    finally:
+        stack.close()
     size = _output_bytes(listing, recipe, trial, report.warnings)
     workers = affordable_workers(options.workers or usable_cores(), options.memory)
     work = len(listing) * (trial.seconds + _ROW_SECONDS) / min(workers, len(listing), usable_cores())

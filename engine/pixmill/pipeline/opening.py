@@ -1,9 +1,12 @@
 """How every run that decodes begins and ends: its workers, its transaction, and its reading of the sources."""
 
+import shutil
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pixmill.base.addresses import is_remote
 from pixmill.base.columns import TextColumn
@@ -23,17 +26,25 @@ from pixmill.sources.report import ScanReport
 from pixmill.sources.scan import check_sources, scan
 from pixmill.store.transaction import Transaction, check_output
 
+if TYPE_CHECKING:
+    from pixmill.pipeline.fetching import Fetcher
+
 _KEPT = "Finished shards are kept: mend this, then run the same command to continue"
 
 
 class Sources:
     """What the user named, and the folders that a scan must pass over."""
 
+    fetcher: "Fetcher | None" = None
+    """Scans in place of the readers, where the source is Python data."""
+
     def __init__(self, command: Command, inputs: Inputs, outputs: Collection[Path], work: Path | None = None) -> None:
         self._command, self._inputs, self._outputs, self._work = command, inputs, outputs, work
         self.unwanted = TextColumn.concatenate([TextColumn.of(()), *map(read_exclusions, inputs.exclude)])
 
     def scan(self, recipe: Recipe, known_classes: Collection[str] = ()) -> tuple[Listing, ScanReport]:
+        if self.fetcher:
+            return self.fetcher.scan(recipe)
         inputs = self._inputs
         tables = inputs.labels, inputs.label_map
         return scan(
@@ -48,17 +59,29 @@ def open_run(
     started, messages = time.monotonic(), Messages(observer)
     # A bucket is first asked in the scan, once the workers have been forked.
     local = [source for source in inputs.sources if not is_remote(source)]
-    check_output(out, [Path(source) for source in check_sources(local)] if local or not inputs.sources else [])
+    check_output(
+        out, [Path(source) for source in check_sources(local)] if local or not (inputs.sources or inputs.data) else []
+    )
     try:
         with (
-            choose_pool(options, messages, not local) as pool,  # First, so that no forked worker inherits the lock.
+            choose_pool(
+                options, messages, not (local or inputs.data)
+            ) as pool,  # First, so that no forked worker inherits the lock.
             Transaction(out, options.scratch) as transaction,
             closing(pool),  # Workers must be gone before the work folder is cleared up.
             Governor(options.memory, len(pool.workers), pool.pids) as governor,
         ):
             command = Command(name, [*inputs.sources, inputs.typed_out or out], inputs.keywords)
             sources = Sources(command, inputs, [transaction.out, *filter(None, [options.scratch])], transaction.folder)
-            yield sources, transaction, Workers(pool, governor, options), Progress(messages, governor, started)
+            progress = Progress(messages, governor, started)
+            if inputs.data:
+                from pixmill.pipeline.fetching import Fetcher
+
+                if options.restart:
+                    shutil.rmtree(transaction.fetched, ignore_errors=True)
+                sources.fetcher = Fetcher(inputs, transaction.fetched, pool, partial(progress.advance, "scan"))
+            yield sources, transaction, Workers(pool, governor, options), progress
+            shutil.rmtree(transaction.fetched, ignore_errors=True)
     except OSError as error:
         raise RunError(f"{printable(str(error.filename or out))}: {error.strerror or error}. {_KEPT}") from error
     except MemoryError as error:

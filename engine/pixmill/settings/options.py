@@ -35,6 +35,8 @@ class Inputs:
     """All that the user gave, for hints to repeat."""
     typed_out: Path | None = None
     """For the same, where the run writes to a stand-in for it."""
+    data: Mapping[str, Any] = field(default_factory=dict)
+    """In place of `sources`, the Python dataset or iterable of each split. The split "" stands for none."""
 
     @staticmethod
     def of(source: Paths, **keywords: Any) -> "Inputs":

@@ -37,6 +37,8 @@ SIZE_FOLDER = r"\d+(x\d+)?"
 PARTIAL = ".partial"
 """The ending of a file in the scratch folder that a later run can go on with."""
 _HARMLESS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", WORK_FOLDER, STAMPS, HISTORY)
+FETCHED = ".chunk"
+"""The suffix of a file that records some fetched items of a Python dataset."""
 _LONGEST_WORK_PATH = 120
 _SCRATCH_NAME = re.compile("pixmill-[0-9a-f]{32}")
 
@@ -79,6 +81,10 @@ def output_bytes(row_bytes: Sequence[int], cifar: Sequence[bool], rows: int, key
     )
 
 
+def _fetched_beside(scratch: Path) -> Path:
+    return scratch.with_name(f"{scratch.name}-items")
+
+
 class Transaction:
     def __init__(self, out: Path, scratch_parent: Path | None) -> None:
         check_local(out)
@@ -116,6 +122,7 @@ class Transaction:
             if self.is_unfinished:
                 return
             self.clear()
+            shutil.rmtree(self.fetched, ignore_errors=True)
             shutil.rmtree(self.folder, ignore_errors=True)
         if self._made_out:
             with suppress(OSError):
@@ -148,7 +155,13 @@ class Transaction:
     @property
     def is_unfinished(self) -> bool:
         """Whether a run has left work that is worth resuming."""
-        return self.has_decoded_rows or any(self.scratch.glob(f"*{PARTIAL}"))
+        has_files = any(self.scratch.glob(f"*{PARTIAL}")) or any(self.fetched.rglob(f"*{FETCHED}"))
+        return self.has_decoded_rows or has_files
+
+    @property
+    def fetched(self) -> Path:
+        """The folder in which the images of a Python dataset wait to be decoded."""
+        return _fetched_beside(self.scratch)
 
     @property
     def has_decoded_rows(self) -> bool:
@@ -255,7 +268,7 @@ class Transaction:
     def _find_scratch(self) -> Path:
         """An interrupted run's shards stay where they are."""
         scratch = self._recorded_scratch()
-        if not scratch.exists():
+        if not (scratch.exists() or _fetched_beside(scratch).exists()):
             (self.folder / "scratch").unlink(missing_ok=True)
             scratch = self.folder / "shards"
             if self._scratch_parent is not None:

@@ -1,0 +1,1 @@
+"""Datasets and iterables of the calling program, as sources."""
