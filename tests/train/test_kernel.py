@@ -11,7 +11,8 @@ from pixmill.native import batch_kernel
 from pixmill.train import portable
 from pixmill.train.effects import operations_of
 from pixmill.train.mixup import draw_mixes
-from pixmill.train.steps import RECORD, WIDTH, Kind
+from pixmill.train.operations.colours import ADJUSTMENTS
+from pixmill.train.steps import FINE, RECORD, WIDTH, Kind, Sampling, blur_steps, nearest_steps, steps_of
 from systems import not_on_windows
 
 kernel = batch_kernel.load()
@@ -135,3 +136,26 @@ def test_advice_never_reaches_memory_that_it_could_erase():
         with pytest.raises(ValueError, match="read-only"):
             kernel.advise(private, mmap.MADV_DONTNEED, np.array([[0, mmap.PAGESIZE]]))
         assert private[0] == 1
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_steps_of_transforms_give_the_same_bits_without_vector_code(channels):
+    images = np.random.default_rng(0).integers(0, 256, (1, channels, 37, 150), np.uint8)
+    matrices = FINE * np.array([[0.9, 0.3, -4.2, -0.2, 1.1, 7.7], [1, 0.3, -4.2, 0, 1, 2.6]])
+    steps = [steps_of(Kind.RESAMPLE, *matrix, fill=0x336699, mode=mode) for matrix in matrices for mode in Sampling]
+    steps += [adjust(np.array(0.37), on_tensor) for adjust in ADJUSTMENTS.values() for on_tensor in (False, True)]
+    steps += [steps_of(Kind.ERASE, 3, 4, 140, 30, 12345, *[FINE] * 6)]
+    fast, plain = np.empty((2, len(steps), *images.shape[1:]), np.float32)
+    options = {"steps": np.array(steps)[:, None], **dict.fromkeys(["scale", "bias"], np.ones(channels, np.float32))}
+    kernel.assemble(images, np.zeros(len(steps), np.int64), fast, **options)
+    kernel.assemble(images, np.zeros(len(steps), np.int64), plain, **options, portable=True)
+    assert fast.tobytes() == plain.tobytes()
+
+
+def test_an_image_wider_than_any_stored_row_takes_steps():
+    images = np.random.default_rng(0).integers(0, 256, (1, 3, 5, 40_000), np.uint8)
+    steps = np.array([[nearest_steps(-1, 0, 40_000, 0, 1, 0), blur_steps(np.array(2.0))]])
+    ours, theirs = np.empty((2, *images.shape), np.uint8)
+    kernel.assemble(images, np.arange(1), ours, steps=steps)
+    portable.assemble(images, np.arange(1), theirs, steps=steps)
+    assert np.array_equal(ours, theirs)

@@ -2,7 +2,7 @@
 #ifndef PIXMILL_BATCH_ENHANCE_H
 #define PIXMILL_BATCH_ENHANCE_H
 
-#include "planes.h"
+#include "filters.h"
 
 typedef struct {
     float factor;
@@ -58,6 +58,11 @@ INLINE void enhance_colour(Shape shape, Enhancement how, const uint8_t *in, uint
     grey_plane(shape, how.is_tensor, in, grey);
     for (ptrdiff_t at = 0; at < image_bytes(shape); at += plane_bytes(shape))
         enhance_from_plane(plane_bytes(shape), grey, how, in + at, out + at);
+}
+
+INLINE void enhance_sharpness(Shape shape, Enhancement how, const uint8_t *in, uint8_t *out, uint8_t *smooth) {
+    sharpen_plane(shape, 0, in, smooth);
+    enhance_from_plane(plane_bytes(shape), smooth, how, in, out);
 }
 
 /* Pillow's 8-bit hue. Many hues lie right on a step, so each rounding to single precision counts. */

@@ -147,6 +147,12 @@ INLINE void blur_plane(Shape shape, const Bell *across, const Bell *down, const 
     }
 }
 
+INLINE void blur_image(Shape shape, const int64_t *values, const uint8_t *in, uint8_t *out, void *room, bool fast) {
+    Bell across = make_bell(values[0], values[1]), down = make_bell(values[2], values[1]);
+    for (ptrdiff_t at = 0; at < image_bytes(shape); at += plane_bytes(shape))
+        blur_plane(shape, &across, &down, in + at, out + at, room, fast);
+}
+
 /* A box filter whose width is not whole: the two pixels just beyond `radius` have the weight `outer`. In 2^-24. */
 typedef struct {
     int radius;

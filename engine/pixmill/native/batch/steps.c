@@ -1,4 +1,4 @@
-/* A new kind of step is a kernel, a case in `apply`, and a case in `room_for` if it needs scratch memory. */
+/* A new kind of step is a kernel, a line of `KERNELS`, and a case in `room_for` if it needs scratch memory. */
 #include "steps.h"
 
 #include "../common/aligned.h"
@@ -80,61 +80,60 @@ INLINE ptrdiff_t room_for(int64_t kind, Shape from, Shape to) {
     }
 }
 
-#define EACH_PLANE for (ptrdiff_t at = 0; at < image_bytes(from); at += area)
+#define AREA plane_bytes(from)
+#define AMOUNT ((int16_t)step->values[0])
+#define EACH_PLANE for (ptrdiff_t at = 0; at < image_bytes(from); at += AREA)
 
-/* Writes the canvas's planes from the image before the step. False if there is no memory. */
-INLINE bool apply(Canvas *canvas, const Step *step, Shape from, const uint8_t *in, uint8_t *out, bool fast) {
-    Shape to = canvas->shape;
-    void *room = canvas->room.bytes;
-    const int64_t *values = step->values;
-    ptrdiff_t area = plane_bytes(from);
-    int16_t amount = (int16_t)values[0];
-    switch (step->kind) {
-    case AFFINE: warp_image(from, to, &step->warp, NEAREST, in, out, room, fast); break;
-    case WARP: warp_image(from, to, &step->warp, BILINEAR, in, out, room, fast); break;
-    case RESAMPLE: resample_image(from, to, &step->warp, in, out, room, fast); break;
-    case WINDOW: cut_window(from, to, &step->window, in, out, room); break;
-    case RESIZE:
-        if (step->warp.mode != NEAREST_FILTER)
-            return rescale_image(&canvas->rescaler, from, to, step->warp.mode, in, out, fast);
-        resize_nearest(from, to, in, out, room);
-        break;
-    case SHIFT: shift_image(from, &step->shift, in, out, room, fast); break;
-    case COLOUR_MATRIX: recolour(from, &step->colour, in, out, fast); break;
-    case BRIGHTNESS: blend_with_level(from, 0, amount, in, out); break;
-    case CONTRAST: blend_with_level(from, (uint8_t)((mean_grey(from, in) + 128) >> 8), amount, in, out); break;
-    case SATURATION: saturate(area, amount, in, out); break;
-    case HUE: turn_hue(area, amount, in, out); break;
-    case SHARPNESS: EACH_PLANE sharpen_plane(from, amount, in + at, out + at); break;
-    case POSTERIZE: posterize(from, (uint8_t)amount, in, out); break;
-    case SOLARIZE: solarize(from, (uint8_t)amount, in, out); break;
-    case SOLARIZE_ADD: solarize_add(from, (uint8_t)amount, in, out); break;
-    case STRETCH: EACH_PLANE stretch_plane(area, in + at, out + at); break;
-    case AUTOCONTRAST: EACH_PLANE autocontrast_plane(area, in + at, out + at, fast); break;
-    case EQUALIZE: EACH_PLANE equalize_plane(area, in + at, out + at, fast); break;
-    case BLUR: {
-        Bell across = make_bell(values[0], values[1]), down = make_bell(values[2], values[1]);
-        EACH_PLANE blur_plane(from, &across, &down, in + at, out + at, room, fast);
-        break;
-    }
-    case BOX_BLUR: EACH_PLANE box_blur_plane(from, make_box(values), in + at, out + at, room); break;
-    case GREY_LEVELS: make_grey(from, to, values[1], in, out); break;
-    case ENHANCE_BRIGHTNESS: enhance_from_level(image_bytes(from), 0, make_enhancement(values), in, out); break;
-    case ENHANCE_CONTRAST: enhance_contrast(from, make_enhancement(values), in, out, room); break;
-    case ENHANCE_COLOUR: enhance_colour(from, make_enhancement(values), in, out, room); break;
-    case ENHANCE_SHARPNESS:
-        EACH_PLANE {
-            sharpen_plane(from, 0, in + at, room);
-            enhance_from_plane(area, room, make_enhancement(values), in + at, out + at);
-        }
-        break;
-    case HSV_HUE: turn_hsv_hue(area, (uint8_t)amount, in, out); break;
-    }
-    return true;
-}
+/* Each kind, and how it writes `out` from `in`. */
+#define KERNELS(X)                                                                                                     \
+    X(AFFINE, warp_image(from, to, &step->warp, NEAREST, in, out, room, fast))                                         \
+    X(WARP, warp_image(from, to, &step->warp, BILINEAR, in, out, room, fast))                                          \
+    X(RESAMPLE, resample_image(from, to, &step->warp, in, out, room, fast))                                            \
+    X(WINDOW, cut_window(from, to, &step->window, in, out, room))                                                      \
+    X(RESIZE, resize_nearest(from, to, in, out, room))                                                                 \
+    X(SHIFT, shift_image(from, &step->shift, in, out, room, fast))                                                     \
+    X(COLOUR_MATRIX, recolour(from, &step->colour, in, out, fast))                                                     \
+    X(BRIGHTNESS, blend_with_level(from, 0, AMOUNT, in, out))                                                          \
+    X(CONTRAST, blend_with_level(from, (uint8_t)((mean_grey(from, in) + 128) >> 8), AMOUNT, in, out))                  \
+    X(SATURATION, saturate(AREA, AMOUNT, in, out))                                                                     \
+    X(HUE, turn_hue(AREA, AMOUNT, in, out))                                                                            \
+    X(SHARPNESS, EACH_PLANE sharpen_plane(from, AMOUNT, in + at, out + at))                                            \
+    X(POSTERIZE, posterize(from, (uint8_t)AMOUNT, in, out))                                                            \
+    X(SOLARIZE, solarize(from, (uint8_t)AMOUNT, in, out))                                                              \
+    X(SOLARIZE_ADD, solarize_add(from, (uint8_t)AMOUNT, in, out))                                                      \
+    X(STRETCH, EACH_PLANE stretch_plane(AREA, in + at, out + at))                                                      \
+    X(AUTOCONTRAST, EACH_PLANE autocontrast_plane(AREA, in + at, out + at, fast))                                      \
+    X(EQUALIZE, EACH_PLANE equalize_plane(AREA, in + at, out + at, fast))                                              \
+    X(BLUR, blur_image(from, step->values, in, out, room, fast))                                                       \
+    X(BOX_BLUR, EACH_PLANE box_blur_plane(from, make_box(step->values), in + at, out + at, room))                      \
+    X(GREY_LEVELS, make_grey(from, to, step->values[1], in, out))                                                      \
+    X(ENHANCE_BRIGHTNESS, enhance_from_level(image_bytes(from), 0, make_enhancement(step->values), in, out))           \
+    X(ENHANCE_CONTRAST, enhance_contrast(from, make_enhancement(step->values), in, out, room))                         \
+    X(ENHANCE_COLOUR, enhance_colour(from, make_enhancement(step->values), in, out, room))                             \
+    X(ENHANCE_SHARPNESS, EACH_PLANE enhance_sharpness(from, make_enhancement(step->values), in + at, out + at, room))  \
+    X(HSV_HUE, turn_hsv_hue(AREA, (uint8_t)AMOUNT, in, out))
 
-INLINE Outcome take_steps(Canvas *canvas, const Step *step, ptrdiff_t count, bool fast) {
-    for (; count--; step++) {
+/* Each gets functions of its own, a plain and a fast one. In one long switch, GCC leaves most loops unvectorised. */
+#define UNUSED __attribute__((unused))
+#define PARAMETERS                                                                                                     \
+    UNUSED const Step *step, Shape from, UNUSED Shape to, const uint8_t *restrict in, uint8_t *restrict out,           \
+        UNUSED void *restrict room
+#define DEFINE(kind, call)                                                                                             \
+    static void plain_##kind(PARAMETERS) {                                                                             \
+        UNUSED const bool fast = false;                                                                                \
+        call;                                                                                                          \
+    }                                                                                                                  \
+    FAST static void fast_##kind(PARAMETERS) {                                                                         \
+        UNUSED const bool fast = true;                                                                                 \
+        call;                                                                                                          \
+    }
+#define ENTRY(kind, call) [kind] = {plain_##kind, fast_##kind},
+KERNELS(DEFINE)
+static void (*const kernels[KINDS][2])(PARAMETERS) = {KERNELS(ENTRY)};
+
+Outcome canvas_run(Canvas *canvas, Shape shape, const uint8_t *image, const Step *steps, ptrdiff_t count) {
+    canvas->shape = shape, canvas->pixels = image, canvas->holder = -1;
+    for (const Step *step = steps; count--; step++) {
         if (is_idle(canvas->shape, step)) continue;
         Shape from = canvas->shape, to = shape_after(from, step);
         if (!is_allowed(from) || !is_allowed(to)) return WRONG_SHAPE;
@@ -146,18 +145,11 @@ INLINE Outcome take_steps(Canvas *canvas, const Step *step, ptrdiff_t count, boo
         const uint8_t *in = canvas->pixels;
         uint8_t *out = turn_over(canvas, to);
         if (!out || !reserve(&canvas->room, room_for(step->kind, from, to))) return NO_MEMORY;
-        if (!apply(canvas, step, from, in, out, fast)) return NO_MEMORY;
+        if (step->kind != RESIZE || step->warp.mode == NEAREST_FILTER)
+            kernels[step->kind][canvas->fast](step, from, to, in, out, canvas->room.bytes);
+        else if (!rescale_image(&canvas->rescaler, from, to, step->warp.mode, in, out, canvas->fast)) return NO_MEMORY;
     }
     return DONE;
-}
-
-FAST static Outcome take_steps_fast(Canvas *canvas, const Step *steps, ptrdiff_t count) {
-    return take_steps(canvas, steps, count, true);
-}
-
-Outcome canvas_run(Canvas *canvas, Shape shape, const uint8_t *image, const Step *steps, ptrdiff_t count) {
-    canvas->shape = shape, canvas->pixels = image, canvas->holder = -1;
-    return canvas->fast ? take_steps_fast(canvas, steps, count) : take_steps(canvas, steps, count, false);
 }
 
 void canvas_release(Canvas *canvas) {
