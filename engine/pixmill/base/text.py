@@ -5,41 +5,59 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import takewhile
+from typing import cast
 
 from pixmill.base.errors import SourceError, UsageError
 
 MAX_CELL = 1 << 24
 
-_STARTS = {
-    "utf-8-sig": rb"\xef\xbb\xbf",
-    "utf-32": rb"\xff\xfe\0\0|\0\0\xfe\xff",
-    "utf-16": rb"\xff\xfe|\xfe\xff",
-    "utf-32-le": rb"(..\0\0){2}",
-    "utf-32-be": rb"(\0\0..){2}",
-}
-_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,24}[\x80-\xff][A-Za-z\x80-\xff]*")
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+    "gb18030",
+    "cp932",
+)
+"""With one Western code page, these are all that a few class names can tell apart."""
+_BLOCK = 1 << 17
+_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,24}[\x80-\xff][@-~\x80-\xff]*")
+
+# Python's Windows-1252 lacks five bytes, which Windows itself reads as Latin-1 does.
+codecs.register_error("pixmill.latin-1", lambda error: _as_latin_1(cast(UnicodeDecodeError, error)))
+
+
+def _as_latin_1(error: UnicodeDecodeError) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("latin-1"), error.end
 
 
 def guess_encoding(raw: bytes, western: str = "cp1252") -> str:
-    """UTF-8, UTF-16, UTF-32, GBK, `western` or Latin-1. Class names are too short to tell more encodings apart."""
-    if marked := next((name for name, start in _STARTS.items() if re.match(start, raw, re.DOTALL)), None):
-        return marked
-    # The detector needs more text than a short list has. In UTF-16, each line's end has a NUL.
-    head = raw[:4096]
-    is_stray = 4 * head.count(0) < len(head) and head.replace(b"\0", b" ").strip().isascii() and b"\n\0" not in head
-    if 2 * head.count(0) > head.count(b"\n") and not is_stray:
-        return "utf-16-le" if raw[1:4096:2].count(0) >= raw[0:4096:2].count(0) else "utf-16-be"
-    if _decodes(raw, "utf-8"):
+    """Return the encoding that chardet finds among UTF-8, UTF-16, UTF-32, GBK, Shift-JIS and `western`."""
+    if not (sample := _sample(raw)):
         return "utf-8"
     import chardet
 
-    # It expects prose. A table's ids and its ever repeated labels would mislead it.
-    sample, choices = b"\n".join(dict.fromkeys(_FOREIGN_WORD.findall(raw[: 1 << 22]))), ("gb18030", western)
-    found = chardet.detect(sample or b"?", include_encodings=choices, no_match_encoding=western)["encoding"]
-    # It does not know rare Chinese characters, which show as runs of high bytes where an accent stands alone.
-    has_runs = sum(map(len, re.findall(rb"[\x80-\xff]{2,}", sample))) > len(re.findall(b"[A-Za-z]", sample))
-    likely = choices if has_runs or codecs.lookup(found or western).name == "gb18030" else (western,)
-    return next((name for name in likely if _decodes(raw, name)), "latin-1")  # Windows-1252 lacks five bytes.
+    found = chardet.detect(sample, include_encodings=(*_ENCODINGS, western), no_match_encoding=western)
+    return codecs.lookup(found["encoding"] or "utf-8").name
+
+
+def _sample(raw: bytes) -> bytes:
+    """Return what chardet is to judge, which is nothing for ASCII.
+
+    It expects prose, so a table's ids and repeated labels would mislead it, and a short list would be too little.
+    """
+    if b"\0" in raw[:4096]:
+        return raw[:4096] * 8
+    start = next((at for at in range(0, len(raw), _BLOCK) if not raw[at : at + _BLOCK].isascii()), len(raw))
+    words = takewhile(
+        lambda word: word.start() < start + 2 * _BLOCK, _FOREIGN_WORD.finditer(raw, start, start + 3 * _BLOCK)
+    )
+    return b"".join(dict.fromkeys(word[0] + b"\n" for word in words))
 
 
 def _decodes(raw: bytes, encoding: str) -> bool:
@@ -56,18 +74,19 @@ def decode_text(raw: bytes, where: str, encoding: str | None = None) -> tuple[st
     if not encoding and not used.startswith("utf"):
         _refuse_mixture(raw, where)
     try:
-        text = raw.decode(used)
+        text = raw.decode(used, "pixmill.latin-1" if used == "cp1252" and not encoding else "strict")
     except LookupError:
         raise UsageError(f"--encoding {used!r} is not a text encoding; try utf-8, gbk or cp1252") from None
     except UnicodeError as error:
-        if encoding or not used.startswith("utf"):
+        if encoding or b"\0" not in raw:
             line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise SourceError(f"{where} line {line:,}: is not valid {used}; check --encoding") from None
         text = "\0"
     if "\0" in text:
         raise SourceError(f"{where}: is not a text file; save it as UTF-8 text")
     # Files that were joined keep a byte-order mark each, and DOS ended a file with Ctrl-Z.
-    text = re.sub("\r+\n?", _newlines, text).replace("\ufeff", "").rstrip("\x1a")
+    text = text if "\r\r" in text else text.replace("\r\n", "\n")  # This is far quicker than the pattern.
+    text = (re.sub("\r+\n?", _newlines, text) if "\r" in text else text).replace("\ufeff", "").rstrip("\x1a")
     if "```" in text:  # A code fence that was copied along.
         text = re.sub(r"(?m)^[ \t]*```\w*[ \t]*$", "", text)
     if "// " in text and re.match(r"\s*[\[{]", bare := re.sub(r"(?m)^[ \t]*// .*$", "", text)):  # Comments in JSON.
