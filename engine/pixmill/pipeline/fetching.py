@@ -31,7 +31,7 @@ _CHUNK_ITEMS, _CHUNK_SECONDS = 1024, 0.25
 _SPOOL_BYTES = 16 << 30
 """The most that a dataset's workers spool, or a quarter of the free disk. Further items are fetched twice."""
 _SPOOLED_A_SECOND = 500e6
-_SLOW_ITEM_SECONDS, _SLOW_DATASET_SECONDS, _LONG_DATASET_SECONDS = 1e-3, 0.2, 4.0
+_SLOW_ITEM_SECONDS, _SLOW_DATASET_SECONDS, _LONG_DATASET_SECONDS = 2e-4, 0.2, 4.0
 """The workers must first import the dataset's libraries, so they fetch only what is slow or long."""
 _PROBES, _CHECKED_CHUNKS, _MOST_FAILURES = 3, 8, 1000
 
@@ -206,7 +206,7 @@ def _keep_only(folder: Path, home: Path | None, *files: Path) -> None:
 
 def _kept_chunks(dataset: Any, home: Path, recipe: Recipe) -> list[Chunk]:
     """Return in order the chunks that an interrupted run has fetched from the same data, and delete all others."""
-    chunks = sorted(map(Chunk.recall, home.glob(f"*{FETCHED}")), key=lambda chunk: chunk.start)
+    chunks = sorted(filter(None, map(Chunk.recall, home.glob(f"*{FETCHED}"))), key=lambda chunk: chunk.start)
     chunks = [chunk for chunk in chunks if chunk.is_current]
 
     def gives_the_same(chunk: Chunk) -> bool:

@@ -27,7 +27,6 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Content
 from pixmill.sources.python.items import NoImage, UnclearItem, content_of, label_text, unpack
 from pixmill.sources.python.pickling import PickledDataset
-from pixmill.store.files import replace_file
 from pixmill.store.transaction import FETCHED
 
 SPOOLED, FILE, REFETCHED, RAISED, NO_IMAGE, NO_FILE = range(6)
@@ -61,19 +60,20 @@ class Chunk:
     """The size and time of each file that the dataset has read for these items."""
 
     def record(self) -> None:
-        """Write what `recall` needs, once the spool is safely on disk."""
-        with self.spool.open("r+b") as file:
-            os.fsync(file.fileno())
+        """Write what `recall` needs. Nothing is synced, since `is_current` finds what a power cut has damaged."""
         facts = self.start, self.entries.tolist(), [*self.labels], [*self.names], self.opened
-        replace_file(self.spool.with_suffix(FETCHED), json.dumps(facts).encode())
+        self.spool.with_suffix(FETCHED).write_text(json.dumps(facts), "ascii")
 
     @staticmethod
-    def recall(path: Path) -> "Chunk":
-        start, rows, labels, names, opened = json.loads(path.read_bytes())
+    def recall(path: Path) -> "Chunk | None":
+        """Return the chunk that `path` records, unless the record is torn."""
+        try:
+            start, rows, labels, names, opened = json.loads(path.read_bytes())
+        except ValueError:
+            return None
         entries, texts = np.array([*map(tuple, rows)], ENTRY), (TextColumn.of(labels), TextColumn.of(names))
-        return Chunk(
-            start, path.with_suffix(""), entries, *texts, {}, 0.0, {name: (*was,) for name, was in opened.items()}
-        )
+        versions = {name: (size, stamp) for name, (size, stamp) in opened.items()}
+        return Chunk(start, path.with_suffix(""), entries, *texts, {}, 0.0, versions)
 
     @property
     def stop(self) -> int:
@@ -81,11 +81,15 @@ class Chunk:
 
     @property
     def is_current(self) -> bool:
-        """Whether fetching these items again can be expected to give the same."""
+        """Whether the spool is whole, and the files that the items came from are unchanged."""
         files = np.flatnonzero(self.entries["place"] == FILE)
         stated = zip(self.names[files], self.entries[["size", "stamp"]][files].tolist(), strict=True)
         versions = chain(self.opened.items(), stated)
-        return self.spool.exists() and all(_version(path) == was for path, was in versions)
+        if not (self.spool.exists() and all(_version(path) == was for path, was in versions)):
+            return False
+        with self.spool.open("rb") as file:
+            spooled = self.entries[self.entries["place"] == SPOOLED].tolist()
+            return all(_stamp(file.read(_SHAPE.size), file.read(size)) == stamp for _, _, size, stamp in spooled)
 
 
 def _version(path: str) -> tuple[int, int] | None:
@@ -138,10 +142,14 @@ def write_chunk(items: Iterable[Fetched], start: int, spool: Path, keeps: bool =
     return Chunk(start, spool, np.array(entries, ENTRY), TextColumn.of(labels), TextColumn.of(names), errors, seconds)
 
 
+def _stamp(header: bytes, data: bytes | memoryview) -> int:
+    return xxh3_64_intdigest(data, xxh3_64_intdigest(header)) >> 8
+
+
 def _write_image(content: bytes | Pixels, number: int, file: BinaryIO | None) -> tuple[int, int, int, int]:
     shape, data = ((0, 0, 0), memoryview(content)) if isinstance(content, bytes) else (content.shape, content.data)
     header = _SHAPE.pack(*shape)
-    stamp = xxh3_64_intdigest(data, xxh3_64_intdigest(header)) >> 8
+    stamp = _stamp(header, data)
     if file is None:
         return REFETCHED, number, data.nbytes, stamp
     offset = file.tell()

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -67,7 +67,7 @@ class _Begun:
 def _checked(data: Any) -> Any:
     if _is_path(data):
         raise UsageError("a dict of splits holds datasets; for folders, pass a list of them and `source_splits`")
-    shape = data.shape if hasattr(data, "dtype") else ()
+    shape: Any = data.shape if hasattr(data, "dtype") else ()
     if isinstance(data, bytes | Image.Image) or (len(shape) == 3 and (shape[2] == 3 or shape[0] == 3)):
         raise UsageError("the source looks like a single image; pass a list of images")
     if isinstance(data, Mapping) or not (isinstance(data, Iterable) or _is_dataset(data)):
@@ -106,8 +106,8 @@ def open_part(data: Any, options: SourceOptions) -> Part:
         return _subset(data, open_part(data.dataset, options))
     if _indexes_as(data, _TORCH, "ConcatDataset"):
         return _concatenation(data, [open_part(each, options) for each in data.datasets])
-    targets = getattr(data, "targets", None)
-    targets = targets if _is_dataset(data) and isinstance(targets, Sized) and len(targets) == len(data) else None
+    targets: Any = getattr(data, "targets", None)
+    targets = targets if _is_dataset(data) and hasattr(targets, "__len__") and len(targets) == len(data) else None
     is_relabelled = targets is None and getattr(data, "target_transform", None)
     part = Part(data, _is_dataset(data), () if is_relabelled else _classes_of(data), targets)
     return _image_folder(data, part) if _indexes_as(data, _FOLDER, "DatasetFolder") else part
