@@ -264,3 +264,24 @@ def test_hugging_face(tmp_path, monkeypatch):
     check(tmp_path / "b", {**{f"train/{key}": row for key, row in wanted.items()}, "test/0": (5, 2), "test/1": (2, 0)})
     convert(data.to_iterable_dataset(), tmp_path / "c")
     check(tmp_path / "c", wanted)
+
+
+def test_a_dataset_of_tensors_and_maps_reaches_the_workers(tmp_path):
+    torch, parent = pytest.importorskip("torch"), os.getpid()
+    np.save(tmp_path / "images.npy", [*map(pixels, range(40))])
+
+    class Data(torch.utils.data.Dataset):
+        def __init__(self):
+            self.classes, self.targets = ["b", "a"], torch.arange(40) % 2
+            self.images = np.load(tmp_path / "images.npy", mmap_mode="r")
+
+        def __len__(self):
+            return 40
+
+        def __getitem__(self, index):
+            time.sleep(0.006)
+            assert index < 3 or os.getpid() != parent
+            return torch.tensor(self.images[index]).permute(2, 0, 1) / 255, self.targets[index]
+
+    convert(Data(), tmp_path / "out", task="class")
+    check(tmp_path / "out", {str(n): (n, "ba"[n % 2]) for n in range(40)})

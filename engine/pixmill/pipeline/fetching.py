@@ -229,11 +229,7 @@ def _check_settings(inputs: Inputs, recipe: Recipe) -> None:
     given: Mapping[str, Any] = inputs.keywords
     unused = {each.name for each in fields(SourceOptions)} - {"image_column", "label_column"}
     names = [name for name in sorted({*unused, "labels", "masks", "keep_column"}) if given.get(name)]
-    if (
-        names
-        or given.get("task", "classify") not in (None, "classify")
-        or recipe.task not in ("classify", FOUND_UNASKED.task)
-    ):
+    if names or given.get("task") not in (None, "class") or recipe.task not in ("classify", FOUND_UNASKED.task):
         raise UsageError(
             f"Python data gives each image one class, and takes no `{names[0] if names else 'task'}`; "
             "leave that out, or convert files"

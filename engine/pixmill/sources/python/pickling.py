@@ -7,8 +7,9 @@ import re
 import sys
 from dataclasses import dataclass
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -66,6 +67,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             order = "C" if value.flags.c_contiguous else "F"
             stamp = os.stat(value.filename).st_mtime_ns
             return _map_again, (stamp, value.filename, value.dtype, "c", value.offset, value.shape, order)
+        if isinstance(value, ModuleType) and type(value) is not ModuleType:
+            return import_module, (value.__name__,)  # cloudpickle takes any `self.classes` for `torch.classes`.
         if isinstance(value, CodeType):  # A notebook's file names hold a process id.
             return self.dispatch_table[CodeType](value.replace(co_filename="<dataset>"))
         reduced = super().reducer_override(value)
