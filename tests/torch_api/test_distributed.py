@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from making import encoded, photo, write_files
 from train.fabricate import fabricate
 
 pytestmark = pytest.mark.skipif(
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.skipif(
 def ranks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     ds = fabricate(folder / "data", 1001, (3, 32, 32))
+    write_files(folder / "photos", {f"{row:02}/0.jpg": encoded(photo(0), "JPEG") for row in range(20)})
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = ["--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"]
     script = [Path(__file__).with_name("two_ranks.py"), ds.path, folder]
@@ -90,3 +92,11 @@ def test_a_schedule_that_accelerate_prepared_ends_with_the_training(ranks):
     for rank in ranks:
         for rates, steps in zip(rank["schedules"], (9, 4), strict=True):
             assert rates == pytest.approx([1 - step / steps for step in range(steps + 1)])
+
+
+@pytest.mark.parametrize("run", ["plain", "lightning", "lightning hook", "accelerate 0", "accelerate 1"])
+def test_a_dataloader_is_shared_out_and_stays_native(ranks, run):
+    first, second = (rank["dataloader"][run] for rank in ranks)
+    assert_each_row_comes_once_an_epoch(first, second)
+    # All files hold one picture, and both ranks have one seed.
+    assert len({step["pixels"] for step in first + second}) == len(first + second)

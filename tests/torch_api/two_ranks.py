@@ -8,6 +8,7 @@ import json
 import sys
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import lightning
 import torch
@@ -15,9 +16,10 @@ from accelerate import Accelerator
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import distributed
 from torchmetrics import MeanMetric
+from torchvision import datasets, transforms
 
 import pixmill
-from pixmill.torch import TorchDataset, TorchLoader
+from pixmill.torch import DataLoader, TorchDataset, TorchLoader
 
 EPOCHS = 3
 AUGMENT = pixmill.Augment(crop_padding=2, flip=0.5)
@@ -70,7 +72,7 @@ class Model(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.01)
 
 
-def fit(make_loader, val, resume=None, **options):
+def fit(make_loader, val, resume=None, kind=Model, **options):
     quiet = dict.fromkeys(["logger", "enable_progress_bar", "enable_model_summary", "num_sanity_val_steps"], False)
     trainer = lightning.Trainer(
         accelerator="cpu",
@@ -81,7 +83,7 @@ def fit(make_loader, val, resume=None, **options):
         **quiet,
         **options,
     )
-    trainer.fit(model := Model(make_loader), val_dataloaders=val, ckpt_path=resume)
+    trainer.fit(model := kind(make_loader), val_dataloaders=val, ckpt_path=resume)
     return {
         "steps": model.steps,
         "weights": zlib.crc32(model.layers[1].weight.detach().numpy()),
@@ -160,6 +162,43 @@ def with_plain_pytorch(ds, early_dataset):
     return seen
 
 
+def with_a_dataloader(photos, ds):
+    """Each photo is its own class, so a label is a row. The dataset's own way to read a file is made to fail."""
+
+    def with_rows(batch):
+        return batch[0], batch[1] % 3, batch[1]
+
+    def steps_of(loader, set_epoch=lambda _: None):
+        steps = []
+        for epoch in range(EPOCHS):
+            set_epoch(epoch)
+            steps += [{"epoch": epoch, **described(with_rows(batch))} for batch in loader]
+        return steps
+
+    class Labelled(Model):
+        def training_step(self, batch):
+            assert type(self.trainer.train_dataloader) is DataLoader
+            return super().training_step(with_rows(batch))
+
+    def shuffled(workers=1):
+        return DataLoader(folder, 5, shuffle=True, num_workers=workers)
+
+    folder = datasets.ImageFolder(photos, transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()]))
+    sampler, early = torch.utils.data.DistributedSampler(folder), shuffled()
+    with mock.patch("torchvision.datasets.folder.Image", None):
+        torch.manual_seed(0)
+        seen = {
+            "plain": steps_of(DataLoader(folder, 5, sampler=sampler, num_workers=1), sampler.set_epoch),
+            "lightning": fit(lambda: early, validation(ds), kind=Labelled)["steps"],
+            "lightning hook": fit(shuffled, validation(ds), kind=Labelled)["steps"],
+        }
+        for workers in (0, 1):
+            prepared = Accelerator(cpu=True).prepare(loader := shuffled(workers))
+            assert loader.dataset is folder and prepared.dataset.classes is folder.classes
+            seen[f"accelerate {workers}"] = steps_of(prepared)
+    return seen
+
+
 def main(path, folder):
     ds = pixmill.open(path)
     # All of these are made before the process group, which Lightning starts.
@@ -171,6 +210,7 @@ def main(path, folder):
         "accelerate": with_accelerate(ds, folder / "accelerate", *early[1]),
         "schedules": [with_a_schedule(ds, 1), with_a_schedule(ds, 2)],
         "plain": with_plain_pytorch(ds, early_dataset),
+        "dataloader": with_a_dataloader(folder / "photos", ds),
     }
     (folder / f"{distributed.get_rank()}.json").write_text(json.dumps(seen))
     distributed.barrier()

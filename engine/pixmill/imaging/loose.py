@@ -76,7 +76,7 @@ class LooseDecoder:
         self, images: Sequence[Opened], views: Sequence[tuple[Floats, Pixels]], isolate: bool, filter: str
     ) -> list[int]:
         """Fill sample `i` of each view from `images[i]`, in one native call. Return those that are left for `crop`."""
-        files = [image.content if image.is_jpeg else b"" for image in images]
+        files = [image.content if image.is_jpeg and isinstance(image.content, bytes) else b"" for image in images]
         if not (self._kernels and any(files)):
             return list(range(len(images)))
         data, bounds = np.frombuffer(b"".join(files), np.uint8), np.zeros((len(files), 4), np.int64)

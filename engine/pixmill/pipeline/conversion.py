@@ -98,7 +98,7 @@ def run_conversion(
         with progress.stage("place"):
             digests = [snapshot.reference() for snapshot in report.datasets.values()]
             digests += [training_digests(lineage.model, decoded)] if lineage.model else []
-            reference = sorted_distinct(np.concatenate([np.zeros(0, np.uint64), *digests]))
+            reference = np.asarray(sorted_distinct(np.concatenate([np.zeros(0, np.uint64), *digests])), np.uint64)
             placement, targets = _place(decoded, reference, bool(lineage.like), progress)
         if not ((placement.splits >= 0) & ~placement.placeholders).any():
             transaction.clear()

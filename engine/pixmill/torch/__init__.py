@@ -12,7 +12,9 @@ except ModuleNotFoundError as error:
 from pixmill.torch.cifar import CIFAR
 from pixmill.torch.dataset import TorchDataset
 from pixmill.torch.detection import DetectionDataset
+from pixmill.torch.dropin.loader import DataLoader
+from pixmill.torch.dropin.timm_loader import create_loader
 from pixmill.torch.loader import TorchLoader
 from pixmill.torch.source import SourceDataset
 
-__all__ = ["CIFAR", "DetectionDataset", "SourceDataset", "TorchDataset", "TorchLoader"]
+__all__ = ["CIFAR", "DataLoader", "DetectionDataset", "SourceDataset", "TorchDataset", "TorchLoader", "create_loader"]

@@ -164,6 +164,9 @@ class SourceDataset(SampleDataset):
         """Return the images as a loader reads them."""
         if self.transform is not None or self.target_transform is not None:
             raise UsageError(f"{self!r} has transforms, which a loader would not run; give them to the loader instead")
+        return self._images()
+
+    def _images(self) -> Samples:
         return SourceSamples(self._listing, self._recipe, self._name, self._resizes)
 
     def __len__(self) -> int:

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from pixmill.base.arrays import Hashes
 from pixmill.base.columns import chunks
 from pixmill.base.errors import UsageError
+from pixmill.base.hashing import draw
 from pixmill.train.operations.draws import branches
 from pixmill.train.transforms.generators import generators_in, seed_generator
 
@@ -91,6 +92,16 @@ class PythonSteps:
             return image
         tensor = import_module("torch").from_numpy(image)
         return import_module("torchvision.tv_tensors").Image(tensor) if self.sample_type == "image" else tensor
+
+
+@contextmanager
+def seeded(seed: int, others: Sequence[Any]) -> Iterator[None]:
+    """Seed the global generators and some `others`, and put the global ones back afterwards."""
+    with _global_generators() as shared:
+        generators = [*shared, *others]
+        for generator, own in zip(generators, draw(np.arange(len(generators)), seed).tolist(), strict=True):
+            seed_generator(generator, own)
+        yield
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """One transform on the rows of some samples, for callers that choose the rows and the threads themselves."""
 
+import copy
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -34,16 +37,31 @@ class Transformer:
 
     def batch(self, rows: Ints, draws: Hashes, spread: Spread = in_turn) -> NDArray[Any]:
         """Return the (n, C, H, W) results of the native steps, in uint8 or float32. Several threads may call it."""
-        return as_batch(self._native(rows, draws, spread))
+        return as_batch(self.native(rows, draws, spread))
 
     def each(self, rows: Ints, draws: Hashes, spread: Spread = in_turn) -> list[Any]:
         """Return each sample as the whole transform returns it. Their sizes may differ.
 
         Python steps run on the calling thread, while no other may use the global random generators.
         """
-        return self.translation.rest.run(self._native(rows, draws, spread), draws)
+        return self.translation.rest.run(self.native(rows, draws, spread), draws)
 
-    def _native(self, rows: Ints, draws: Hashes, spread: Spread) -> Images:
+    def native(self, rows: Ints, draws: Hashes, spread: Spread = in_turn) -> Images:
+        """Return the results of the native steps: a batch, or a list where their sizes differ."""
+
+        def guarded(work: Callable[[slice], None], parts: Iterable[slice]) -> object:
+            return spread(partial(self._guarded, work), parts)
+
         with self._samples.read_guard:
-            fetched = self._samples.fetch(rows, spread)
-            return self._cropper.assemble(fetched, self._cropper.draw(fetched, draws), spread)[0]
+            fetched = self._samples.fetch(rows, guarded)
+            return self._cropper.assemble(fetched, self._cropper.draw(fetched, draws), guarded)[0]
+
+    def on(self, samples: Samples) -> "Transformer":
+        """Return this transformer for other samples, which have the same channels and `size`."""
+        other = copy.copy(self)
+        other._samples = samples
+        return other
+
+    def _guarded(self, work: Callable[[slice], None], part: slice) -> None:
+        with self._samples.read_guard:  # Each thread that reads must enter it.
+            work(part)

@@ -1,0 +1,1 @@
+"""`DataLoader`: takes the place of PyTorch's, and runs the datasets and transforms that it knows natively."""
