@@ -267,6 +267,16 @@ def test_a_stand_in_pickles_and_copies_as_its_dataset_does(photos):
     assert DataLoader(data.Subset(stand_in, [0])).is_native
 
 
+def test_accelerate_gives_the_same_batches_and_sees_changes(photos):
+    prepare = pytest.importorskip("accelerate.data_loader").prepare_data_loader
+    dataset = ImageFolder(photos, CENTRE)
+    prepared = prepare(DataLoader(dataset, 5))
+    assert type(prepared.dataset) is StandIn
+    for transform in (CENTRE, INVERTED, TAIL):
+        prepared.dataset.transform = transform
+        assert_alike([*prepared], [*data.DataLoader(dataset, 5)])
+
+
 def assert_nothing_is_left():
     for thread in threading.enumerate():
         if thread.name.startswith("pixmill-batch"):

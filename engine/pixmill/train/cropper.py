@@ -53,13 +53,16 @@ class _Job(NamedTuple):
 
 
 class Cropper:
-    """Makes the views of fetched images. Any number of threads may use it at once."""
+    """Makes the views of fetched images. Any number of threads may use it at once.
 
-    def __init__(self, samples: Samples, framings: Sequence[Framing], threads: int):
+    Batches come from `memory` if it is given, so that they can use the pages of an earlier cropper's.
+    """
+
+    def __init__(self, samples: Samples, framings: Sequence[Framing], threads: int, memory: GrowingPool | None = None):
         self.framings, self._threads = framings, max(threads, 1)
         self._channels, self._has_pixels = samples.channels, samples.size is not None
         self._crops = [GrowingPool(threads + 1) for _ in framings]
-        self._batches = [GrowingPool(_SPARE_BATCHES) for _ in framings]
+        self._batches = [memory or GrowingPool(_SPARE_BATCHES) for _ in framings]
         self._unmixed = GrowingPool(_SPARE_BATCHES)
 
     def draw(self, fetched: Fetched, draws: Hashes) -> list[Plan]:

@@ -32,6 +32,11 @@ _MOST_HELPERS = 16
 _SPARE_BATCHES = 5
 
 
+def batch_memory() -> GrowingPool:
+    """Return a pool for batches. Fresh pages would cost a short epoch as much as its decoding does."""
+    return GrowingPool(_SPARE_BATCHES)
+
+
 class Task(NamedTuple):
     """One batch to make. Its seed and its indexes decide every draw, wherever it is made."""
 
@@ -65,21 +70,35 @@ class Stacked(NamedTuple):
     """One tensor, or a list of them if they do not fit into one."""
 
 
+class StackedSamples(list[Any]):
+    """Samples whose images are the rows of one tensor already."""
+
+    images: Any
+
+
+def collate_stacked(samples: list[Any]) -> Any:
+    """Return what `default_collate` does, without a copy of the images where they are stacked already."""
+    if not isinstance(samples, StackedSamples):
+        return default_collate(samples)
+    return [samples.images, *default_collate([sample[1:] for sample in samples])]
+
+
 class Batches:
     """A dataset as it is at one moment. It raises `NotNative` if that is unknown.
 
-    With `helpers`, that many threads share the native steps of each batch.
+    With `helpers`, that many threads share the native steps of each batch. They write to `memory`, which may outlast
+    an epoch.
     """
 
-    def __init__(self, dataset: Any, helpers: int = 1) -> None:
+    def __init__(self, dataset: Any, helpers: int = 1, memory: GrowingPool | None = None) -> None:
         self._catalogue, self._helpers = Catalogue(dataset), min(helpers, _MOST_HELPERS)
-        self._joined = GrowingPool(_SPARE_BATCHES)
+        self._joined = batch_memory()
         self._transformers: dict[Reader, Transformer] = {}
         shared: dict[object, Transformer] = {}
         for reader in self._catalogue.readers:
             images = reader.images(np.arange(0))
             if (key := (id(reader.transform), reader.sample_type, images.channels, images.size)) not in shared:
-                shared[key] = Transformer(images, reader.transform, reader.sample_type, self._helpers)
+                shared[key] = Transformer(images, reader.transform, reader.sample_type, self._helpers, memory)
             self._transformers[reader] = shared[key]
 
     @property
@@ -110,6 +129,19 @@ class Batches:
         with self._seeded(parts):
             return collate(self._samples(parts))
 
+    def samples(self, task: Task) -> list[Any]:
+        """Return the samples of a batch, for a loader that collates them itself."""
+        kinds = {each.translation.form.type for each in self._transformers.values()}
+        if not self.is_native or kinds != {"tensor"} or torch.utils.data.get_worker_info():
+            return [*self.make(task, list)]
+        parts, images = self.stack(task, self._spread)
+        samples = [(image, *fields) for image, fields in zip(images, self._fields(parts), strict=True)]
+        if isinstance(images, list):
+            return samples
+        stacked = StackedSamples(samples)
+        stacked.images = images
+        return stacked
+
     def stack(self, task: Task, spread: Spread, empty: Callable[..., Any] | None = None) -> Stacked:
         """Run the native steps. Any thread may call this. With `empty`, the images end in a tensor that it makes."""
         made = [self._native(part, spread) for part in self._parts(task)]
@@ -128,9 +160,11 @@ class Batches:
     def finish(self, stacked: Stacked) -> list[Any]:
         """Add the targets. A `target_transform` may use the global generators, so call this on the user's thread."""
         parts, images = stacked
+        return [default_collate(images) if isinstance(images, list) else images, *default_collate(self._fields(parts))]
+
+    def _fields(self, parts: list[_Part]) -> list[tuple[Any, ...]]:
         with self._seeded(parts) if any(part.reader.has_random_targets for part in parts) else nullcontext():
-            fields = _in_order(parts, [map(part.reader.fields, part.rows.tolist()) for part in parts])
-        return [default_collate(images) if isinstance(images, list) else images, *default_collate(fields)]
+            return _in_order(parts, [map(part.reader.fields, part.rows.tolist()) for part in parts])
 
     def _parts(self, task: Task) -> list[_Part]:
         places: dict[Reader, list[tuple[int, int]]] = defaultdict(list)

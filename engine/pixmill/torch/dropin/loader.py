@@ -4,17 +4,18 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch.utils.data import DataLoader as TorchDataLoader
 from torch.utils.data import default_collate
 
-from pixmill.torch.dropin.batches import Batches, Collate, Task
+from pixmill.torch.dropin.batches import Batches, Collate, Task, batch_memory, collate_stacked
 from pixmill.torch.dropin.readers import origin
 from pixmill.torch.dropin.stand_in import StandIn
 from pixmill.torch.dropin.threads import ThreadedBatches
+from pixmill.train.buffers import GrowingPool
 from pixmill.train.transforms.form import NotNative
 
 Sample = TypeVar("Sample", covariant=True)
@@ -50,14 +51,21 @@ class DataLoader(TorchDataLoader, Generic[Sample]):
     def dataset(self) -> Any:
         """The dataset that was given."""
         dataset = self.__dict__["dataset"]
-        # Accelerate builds a plain loader from this attribute, so it alone gets a dataset that is fast in one.
-        if sys._getframe(1).f_globals.get("__name__") == "accelerate.data_loader" and self._batches():
-            return StandIn(dataset)
-        return dataset
+        return StandIn(dataset) if _is_read_by_accelerate() and self._batches() else dataset
 
     @dataset.setter
     def dataset(self, dataset: Any) -> None:
         self.__dict__["dataset"] = dataset  # Lightning finds a loader's arguments there.
+
+    @property
+    def collate_fn(self) -> Any:
+        """The function that was given, or PyTorch's default."""
+        collate = self.__dict__["collate_fn"]
+        return collate_stacked if collate is default_collate and _is_read_by_accelerate() else collate
+
+    @collate_fn.setter
+    def collate_fn(self, collate: Collate) -> None:
+        self.__dict__["collate_fn"] = collate
 
     @property
     def is_native(self) -> bool:
@@ -93,9 +101,13 @@ class DataLoader(TorchDataLoader, Generic[Sample]):
         run.workers = None
         return self._on_threads(run, batches)
 
+    @cached_property
+    def _memory(self) -> GrowingPool:
+        return batch_memory()
+
     def _batches(self, helpers: int = 1) -> Batches | None:
         try:
-            return Batches(self.dataset, helpers)
+            return Batches(self.dataset, helpers, self._memory)
         except NotNative:
             return None
 
@@ -200,6 +212,14 @@ class _Applied:
 
     def __getitem__(self, argument: Any) -> Any:
         return self._function(argument)
+
+
+def _is_read_by_accelerate() -> bool:
+    """Return whether Accelerate is what reads the property that calls this.
+
+    It builds a plain loader from a loader's attributes, so it alone gets ones that are fast in such a loader.
+    """
+    return sys._getframe(2).f_globals.get("__name__") == "accelerate.data_loader"
 
 
 def _unchanged(batch: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from pixmill.torch.dropin.batches import Batches, Collate, Task
+from pixmill.torch.dropin.batches import Batches, Collate, Task, batch_memory
 from pixmill.train.transforms.form import NotNative
 
 
@@ -24,7 +24,7 @@ class StandIn(torch.utils.data.Dataset):
     """A worker's process id, and the dataset as that worker first saw it."""
 
     def __init__(self, dataset: Any, collate: Collate = list) -> None:
-        self.__dict__.update(_stands_for=dataset, _collate=collate, _cached=(0, None))
+        self.__dict__.update(_stands_for=dataset, _collate=collate, _memory=batch_memory(), _cached=(0, None))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -55,7 +55,8 @@ class StandIn(torch.utils.data.Dataset):
 
     def __getitems__(self, indexes: Sequence[int]) -> Any:
         """Return a list of samples, whose draws follow PyTorch's global generator as a transform's do."""
-        return self._make(Task.of(indexes, int(torch.randint(1 << 62, (), device="cpu"))), list)
+        task, batches = Task.of(indexes, int(torch.randint(1 << 62, (), device="cpu"))), self._batches()
+        return batches.samples(task) if batches else [self._stands_for[index] for index in indexes]
 
     def _make(self, task: Task, collate: Collate) -> Any:
         if batches := self._batches():
@@ -68,7 +69,7 @@ class StandIn(torch.utils.data.Dataset):
             return self._cached[1]
         batches = None
         with suppress(NotNative):
-            batches = Batches(self._stands_for, torch.get_num_threads())
+            batches = Batches(self._stands_for, torch.get_num_threads(), self._memory)
         if torch.utils.data.get_worker_info():
             self.__dict__["_cached"] = os.getpid(), batches
         return batches

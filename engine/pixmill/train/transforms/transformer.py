@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pixmill.base.arrays import Hashes, Ints
 from pixmill.train.batch_request import Spread
+from pixmill.train.buffers import GrowingPool
 from pixmill.train.cropper import Cropper, Images, as_batch
 from pixmill.train.framing import Framing, Transform
 from pixmill.train.samples.protocol import Samples, in_turn
@@ -19,12 +20,21 @@ class Transformer:
     """Gives what `transform` would make of samples that are "pil" images or uint8 "tensor"s.
 
     It reads the transform once, so make a new one for each epoch to see changes to it. `draws` hold a random uint64
-    for each row, which alone decides that sample. `threads` is the number that `spread` has.
+    for each row, which alone decides that sample. `threads` is the number that `spread` has. `memory` is `Cropper`'s.
     """
 
-    def __init__(self, samples: Samples, transform: Transform | None, sample_type: str = "pil", threads: int = 0):
+    def __init__(
+        self,
+        samples: Samples,
+        transform: Transform | None,
+        sample_type: str = "pil",
+        threads: int = 0,
+        memory: GrowingPool | None = None,
+    ):
         self._samples, self.translation = samples, translate(transform, samples.channels, sample_type)
-        self._cropper = Cropper(samples, [Framing(self.translation.operation, self.translation.form.output())], threads)
+        self._cropper = Cropper(
+            samples, [Framing(self.translation.operation, self.translation.form.output())], threads, memory
+        )
 
     @property
     def is_native(self) -> bool:
