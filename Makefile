@@ -41,6 +41,7 @@ bench: $(VENV)/.dev $(VENV)/.simd ## Race scripts and peers on drawn photos, or 
 	$(BIN)/python bench/race_peers.py $(if $(SRC),"$(SRC)")
 	$(BIN)/python bench/photos.py $(if $(SRC),"$(SRC)") $(if $(PEERS),--peers "$(PEERS)")
 	$(BIN)/python bench/dataloader.py $(if $(SRC),"$(SRC)")
+	$(or $(PEERS),$(BIN)/python) bench/windows.py $(if $(SRC),"$(SRC)")
 
 fuzz: $(VENV)/.dev ## Fuzz the image kernels for FUZZ_SECONDS; needs clang with libFuzzer
 	$(BIN)/python tests/native/fuzz.py --seconds $(FUZZ_SECONDS)

@@ -68,9 +68,10 @@ def geometry_alone(policy):
     return lambda *size: np.where(policy(*size)[..., :1] == Kind.AFFINE, policy(*size), 0)
 
 
+CROPS = [{}, {"resized_crop": (0.2, 1)}, {"window": (0.6, 2)}, {"window": (1, 1)}]
 AUGMENTS = st.builds(
-    Augment,
-    resized_crop=st.sampled_from([None, (0.2, 1)]),
+    lambda crop, **others: Augment(**crop, **others),
+    st.sampled_from(CROPS),
     crop_padding=st.sampled_from([0, 5]),
     flip=st.sampled_from([0, 0.5]),
     vertical_flip=st.sampled_from([0, 0.5]),
@@ -95,8 +96,8 @@ def test_a_batch_is_aligned_under_every_fit_orientation_and_augmentation(dataset
     if way == "cutmix":
         options["augment"] = Augment(**{**augment.to_json(), "cutmix": 1})
     elif way == "views":
-        options = {"views": [View(size, augment), View(33)]}
-    elif way == "centre" and not augment.resized_crop:
+        options = {"views": [View(size, augment), View(33), View(40, Augment(window=(0.7, 1.5)))]}
+    elif way == "centre" and not augment.random_crop:
         options["crop_fraction"] = 0.8
     with pytest.MonkeyPatch.context() as patch:
         for name in ("rand_augment_steps", "trivial_augment_steps"):

@@ -133,8 +133,8 @@ def _check_effects(effects: Augment | None, manifest: Manifest) -> Augment:
         raise UsageError(f"augment takes a pixmill.Augment; got {effects!r}")
     if effects.mixes:
         raise UsageError("MixUp and CutMix blend labels, and a dataset stores one for each row; use them in the Loader")
-    if effects.resized_crop:
-        raise UsageError("resized_crop draws another crop in each epoch; use it in the Loader, or zoom with scale")
+    if name := effects.random_crop:
+        raise UsageError(f"{name} draws another crop in each epoch; use it in the Loader, or zoom with scale")
     if effects.filter != Augment.filter:
         raise UsageError("filter says how a loader resizes its crops, and copies are not resized; leave it out")
     if effects == Augment():

@@ -37,6 +37,8 @@ class Augment:
     """Crop at random, and resize to the loader's size: the least and the greatest share of the area that is kept."""
     crop_ratio: tuple[float, float] = (3 / 4, 4 / 3)
     """The least and the greatest ratio of that crop's width to its height."""
+    window: tuple[float, float] | None = None
+    """Scale by a factor from this range, and cut out the loader's size at a random place. (1, 1) cuts exact patches."""
     crop_padding: int = 0
     """Pad with this many black pixels on each side, and crop back to size at a random place."""
     flip: float = 0.0
@@ -98,6 +100,10 @@ class Augment:
             check_number("the greatest resized_crop", self.resized_crop[1], 1e-6, 1)
         elif self.crop_ratio != Augment.crop_ratio:
             raise UsageError("crop_ratio does nothing without resized_crop; give that too, such as (0.08, 1)")
+        if self.window is not None:
+            object.__setattr__(self, "window", _check_range("window", self.window, 1 / 64, 64))
+            if self.resized_crop:
+                raise UsageError("window and resized_crop each choose the part of the image to keep; give one of them")
         for name in _CHANCES:
             object.__setattr__(self, name, _check_chance(name, getattr(self, name)))
         for name, bounds in _RANGES.items():
@@ -117,6 +123,11 @@ class Augment:
     @property
     def jitter(self) -> tuple[float, float, float, float]:
         return self.brightness, self.contrast, self.saturation, self.hue
+
+    @property
+    def random_crop(self) -> str | None:
+        """The name of the field that chooses a random part of each image, if one is set."""
+        return "window" if self.window else "resized_crop" if self.resized_crop else None
 
     @property
     def mixes(self) -> bool:
@@ -150,7 +161,8 @@ def _check_chance(name: str, value: object) -> float:
 
 def _check_range(name: str, value: object, least: float, most: float) -> tuple[float, float]:
     if not isinstance(value, tuple | list) or len(value) != 2:
-        mend = " such as (0.08, 1) of the area, and the loader takes the size" * (name == "resized_crop")
+        example = {"resized_crop": "(0.08, 1) of the area", "window": "(0.5, 2) times the image's scale"}.get(name)
+        mend = f" such as {example}, and the loader takes the size" if example else ""
         raise UsageError(f"{name} takes the least and the greatest value, as a pair{mend}; got {value!r}")
     first = check_number(name, value[0], least, most)
     return first, check_number(f"the greatest {name}", value[1], first, most)

@@ -70,9 +70,9 @@ class Cropper:
         sizes, views = fetched.sizes, enumerate(self.framings)
         return [framing.draw(view_draws(draws, number), sizes, self._has_pixels) for number, framing in views]
 
-    def report(self, draws: Hashes, plans: list[Plan]) -> list[Ints]:
+    def report(self, fetched: Fetched, draws: Hashes, plans: list[Plan]) -> list[Ints]:
         pairs = enumerate(zip(self.framings, plans, strict=True))
-        return [framing.report(view_draws(draws, number), plan.boxes) for number, (framing, plan) in pairs]
+        return [framing.report(view_draws(draws, number), fetched.sizes, plan) for number, (framing, plan) in pairs]
 
     def assemble(self, fetched: Fetched, plans: list[Plan], spread: Spread) -> list[Images]:
         """Return the samples of each view. Only a single view may mix."""
@@ -104,32 +104,32 @@ class Cropper:
         return _Job(plan, output, images, self._crops[view], stored, ends_alike and starts_alike)
 
     def _fill(self, fetched: Fetched, jobs: list[_Job], part: slice) -> None:
-        """Make some samples of each view. Regular views that are resized in the same way share one decoding."""
-        positions = np.arange(part.start, part.stop)
-        shared: dict[tuple[bool, str], list[_Job]] = defaultdict(list)
+        """Make some samples of each view: all at once if every view is regular, and otherwise one by one."""
         for job in jobs:
             if job.stored:
                 job.write(job.stored[0], job.stored[1][part], part)
-            elif job.is_regular:
-                shared[bool(job.plan.isolated[0]), FILTERS[job.plan.filters[0]]].append(job)
-            else:
-                for position in positions.tolist():
-                    job.write(
-                        self._decode_one(fetched, job, position), np.zeros(1, np.int64), slice(position, position + 1)
-                    )
-        for (isolate, filter), alike in shared.items():
-            views = [(job.plan.boxes[part], self._canvas(job, part.start, len(positions))) for job in alike]
-            fetched.crop(positions, views, isolate, filter)
-            for job, (_, crops) in zip(alike, views, strict=True):
-                job.write(crops, positions - part.start, part)
+        jobs = [job for job in jobs if not job.stored]
+        if all(job.is_regular for job in jobs):
+            self._decode(fetched, jobs, part)
+            return
+        for position in range(part.start, part.stop):
+            self._decode(fetched, jobs, slice(position, position + 1))
 
-    def _decode_one(self, fetched: Fetched, job: _Job, position: int) -> Pixels:
-        plan = job.plan
-        if plan.whole[position]:
-            return fetched.image(position)[None]
-        view = plan.boxes[position][None], self._canvas(job, position, 1)
-        fetched.crop(np.array([position]), [view], bool(plan.isolated[position]), FILTERS[plan.filters[position]])
-        return view[1]
+    def _decode(self, fetched: Fetched, jobs: list[_Job], part: slice) -> None:
+        """Make samples that each view treats alike. Views that are resized in the same way share one decoding."""
+        first, rows = part.start, np.arange(part.stop - part.start)
+        shared: dict[tuple[bool, str], list[_Job]] = defaultdict(list)
+        image = fetched.image(first)[None] if any(job.plan.whole[first] for job in jobs) else None
+        for job in jobs:
+            if image is not None and job.plan.whole[first]:
+                job.write(image, rows, part)
+            else:
+                shared[bool(job.plan.isolated[first]), FILTERS[job.plan.filters[first]]].append(job)
+        for (isolate, filter), alike in shared.items():
+            views = [(job.plan.boxes[part], self._canvas(job, first, len(rows))) for job in alike]
+            fetched.crop(first + rows, views, isolate, filter)
+            for job, (_, crops) in zip(alike, views, strict=True):
+                job.write(crops, rows, part)
 
     def _canvas(self, job: _Job, position: int, count: int) -> Pixels:
         return job.pool.array((count, self._channels, *job.plan.sizes[position, ::-1].tolist()), np.uint8)

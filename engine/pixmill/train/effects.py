@@ -17,6 +17,7 @@ from pixmill.train.operations.crops import CentreCrop, RandomResizedCrop, Resize
 from pixmill.train.operations.draws import Uniform, uniforms
 from pixmill.train.operations.erasing import Erase
 from pixmill.train.operations.protocol import Always, Chain, Chance, Operation
+from pixmill.train.operations.windows import RandomWindow
 from pixmill.train.policies import rand_augment_steps, trivial_augment_steps
 from pixmill.train.steps import LUMA, UNIT, Kind, pack_fill, steps_of
 
@@ -35,6 +36,8 @@ def operations_of(
     crop: list[Operation] = []
     if size and augment.resized_crop:
         crop = [RandomResizedCrop(size, augment.resized_crop, augment.crop_ratio, (augment.filter,))]
+    elif size and augment.window:
+        crop = [RandomWindow(size, augment.window, augment.filter)]
     elif size:
         crop = [ResizeToCover(size, crop_fraction, augment.filter), CentreCrop(size)]
     return Chain((*crop, *_effects(augment, mean_levels, zero_levels)), shares_draws=True)

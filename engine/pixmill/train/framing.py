@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pixmill.base.arrays import Floats, Hashes, Ints
+from pixmill.base.arrays import Hashes, Ints
 from pixmill.base.errors import UsageError
 from pixmill.settings.recipe import Size
 from pixmill.settings.values import check_size
@@ -14,6 +14,7 @@ from pixmill.train.augment import Augment
 from pixmill.train.effects import mirrored
 from pixmill.train.mixup import draw_mixes
 from pixmill.train.operations.protocol import Operation
+from pixmill.train.operations.windows import RandomWindow
 from pixmill.train.output import Output
 from pixmill.train.plans import Plan, split_program
 
@@ -22,7 +23,7 @@ Transform = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class View:
-    """One of several crops of each image: at random with `Augment(resized_crop=...)`, and otherwise its centre.
+    """One of several crops of each image: at random with an `Augment` that crops, and otherwise its centre.
 
     In place of a size and an `Augment`, it takes a torchvision or timm `transform`, as `Loader` does.
     """
@@ -74,9 +75,12 @@ class Framing:
         width, height = plan.ends[0].tolist()
         return plan._replace(mixes=draw_mixes(self.augment, draws, height, width)) if self.augment else plan
 
-    def report(self, draws: Hashes, boxes: Floats) -> Ints:
-        """Return (n, 5): left, top, width, height and flipped, in whole pixels."""
+    def report(self, draws: Hashes, sizes: Ints, plan: Plan) -> Ints:
+        """Return (n, 5): left, top, width, height and flipped, in whole pixels of images of these `sizes`."""
+        augment, boxes = check_augment(self.augment), plan.boxes
+        if augment.window:  # The plan's boxes lack its padding.
+            boxes = RandomWindow(tuple(plan.ends[0].tolist()), augment.window).boxes(draws, sizes)
         corners, ends = np.rint(boxes[:, :2]), np.rint(boxes[:, 2:])
         corners = np.minimum(corners, np.maximum(ends - 1, 0))
-        flipped = mirrored(check_augment(self.augment), draws)
+        flipped = mirrored(augment, draws)
         return np.column_stack([corners, np.maximum(ends - corners, 1), flipped]).astype(np.int64)

@@ -75,9 +75,9 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     Where only some images have a label, a shuffled epoch leaves out the others. `unlabelled` serves them too, with the
     label -1, and so does `shuffle=False`, which serves every image in order.
 
-    With `size`, each image is cropped and resized: at random with `Augment(resized_crop=...)`, and otherwise to the
-    `crop_fraction` in its centre. With `views`, the images are a list with a batch for each. `with_crops` adds each
-    sample's left, top, width, height and flipped, as int64 (N, 5) or a list of those.
+    With `size`, each image is cropped and resized: at random with `Augment(resized_crop=...)` or `window=...`, and
+    otherwise to the `crop_fraction` in its centre. With `views`, the images are a list with a batch for each.
+    `with_crops` adds each sample's left, top, width, height and flipped, as int64 (N, 5) or a list of those.
 
     `transform` takes torchvision's or timm's transforms, or any function, in place of `size` and `augment`. The batch
     holds what it returns; only PIL images are then converted as `normalize` says. `explain()` says which steps the C
@@ -147,8 +147,8 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             self._crop_fraction = check_number("crop_fraction", crop_fraction, 0.01, 1)
             if all(each is not None for each in self._transforms):
                 check_transform(self._transforms[0], crop_fraction=crop_fraction)
-            if all(each and each.resized_crop for each in [view.augment for view in self._views] or [augment]):
-                raise UsageError("crop_fraction takes the centre and resized_crop a random part; give one of them")
+            if all(each and each.random_crop for each in [view.augment for view in self._views] or [augment]):
+                raise UsageError("crop_fraction takes the centre, and resized_crop or window a random part; give one")
         self._crop_threads = min(machine.usable_cores(), _MOST_CROP_THREADS) if threads is None else self._threads
         check_mixing(self._augment, source, self._members)
         self._buffers = GrowingPool(self._batches_in_flight)
@@ -165,7 +165,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             raise UsageError("with views, each View has its own size; leave out the loader's")
         if self._transform is not None:
             check_transform(self._transform, size=size)
-        crops = self._augment.resized_crop or self._crop_fraction or self._with_crops
+        crops = self._augment.random_crop or self._crop_fraction or self._with_crops
         is_whole = not (size is not None or self._views or self._transform is not None or crops)
         translations = [None if each is None else self._translate(each) for each in self._transforms]
         views = [(view.size, view.augment) for view in self._views] or [(size, self._augment)]
@@ -290,7 +290,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             plans = self._cropper.draw(fetched, draws)
             made = self._cropper.assemble(fetched, plans, request.spread)
             images = [self._finish(view, each, draws) for view, each in enumerate(made)]
-            crops = self._cropper.report(draws, plans) if self._with_crops else []
+            crops = self._cropper.report(fetched, draws, plans) if self._with_crops else []
             mixes, (width, height) = plans[0].mixes, plans[0].ends[0].tolist()
         else:
             (steps, mixes), output, (width, height) = request.plan, self._framings[0].output, self._whole_size()

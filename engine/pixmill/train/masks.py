@@ -15,7 +15,7 @@ from pixmill.native import mask_kernel
 from pixmill.store.rows.masks import MaskRows
 from pixmill.train.batch_request import Spread
 from pixmill.train.buffers import GrowingPool
-from pixmill.train.plans import Plan, are_alike
+from pixmill.train.plans import Plan
 from pixmill.train.samples.protocol import Fetched
 from pixmill.train.steps import BORDERS, FINE, MODE, WIDTH, Kind, sets_size
 
@@ -38,11 +38,13 @@ class MaskAssembler:
         (stored, rows), sizes, kinds = fetched.masks(), fetched.sizes, plan.steps[..., 0]
         steps = plan.steps[:, ((kinds != Kind.NOTHING) & (kinds <= Kind.SHIFT)).any(axis=0)]
         bounds = np.column_stack([stored.data.offsets[rows], stored.data.offsets[rows + 1], sizes]).astype(np.int64)
-        if are_alike(plan.sizes) and not sets_size(steps).any():
-            columns, lines = (_picks(plan.boxes, plan.isolated, sizes, plan.sizes[0], axis) for axis in (0, 1))
-            if steps.shape[1] and np.isin(steps[:, 0, 0], (Kind.NOTHING, Kind.SHIFT)).all():
-                columns, lines, steps = _shifted(columns, steps[:, 0], 0), _shifted(lines, steps[:, 0], 1), steps[:, 1:]
-            fill = partial(_fill, stored, rows, bounds, columns, lines, _warps(steps, width, height), out)
+        moves = int(np.logical_and.accumulate(_is_move(steps).all(axis=0)).sum())
+        if not sets_size(warps := steps[:, moves:]).any():
+            columns, lines = (
+                _moved(_picks(plan.boxes, plan.isolated, sizes, plan.sizes, axis), plan.sizes, steps[:, :moves], axis)
+                for axis in (0, 1)
+            )
+            fill = partial(_fill, stored, rows, bounds, columns, lines, _warps(warps, width, height), out)
         else:
             fill = partial(_follow_each, stored, rows, bounds, plan._replace(steps=steps), out)
         spread(fill, chunks(count, max(1, _CHUNK_PIXELS // (width * height))))
@@ -51,24 +53,36 @@ class MaskAssembler:
         return out
 
 
-def _picks(boxes: Floats, isolated: Mask, sizes: Ints, size: Ints, axis: int) -> Ints:
-    """Return int32 (n, side): along one axis, the place in the mask that each pixel of the resized box copies.
+def _picks(boxes: Floats, isolated: Mask, sizes: Ints, resized: Ints, axis: int) -> Ints:
+    """Return int32 (n, longest side): along one axis, the place in the mask that each pixel of a resized box copies.
 
     The steps are added up one by one, from edges in single precision, since that is how Pillow rounds.
     """
     edges, isolated = boxes[:, axis::2].astype(np.float32), isolated[:, None]
-    starts, steps = edges[:, :1].astype(np.float64), np.diff(edges).astype(np.float64) / size[axis]
-    places = np.repeat(steps, size[axis], axis=1)
+    sides = resized[..., axis, None]
+    starts, steps = edges[:, :1].astype(np.float64), np.diff(edges).astype(np.float64) / sides
+    places = np.repeat(steps, sides.max(), axis=1)
     places[:, :1] = starts * ~isolated + steps / 2
     picks = np.cumsum(places, axis=1).astype(np.int32) + (starts * isolated).astype(np.int32)
     return np.asarray(np.minimum(picks, sizes[:, axis, None] - 1, dtype=np.int32))
 
 
-def _shifted(picks: Ints, shifts: Ints, axis: int) -> Ints:
-    """Return the picks after a `SHIFT` step for each sample, with -1 for padding."""
-    turns = np.arange(side := picks.shape[1])
-    moved = np.where(shifts[:, 3 + axis, None], turns[::-1], turns) + shifts[:, 1 + axis, None]
-    return np.where((moved >= 0) & (moved < side), np.take_along_axis(picks, moved % side, axis=1), np.int32(-1))
+def _is_move(steps: Ints) -> Mask:
+    """Return whether each step at most shifts, mirrors, cuts, or pads with a constant."""
+    kinds, is_constant = steps[..., 0], steps[..., MODE] == BORDERS.index("constant")
+    return np.asarray((kinds == Kind.NOTHING) | (kinds == Kind.SHIFT) | ((kinds == Kind.WINDOW) & is_constant))
+
+
+def _moved(picks: Ints, sizes: Ints, moves: Ints, axis: int) -> Ints:
+    """Return the picks of images of (n, 2) `sizes` after steps for which `_is_move` holds, with -1 for padding."""
+    sides = sizes[:, axis, None]
+    for step in moves.swapaxes(0, 1):
+        after = np.where(sets_size(step)[:, None], step[:, WIDTH + axis, None], sides)
+        turns = np.arange(after.max())
+        moved = np.where(step[:, 3 + axis, None], sides - 1 - turns, turns) + step[:, 1 + axis, None]
+        taken = np.take_along_axis(picks, moved.clip(0, sides - 1), axis=1)
+        picks, sides = np.where((moved >= 0) & (moved < sides), taken, np.int32(-1)), after
+    return picks
 
 
 def _warps(steps: Ints, width: int, height: int) -> Ints:
@@ -123,7 +137,7 @@ def _follow(mask: Ints, step: Ints, ignore_id: int) -> Ints:
     elif step[0] == Kind.WINDOW:
         columns, lines = (_padded(old[axis], step[1 + axis], size[axis], BORDERS[step[MODE]]) for axis in (0, 1))
     elif step[0] == Kind.SHIFT:
-        columns, lines = (_shifted(np.arange(old[axis])[None], step[None], axis)[0] for axis in (0, 1))
+        columns, lines = (_moved(np.arange(old[axis])[None], old[None], step[None, None], axis)[0] for axis in (0, 1))
     else:
         return _warped(mask, _warps(step[None], *old)[0].tolist(), size[0], size[1], ignore_id)
     return _taken(mask, columns, lines, ignore_id)

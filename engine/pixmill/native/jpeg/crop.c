@@ -100,7 +100,7 @@ static bool crop_folded(const Source *source, const View *view, const Target *ta
 }
 
 /* The targets share strips of full-size pixels, so each block is decoded once. */
-static bool crop_stepwise(const Source *source, Filter filter, const Target *targets, int count) {
+static bool crop_stepwise(const Source *source, Filter filter, const Target *targets, int count, bool exact) {
     Decoder *decoder = source->decoder;
     const Header *header = &decoder->header;
     Resizer resizers[MAX_VIEWS];
@@ -113,7 +113,7 @@ static bool crop_stepwise(const Source *source, Filter filter, const Target *tar
             return false;
     }
     if (!resizers_aim(decoder->resizing, resizers, turns, targets, count) ||
-        !stepwise_resize(decoder, source->index, header->component_count, resizers, count))
+        !stepwise_resize(decoder, source->index, header->component_count, resizers, count, exact))
         return false;
     resizers_place(resizers, turns, targets, count);
     return true;
@@ -134,8 +134,39 @@ static bool crop_upright(const Source *source, const View *view, Target target) 
     whole.pixels = scratch(source->decoder, RESULT_BUFFER, (size_t)source->planes * sides[0] * sides[1]);
     Lines lines = {whole.pixels, sides[0], sides[0], sides[1], sides[1], .layout = source->planes == 1 ? GREY : PLANES};
     AlphaRange alpha;
-    return whole.pixels && crop_stepwise(source, BOX, &whole, 1) &&
+    return whole.pixels && crop_stepwise(source, BOX, &whole, 1, false) &&
            render_lines(source->decoder->resizing, &lines, source->filter, &target, 1, &alpha);
+}
+
+/* Targets that are made in one pass, with the area around them all and the sum of their own areas. */
+typedef struct {
+    Target targets[MAX_VIEWS];
+    int count;
+    Area around;
+    int64_t pixels;
+} Group;
+
+static int64_t area_pixels(Area area) { return (int64_t)(area.right - area.left) * (area.bottom - area.top); }
+
+static void group_add(Group *group, const Target *target, Area area) {
+    group->around = group->count ? area_around(group->around, area) : area;
+    group->pixels += area_pixels(area);
+    group->targets[group->count++] = *target;
+}
+
+/* With an index, views that lie far apart are decoded one by one, which skips what lies between them. */
+static bool crop_group(const Source *source, const Group *group, bool exact) {
+    bool is_sparse = source->index && 4 * group->pixels < 3 * area_pixels(group->around);
+    int step = is_sparse ? 1 : group->count;
+    for (int i = 0; i < group->count; i += step)
+        if (!crop_stepwise(source, source->filter, group->targets + i, step, exact)) return false;
+    return true;
+}
+
+/* A patch is cut out and not resized, so it must have the very pixels of a full decode. */
+static bool is_patch(const Target *target) {
+    return target->isolated && target->box[2] - target->box[0] == (float)target->width &&
+           target->box[3] - target->box[1] == (float)target->height;
 }
 
 bool crop_encoded(Decoder *decoder, Bytes file, Bytes stored_index, int orientation, Filter filter,
@@ -152,12 +183,11 @@ bool crop_encoded(Decoder *decoder, Bytes file, Bytes stored_index, int orientat
                   : source.index      ? open_indexed(&source, views, count)
                                       : baseline_open(decoder);
     if (!opened) return false;
-    Target rest[MAX_VIEWS];
-    int left = 0;
+    Group resized = {0}, patches = {0};
     for (int i = 0; i < count; i++) {
         if (views[i].is_large && crop_folded(&source, &views[i], &targets[i])) continue;
-        if (!views[i].reordered) rest[left++] = targets[i];
+        if (!views[i].reordered) group_add(is_patch(&targets[i]) ? &patches : &resized, &targets[i], views[i].area);
         else if (!crop_upright(&source, &views[i], targets[i])) return false;
     }
-    return !left || crop_stepwise(&source, filter, rest, left);
+    return crop_group(&source, &resized, false) && crop_group(&source, &patches, true);
 }

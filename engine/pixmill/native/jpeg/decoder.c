@@ -94,7 +94,7 @@ static bool render_stepwise(Decoder *decoder, int sources, int planes, const Spa
     resizer.result = result;
     for (int i = 0; i < sources && decoder->header.progressive; i++)
         if (!progressive_read_component(decoder, i, NULL)) return false;
-    return stepwise_resize(decoder, NULL, sources, &resizer, 1);
+    return stepwise_resize(decoder, NULL, sources, &resizer, 1, false);
 }
 
 /* Takes the cheapest route that is true enough. Each is judged after it has run, by what it read and made. */

@@ -124,8 +124,15 @@ INLINE void read_chroma(const Words *strip, size_t x, bool wide, bool tall, Word
     }
 }
 
+/* Green's share of the chroma as libjpeg rounds it, from an estimate in 128ths. The estimate leaves two candidates, and
+   the top bit of the wrapped sum is the lowest bit of the right one. */
+INLINE void round_green(const Words *cb, const Words *cr, Words *green) {
+    Words lower = (*green + 62) >> 7, wrapped = *cb * -11277 + *cr * -23401 + 16384;
+    *green = lower + (((wrapped >> 15) ^ lower) & 1);
+}
+
 /* The factors are those of colour.h, less a whole number, times 2^15. Green's two are added before it is rounded. */
-INLINE void convert_strip(bool fast, const SampleRows rows[3], bool wide, bool tall, Words *out) {
+INLINE void convert_strip(bool fast, const SampleRows rows[3], bool wide, bool tall, bool exact, Words *out) {
     const Words *luma = rows[0].strip, *cb_strip = rows[1].strip, *cr_strip = rows[2].strip;
     for (size_t x = 0, width = rows[0].width; x < width; x += 2, out += 6) {
         Words cb[2], cr[2], rgb[3][2];
@@ -133,8 +140,10 @@ INLINE void convert_strip(bool fast, const SampleRows rows[3], bool wide, bool t
         read_chroma(cr_strip, x, wide, tall, cr);
         UNROLLED (i, 2) {
             Words green = LANES(scale, cb[i] * 128, SPLAT(-11277)) + LANES(scale, cr[i] * 128, SPLAT(-23401));
+            if (UNLIKELY(exact)) round_green(&cb[i], &cr[i], &green);
+            else green = (green + 64) >> 7;
             rgb[0][i] = CLIP(luma[x + i] + cr[i] + LANES(scale, cr[i], SPLAT(13173)));
-            rgb[1][i] = CLIP(luma[x + i] + ((green + 64) >> 7));
+            rgb[1][i] = CLIP(luma[x + i] + green);
             rgb[2][i] = CLIP(luma[x + i] + 2 * cb[i] + LANES(scale, cb[i], SPLAT(-7471)));
         }
         UNROLLED (plane, 3) write_pair(fast, rgb[plane], out + 2 * plane);
@@ -165,9 +174,9 @@ INLINE void make_strip(bool fast, const Decoder *decoder, PixelSource *source, i
         for (int x = 0; x < source->rows[0].width; x += 2) write_pair(fast, source->rows[0].strip + x, out + x);
         return;
     }
-    if (wide && tall) convert_strip(fast, source->rows, true, true, out);
-    else if (wide || tall) convert_strip(fast, source->rows, wide, tall, out);
-    else convert_strip(fast, source->rows, false, false, out);
+    if (wide && tall) convert_strip(fast, source->rows, true, true, source->exact, out);
+    else if (wide || tall) convert_strip(fast, source->rows, wide, tall, source->exact, out);
+    else convert_strip(fast, source->rows, false, false, source->exact, out);
     if (planes == 1) merge_planes(fast, source->rows[0].width, out);
 }
 

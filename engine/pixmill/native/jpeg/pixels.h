@@ -19,6 +19,7 @@ typedef struct {
     Words *tiles;   /* where chroma has half the rows, a ring of its rows of blocks: each column's Cb, then its Cr */
     int next_tile;
     SampleRows rows[3];
+    bool exact; /* green is rounded as in libjpeg; otherwise about one value in 300 is a level off */
 } PixelSource;
 
 bool pixels_takes(const Header *header, int planes);
