@@ -113,6 +113,8 @@ def _train_of(source: Path, splits: list[Dataset], balance: bool) -> Dataset:
     train, where = splits[0], printable(source)
     if (kind := train.manifest.kind).follows_geometry:
         raise UsageError(f"{where}: has {kind.plural}, which `augment` cannot move; use {kind.loader}, which does")
+    if deep := train.manifest.recipe.deep:
+        raise UsageError(f"{where}: has {deep}, and `augment` needs 8-bit colour; pass augment= to pixmill.Loader")
     if train.is_packed:
         raise UsageError(f"{where}: is packed, so the loader augments it as it crops; pass augment= to pixmill.Loader")
     if train.split != "train" or train.placeholders.all():

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 """Encoded data or text."""
-Pixels = NDArray[np.uint8]
-"""Levels, with channels before height and width."""
+Pixels = NDArray[Any]
+"""Levels, with channels before height and width. They are uint8, unless the rows are deep; see `deep.py`."""
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 """Indexes, counts, labels and offsets, at any width."""

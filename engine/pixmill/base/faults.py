@@ -47,6 +47,12 @@ class Fault(IntEnum):
     OFF_SCALE = 32
     INVISIBLE = 33
     RAISED = 34
+    NEEDS_UINT16 = 35
+    NEEDS_FLOAT32 = 36
+    NO_DTYPE = 37
+    BAND_COUNT = 38
+    TRANSPARENT = 39
+    OTHER_NODATA = 40
 
     @property
     def reason(self) -> str:
@@ -85,7 +91,10 @@ _WORDS = {
     Fault.DANGLING: ("missing", "a link that leads to no file"),
     Fault.NO_IMAGE: ("missing", "the row holds no image, as after a failed download"),
     Fault.NEEDS_CODECS: ("unsupported", f"a deep JPEG, or a TIFF with a rarer compression; {install_hint('codecs')}"),
-    Fault.ODD_BANDS: ("unsupported", "it has {note} bands, and does not say which are red, green and blue"),
+    Fault.ODD_BANDS: (
+        "unsupported",
+        "it has {note} bands, and names no red, green and blue; --channels all keeps them",
+    ),
     Fault.ODD_COLOURS: ("unsupported", "its colours are stored as TIFF's photometric type {note}"),
     Fault.ODD_SAMPLES: ("unsupported", "its samples are complex numbers, or of mixed types"),
     Fault.ODD_COMPRESSION: ("unsupported", "it uses TIFF's compression {note}, for which there is no decoder"),
@@ -96,10 +105,19 @@ _WORDS = {
     Fault.CHANGED_MASK: ("bad-mask", "its mask changed after the scan"),
     Fault.OFF_SCALE: ("off-scale", "its samples lie outside the dataset's scale; --value-range sets one that clips"),
     Fault.INVISIBLE: ("invisible", "its shape has the colour of the background; choose another --background"),
+    Fault.NEEDS_UINT16: ("misfit", "it has values above 255; --dtype uint16 keeps them"),
+    Fault.NEEDS_FLOAT32: ("misfit", "it has negative, fractional or large values; --dtype float32 keeps them"),
+    Fault.NO_DTYPE: ("misfit", "it has values that not even float32 can hold"),
+    Fault.BAND_COUNT: ("misfit", "it has {note} bands, and the dataset has another number"),
+    Fault.TRANSPARENT: ("misfit", "it has transparency; --channels all keeps it, and --alpha ignore drops it"),
+    Fault.OTHER_NODATA: ("misfit", "it has another no-data value than the dataset; --nodata sets the one to use"),
     Fault.RAISED: ("unreadable", "the Python dataset raised an error for this item"),
 }
 
+MISFITS = tuple(fault for fault, (reason, _) in _WORDS.items() if reason == "misfit")
+"""What keeps a sound image out of a dataset of deep pixels. These stop the run."""
 PASSING = (
+    *MISFITS,
     Fault.CHANGED_MASK,
     Fault.OFF_SCALE,
     Fault.INVISIBLE,

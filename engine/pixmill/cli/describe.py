@@ -49,10 +49,11 @@ def fact_lines(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     lines.append(("rejected", breakdown(facts["rejects"]) + ", listed in rejects.csv" * bool(facts["rejected"])))
     lines.append(("decoders", printable("; ".join(facts["decoders"].values()))))
     for dataset in facts["datasets"]:
-        kind = "packed"
+        kind = " ".join(filter(None, ["packed", dataset.get("deep")]))
         if dataset["shape"]:
             channels, height, width = dataset["shape"]
-            kind = f"{width}x{height} {'grey' if channels == 1 else 'RGB'}, npy{' and CIFAR' * dataset['cifar']}"
+            pixels = dataset.get("deep") or ("grey" if channels == 1 else "RGB")
+            kind = f"{width}x{height} {pixels}, npy{' and CIFAR' * dataset['cifar']}"
         lines.append(("dataset", f"{printable(dataset['path'])} ({kind}, {byte_size(dataset['bytes'])})"))
         for name in ("mean", "std"):
             if dataset[name]:

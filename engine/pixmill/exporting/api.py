@@ -36,6 +36,8 @@ class _Format:
     takes_any_kind: bool = False
     has_table: bool = False
     """Whether it holds kept columns, and targets that do not depend on the pixels."""
+    takes_deep: bool = False
+    """Whether it holds more than 8-bit colour."""
     kind: Kind | None = None
     """The targets that it needs. None where it writes the labels alone."""
 
@@ -48,10 +50,10 @@ FORMATS = {
     "cifar100": _Format(cifar100.write, has_batches=True, has_coarse=True),
     "cifar-bin": _Format(cifar_bin.write, has_batches=True, has_coarse=True),
     "imagenet32": _Format(imagenet32.write, has_batches=True),
-    "folder": _Format(folder.write, has_files=True, has_table=True),
-    "normalized": _Format(normalized.write),
+    "folder": _Format(folder.write, has_files=True, has_table=True, takes_deep=True),
+    "normalized": _Format(normalized.write, takes_deep=True),
     "yolo": _Format(yolo.write, has_files=True, kind=BOXES),
-    "webdataset": _Format(webdataset.write, has_batches=True, has_files=True, takes_any_kind=True),
+    "webdataset": _Format(webdataset.write, has_batches=True, has_files=True, takes_any_kind=True, takes_deep=True),
 }
 
 
@@ -91,6 +93,11 @@ def export(
         check_destination(target, source)
         parts, coarse_classes = _read(source, listener)
         manifest = parts[0].dataset.manifest
+        if (deep := manifest.recipe.deep) and not (deep.is_picture or chosen.takes_deep):
+            able = " or ".join(name for name, each in FORMATS.items() if each.takes_deep)
+            raise UsageError(
+                f"{printable(source)}: has {deep}, and --format {format} needs 8-bit colour; choose {able}"
+            )
         if not (manifest.row_shape or chosen.has_files):
             raise UsageError(
                 f"{printable(source)}: is packed, and --format {format} needs images of one size; choose folder or "

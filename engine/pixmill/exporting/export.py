@@ -66,7 +66,7 @@ class Export:
 
     @property
     def row_bytes(self) -> int:
-        return math.prod(self.manifest.shape)
+        return math.prod(self.manifest.shape) * np.dtype(self.manifest.recipe.dtype).itemsize
 
     def windows(
         self, part: SplitRows, span: slice | None = None, counts: bool = True

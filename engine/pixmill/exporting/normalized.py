@@ -5,7 +5,9 @@ import numpy as np
 from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
 from pixmill.exporting.export import Export
+from pixmill.imaging.deep.values import normalise
 from pixmill.store import npy
+from pixmill.store.levels import level_map
 from pixmill.store.manifest import json_bytes
 from pixmill.store.report import csv_blocks
 from pixmill.store.split import images_name
@@ -20,11 +22,17 @@ def write(export: Export) -> None:
     std = [value or 1.0 for value in spread]
     # Each of a channel's 256 levels is worked out once, in double precision.
     tables = ((np.arange(256) / 255 - np.array(mean)[:, None]) / np.array(std)[:, None]).astype("<f4")
+    deep = export.manifest.recipe.deep
+    terms = level_map(True, export.manifest.moments, len(mean), deep)
     for part in export.parts:
         file = export.files.create(images_name(part.name))
         file.write(npy.header("<f4", (len(part), *export.manifest.shape)))
         for _, images in export.windows(part):
-            file.write(np.stack([table[images[:, channel]] for channel, table in enumerate(tables)], axis=1))
+            if deep and terms:
+                normalise(images, terms, deep, values := np.empty(images.shape, "<f4"))
+            else:
+                values = np.stack([table[images[:, channel]] for channel, table in enumerate(tables)], axis=1)
+            file.write(values)
         export.files.finish(images_name(part.name))
         npy.write_array(export.files, f"{part.name}/labels.npy", "<i8", part.labels)
         file = export.files.create(f"{part.name}/keys.csv")

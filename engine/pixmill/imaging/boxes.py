@@ -13,6 +13,7 @@ from pixmill.imaging.codecs import png
 from pixmill.imaging.decode import decode, has_codec, our_settings
 from pixmill.imaging.geometry import frame, turned
 from pixmill.imaging.metadata import read_orientation, trusts_xmp
+from pixmill.imaging.uncommon import tiff_header
 from pixmill.settings.recipe import Recipe, Size
 
 
@@ -42,8 +43,11 @@ def _unturned_size(data: bytes) -> Size | None:
 
 
 def _decoded_header(data: bytes) -> tuple[Size, int] | None:
-    """For the files that only `decode` can open."""
+    """For the files that Pillow cannot open."""
     try:
+        if formats.sniff(data) == "TIFF":
+            size, orientation = tiff_header(data)
+            return turned(size, orientation), orientation
         return decode(data, Recipe(), lambda _: None, reduce=False).size, 1
     except Rejected:
         return None

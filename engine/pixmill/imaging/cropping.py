@@ -14,12 +14,13 @@ from xxhash import xxh3_64_intdigest
 
 from pixmill import native
 from pixmill.base.arrays import Floats, Ints, Pixels
+from pixmill.base.deep import Deep
 from pixmill.base.faults import Rejected
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.geometry import turned
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.imaging.profiles import foreign_profile
-from pixmill.imaging.resizer import Resizer, Target, whole
+from pixmill.imaging.resizer import Resizer, Target, resize_deep, whole
 from pixmill.settings.recipe import Recipe, Size
 
 View = tuple[Floats, Pixels]
@@ -40,12 +41,19 @@ class Survey(NamedTuple):
     """Likewise its mean squared level."""
     fingerprint: int
     """A 64-bit hash that files share if they hold the same picture, however they were saved."""
+    missing: Floats | None = None
+    """In deep pixels, each channel's share of missing values. They count as 0 in the means."""
+
+    @property
+    def moments(self) -> Floats:
+        """(2, C), or (3, C) for deep pixels."""
+        return np.array([self.means, self.squares, *([] if self.missing is None else [self.missing])])
 
 
 def survey(data: bytes, recipe: Recipe) -> Survey | None:
     """Check every symbol of a JPEG, and index it. None for any other file, and for one that Pillow must judge."""
     kernels = Resizer(recipe).kernels
-    if not kernels or not data.startswith(b"\xff\xd8") or _needs_pillow(data, recipe):
+    if not kernels or recipe.deep or not data.startswith(b"\xff\xd8") or _needs_pillow(data, recipe):
         return None
     found = native.thread_decoder(kernels).survey(data, recipe.max_pixels)
     if found is None:
@@ -72,7 +80,7 @@ def crop_encoded(
     """
     left: Sequence[int] = range(len(chosen))
     resizer = Resizer(recipe)
-    if resizer.kernels:
+    if resizer.kernels and not recipe.deep:
         decoder = native.thread_decoder(resizer.kernels)
         bounds = np.zeros((len(chosen), 4), np.int64)
         bounds[:, 0], bounds[:, 1] = rows.offsets[:-1][chosen], rows.offsets[1:][chosen]
@@ -95,8 +103,19 @@ def crop_encoded(
             raise
 
 
-def crop_pixels(images: Pixels, chosen: Ints, views: Sequence[View], isolate: bool, filter: str = "bilinear") -> None:
+def crop_pixels(
+    images: Pixels,
+    chosen: Ints,
+    views: Sequence[View],
+    isolate: bool,
+    filter: str = "bilinear",
+    deep: Deep | None = None,
+) -> None:
     """Fill sample `i` of each view from `images[chosen[i]]`, which is (C, H, W)."""
+    if deep:
+        for position, row in enumerate(chosen.tolist()):
+            resize_deep(np.asarray(images[row]), _targets(views, position), filter, isolate, deep)
+        return
     left: Sequence[int] = range(len(chosen))
     if kernels := native.load():
         decoder = native.thread_decoder(kernels)

@@ -50,7 +50,7 @@ def decode(data: bytes, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decod
     `reduce` lets a JPEG decode at reduced scale. That serves statistics, but no row: fine detail aliases and is
     clipped otherwise, and the result shows no trace of it.
     """
-    kind = _identify(data)
+    kind = identify(data)
     if kind == "JPEG" and data.endswith(bytes(32)):
         data = data.rstrip(b"\0")  # A download that stopped in a preallocated file; zeros would decode as picture.
     profile = foreign_profile(data) if recipe.srgb else None
@@ -72,7 +72,7 @@ def decode(data: bytes, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decod
         except (Rejected, MemoryError):
             raise
         except Exception as error:  # Decoders raise many kinds of error, and the bytes are in memory already.
-            fault = _fault_of(str(error).lower(), data)
+            fault = fault_of(str(error).lower(), data)
         if kind == "JPEG" and (image := uncommon.read_jpeg(data, admit)):
             return finish(image)
         bare, exif = strip_metadata(data, kind)
@@ -86,7 +86,8 @@ def decode(data: bytes, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decod
     raise Rejected(fault)
 
 
-def _fault_of(message: str, data: bytes) -> Fault:
+def fault_of(message: str, data: bytes) -> Fault:
+    """Return the fault that a decoder's lower-case message stands for."""
     if "unsupported" in message or data[12:16] == b"CgBI":  # Apple's own kind of PNG.
         return Fault.ODD_VARIANT
     return Fault.TRUNCATED if "truncated" in message else Fault.CORRUPT
@@ -170,7 +171,8 @@ def _peak_bytes(image: Image.Image, kind: str, stored_pixels: int) -> int:
     return image.width * image.height * (9 if plain else 17) + coefficients
 
 
-def _identify(data: bytes) -> str:
+def identify(data: bytes) -> str:
+    """Return the name of a file's format, or raise `Rejected` if it cannot be decoded here."""
     kind = formats.sniff(data)
     if kind is None:
         head = data[:64].lstrip(b"\xef\xbb\xbf \t\r\n").lower()

@@ -10,6 +10,7 @@ from PIL import Image, ImageFile
 
 from pixmill.base.arrays import Floats, Ints, Pixels
 from pixmill.base.columns import chunks
+from pixmill.base.deep import LARGEST, NODATA_MARKS
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.evidence import Extremes, report
 from pixmill.imaging.scales import SIXTEEN_BITS, fixed_scale, scale_for
@@ -18,9 +19,6 @@ from pixmill.settings.recipe import Recipe, Scale
 WIDE_MODES = ("I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 
 _NATIVE_IS_BIG = sys.byteorder == "big"
-_NO_DATA = (-9999, -32768)
-_LARGEST = 1e30
-"""Rasters mark missing data with one of the values above, or with the extreme values of float32."""
 
 
 def raw_mode(image: ImageFile.ImageFile) -> str:
@@ -144,9 +142,9 @@ def _table(black: float, white: float) -> Pixels:
 def _measure(samples: Ints | Floats) -> Extremes:
     """Return the extremes of the samples, without NaN, infinities and the usual marks of missing data."""
     low, high = float(samples.min(initial=0)), float(samples.max(initial=0))
-    if low in _NO_DATA or not -_LARGEST < low <= high < _LARGEST:
-        known = (samples > np.float64(-_LARGEST)) & (samples < np.float64(_LARGEST))
-        if (low := float(samples.min(initial=0, where=known))) in _NO_DATA:
+    if low in NODATA_MARKS or not -LARGEST < low <= high < LARGEST:
+        known = (samples > np.float64(-LARGEST)) & (samples < np.float64(LARGEST))
+        if (low := float(samples.min(initial=0, where=known))) in NODATA_MARKS:
             known &= samples != low
         low, high = float(samples.min(initial=0, where=known)), float(samples.max(initial=0, where=known))
     return Extremes("float" if samples.dtype.kind == "f" else "integer", low, high)

@@ -10,9 +10,12 @@ from xxhash import xxh3_64_intdigest
 
 from pixmill.base.arrays import Pixels
 from pixmill.base.cutout import Cutout
+from pixmill.base.deep import Deep
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.cropping import Survey, survey
 from pixmill.imaging.decode import Reserve, our_settings
+from pixmill.imaging.deep.tiffs import to_tiff
+from pixmill.imaging.deep.values import deep_sums
 from pixmill.imaging.geometry import frame, stored_sizes
 from pixmill.imaging.metadata import read_orientation
 from pixmill.imaging.profiles import foreign_profile
@@ -36,19 +39,23 @@ class Packer:
         self._renderer = Renderer(recipe, decoders, reserve)
 
     def pack(self, content: bytes | Pixels) -> Packed:
-        """What has no file of its own becomes a PNG. Raises `Rejected`."""
+        """What has no file of its own becomes a PNG, or with deep pixels a TIFF. Raises `Rejected`."""
         recipe = self._recipe
         if isinstance(content, Cutout):
-            content = _encoded(self._renderer.cut(content), "PNG", compress_level=1)
-        elif not isinstance(content, bytes):
-            content = to_png(content)
+            cut = self._renderer.cut(content)
+            content = _encoded(cut, "PNG", compress_level=1) if isinstance(cut, Image.Image) else cut
+        if not isinstance(content, bytes):
+            content = lossless_file(content, recipe.deep)[1]
         found = measure(content, recipe, self._reserve)
         if not recipe.max_side or max(found.size) <= recipe.max_side:
             return Packed(content, found, found.size)
         ((width, height),) = stored_sizes(np.array([found.size]), recipe.sizes[0], recipe).tolist()
-        row = np.empty((recipe.channels, height, width), np.uint8)
+        row = np.empty((recipe.channels, height, width), recipe.dtype)
         self._renderer.resizer.from_file(content, lambda size: [whole(row, (0, 0, *size))], recipe.filter)
-        data = _encoded(to_image(row), "JPEG", quality=recipe.quality or DEFAULT_QUALITY)
+        if recipe.deep:
+            data = lossless_file(row, recipe.deep)[1]
+        else:
+            data = _encoded(to_image(row), "JPEG", quality=recipe.quality or DEFAULT_QUALITY)
         return Packed(data, measure(data, recipe, self._reserve), found.size)
 
 
@@ -59,13 +66,18 @@ def measure(data: bytes, recipe: Recipe, reserve: Reserve = lambda _: None) -> S
             raise Rejected(Fault.TOO_MANY_PIXELS, pixels)
         return found
     planes, size = Resizer(recipe, None, reserve).planes(data, reduce=True)
+    if recipe.deep:
+        planes = np.ascontiguousarray(planes)
+        means, squares, missing = deep_sums(planes[None], recipe.deep)[:, 0] / planes[0].size
+        return Survey(size, b"", means, squares, xxh3_64_intdigest(planes.data, size[0]), missing)
     means, squares = (sums[0] / planes[0].size for sums in channel_sums(planes[None]))
     return Survey(size, b"", means, squares, xxh3_64_intdigest(planes.data, size[0]))
 
 
 def unpack(data: bytes, recipe: Recipe) -> Pixels:
     """Return the upright (C, H, W) pixels, as Pillow's full decode gives them."""
-    return Resizer(recipe).planes(data)[0]
+    planes = Resizer(recipe).planes(data)[0]
+    return np.array(planes, order="C") if recipe.deep else planes  # Deep ones may be a view of `data`.
 
 
 def thumbnail(data: bytes, recipe: Recipe, side: int) -> tuple[Pixels, Size]:
@@ -74,7 +86,7 @@ def thumbnail(data: bytes, recipe: Recipe, side: int) -> tuple[Pixels, Size]:
 
     def plan(size: Size) -> list[Target]:
         width, height = size if max(size) <= side else frame(size, (side, side), "letterbox").rect[2:]
-        targets[:] = [whole(np.empty((recipe.channels, height, width), np.uint8), (0, 0, *size))]
+        targets[:] = [whole(np.empty((recipe.channels, height, width), recipe.dtype), (0, 0, *size))]
         return targets
 
     size = Resizer(recipe, ["native"]).from_file(data, plan, "bilinear")
@@ -84,7 +96,8 @@ def thumbnail(data: bytes, recipe: Recipe, side: int) -> tuple[Pixels, Size]:
 def plain_file(data: bytes, recipe: Recipe) -> tuple[str, bytes]:
     """An extension, and a file that any program reads as `unpack` does. It is `data` itself where that will do."""
     if (
-        not (data.startswith(b"\x89PNG") and data[24] == 16)  # The recipe scales its samples.
+        not recipe.deep
+        and not (data.startswith(b"\x89PNG") and data[24] == 16)  # The recipe scales its samples.
         and not (recipe.srgb and foreign_profile(data))
         and data.startswith((b"\xff\xd8", b"\x89PNG"))
     ):
@@ -96,7 +109,12 @@ def plain_file(data: bytes, recipe: Recipe) -> tuple[str, bytes]:
                     return "png" if image.format == "PNG" else "jpg", data
         except Exception:  # Damaged metadata, which `unpack` gets past and other programs may not.
             pass
-    return "png", to_png(unpack(data, recipe))
+    return lossless_file(unpack(data, recipe), recipe.deep)
+
+
+def lossless_file(pixels: Pixels, deep: Deep | None) -> tuple[str, bytes]:
+    """Return an extension and a file of (C, H, W) pixels."""
+    return ("tif", to_tiff(pixels, deep.nodata)) if deep and not deep.is_picture else ("png", to_png(pixels))
 
 
 def to_png(pixels: Pixels) -> bytes:

@@ -15,6 +15,7 @@ from pixmill.base.display import printable
 from pixmill.base.errors import ImageError, UsageError
 from pixmill.base.faults import Rejected
 from pixmill.imaging.build import Build, available
+from pixmill.imaging.deep.tiffs import to_tiff
 from pixmill.imaging.metadata import read_orientation
 from pixmill.imaging.packing import Packed, Packer, unpack
 from pixmill.imaging.renderer import Renderer
@@ -36,7 +37,7 @@ class Preprocessor:
 
     def __call__(self, image: object) -> Pixels:
         # All sizes are rendered, because the kernel takes an image for all of them or for none.
-        rows = [np.empty(shape, np.uint8) for shape in self._shapes]
+        rows = [np.empty(shape, self._recipe.dtype) for shape in self._shapes]
         with _naming(image):
             if self._recipe.pack:
                 return unpack(self._packer.pack(_encoded(image, self._recipe)).data, self._recipe)
@@ -64,6 +65,8 @@ def _encoded(image: object, recipe: Recipe) -> bytes:
         return Path(image).read_bytes()
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
+    if recipe.deep and isinstance(image, np.ndarray) and image.ndim in (2, 3) and image.dtype.kind in "uif":
+        return to_tiff(np.atleast_3d(image).transpose(2, 0, 1), compress=False)
     if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in ((), (3,), (4,)):
         image = Image.fromarray(image)
     if not isinstance(image, Image.Image):

@@ -22,11 +22,12 @@ class Renderer:
 
     def __init__(self, recipe: Recipe, decoders: Collection[str], reserve: Reserve = lambda _: None) -> None:
         self._recipe, self.resizer = recipe, Resizer(recipe, decoders, reserve)
-        self._padding = np.array(channel_levels(recipe.padding, recipe.channels), np.uint8).reshape(-1, 1, 1)
-        self._whole: tuple[bytes, Image.Image, list[Evidence]] | None = None
+        levels = [recipe.deep.blank] if recipe.deep else channel_levels(recipe.padding, recipe.channels)
+        self._padding = np.array(levels, recipe.dtype).reshape(-1, 1, 1)
+        self._whole: tuple[bytes, Image.Image | Pixels, list[Evidence]] | None = None
 
     def render(self, content: bytes | Pixels, rows: Sequence[Pixels]) -> Size:
-        """Fill one uint8 (C, H, W) row for each size of the recipe, and return the image's upright size.
+        """Fill one (C, H, W) row for each size of the recipe, and return the image's upright size.
 
         `content` is an encoded image, or (C, H, W) pixels. Raises `Rejected`, which leaves nothing of use in the rows.
         """
@@ -40,8 +41,10 @@ class Renderer:
 
         if isinstance(content, Cutout):
             image = self.cut(content)
-            self.resizer.from_image(image, plan(image.size), recipe.filter)
-            return image.size
+            if isinstance(image, Image.Image):
+                self.resizer.from_image(image, plan(image.size), recipe.filter)
+                return image.size
+            content = image
         if isinstance(content, bytes):
             return self.resizer.from_file(content, plan, recipe.filter)
         size = content.shape[2], content.shape[1]
@@ -51,20 +54,29 @@ class Renderer:
             self.resizer.from_planes(content, plan(size), recipe.filter)
         return size
 
-    def cut(self, cutout: Cutout) -> Image.Image:
+    def cut(self, cutout: Cutout) -> Image.Image | Pixels:
         """The pixels whose centres lie in the box, or the nearest one. The image is kept for its next box."""
         if self._whole is None or self._whole[0] != cutout:
             self._whole = None
             try:
                 with collecting() as evidence:
-                    self._whole = cutout, self.resizer.image(bytes(cutout)), evidence
+                    data, resizer = bytes(cutout), self.resizer
+                    self._whole = (
+                        cutout,
+                        resizer.planes(data)[0] if self._recipe.deep else resizer.image(data),
+                        evidence,
+                    )
             finally:
                 report(*evidence)
         else:
             report(*self._whole[2])
         image = self._whole[1]
+        width, height = image.size if isinstance(image, Image.Image) else image.shape[:0:-1]
         corners = follow_orientation(np.array([cutout.corners]), cutout.declared, cutout, self._recipe)
-        left, top, right, bottom = (math.floor(edge + 0.5) for edge in corners[0] * (image.size * 2))
-        left, top = min(left, image.width - 1), min(top, image.height - 1)
+        left, top, right, bottom = (math.floor(edge + 0.5) for edge in corners[0] * (width, height, width, height))
+        left, top = min(left, width - 1), min(top, height - 1)
+        right, bottom = max(right, left + 1), max(bottom, top + 1)
+        if not isinstance(image, Image.Image):
+            return image[:, top:bottom, left:right]
         with our_settings():
-            return image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+            return image.crop((left, top, right, bottom))

@@ -1,7 +1,8 @@
 """The one path from an image to resized pixels, for conversions, packs, previews and loaders.
 
 A file goes to the first of these that takes it: the JPEG kernel, the codec of its format, or Pillow. The kernel resizes
-what a codec or Pillow gives. Where there is no kernel, Pillow-SIMD or Pillow does.
+what a codec or Pillow gives. Where there is no kernel, Pillow-SIMD or Pillow does. Deep pixels keep their type and
+bands all the way, so `deep/` reads and resizes them.
 """
 
 import math
@@ -14,11 +15,15 @@ from PIL import __version__ as pillow_version
 from pixmill import native
 from pixmill.base import formats
 from pixmill.base.arrays import Pixels
+from pixmill.base.deep import Deep
+from pixmill.base.errors import UsageError
 from pixmill.imaging import alpha, simd
 from pixmill.imaging.boxes import read_header
 from pixmill.imaging.codecs.lines import Context, Lines
 from pixmill.imaging.codecs.registry import CODECS
 from pixmill.imaging.decode import Reserve, decode, our_settings
+from pixmill.imaging.deep.reading import Bands, read_bands, row_values
+from pixmill.imaging.deep.resizing import needed_area, resize_area
 from pixmill.imaging.geometry import Box, turned
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.imaging.profiles import foreign_profile
@@ -42,8 +47,26 @@ def whole(out: Pixels, box: Box) -> Target:
 
 def to_image(planes: Pixels) -> Image.Image:
     """Return a copy of (1 or 3, H, W) pixels in mode L or RGB."""
+    if planes.dtype != np.uint8 or len(planes) not in (1, 3):
+        raise UsageError(f"a PIL image cannot hold {Deep(planes.dtype.name, len(planes))}; use arrays or tensors")
     bands = [Image.fromarray(plane) for plane in planes]
     return bands[0].copy() if len(bands) == 1 else Image.merge("RGB", bands)
+
+
+def resize_deep(
+    planes: Pixels, targets: Sequence[Target], filter: str, isolate: bool, deep: Deep, is_native: bool = True
+) -> None:
+    """Fill targets from deep (C, H, W) pixels."""
+    for target in targets:
+        box, out = target[1], _filled(target)
+        lines, columns = area = needed_area(box, out, filter, isolate)
+        resize_area(planes[:, lines, columns], area, box, out, filter, deep, is_native)
+
+
+def _filled(target: Target) -> Pixels:
+    """Return the part of a target's array that gets the image."""
+    out, _, (x, y, width, height) = target
+    return out[:, y : y + height, x : x + width]
 
 
 class Resizer:
@@ -60,9 +83,14 @@ class Resizer:
         self.recipe, self.kernels = recipe, native.load() if "native" in decoders else None
         self._reserve, self._wants_simd = reserve, "simd" in decoders
         self._context = self.kernels and Context(self.kernels, recipe, reserve)
+        self._deep = recipe.deep
 
     def from_file(self, data: bytes, plan: Plan, filter: str) -> Size:
         """Check a whole file, fill the targets that `plan` gives for it, and return its upright size."""
+        if self._deep:
+            planes, upright = self.planes(data)
+            resize_deep(planes, plan(upright), filter, False, self._deep, bool(self.kernels))
+            return upright
         if size := self._with_kernel(data, plan, filter):
             return size
         image = decode(data, self.recipe, self._reserve, False).image
@@ -74,6 +102,15 @@ class Resizer:
 
         With `isolate`, each box is cut out before it is resized, so that no pixel outside it counts.
         """
+        if self._deep:
+            outs = [_filled(target) for target in targets]
+            areas = [needed_area(box, out, filter, isolate) for (_, box, _), out in zip(targets, outs, strict=True)]
+            bands = read_bands(data, self.recipe, self.kernels, self._reserve, areas)
+            for (_, box, _), out, area in zip(targets, outs, areas, strict=True):
+                resize_area(
+                    row_values(bands, self.recipe, area), area, box, out, filter, self._deep, bool(self.kernels)
+                )
+            return
         reach = 0 if isolate else _FILTER_RADII.get(filter, 1)
         bottom = max(box[3] + reach * (1 + (box[3] - box[1]) / rect[3]) for _, box, rect in targets)
         lines = self._read(data, math.ceil(bottom))
@@ -82,7 +119,11 @@ class Resizer:
 
     def from_planes(self, planes: Pixels, targets: Sequence[Target], filter: str, isolate: bool = False) -> None:
         """Fill targets from (1 or 3, H, W) pixels."""
-        if not self._resize(Lines.of_planes(planes), targets, filter, isolate):
+        if self._deep:
+            resize_deep(
+                row_values(Bands.of(planes), self.recipe), targets, filter, isolate, self._deep, bool(self.kernels)
+            )
+        elif not self._resize(Lines.of_planes(planes), targets, filter, isolate):
             self._with_pillow(to_image(planes), targets, filter, isolate)
 
     def from_image(self, image: Image.Image, targets: Sequence[Target], filter: str, isolate: bool = False) -> None:
@@ -92,6 +133,9 @@ class Resizer:
 
     def planes(self, data: bytes, reduce: bool = False) -> tuple[Pixels, Size]:
         """Return Pillow's very pixels as (C, H, W), and the upright size. `reduce` is as in `decode`."""
+        if self._deep:
+            bands = read_bands(data, self.recipe, self.kernels, self._reserve)
+            return row_values(bands, self.recipe), bands.size
         if (planes := self._planes_by_codec(data)) is not None:
             return planes, (planes.shape[2], planes.shape[1])
         image, size = decode(data, self.recipe, self._reserve, reduce)
@@ -101,6 +145,8 @@ class Resizer:
 
     def image(self, data: bytes) -> Image.Image:
         """Return the same pixels as an image in mode L or RGB, without metadata."""
+        if self._deep:
+            return to_image(self.planes(data)[0])
         if (planes := self._planes_by_codec(data)) is not None:
             return to_image(planes)
         image = decode(data, self.recipe, self._reserve, False).image.convert("L" if self.recipe.gray else "RGB")
@@ -151,8 +197,7 @@ class Resizer:
             return False
         if alphas[0] == 255:
             return True
-        out, _, (x, y, width, height) = targets[0]
-        return alpha.accept_ordinary(*alphas, out[:, y : y + height, x : x + width], self.recipe)
+        return alpha.accept_ordinary(*alphas, _filled(targets[0]), self.recipe)
 
     def _with_pillow(self, image: Image.Image, targets: Sequence[Target], filter: str, isolate: bool) -> None:
         module, resampling = simd.load() if self._wants_simd else None, Image.Resampling[filter.upper()]

@@ -1,8 +1,10 @@
 """The TIFF and JPEG files that Pillow refuses or misreads. tifffile and imagecodecs decode them."""
 
 import logging
+import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from io import BytesIO
 from typing import Any
@@ -52,6 +54,29 @@ def suits_pillow(data: bytes) -> bool:
 
 def read_tiff(data: bytes, recipe: Recipe, admit: Admit) -> Image.Image:
     """The first page with eight bits a sample, as it is stored, and with its orientation. Raises `Rejected`."""
+    with opened_tiff(data) as file:
+        page = file.pages.first
+        colours, alpha = colour_bands(page)
+        check_storage(page, len(data))
+        admit(page.imagewidth * page.imagelength, 3 * page.nbytes + 17 * page.imagewidth * page.imagelength)
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+        samples = np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
+        image = _tiff_image(page, samples[..., :colours], None if alpha is None else samples[..., alpha], recipe)
+        image.getexif()[_ORIENTATION] = page.tags.valueof(_ORIENTATION, 1)
+        return image
+
+
+def tiff_header(data: bytes) -> tuple[tuple[int, int], int]:
+    """Return the first page's stored size and its orientation. Raises `Rejected`."""
+    with opened_tiff(data) as file:
+        page = file.pages.first
+        orientation = page.tags.valueof(_ORIENTATION, 1)
+        return (page.imagewidth, page.imagelength), int(orientation) if orientation in range(1, 9) else 1
+
+
+@contextmanager
+def opened_tiff(data: bytes) -> Iterator[Any]:
+    """Yield a `tifffile.TiffFile`. Whatever goes wrong in the block raises `Rejected`."""
     import tifffile
 
     if data[2:4] in (b"*\0", b"\0*") and int.from_bytes(data[4:8], "little" if data[2] else "big") >= len(data):
@@ -59,15 +84,7 @@ def read_tiff(data: bytes, recipe: Recipe, admit: Admit) -> Image.Image:
     logging.getLogger("tifffile").addHandler(_QUIET)
     try:
         with tifffile.TiffFile(BytesIO(data), is_ome=False, is_lsm=False, is_ndpi=False, is_scanimage=False) as file:
-            page = file.pages.first
-            colours, alpha = _bands(page)
-            _check_storage(page, len(data))
-            admit(page.imagewidth * page.imagelength, 3 * page.nbytes + 17 * page.imagewidth * page.imagelength)
-            planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-            samples = np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
-            image = _tiff_image(page, samples[..., :colours], None if alpha is None else samples[..., alpha], recipe)
-            image.getexif()[_ORIENTATION] = page.tags.valueof(_ORIENTATION, 1)
-            return image
+            yield file
     except (Rejected, MemoryError):
         raise
     except Exception as error:  # Decoders raise many kinds of error, and the bytes are in memory already.
@@ -76,7 +93,7 @@ def read_tiff(data: bytes, recipe: Recipe, admit: Admit) -> Image.Image:
         raise Rejected(Fault.ODD_VARIANT if isinstance(error, NotImplementedError) else Fault.CORRUPT) from None
 
 
-def _bands(page: Any) -> tuple[int, int | None]:
+def colour_bands(page: Any) -> tuple[int, int | None]:
     """How many bands hold the colour, and which one is alpha."""
     is_jpeg = page.photometric == _YCBCR and page.compression in _JPEG_COMPRESSIONS and page.planarconfig == 1
     counts = {_WHITE_IS_ZERO: 1, _GREY: 1, _RGB: 3, _PALETTE: 1, _INKS: 4}
@@ -94,16 +111,17 @@ def _bands(page: Any) -> tuple[int, int | None]:
     return colours, alpha
 
 
-def _check_storage(page: Any, size: int) -> None:
+def check_storage(page: Any, size: int, has_decompressor: bool = False) -> None:
+    """Raise `Rejected` unless a page lies whole in a file of `size` bytes, and can be decoded."""
     import tifffile
 
-    if not page.imagewidth * page.imagelength or len(page.dataoffsets) < np.prod(page.chunked):
+    if not page.imagewidth * page.imagelength or len(page.dataoffsets) < math.prod(page.chunked):
         raise Rejected(Fault.CORRUPT)
     if page.dtype is None or page.dtype.kind not in "buif" or not isinstance(page.bitspersample, int):
         raise Rejected(Fault.ODD_SAMPLES)
     if any(start + length > size for start, length in zip(page.dataoffsets, page.databytecounts, strict=True)):
         raise Rejected(Fault.TRUNCATED)
-    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+    if not has_decompressor and page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise Rejected(Fault.ODD_COMPRESSION if find_spec("imagecodecs") else Fault.NEEDS_CODECS, int(page.compression))
 
 
@@ -124,6 +142,15 @@ def _tiff_image(page: Any, colours: Any, alpha: Any, recipe: Recipe) -> Image.Im
 
 def read_jpeg(data: bytes, admit: Admit) -> Image.Image | None:
     """A JPEG of another depth than eight bits. None for an ordinary one, which is broken if Pillow refuses it."""
+    if not (found := jpeg_samples(data, admit)):
+        return None
+    image = to_eight_bits(*found, None)
+    image.info["exif"] = strip_metadata(data, "JPEG")[1]
+    return image
+
+
+def jpeg_samples(data: bytes, admit: Admit) -> tuple[Any, int] | None:
+    """Return the (H, W[, bands]) samples of such a JPEG, and their depth in bits."""
     found = [(marker, data[at + 4 : end]) for marker, at, end in jpeg_segments(data) if marker in _FRAMES]
     if not found or len(found[0][1]) < 6:
         return None
@@ -138,13 +165,11 @@ def read_jpeg(data: bytes, admit: Admit) -> Image.Image | None:
         raise Rejected(Fault.NEEDS_CODECS)
     import imagecodecs
 
-    bare, exif = strip_metadata(data, "JPEG")
+    bare = strip_metadata(data, "JPEG")[0]
     if b"\xff\xd9" not in bare[bare.rfind(b"\xff\xda") :]:  # The decoder would fill in the rest with grey.
         raise Rejected(Fault.TRUNCATED)
     admit(width * height, 40 * width * height)
     try:
-        image = to_eight_bits(imagecodecs.jpeg8_decode(bare), bits, None)
+        return imagecodecs.jpeg8_decode(bare), bits
     except (RuntimeError, ValueError):
         raise Rejected(Fault.CORRUPT) from None
-    image.info["exif"] = exif
-    return image

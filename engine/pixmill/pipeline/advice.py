@@ -16,6 +16,18 @@ def decoder_advice(recipe: Recipe, decoders: Collection[str]) -> str | None:
     return "the C kernel was not built, so images take several times as long; `pixmill doctor` says what to install"
 
 
+def deep_advice(recipe: Recipe) -> str | None:
+    """Say what deep rows hold, and what the dataset therefore lacks."""
+    if not (deep := recipe.deep):
+        return None
+    facts = [f"the rows keep the files' values, as {deep}"]
+    if deep.nodata is not None:
+        facts.append(f"{deep.nodata:g} marks missing values, which the mean and std leave out")
+    if not (recipe.pack or recipe.format) and recipe.task == "classify":
+        facts.append("CIFAR batches need 8-bit colour, and are left out")
+    return "; ".join(facts)
+
+
 def large_rows_advice(recipe: Recipe, rows: int, cifar: Sequence[bool]) -> str | None:
     """`cifar` says which sizes get CIFAR batches."""
     if recipe.pack or recipe.task != "classify" or max(map(min, recipe.sizes)) < _LARGE_SIDE:

@@ -1,6 +1,5 @@
 """One conversion from start to end: scan, decode, place, merge, commit."""
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,7 +16,7 @@ from pixmill.base.errors import RunError
 from pixmill.base.observer import Observer
 from pixmill.imaging import build
 from pixmill.pipeline import stamps
-from pixmill.pipeline.advice import decoder_advice, large_rows_advice
+from pixmill.pipeline.advice import decoder_advice, deep_advice, large_rows_advice
 from pixmill.pipeline.decode import resume
 from pixmill.pipeline.decode.measure import total_sums
 from pixmill.pipeline.decode.rejects import check_losses, common_ground
@@ -38,6 +37,7 @@ from pixmill.pipeline.reference import training_digests
 from pixmill.pipeline.repeating import confirm_finished
 from pixmill.pipeline.summary import Summary
 from pixmill.settings.options import Inputs, RunOptions
+from pixmill.settings.recipe import Size
 from pixmill.settings.request import RecipeRequest
 from pixmill.store.batches import wants_batches
 from pixmill.store.describing import Reports
@@ -75,6 +75,8 @@ def run_conversion(
         )
         cifar = wants_batches(recipe, len(listing), progress.warn)
         if not request.like and (advice := large_rows_advice(recipe, len(listing), cifar)):
+            progress.note(advice)
+        if advice := deep_advice(recipe):
             progress.note(advice)
         if advice := decoder_advice(recipe, decoders):
             progress.note(advice)
@@ -178,8 +180,9 @@ def _contents(
             )
             return records
 
-        def moments(number: int = number, samples: int = int(counted_rows.sum()) * math.prod(size)) -> Moments:
-            return Moments(samples, *map(tuple, total_sums(decoded.outcomes, counted_rows, number)))
+        def moments(number: int = number, size: Size = size) -> Moments:
+            totals = total_sums(decoded.outcomes, counted_rows, number)
+            return Moments.of(size, decoded.recipe, int(counted_rows.sum()), totals)
 
         rejects = reject_rows(listing.keys, decoded.outcomes, placement.copies)
         reports = replace(known, rejects=rejects, faults=listing.targets.fault_rows(listing.keys))

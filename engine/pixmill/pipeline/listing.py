@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pixmill.base.display import counted
 from pixmill.base.errors import SourceError, UsageError
+from pixmill.pipeline.decode.probing import probe_bands
 from pixmill.pipeline.lineage import Lineage, inherited_exclusions
 from pixmill.pipeline.opening import Sources
 from pixmill.pipeline.selection import select
@@ -33,6 +34,8 @@ def recipe_of(request: RecipeRequest, listing: Listing) -> Recipe:
         raise SourceError(f"the source gives no {kind.plural}, which --task asks for; {kind.source_hint}")
     if request.like is None and recipe.scales is None:
         recipe = replace(recipe, scales=())
+    if request.like is None and recipe.deep:
+        recipe = probe_bands(listing, recipe)
     if listing.masks:
         return listing.masks.settle(recipe, len(listing.classes))
     for name in ("ignore_id", "mask_values", "upright_masks"):

@@ -10,6 +10,7 @@ from pixmill.base.columns import TextColumn, chunks, sorted_distinct
 from pixmill.base.hashing import hash_texts, mix
 from pixmill.base.lookup import find_last, is_among
 from pixmill.imaging.build import choose
+from pixmill.imaging.deep.values import as_floats
 from pixmill.imaging.renderer import Renderer
 from pixmill.pipeline.decode.finished import locate_rows, widest_spans
 from pixmill.pipeline.decode.stage import DecodedShards
@@ -56,10 +57,10 @@ def _resaved(model: Snapshot, decoded: DecodedShards, entries: Ints) -> Iterator
     for part in chunks(len(entries), 1 if recipe.pack else max(1, _WINDOW_BYTES // recipe.row_bytes)):
         if recipe.pack:
             files = _read(fresh, entries[part]).tobytes(), train.rows.encoded(int(rows[part][0]))
-            new, old = _thumbnails(_render(files, recipe))[:, None]
+            new, old = _thumbnails(_render(files, recipe), recipe)[:, None]
         else:
-            new = _thumbnails(_read(fresh, entries[part]).reshape(-1, *model.manifest.shape))
-            old = _thumbnails(np.stack([train.rows.image(row) for row in rows[part].tolist()]))
+            new = _thumbnails(_read(fresh, entries[part]).view(recipe.dtype).reshape(-1, *model.manifest.shape), recipe)
+            old = _thumbnails(np.stack([train.rows.image(row) for row in rows[part].tolist()]), recipe)
         difference, contrast = np.square(new - old).mean(axis=(1, 2)), old.var(axis=2).mean(axis=1)
         yield entries[part][difference < _MOST_DIFFERENCE**2 * contrast]
 
@@ -77,15 +78,15 @@ def _read(stored: Extents, rows: Ints) -> Pixels:
 
 def _render(files: tuple[bytes, bytes], packed: Recipe) -> Pixels:
     recipe = replace(packed, pack=False, max_side=None, quality=None, sizes=((4 * _SIDE, 4 * _SIDE),))
-    renderer, images = Renderer(recipe, choose(recipe)), np.empty((len(files), *recipe.shapes[0]), np.uint8)
+    renderer, images = Renderer(recipe, choose(recipe)), np.empty((len(files), *recipe.shapes[0]), recipe.dtype)
     for file, image in zip(files, images, strict=True):
         renderer.render(file, [image])
     return images
 
 
-def _thumbnails(images: Pixels) -> Floats:
+def _thumbnails(images: Pixels, recipe: Recipe) -> Floats:
     """Average (N, C, H, W) images down to (N, C, at most 16 x 16)."""
-    means: Floats = images.astype(np.float32)
+    means: Floats = np.nan_to_num(as_floats(images, recipe.deep)) if recipe.deep else images.astype(np.float32)
     for axis in (2, 3):
         starts = np.unique(np.arange(_SIDE) * means.shape[axis] // _SIDE)
         lengths = np.diff(starts, append=means.shape[axis]).reshape(-1, *[1] * (3 - axis))

@@ -109,6 +109,7 @@ def describe_datasets(datasets: dict[Path, Manifest]) -> dict[str, Any]:
             {
                 "path": as_typed(str(path)),
                 "shape": manifest.row_shape,
+                **({"deep": str(manifest.recipe.deep)} if manifest.recipe.deep else {}),
                 "mean": manifest.moments.mean,
                 "std": manifest.moments.std,
                 "bytes": sum(seal.size for seal in manifest.files.values()),

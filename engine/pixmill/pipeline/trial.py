@@ -46,7 +46,7 @@ def try_some(listing: Listing, recipe: Recipe) -> Trial:
             if isinstance(content, Rejected):
                 raise content
             lengths.append(store(content))
-            profiles += isinstance(content, bytes) and foreign_profile(content) is not None
+            profiles += not recipe.deep and isinstance(content, bytes) and foreign_profile(content) is not None
         except Rejected as reject:
             rejects[key] = reject
         decoding.append(time.thread_time() - started)
@@ -60,7 +60,7 @@ def try_some(listing: Listing, recipe: Recipe) -> Trial:
 def _storer(recipe: Recipe) -> Callable[[bytes | Pixels], int]:
     """Does what a worker does with an image, and returns the bytes that it would keep."""
     packer, renderer = Packer(recipe, choose(recipe)), Renderer(recipe, choose(recipe))
-    rows = [np.empty(shape, np.uint8) for shape in recipe.shapes]
+    rows = [np.empty(shape, recipe.dtype) for shape in recipe.shapes]
 
     def store(content: bytes | Pixels) -> int:
         if recipe.pack:

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from pixmill.base.arrays import Ints, Pixels
 from pixmill.base.display import printable
+from pixmill.imaging.deep.values import VIEW_CAPTION
 from pixmill.preview.fonts import Fonts
 from pixmill.preview.painting import class_colour, paint_mask
 from pixmill.store.writer import SplitView
@@ -24,6 +25,15 @@ _MOST_NAMED = 30
 
 def to_picture(row: Pixels) -> Image.Image:
     return Image.fromarray(row[0] if len(row) == 1 else row.transpose(1, 2, 0)).convert("RGB")
+
+
+def captioned(sheet: Image.Image) -> Image.Image:
+    """Return a sheet of deep pixels with a line below it that says how they are shown."""
+    font, text = Fonts(12).choose(VIEW_CAPTION)
+    taller = Image.new("RGB", (max(sheet.width, int(font.getlength(text)) + 4 * _GAP), sheet.height + 22), "#f4f4f4")
+    taller.paste(sheet)
+    ImageDraw.Draw(taller).text((2 * _GAP, sheet.height + _GAP), text, "#111111", font)
+    return taller
 
 
 def thinned(mask: Ints | None) -> Ints | None:

@@ -11,7 +11,7 @@ from pixmill.base.arrays import Pixels
 from pixmill.base.columns import chunks
 from pixmill.base.display import counted, printable
 from pixmill.preview.fonts import Fonts
-from pixmill.preview.overlays import first_samples, overlay_sheet, to_picture
+from pixmill.preview.overlays import captioned, first_samples, overlay_sheet, to_picture
 from pixmill.store.manifest import Manifest
 from pixmill.store.writer import SplitView
 
@@ -33,7 +33,7 @@ def preview_png(manifest: Manifest, splits: Mapping[str, SplitView]) -> bytes:
         if manifest.kind.is_the_label
         else overlay_sheet(first_samples(splits), manifest.classes)
     )
-    return encode_png(sheet)
+    return encode_png(captioned(sheet) if manifest.recipe.deep else sheet)
 
 
 def encode_png(image: Image.Image) -> bytes:

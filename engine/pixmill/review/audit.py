@@ -57,6 +57,11 @@ def audit(
     if (check_labels or model) and not rows.kind.is_the_label:
         mend = "convert with --crops, and audit that" if rows.manifest.has_boxes else "each image needs one class"
         raise UsageError(f"{printable(path)}: has {rows.kind.plural}; to check their labels, {mend}")
+    if (check_labels or model) and rows.deep and not rows.deep.is_picture:
+        raise UsageError(
+            f"{printable(path)}: has {rows.deep}, and the model that checks labels needs 8-bit colour; leave out "
+            "--check-labels and --model, or audit a conversion without --dtype and --channels"
+        )
     embedder = Embedder(model or DEFAULT_MODEL) if check_labels or model else None
     try:
         result, doubts = _examine(rows, likeness, embedder, observer)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pixmill.base.arrays import Floats, Ints
+from pixmill.base.deep import Deep
 from pixmill.base.display import counted, examples, quoted
 from pixmill.base.groups import mixed_groups
+from pixmill.imaging.deep.values import deep_sums
 from pixmill.review.rows import AllRows
 from pixmill.review.survey import Survey
 from pixmill.settings.recipe import SPLITS
@@ -33,7 +35,7 @@ def run_checks(rows: AllRows, seen: Survey, verdict: Verdict | None, leaks: int)
     """`verdict` is None for files that carry no checksums."""
     results = {
         "shapes": _shapes(rows),
-        "value range": _value_range(seen),
+        "value range": (None, "deep pixels have no fixed range") if rows.deep else _value_range(seen),
         "channel order": _channel_order(rows, seen),
         "label alignment": _alignment(rows, seen),
         "label range": _label_range(rows),
@@ -62,7 +64,9 @@ def _shapes(rows: AllRows) -> Outcome:
                 return False, f"np.load gives {name} {counted(length, 'row')}, and the manifest says {len(part):,}"
     if not rows.manifest.row_shape:
         return True, "packed, " + ", ".join(f"{part.split} {counted(len(part), 'image')}" for part in rows.parts)
-    return True, "uint8, " + ", ".join(f"{part.split} {part.images.shape}" for part in rows.parts)
+    return True, f"{rows.manifest.recipe.dtype}, " + ", ".join(
+        f"{part.split} {part.images.shape}" for part in rows.parts
+    )
 
 
 def _value_range(seen: Survey) -> Outcome:
@@ -77,6 +81,8 @@ def _value_range(seen: Survey) -> Outcome:
 
 def _channel_order(rows: AllRows, seen: Survey) -> Outcome:
     """Pixels do not say which channel is red, but two mistakes show: interleaving, and splits that disagree."""
+    if rows.deep:
+        return None, "deep pixels keep the files' bands; the other checks see an 8-bit view of the first three"
     if rows.manifest.shape[0] != 3:
         return None, "the images are grey"
     real = np.flatnonzero(rows.counted)
@@ -148,9 +154,30 @@ def _statistics(rows: AllRows, seen: Survey) -> Outcome:
         return None, f"they are those of {quoted(rows.manifest.like)}, by --like: {_told(stored)}"
     if not stored.count and not found.count:
         return None, "there is no train split, and so no mean or std"
+    if rows.deep:
+        return _deep_statistics(rows, rows.deep)
     if stored != found and (rows.manifest.row_shape or not _are_close(stored, found)):
         return False, f"the manifest has {_told(stored)}, and train has {_told(found)}"
     return True, f"from train alone: {_told(stored)}"
+
+
+def _deep_statistics(rows: AllRows, deep: Deep) -> Outcome:
+    manifest, train = rows.manifest, np.flatnonzero(rows.counted & (rows.splits == 0))
+    if not manifest.row_shape:
+        return None, f"those of a pack of deep pixels are not measured again: {_told(manifest.moments)}"
+    pieces = (deep_sums(rows.stored(train[piece]), deep).sum(axis=1) for piece in rows.pieces(len(train)))
+    stored, found = (
+        manifest.moments,
+        Moments.of(manifest.size, manifest.recipe, len(train), sum(pieces, np.zeros((3, 1)))),
+    )
+    spread = 1e-6 * np.hypot(stored.mean or 0, stored.std or 0)
+    if (
+        found.mean
+        and found.std
+        and np.allclose([found.mean, found.std], [stored.mean or 0, stored.std or 0], 0, spread)
+    ):
+        return True, f"from train alone: {_told(stored)}"
+    return False, f"the manifest has {_told(stored)}, and train has {_told(found)}"
 
 
 def _are_close(stored: Moments, found: Moments) -> bool:

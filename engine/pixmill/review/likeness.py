@@ -48,7 +48,7 @@ def likeness(rows: AllRows, left: Ints, right: Ints) -> Floats:
 
 
 def _thumbnails(rows: AllRows, chosen: Ints) -> Floats:
-    small = np.empty((len(chosen), rows.manifest.shape[0], _DETAIL_SIDE, _DETAIL_SIDE), np.float32)
+    small = np.empty((len(chosen), rows.channels, _DETAIL_SIDE, _DETAIL_SIDE), np.float32)
     for where, pixels in rows.contents(chosen, rows.images(chosen)):
         small[where] = _shrink(pixels.astype(np.float32), _DETAIL_SIDE)
     return small

@@ -16,6 +16,7 @@ from pixmill.base.arrays import Hashes, Ints, Mask, Pixels
 from pixmill.base.columns import TextColumn, chunks
 from pixmill.base.errors import DatasetError
 from pixmill.base.hashing import draw
+from pixmill.imaging.deep.values import as_floats, eight_bit_view
 from pixmill.imaging.geometry import frame
 from pixmill.settings.recipe import SPLITS
 from pixmill.store.all_splits import open_splits
@@ -32,7 +33,9 @@ class AllRows:
         self.path = path
         self.parts = open_splits(path, trusting=True)
         self.manifest = self.parts[0].manifest
-        self.kind = self.manifest.kind
+        self.kind, self.deep = self.manifest.kind, self.manifest.recipe.deep
+        self.channels = 3 if self.deep else self.manifest.recipe.channels
+        """Those of `images`."""
         self.starts = np.cumsum([0, *map(len, self.parts)])
         self.splits = np.repeat(
             np.array([SPLITS.index(part.split) for part in self.parts], np.int8), np.diff(self.starts)
@@ -90,8 +93,16 @@ class AllRows:
         return np.concatenate([part.sizes for part in self.parts])
 
     def images(self, rows: Ints) -> Pixels:
+        """Return 8-bit images: the stored ones, or a view of deep ones."""
+        images = self.stored(rows)
+        if not self.deep:
+            return images
+        views = [eight_bit_view(image) for image in as_floats(images, self.deep)] if len(rows) else []
+        return np.array(views, np.uint8).reshape(len(rows), self.channels, *images.shape[2:])
+
+    def stored(self, rows: Ints) -> Pixels:
         """Packed ones are stretched to the nominal size."""
-        images = np.empty((len(rows), *self.manifest.shape), np.uint8)
+        images = np.empty((len(rows), *self.manifest.shape), self.manifest.recipe.dtype)
         for part, start, own in self._by_split(rows):
             images[own] = _whole(part, rows[own] - start) if part.is_packed else part.images[rows[own] - start]
         return images
@@ -106,7 +117,7 @@ class AllRows:
     def digests(self, rows: Ints, images: Pixels) -> Hashes:
         """Of what is stored for rising `rows`, whose `images` are given."""
         if self.manifest.row_shape:
-            return digests(images)
+            return digests(self.stored(rows).view(np.uint8) if self.deep else images)
         return digests(part.encoded(row - start) for part, start, own in self._by_split(rows) for row in rows[own])
 
     def contents(self, rows: Ints, images: Pixels) -> Iterator[tuple[Ints | slice, Pixels]]:
@@ -132,7 +143,7 @@ class AllRows:
 
 def _whole(part: Dataset, rows: Ints) -> Pixels:
     """An image that damage keeps from decoding is grey. Its digest tells."""
-    images = np.full((len(rows), *part.manifest.shape), 128, np.uint8)
+    images = np.full((len(rows), *part.manifest.shape), 128, part.manifest.recipe.dtype)
     for image, row in zip(images, rows.tolist(), strict=True):
         with suppress(DatasetError):
             image[...] = part.crop(row, (0, 0, *part.sizes[row]), part.manifest.size)

@@ -44,7 +44,7 @@ def survey(rows: AllRows, advance: Advance) -> Survey:
         np.zeros(len(rows), TRAITS),
         np.zeros((len(rows), likeness.SIGNATURE), np.int8),
         np.zeros((len(rows), 2), np.uint64),
-        np.zeros((len(SPLITS), rows.manifest.shape[0], 256), np.int64),
+        np.zeros((len(SPLITS), rows.channels, 256), np.int64),
     )
 
     def look(piece: slice) -> tuple[int, Ints]:

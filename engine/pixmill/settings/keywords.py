@@ -80,6 +80,9 @@ class SizelessKeywords(RunKeywords, TableKeywords, total=False):
     quality: int | None
     ignore_id: int | None
     mask_values: str
+    dtype: str
+    channels: str
+    nodata: float | None
     upright_masks: bool | None
     task: str | None
     boxes: bool

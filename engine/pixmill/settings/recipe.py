@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pixmill.base.deep import DTYPES, LARGEST, NODATA_MARKS, Deep, can_hold
 from pixmill.base.errors import UsageError
 from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, choice, setting, whole
 from pixmill.settings.source_options import SourceOptions as SourceOptions
@@ -49,7 +50,7 @@ NOMINAL_SIZE = (224, 224)
 
 MaskLegend = tuple[str, tuple[tuple[int, str | None], ...]]
 """One of `MASK_VALUES`, and the class of each value in the source's files. None is ignored."""
-FINDINGS = ("reading", "wide_masks", "mask_legend", "scales", "tiff_alpha", "masks_lie")
+FINDINGS = ("reading", "wide_masks", "mask_legend", "scales", "tiff_alpha", "masks_lie", "bands", "stated_nodata")
 """The fields of a recipe that no flag sets."""
 
 _BACKGROUND = Form("COLOUR", partial(parse_colour, "--background"))
@@ -160,6 +161,19 @@ class Recipe:
         "auto", choice(MASK_VALUES, "NAME"), Group.READING, f"What masks hold: {', '.join(MASK_VALUES[1:])}."
     )
     upright_masks: bool | None = upright_masks_setting()
+    dtype: str = setting(
+        "uint8", choice([*DTYPES], "TYPE"), Group.PIXELS, "uint16 or float32 keeps values as they are."
+    )
+    kept_channels: str = setting(
+        "rgb", choice(("rgb", "all")), Group.PIXELS, "all keeps every band of the files.", keyword="channels"
+    )
+    nodata: float | None = setting(
+        None, Form("VALUE", float, float), Group.PIXELS, "Marks missing values in deep pixels.", unset="the TIFFs' own"
+    )
+    bands: int | None = None
+    """With `--channels all`, the number of bands that every file has."""
+    stated_nodata: float | None = None
+    """The no-data value that the first files state."""
     wide_masks: bool = False
     """Whether an id takes 16 bits."""
     mask_legend: MaskLegend | None = None
@@ -185,6 +199,7 @@ class Recipe:
         if self.bit_depth and self.value_range:
             raise UsageError("--bit-depth and --value-range both say which value is white; choose one")
         self._check_packing()
+        self._check_depth()
         check_pattern("--group-by", self.group_by)
 
     def _check_packing(self) -> None:
@@ -197,6 +212,39 @@ class Recipe:
                 raise UsageError("CIFAR batches need rows of one size, which --pack does not make; choose one")
             object.__setattr__(self, "sizes", (NOMINAL_SIZE,))
             object.__setattr__(self, "fit", "stretch")
+
+    def _check_depth(self) -> None:
+        if not self.deep:
+            if self.nodata is not None:
+                raise UsageError("--nodata is for rows that keep their values; add --dtype or --channels all")
+            return
+        asked = "--channels all" if self.dtype == "uint8" else f"--dtype {self.dtype}"
+        eight_bit = {
+            "--bit-depth": self.bit_depth,
+            "--value-range": self.value_range,
+            "--srgb": self.srgb,
+            "--quality": self.quality,
+            "--alpha blend": self.alpha == "blend",
+            "--background": self.background != Recipe.background,
+            "--padding": self.padding not in (Recipe.padding, (0, 0, 0)),
+            "--format cifar": "cifar" in (self.format or ()),
+        }
+        for name in filter(eight_bit.get, eight_bit):
+            raise UsageError(f"{asked} keeps values as they are, and {name} is for 8-bit colour; choose one")
+        if self.kept_channels == "all" and (self.gray or self.alpha == "ignore"):
+            other = "--gray" if self.gray else "--alpha ignore"
+            raise UsageError(f"--channels all keeps every band, and {other} does not; choose one")
+        if self.nodata is not None and self.dtype == "float32" and not abs(self.nodata) < LARGEST:
+            object.__setattr__(self, "nodata", NODATA_MARKS[0])  # Both are always missing, and JSON has no NaN.
+        elif self.nodata is not None and not can_hold(self.dtype, self.nodata):
+            raise UsageError(f"--nodata {self.nodata:g} is no value of {self.dtype}; pass --dtype float32")
+
+    @property
+    def deep(self) -> Deep | None:
+        """What the rows hold, or None for 8-bit grey or RGB."""
+        if self.dtype == "uint8" and self.kept_channels != "all":
+            return None
+        return Deep(self.dtype, self.channels, self.stated_nodata if self.nodata is None else self.nodata)
 
     @property
     def reads_shapes(self) -> bool:
@@ -226,7 +274,7 @@ class Recipe:
 
     @property
     def channels(self) -> int:
-        return 1 if self.gray else 3
+        return self.bands or (1 if self.gray else 3)
 
     @property
     def shapes(self) -> list[tuple[int, int, int]]:
@@ -236,7 +284,7 @@ class Recipe:
     @property
     def row_bytes(self) -> int:
         """What one image takes at all sizes together."""
-        return sum(map(math.prod, self.shapes))
+        return sum(map(math.prod, self.shapes)) * DTYPES[self.dtype]
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -259,6 +307,7 @@ def _tuples(value: Any) -> Any:
 def flag(name: str) -> str:
     """The command line's spelling of a field."""
     others = {"sizes": "--size", "keep_columns": "--keep-column", "label_columns": "the repeated --label-column"}
+    others["kept_channels"] = "--channels"
     return others.get(name, "--" + name.replace("_", "-"))
 
 

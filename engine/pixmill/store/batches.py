@@ -26,7 +26,7 @@ def wants_batches(recipe: Recipe, rows: int, warn: Callable[[str], None]) -> lis
     kind = KINDS[recipe.task]
     if "cifar" in (recipe.format or ()) and not kind.label_serves:
         raise UsageError(f"CIFAR batches hold one class for each image, and no {kind.plural}; leave out --format")
-    if recipe.format or recipe.pack or not kind.is_the_label:
+    if recipe.format or recipe.pack or recipe.deep or not kind.is_the_label:
         return ["cifar" in (recipe.format or ())] * len(recipe.sizes)
     choices = [rows * math.prod(shape) <= BY_DEFAULT_UP_TO for shape in recipe.shapes]
     for size, chosen in zip(recipe.sizes, choices, strict=True):

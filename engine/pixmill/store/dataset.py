@@ -48,7 +48,7 @@ class Dataset(Labelled):
     path: Path
     split: str
     images: Pixels
-    """Read-only uint8 (N, C, H, W)."""
+    """Read-only (N, C, H, W), in uint8 unless the dataset has another `dtype`."""
     labels: Ints
     """Read-only int64 (N,), with -1 for no label."""
     keys: TextColumn
@@ -96,7 +96,7 @@ class Dataset(Labelled):
 
     def stored_rows(self) -> Rows:
         """The pixels as the files hold them. For a subset, those of its `base`."""
-        return self._rows or FixedRows(self.images)
+        return self._rows or FixedRows(self.images, self.manifest.recipe.deep)
 
     def near(self, rows: Ints) -> Near:
         """For some of `stored_rows`. In a bucket, this waits for them."""

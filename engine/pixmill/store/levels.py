@@ -7,21 +7,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixmill.base.arrays import Floats, Pixels
+from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
+from pixmill.imaging.deep.values import rounded
 from pixmill.settings.recipe import check_choice
 from pixmill.store.manifest import Moments
 
 LAYOUTS = ("NCHW", "NHWC")
 
 Normalize = bool | str | tuple[float | Sequence[float], float | Sequence[float]]
-"""True for the dataset's mean and std, "unit" for 0 to 1, (mean, std) on a 0-1 scale, or False for uint8."""
+"""True for the dataset's mean and std, "unit" for 0 to 1, (mean, std) in the units of those, or False for none."""
 
 
-def level_map(normalize: Normalize, moments: Moments, channels: int) -> tuple[Floats, Floats] | None:
-    """The float32 scale and bias that take each channel's levels to normalised values. None for uint8."""
+def level_map(
+    normalize: Normalize, moments: Moments, channels: int, deep: Deep | None = None
+) -> tuple[Floats, Floats] | None:
+    """The float32 scale and bias that take each channel's levels to normalised values. None for none."""
     if normalize is False:
         return None
-    pair: Any = (0, 1) if isinstance(normalize, str) and normalize == "unit" else normalize
+    dtype = deep.dtype if deep else "uint8"
+    unit, span = 255 if dtype == "uint8" else 1, 65535 if dtype == "uint16" else 1
+    pair: Any = (0, span) if isinstance(normalize, str) and normalize == "unit" else normalize
     if normalize is True:
         if moments.mean is None or moments.std is None:
             raise UsageError(
@@ -39,12 +45,17 @@ def level_map(normalize: Normalize, moments: Moments, channels: int) -> tuple[Fl
             f'normalize takes True, False, "unit" or (mean, std), each one number or {channels} and std above 0; '
             f"got {normalize!r}"
         )
-    if mean.max() > 1:
+    if unit == 255 and mean.max() > 1:
         raise UsageError(f"normalize takes a mean and std on a 0-1 scale; divide {normalize!r} by 255")
-    return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)
+    is_given = normalize is not True and not isinstance(normalize, str)
+    if is_given and dtype == "uint16" and max(mean.max(), std.max()) < 1 < max(moments.mean or [0]):
+        raise UsageError(f"normalize takes a mean and std in uint16's own values, as ds.mean is; got {normalize!r}")
+    return (1 / (unit * std)).astype(np.float32), (-mean / std).astype(np.float32)
 
 
-def restore_levels(images: Any, normalize: Normalize, layout: str | None, moments: Moments, channels: int) -> Pixels:
+def restore_levels(
+    images: Any, normalize: Normalize, layout: str | None, moments: Moments, channels: int, deep: Deep | None = None
+) -> Pixels:
     if hasattr(images, "detach"):
         images = images.detach().cpu()
         images = images.float() if images.is_floating_point() else images  # numpy has no bfloat16.
@@ -55,11 +66,12 @@ def restore_levels(images: Any, normalize: Normalize, layout: str | None, moment
     check_choice("layout", layout, LAYOUTS)
     if values.ndim < 3 or values.shape[-3 if layout == "NCHW" else -1] != channels:
         raise UsageError(f"denormalize takes an image or a batch with {channels} channels; got shape {values.shape}")
-    return undo_level_map(values, None if values.dtype == np.uint8 else level_map(normalize, moments, channels), layout)
+    terms = level_map(normalize, moments, channels, deep) if values.dtype.kind != "u" else None
+    return undo_level_map(values, terms, layout, deep.dtype if deep else "uint8")
 
 
-def undo_level_map(values: NDArray[Any], terms: Sequence[Floats] | None, layout: str) -> Pixels:
+def undo_level_map(values: NDArray[Any], terms: Sequence[Floats] | None, layout: str, dtype: str = "uint8") -> Pixels:
     if terms:
         scale, bias = (term.reshape(-1, 1, 1) if layout == "NCHW" else term for term in terms)
-        values = np.rint((values - bias) / scale)
-    return np.asarray(values.clip(0, 255), np.uint8)
+        return rounded((values - bias) / scale, dtype)
+    return np.asarray(values if dtype == "float32" else values.clip(0, np.iinfo(dtype).max), dtype)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixmill.base.addresses import is_remote
 from pixmill.base.arrays import Ints
@@ -34,8 +35,8 @@ PREVIEW = "preview.png"
 AUGMENT_SETTINGS = "train/augment.json"
 STAMPS = ".stamps.npy"
 WORK_FOLDER = ".pixmill"
-FORMAT_VERSION = 2
-"""The format that is written. Every earlier one is read too."""
+FORMAT_VERSION = 3
+"""The newest format. Every earlier one is read too, and `Manifest.format_version` says which one is written."""
 
 _MAX_BYTES = 256 << 20
 
@@ -53,22 +54,57 @@ class SplitInfo:
 
 @dataclass(frozen=True)
 class Moments:
-    """Exact integer sums for each channel, over `count` samples of each."""
+    """The sums for each channel, over `count` samples of each. They are exact integers, unless the pixels are deep."""
 
     count: int
-    sums: tuple[int, ...]
-    squares: tuple[int, ...]
+    sums: tuple[float, ...]
+    squares: tuple[float, ...]
+    missing: tuple[float, ...] = ()
+    """For deep pixels, how many of each channel's samples are missing, and so in neither sum."""
+    unit: int = 255
+    """The value that is 1 in the mean and std."""
+
+    @staticmethod
+    def of(size: Size, recipe: Recipe, rows: int, totals: Iterable[Iterable[float]]) -> Moments:
+        """Return the moments of some rows, from the total of their `Storage.sums`."""
+        sums, squares, *missing = map(tuple, totals)
+        unit = 255 if recipe.dtype == "uint8" else 1
+        return Moments(rows * math.prod(size), sums, squares, missing[0] if missing else (), unit)
+
+    @property
+    def totals(self) -> NDArray[np.object_]:
+        """The sums in the form of `Storage.sums`, as Python's numbers, which cannot overflow."""
+        return np.array([self.sums, self.squares, *filter(None, [self.missing])], object)
 
     @property
     def mean(self) -> tuple[float, ...] | None:
-        return tuple(total / (255 * self.count) for total in self.sums) if self.count else None
+        pairs = zip(self.sums, self._known, strict=True)
+        return tuple(total / (self.unit * count) for total, count in pairs) if self.count else None
 
     @property
     def std(self) -> tuple[float, ...] | None:
         if not self.count:
             return None
-        spreads = (self.count * square - total**2 for total, square in zip(self.sums, self.squares, strict=True))
-        return tuple(math.sqrt(max(spread, 0) / (255 * self.count) ** 2) for spread in spreads)
+        return tuple(
+            math.sqrt(max(count * square - total**2, 0) / (self.unit * count) ** 2)
+            for total, square, count in zip(self.sums, self.squares, self._known, strict=True)
+        )
+
+    @property
+    def _known(self) -> list[float]:
+        """Each channel's samples that are not missing. A channel with none gets a mean and std of 0."""
+        return [self.count - missing or 1 for missing in self.missing or [0] * len(self.sums)]
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if self.missing or name not in ("missing", "unit")}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> Moments:
+        number = float if "missing" in stored else int
+        sums, squares, missing = (
+            tuple(map(number, own)) for own in (stored["sums"], stored["squares"], stored.get("missing", ()))
+        )
+        return Moments(int(stored["count"]), sums, squares, missing, int(stored.get("unit", 255)))
 
 
 @dataclass(frozen=True)
@@ -96,6 +132,12 @@ class Manifest:
     edits: Edits | None = None
     like: str | None = None
     """The name of the dataset whose `moments` these are. They then stay as they are when rows come and go."""
+
+    @property
+    def format_version(self) -> int:
+        """2, unless the dataset holds something that a reader of format 2 would get wrong."""
+        needs_format_3 = [self.recipe.deep]
+        return 3 if any(needs_format_3) else 2
 
     @property
     def kind(self) -> Kind:
@@ -139,8 +181,8 @@ class Manifest:
         return facts | ({"columns": self.columns} if self.columns else {})
 
     def to_json(self) -> dict[str, Any]:
-        head = {"format": "pixmill", "format_version": FORMAT_VERSION, "shape": self.row_shape}
-        fields = {**asdict(self), "recipe": self.recipe.to_json()}
+        head = {"format": "pixmill", "format_version": self.format_version, "shape": self.row_shape}
+        fields = {**asdict(self), "recipe": self.recipe.to_json(), "moments": self.moments.to_json()}
         optional = ("target_counts", "columns", "edits", "like")
         fields = {name: value for name, value in fields.items() if value or name not in optional}
         return {**head, "mean": self.moments.mean, "std": self.moments.std, **fields}
@@ -187,7 +229,6 @@ def dataset_name(recipe: Recipe, size: Size) -> str:
 
 
 def _parse(stored: dict[str, Any]) -> Manifest:
-    moments = stored["moments"]
     manifest = Manifest(
         recipe=Recipe.from_json(stored["recipe"]),
         size=tuple(map(int, stored["size"])),  # type: ignore[arg-type]
@@ -198,7 +239,7 @@ def _parse(stored: dict[str, Any]) -> Manifest:
             name: SplitInfo(int(info["rows"]), tuple(map(int, info["class_counts"])), int(info.get("placeholders", 0)))
             for name, info in stored["splits"].items()
         },
-        moments=Moments(int(moments["count"]), tuple(map(int, moments["sums"])), tuple(map(int, moments["squares"]))),
+        moments=Moments.from_json(stored["moments"]),
         rejects={reason: int(count) for reason, count in stored["rejects"].items()},
         files={name: Seal(int(seal["size"]), str(seal["sha256"])) for name, seal in stored["files"].items()},
         pixmill_version=str(stored["pixmill_version"]),

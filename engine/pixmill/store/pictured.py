@@ -43,7 +43,7 @@ class Pictured(ABC):
 
     @property
     def mean(self) -> tuple[float, ...] | None:
-        """For each channel, on a 0-1 scale, from the train split alone. None where there is no train split."""
+        """For each channel of train, or None without train. uint8 has a 0-1 scale, and other dtypes their own."""
         return self.manifest.moments.mean
 
     @property
@@ -63,7 +63,7 @@ class Pictured(ABC):
         return read_only(stored_sizes(originals, self.manifest.size, self.manifest.recipe))
 
     def image(self, index: int) -> Pixels:
-        """Upright uint8 (C, H, W)."""
+        """Upright (C, H, W), in uint8 unless the dataset has another `dtype`."""
         near = self._near(index)
         return near.rows.image(near.numbers[0])
 
@@ -73,7 +73,7 @@ class Pictured(ABC):
         return near.rows.pil_image(near.numbers[0])
 
     def encoded(self, index: int) -> bytes:
-        """The file that a packed dataset keeps. A row of fixed size comes as a PNG."""
+        """The file that a packed dataset keeps. A row of fixed size comes as a PNG, or as a TIFF if it is deep."""
         near = self._near(index)
         return near.rows.encoded(near.numbers[0])
 
@@ -81,7 +81,7 @@ class Pictured(ABC):
         """The left, top, width and height `box` of `image`, resized to a side or a (width, height) as loaders do."""
         near, (width, height) = self._near(index), parse_crop_size(size)
         corners = parse_box(box, self.sizes[index])
-        out = np.empty((1, self.manifest.recipe.channels, height, width), np.uint8)
+        out = np.empty((1, self.manifest.recipe.channels, height, width), self.manifest.recipe.dtype)
         near.rows.crop(near.numbers, [(corners[None], out)], True)
         return np.asarray(out[0])
 
@@ -91,14 +91,15 @@ class Pictured(ABC):
         return np.asarray(self.details["flags"] & PLACEHOLDER != 0)
 
     def denormalize(self, images: Any, normalize: Normalize = True, *, layout: str | None = None) -> Pixels:
-        """The uint8 levels of a loader's batch, or of one image of it, in the same layout. It may be a tensor.
+        """The stored levels of a loader's batch, or of one image of it, in the same layout. It may be a tensor.
 
         `normalize` is what the loader was given. `layout` is needed only where the shape fits both NCHW and NHWC.
         """
-        return restore_levels(images, normalize, layout, self.manifest.moments, self.manifest.recipe.channels)
+        recipe = self.manifest.recipe
+        return restore_levels(images, normalize, layout, self.manifest.moments, recipe.channels, recipe.deep)
 
     def preprocess(self, image: object) -> Pixels:
-        """The uint8 (C, H, W) row that `convert` would store for a path, bytes, a PIL image or an HWC array."""
+        """The (C, H, W) row that `convert` would store for a path, bytes, a PIL image or an HWC array."""
         return self._preprocessor(image)
 
     def prepare(
@@ -112,7 +113,7 @@ class Pictured(ABC):
     ) -> NDArray[Any]:
         """The batch that `Loader` would serve with these keywords, for one new image or several.
 
-        Each is what `preprocess` takes. The batch is float32, or uint8 with `normalize=False`.
+        Each is what `preprocess` takes. The batch is float32, or as stored with `normalize=False`.
         """
         from pixmill.store.preparing import prepare
 

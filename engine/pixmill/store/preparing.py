@@ -10,6 +10,7 @@ from pixmill.base.arrays import Pixels
 from pixmill.base.errors import UsageError
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.cropping import crop_encoded, crop_pixels
+from pixmill.imaging.deep.values import normalise
 from pixmill.imaging.geometry import centre_boxes, stored_sizes
 from pixmill.imaging.preprocess import Preprocessor
 from pixmill.settings.values import Size, check_choice, check_number, check_size
@@ -28,7 +29,7 @@ def prepare(
 ) -> NDArray[Any]:
     check_choice("layout", layout, LAYOUTS)
     recipe, is_packed = manifest.recipe, manifest.row_shape is None
-    terms = level_map(normalize, manifest.moments, recipe.channels)
+    terms = level_map(normalize, manifest.moments, recipe.channels, recipe.deep)
     if is_packed and size is None:
         raise UsageError(
             "a packed dataset has no size of its own; pass those that you validate with, such as size=224 and "
@@ -37,7 +38,7 @@ def prepare(
     width, height = sides = manifest.size if size is None else check_size(size)
     fraction = 1 if crop_fraction is None else check_number("crop_fraction", crop_fraction, 0.01, 1)
     given = _listed(images)
-    batch: Pixels = np.empty((len(given), recipe.channels, height, width), np.uint8)
+    batch: Pixels = np.empty((len(given), recipe.channels, height, width), recipe.dtype)
     only = np.zeros(1, np.int64)
     for image, out in zip(given, batch[:, None], strict=True):
         if is_packed:
@@ -49,8 +50,12 @@ def prepare(
             out[0] = preprocessor(image)
         else:
             boxes = centre_boxes(np.array([manifest.size]), sides, fraction)
-            crop_pixels(preprocessor(image)[None], only, [(boxes, out)], False)
-    values = batch if terms is None else batch * terms[0][:, None, None] + terms[1][:, None, None]
+            crop_pixels(preprocessor(image)[None], only, [(boxes, out)], False, deep=recipe.deep)
+    values = batch
+    if terms and recipe.deep and len(batch):
+        normalise(batch, terms, recipe.deep, values := np.empty(batch.shape, np.float32))
+    elif terms:
+        values = batch * terms[0][:, None, None] + terms[1][:, None, None]
     return values if layout == "NCHW" else np.ascontiguousarray(values.transpose(0, 2, 3, 1))
 
 

@@ -34,13 +34,16 @@ _PACKED = _Told(
 def dataset_readme(manifest: Manifest) -> str:
     channels, height, width = manifest.shape
     order = "grey" if channels == 1 else "in RGB order"
+    order = "in the order of the files' bands" if manifest.recipe.bands else order
     told = _Told(
         f"{width}x{height}",
-        f"Images are uint8 of shape (N, {channels}, {height}, {width}): channels first, {order}.",
+        f"Images are {manifest.recipe.dtype} of shape (N, {channels}, {height}, {width}): channels first, {order}.",
         "| `<split>/images.npy` | the images |",
         'images = np.load("{split}/images.npy", mmap_mode="r")',
     )
     told = told if manifest.row_shape else _PACKED
+    if manifest.recipe.deep and not manifest.row_shape:
+        told = told._replace(loading=told.loading.replace("PIL.Image.open", "tifffile.imread or PIL.Image.open"))
     first = next(iter(manifest.splits))
     batches = [name for name in manifest.files if name.startswith("cifar/") and not name.endswith(".meta")]
     sizes = ", ".join(f"{name} {info.rows:,}" for name, info in manifest.splits.items())
@@ -96,7 +99,9 @@ def _statistics(manifest: Manifest) -> str:
         return "There is no train split, and so no mean or standard deviation."
     means, stds = (", ".join(f"{value:.6f}" for value in values) for values in (mean, std))
     origin = "from the training set that this one was made to be like" if manifest.like else "from train alone"
-    return f"On a 0-1 scale, {origin}, the mean is ({means}) and the standard deviation ({stds})."
+    scale = "On a 0-1 scale" if manifest.moments.unit == 255 else "In the stored values"
+    scale += " and without missing ones" * any(manifest.moments.missing)
+    return f"{scale}, {origin}, the mean is ({means}) and the standard deviation ({stds})."
 
 
 def _cifar_section(manifest: Manifest, batches: Sequence[str]) -> str:

@@ -27,6 +27,8 @@ class TorchDataset(SampleDataset):
     `placeholders` serves every row, also those that stand in for rejected images. `with_keys` adds the row's name to
     each sample.
 
+    Pixels of uint16 or float32 come as float32 with their stored values, missing ones included.
+
     A mask comes as an int64 (H, W) tensor. `transforms` takes the image and the mask together, as torchvision's v2
     transforms do, and returns both. It runs after the other two.
     """

@@ -16,6 +16,11 @@ from pixmill.train.samples.protocol import Samples
 Transform = Callable[[Any], Any]
 
 
+def _tensor(planes: Pixels) -> torch.Tensor:
+    """PyTorch can hardly compute with uint16, so such values come as float32, which holds them all."""
+    return torch.from_numpy(planes.astype(np.float32) if planes.dtype == np.uint16 else planes)
+
+
 class SampleDataset(SeededDataset):
     def __init__(self, transform: Transform | None, target_transform: Transform | None, pil: bool) -> None:
         super().__init__()
@@ -30,8 +35,8 @@ class SampleDataset(SeededDataset):
         return self.transform, self.target_transform
 
     def _sample(self, planes: Pixels, label: Any) -> tuple[Any, Any]:
-        """`planes` is uint8 (C, H, W), and the sample's own: a transform may write to it."""
-        return self._transformed(to_image(planes) if self._pil else torch.from_numpy(planes), label)
+        """`planes` is (C, H, W), and the sample's own: a transform may write to it."""
+        return self._transformed(to_image(planes) if self._pil else _tensor(planes), label)
 
     def _stored_image(self, samples: Samples, index: int) -> Any:
         """Return a new PIL image or tensor. Call it inside the samples' `read_guard`."""
@@ -39,7 +44,7 @@ class SampleDataset(SeededDataset):
         if self._pil:
             return fetched.pil_image(0)
         planes = fetched.image(0)
-        return torch.from_numpy(planes if planes.flags.owndata else np.array(planes))
+        return _tensor(planes if planes.flags.owndata else np.array(planes))
 
     def _transformed(self, image: Any, label: Any) -> tuple[Any, Any]:
         self._seed_once()

@@ -61,6 +61,7 @@ class Cropper:
     def __init__(self, samples: Samples, framings: Sequence[Framing], threads: int, memory: GrowingPool | None = None):
         self.framings, self._threads = framings, max(threads, 1)
         self._channels, self._has_pixels = samples.channels, samples.size is not None
+        self._dtype = np.dtype(samples.dtype)
         self._crops = [GrowingPool(threads + 1) for _ in framings]
         self._batches = [memory or GrowingPool(_SPARE_BATCHES) for _ in framings]
         self._unmixed = GrowingPool(_SPARE_BATCHES)
@@ -78,11 +79,13 @@ class Cropper:
         """Return the samples of each view. Only a single view may mix."""
         count, output, mixes = len(plans[0].steps), self.framings[0].output, plans[0].mixes
         jobs = [self._job(fetched, plan, number) for number, plan in enumerate(plans)]
-        sample_bytes = self._channels * sum(int(plan.sizes[0].prod()) for plan in plans)
+        sample_bytes = self._channels * self._dtype.itemsize * sum(int(plan.sizes[0].prod()) for plan in plans)
         fitting = min(max(_CHUNK_BYTES // sample_bytes, _CHUNK_SAMPLES[0]), _CHUNK_SAMPLES[1])
         parts, results = chunks(count, min(math.ceil(count / self._threads), fitting)), [job.images for job in jobs]
-        if mixes is None:
+        if mixes is None or output.deep:
             spread(partial(self._fill, fetched, jobs), parts)
+            if mixes is not None:
+                output.mix_deep(as_batch(results[0]), mixes)
             return results
         # A sample's partner may lie in another chunk, so the mix waits for them all.
         unmixed = self._unmixed.array((count, output.channels, *plans[0].ends[0, ::-1].tolist()), np.uint8)
@@ -132,7 +135,7 @@ class Cropper:
                 job.write(crops, rows, part)
 
     def _canvas(self, job: _Job, position: int, count: int) -> Pixels:
-        return job.pool.array((count, self._channels, *job.plan.sizes[position, ::-1].tolist()), np.uint8)
+        return job.pool.array((count, self._channels, *job.plan.sizes[position, ::-1].tolist()), self._dtype)
 
 
 def view_draws(draws: Hashes, number: int) -> Hashes:

@@ -106,6 +106,10 @@ class Composer:
     ) -> None:
         if samples.kind is not BOXES:
             raise UsageError(f"{samples!r} has no boxes; convert a YOLO, COCO or Pascal VOC dataset")
+        if samples.deep:
+            raise UsageError(
+                f"{samples!r} has {samples.deep}, and detection batches need 8-bit colour; index it directly"
+            )
         if not isinstance(augment, Mosaic | None):
             raise UsageError(f"for a detection set, augment takes a pixmill.Mosaic; got {augment!r}")
         if augment and not painting.kernel():

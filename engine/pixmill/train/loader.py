@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pixmill.base.arrays import Hashes, Ints, Pixels
 from pixmill.base.errors import UsageError
+from pixmill.imaging.deep.values import as_floats
 from pixmill.settings.recipe import Size, check_choice
 from pixmill.settings.values import check_number, check_size, check_switch
 from pixmill.store.levels import LAYOUTS, Normalize, level_map, undo_level_map
@@ -18,6 +19,7 @@ from pixmill.train.augment import Augment
 from pixmill.train.batch_request import BatchRequest, Schedule
 from pixmill.train.buffers import GrowingPool
 from pixmill.train.cropper import Cropper, Images, as_batch, view_draws
+from pixmill.train.deep import check_effects
 from pixmill.train.effects import operations_of
 from pixmill.train.epochs import EpochLoader
 from pixmill.train.framing import Framing, Transform, View, check_augment, check_transform
@@ -60,7 +62,7 @@ class LoaderKeywords(TypedDict, total=False):
 
 
 class Loader(EpochLoader[tuple[Any, ...]]):
-    """Yields (images, labels): float32, or uint8 with `normalize=False`, and int64. A batch is the caller's to keep.
+    """Yields (images, labels): float32, or as stored with `normalize=False`, and int64. Batches are the caller's own.
 
     `dataset` is an open dataset, a `mix`, or raw images as a path or a `SourceDataset`. `with_keys` adds a list of the
     samples' names to each batch, after the indexes of `with_index`.
@@ -196,6 +198,11 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     def _translate(self, transform: Transform) -> "Translation":
         from pixmill.train.transforms.translation import translate
 
+        if deep := self._source.deep:
+            raise UsageError(
+                f"the dataset has {deep}, and a loader's transform needs 8-bit colour; pass size and augment, or give "
+                "the transform to TorchDataset"
+            )
         translation = translate(transform, self._source.channels, None)
         if self._source.ignore_id is not None and not translation.is_native:
             raise UsageError(
@@ -217,8 +224,12 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         augment, channels = check_augment(augment), self._source.channels
         cropped = self._whole_size() if size is None else check_size(size)
         output = self._output(channels)
-        means = np.rint(255 * np.array(self._moments().mean or [0.5] * channels)).astype(np.uint8)
-        zeros = None if output.terms and not augment.mixes else output.zero_levels()
+        if output.deep:
+            check_effects(augment, output.deep)
+            means, zeros = np.zeros(0, np.uint8), None
+        else:
+            means = np.rint(255 * np.array(self._moments().mean or [0.5] * channels)).astype(np.uint8)
+            zeros = None if output.terms and not augment.mixes else output.zero_levels()
         operation = operations_of(augment, means, zeros, None if is_whole else cropped, self._crop_fraction or 1)
         return Framing(operation, output, augment)
 
@@ -246,7 +257,8 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     def _output(self, channels: int) -> Output:
         """Return the form that `normalize` and `layout` ask for."""
         normalize = "unit" if self._normalize is True and not len(self._source) else self._normalize
-        return Output(channels, level_map(normalize, self._moments(), channels), self._channels_last)
+        deep = self._source.deep
+        return Output(channels, level_map(normalize, self._moments(), channels, deep), self._channels_last, deep)
 
     def _schedule(self) -> Schedule:
         if self._cropper is None:
@@ -327,10 +339,12 @@ class Loader(EpochLoader[tuple[Any, ...]]):
 
     def _levels(self, view: int, image: NDArray[Any]) -> Pixels:
         """Undo a view's normalising. What Python steps did is unknown, so their floats are stretched to all levels."""
-        translation = self._translations[view]
+        translation, output = self._translations[view], self._framings[view].output
+        if output.deep:
+            return as_floats(undo_level_map(image, output.terms, "NCHW", output.deep.dtype), output.deep)
         if translation and not translation.is_native and image.dtype != np.uint8:
             return undo_level_map(np.rint(255 * (image - image.min()) / (np.ptp(image) or 1)), None, "NCHW")
-        return undo_level_map(image, self._framings[view].output.terms if image.dtype != np.uint8 else None, "NCHW")
+        return undo_level_map(image, output.terms if image.dtype != np.uint8 else None, "NCHW")
 
     def _described(self) -> Iterable[object]:
         views = f" in {len(self._views)} views" if self._views else ""

@@ -6,6 +6,7 @@ import numpy as np
 
 from pixmill.imaging.codecs.deflate import inflate
 from pixmill.imaging.codecs.lines import Context, Lines
+from pixmill.native import Kernels
 
 _WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC = 256, 257, 258, 259, 262
 _OFFSETS, _BANDS, _STRIP_ROWS, _COUNTS, _PREDICTOR = 273, 277, 278, 279, 317
@@ -29,6 +30,8 @@ _READ = {
 }
 _INTEGERS = {3: "H", 4: "I"}
 _RAW, _LZW, _DEFLATE = 1, 5, (8, 32946)
+EXPANDED = (_RAW, _LZW, *_DEFLATE)
+"""The compressions that `expand` takes."""
 _LAYOUTS = {(1, 1): "L", (2, 3): "RGB"}
 _SUB = 1
 """TIFF's horizontal predictor is this filter of PNG's."""
@@ -52,7 +55,7 @@ def read(data: bytes, context: Context, rows: int | None) -> Lines | None:
         )
     except (KeyError, ValueError, struct.error):
         return None
-    if not is_usual or compression not in (_RAW, _LZW, *_DEFLATE) or predictor not in (1, 1 + (compression != _RAW)):
+    if not is_usual or compression not in EXPANDED or predictor not in (1, 1 + (compression != _RAW)):
         return None
     if not (0 < width <= _MOST_SIDE and 0 < strip_rows <= height <= _MOST_SIDE):
         return None
@@ -63,7 +66,7 @@ def read(data: bytes, context: Context, rows: int | None) -> Lines | None:
     strips, step = strips[: rows and -(-rows // strip_rows)], stride * strip_rows
     view, out = memoryview(data), np.empty(min(step * len(strips), stride * height), np.uint8).data
     for number, strip in enumerate(strips):
-        if not _expand(view[strip], out[number * step : (number + 1) * step], compression, context):
+        if not expand(view[strip], out[number * step : (number + 1) * step], compression, context.kernels):
             return None
     return Lines(out, size, layout, 0, stride, len(layout) * (predictor == 2), _SUB)
 
@@ -90,9 +93,10 @@ def _first_directory(data: bytes) -> dict[int, tuple[int, ...]]:
     return tags
 
 
-def _expand(strip: memoryview, out: memoryview, compression: int, context: Context) -> bool:
+def expand(strip: memoryview, out: memoryview, compression: int, kernels: Kernels) -> bool:
+    """Decompress a strip or a tile. Return whether it is sound, and fills `out` exactly."""
     if compression == _LZW:
-        return context.kernels.expand_lzw(strip, out)
+        return kernels.expand_lzw(strip, out)
     data = strip if compression == _RAW else inflate(strip, len(out))
     if data is None or len(data) != len(out):
         return False

@@ -1,6 +1,5 @@
 """Old rows on their way into a dataset's next version. A damaged one must not get a new checksum."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -44,13 +43,13 @@ def moments_of(existing: ExistingRows, number: int, counted: Mask) -> Moments:
     manifest = snapshot.manifest
     if np.array_equal(counted, was_counted):
         return manifest.moments
-    totals, extents = np.array([manifest.moments.sums, manifest.moments.squares], object), existing.extents(number)
+    totals, extents = manifest.moments.totals, existing.extents(number)
     for sign, chosen in ((-1, was_counted & ~counted), (1, ~was_counted & counted)):
         for rows, data in extents.blocks(np.flatnonzero(chosen)):
             digests, keys = existing.details(rows, number)["pixels"], existing.keys[rows]
             _check(snapshot, data, extents.lengths[rows], digests, keys.__getitem__)
             totals += sign * manifest.storage.sums(data, extents.lengths[rows]).astype(object)
-    return Moments(int(counted.sum()) * math.prod(manifest.size), *map(tuple, totals))
+    return Moments.of(manifest.size, manifest.recipe, int(counted.sum()), totals)
 
 
 def find_unmoved(existing: ExistingRows, number: int, splits: Ints, touched: Mask, has_classes: bool) -> Unmoved:

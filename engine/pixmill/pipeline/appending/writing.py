@@ -1,7 +1,6 @@
 """What the writer needs for a dataset's next version, from its old rows and the newly decoded ones."""
 
 import heapq
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -132,5 +131,5 @@ class NextVersion:
         counts = np.zeros(old + len(outcomes), bool)
         counts[self.version.pixel_origins[self.version.placement.is_in_statistics]] = True
         kept = moments_of(self.existing, number, counts[:old])
-        totals = np.array([kept.sums, kept.squares], object) + total_sums(outcomes, counts[old:], number)
-        return Moments(int(counts.sum()) * math.prod(self.existing.recipe.sizes[number]), *map(tuple, totals))
+        totals = kept.totals + total_sums(outcomes, counts[old:], number)
+        return Moments.of(self.existing.recipe.sizes[number], self.existing.recipe, int(counts.sum()), totals)

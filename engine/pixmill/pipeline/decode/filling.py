@@ -10,11 +10,11 @@ from pixmill.base.arrays import Ints, Pixels, Records
 from pixmill.imaging.decode import Reserve
 from pixmill.imaging.packing import Packer
 from pixmill.imaging.renderer import Renderer
-from pixmill.imaging.sums import channel_sums
+from pixmill.pipeline.decode.shards import sum_fields
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.store.digests import PICTURE, digests
 from pixmill.store.npy import create_map
-from pixmill.store.rows.fixed import PLACEHOLDER_LEVEL
+from pixmill.store.rows.fixed import FixedStorage
 from pixmill.store.rows.packed import PackedStorage
 
 
@@ -40,24 +40,25 @@ class FixedFiller:
     """Images are decoded straight into maps of the files."""
 
     def __init__(self, recipe: Recipe, decoders: Collection[str], reserve: Reserve) -> None:
-        self._shapes, self._renderer = recipe.shapes, Renderer(recipe, decoders, reserve)
+        self._storages = [FixedStorage(shape, deep=recipe.deep) for shape in recipe.shapes]
+        self._renderer, self._sum_fields = Renderer(recipe, decoders, reserve), sum_fields(recipe)
 
     def begin(self, paths: Sequence[Path], count: int) -> None:
-        pairs = zip(paths, self._shapes, strict=True)
-        self._maps = [create_map(path, np.uint8, (count, *shape)) for path, shape in pairs]
+        pairs = zip(paths, self._storages, strict=True)
+        self._maps = [create_map(path, storage.dtype, (count, *storage.shape)) for path, storage in pairs]
 
     def add(self, slot: int, content: bytes | Pixels) -> Size:
         return self._renderer.render(content, [rows[slot] for rows in self._maps])
 
     def add_placeholder(self, slot: int) -> None:
-        for rows in self._maps:
-            rows[slot] = PLACEHOLDER_LEVEL
+        for rows, storage in zip(self._maps, self._storages, strict=True):
+            rows[slot].reshape(-1)[:] = np.frombuffer(storage.placeholder(), storage.dtype)
 
     def finish(self, outcomes: Records, slots: Ints) -> None:
         for number, rows in enumerate(self._maps):
-            sums, squares = channel_sums(rows)
-            outcomes["sums"][:, number], outcomes["squares"][:, number] = sums[slots], squares[slots]
-            outcomes["pixels"][:, number] = digests(rows)[slots]
+            for name, sums in zip(self._sum_fields, self._storages[number].row_sums(rows), strict=True):
+                outcomes[name][:, number] = sums[slots]
+            outcomes["pixels"][:, number] = digests(rows.view(np.uint8))[slots]
         del self._maps
 
 
@@ -69,13 +70,13 @@ class PackedFiller:
 
     def begin(self, paths: Sequence[Path], count: int) -> None:
         self._paths, self._layers = paths, ([b""] * count, [b""] * count)
-        self._moments = np.zeros((2, count, self._storage.recipe.channels))
+        self._moments = np.zeros((len(sum_fields(self._storage.recipe)), count, self._storage.recipe.channels))
         self._fingerprints = np.zeros(count, np.uint64)
 
     def add(self, slot: int, content: bytes | Pixels) -> Size:
         data, survey, original = self._packer.pack(content)
         self._layers[0][slot], self._layers[1][slot] = data, survey.index
-        self._moments[0, slot], self._moments[1, slot] = survey.means, survey.squares
+        self._moments[:, slot] = survey.moments
         self._fingerprints[slot] = survey.fingerprint
         return original
 
@@ -83,7 +84,8 @@ class PackedFiller:
         self._layers[0][slot], self._layers[1][slot] = self._storage.placeholder(), b""
 
     def finish(self, outcomes: Records, slots: Ints) -> None:
-        outcomes["sums"][:, 0], outcomes["squares"][:, 0] = self._storage.weighed(*self._moments[:, slots])
+        for name, moments in zip(sum_fields(self._storage.recipe), self._moments, strict=True):
+            outcomes[name][:, 0] = self._storage.weighed(moments[slots])
         for number, (path, rows) in enumerate(zip(self._paths, self._layers, strict=True)):
             with path.open("wb", buffering=1 << 20) as file:
                 file.writelines(rows)

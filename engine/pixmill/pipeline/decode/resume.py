@@ -75,6 +75,7 @@ def adopt_or_begin(
     for name in (*REVISABLE, *["padding"] * (recipe.fit != "letterbox")):  # `settling.Ledger` follows these.
         del settings[flag(name)]
     settings |= {"the width of a mask's ids": 16} if recipe.wide_masks else {}
+    settings |= {"the form of a row": repr(recipe.deep)} if recipe.deep else {}
     settings |= {f"the {name}": value for name, value in basis.items()}
     recorded = _recorded_settings(transaction)
     if recorded and (not restart or recorded.get(_RESTARTED)):

@@ -16,7 +16,7 @@ from pixmill.base.arrays import Mask, Records
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples
 from pixmill.base.errors import RunError
-from pixmill.base.faults import Fault
+from pixmill.base.faults import MISFITS, Fault
 from pixmill.imaging.alpha import is_ignored
 from pixmill.imaging.evidence import SAMPLE_KINDS, Alpha, Evidence, Extremes
 from pixmill.imaging.masks.fitting import Remark
@@ -79,6 +79,8 @@ def stop_for_faults(batch: Batch, recipe: Recipe) -> None:
             f"the masks of {batch.named(chosen)} changed after they were scanned. Finished shards are kept: run the "
             "same command again when nothing writes to the masks"
         )
+    if len(misfits := faults[np.isin(faults, MISFITS)]):
+        raise _misfit_error(batch, Fault(int(misfits.max())), recipe)
     if (chosen := faults == Fault.INVISIBLE).any():
         other = "black" if all(96 < level < 160 for level in recipe.background) else "gray"
         padding = f" --padding {','.join(map(str, recipe.padding))}" * (recipe.fit == "letterbox")
@@ -98,6 +100,32 @@ def stop_for_faults(batch: Batch, recipe: Recipe) -> None:
             + " (in place of --bit-depth)" * bool(recipe.bit_depth)
             + ". With --like, it is that dataset that needs the flag" * (not recipe.bit_depth and not batch.old_rows),
         )
+
+
+def _misfit_error(batch: Batch, fault: Fault, recipe: Recipe) -> RunError:
+    """Return the error for sound images that deep rows cannot hold as they are."""
+    chosen = batch.outcomes["fault"] == fault
+    named, counts = batch.named(chosen), " or ".join(map(str, np.unique(batch.outcomes["note"][chosen])[:5]))
+    unheld = f"{recipe.dtype} cannot hold the values of {named}"
+    cause, choice = {
+        Fault.NEEDS_UINT16: (unheld, "--dtype uint16"),
+        Fault.NEEDS_FLOAT32: (unheld, "--dtype float32"),
+        Fault.NO_DTYPE: (f"not even float32 can hold the values of {named}", ""),
+        Fault.BAND_COUNT: (f"the number of bands is {counts} in {named}, and {recipe.channels} in the dataset", ""),
+        Fault.TRANSPARENT: (
+            f"there is transparency in {named}, and --dtype {recipe.dtype} blends nothing",
+            "--channels all to keep the alpha band, or with --alpha ignore to drop it",
+        ),
+        Fault.OTHER_NODATA: (
+            f"the no-data value of {named} is not that of the other files",
+            "--nodata VALUE to say which value is missing in all of them",
+        ),
+    }[fault]
+    if not choice:
+        return RunError(f"{cause}. Leave those images out with --exclude and --restart, or convert them apart")
+    if batch.old_rows:
+        return batch.stop(cause, choice)
+    return RunError(f"{cause}. Run the command again with --restart and {choice}")
 
 
 def settle(batch: Batch, recipe: Recipe) -> tuple[Recipe, Mask]:

@@ -53,8 +53,14 @@ def rows_kind(layer_number: int) -> str:
     return f"rows{layer_number}"
 
 
+def sum_fields(recipe: Recipe) -> tuple[str, ...]:
+    """Return the fields of an outcome that hold the lines of `Storage.sums`."""
+    return ("sums", "squares", "missing") if recipe.deep else ("sums", "squares")
+
+
 def outcome_dtype(recipe: Recipe) -> np.dtype[Any]:
     sizes, layers, channels = len(recipe.sizes), len(layers_of(recipe)), recipe.channels
+    sum_type = "<f8" if recipe.deep else "<u8"
     return np.dtype(
         [
             ("fault", "u1"),
@@ -70,8 +76,7 @@ def outcome_dtype(recipe: Recipe) -> np.dtype[Any]:
             ("content", "<u8"),
             ("pixels", "<u8", (layers, 2)),
             ("lengths", "<i8", (layers,)),  # Of those layers alone whose rows differ in length.
-            ("sums", "<u8", (sizes, channels)),
-            ("squares", "<u8", (sizes, channels)),
+            *((name, sum_type, (sizes, channels)) for name in sum_fields(recipe)),
         ]
     )
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.base.arrays import Hashes, Pixels
-from pixmill.base.faults import Fault, Rejected
+from pixmill.base.faults import MISFITS, Fault, Rejected
 from pixmill.imaging.boxes import read_header
 from pixmill.imaging.evidence import Evidence, collecting
 from pixmill.imaging.profiles import foreign_profile
@@ -108,7 +108,7 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
     outcomes = create_map(drafts[-1], outcome_dtype(job.recipe), (count,))
     flight = create_map(task.span.file(job.scratch, FLIGHT), np.int64, (1,)).data
     flight[0] = -1
-    slots = np.argsort(stored_order(task.order))
+    slots, minds_profiles = np.argsort(stored_order(task.order)), not (job.recipe.srgb or job.recipe.deep)
     contents, widths, heights = [0] * count, [0] * count, [0] * count  # A list takes an item faster than an array.
     for index, (slot, content, mask) in enumerate(zip(slots.tolist(), task.listing.read(), mask_contents, strict=True)):
         try:
@@ -124,7 +124,7 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
             widths[index], heights[index] = size = _add(filler, slot, content, job.recipe)
             if mask:
                 outcomes["remark"][index] = masks.add(slot, mask, content, size)
-            if not job.recipe.srgb and isinstance(content, bytes) and foreign_profile(content):
+            if minds_profiles and isinstance(content, bytes) and foreign_profile(content):
                 outcomes["unconverted"][index] = True
         except Rejected as reject:
             outcomes["fault"][index], outcomes["note"][index] = reject.fault, min(reject.note, (1 << 63) - 1)
@@ -148,7 +148,7 @@ def _add(filler: Filler, slot: int, content: bytes | Pixels, recipe: Recipe) -> 
         size = filler.add(slot, content)
     except Rejected as reject:
         # These faults stop the run, which an image that is to be left out anyway must not do.
-        if reject.fault in (Fault.OFF_SCALE, Fault.INVISIBLE) and (header := read_header(content)):
+        if reject.fault in (Fault.OFF_SCALE, Fault.INVISIBLE, *MISFITS) and (header := read_header(content)):
             _check_sides(header[0], recipe)
         raise
     if recipe.min_size or recipe.max_aspect:

@@ -16,6 +16,7 @@ from pixmill.base.addresses import is_remote
 from pixmill.base.arrays import Pixels
 from pixmill.base.display import examples
 from pixmill.base.errors import SourceError
+from pixmill.imaging.deep.tiffs import to_tiff
 from pixmill.settings.recipe import Recipe
 from pixmill.settings.source_options import SourceOptions
 
@@ -171,6 +172,8 @@ def _from_array(array: NDArray[Any], recipe: Recipe) -> bytes | Pixels:
     if array.ndim == 2:
         return _from_samples(array[:, :, None], recipe)
     is_chw, is_hwc = shape[0] in _CHANNELS, shape[2] in _CHANNELS
+    if recipe.kept_channels == "all" and not (is_chw or is_hwc):  # Bands are fewer than lines and columns.
+        is_chw, is_hwc = shape[0] <= shape[2], shape[2] <= shape[0]
     if is_chw and is_hwc and array.size > 1:
         raise UnclearItem(
             f"its shape {shape} may be HWC or CHW; yield PIL.Image.fromarray(image) for HWC, "
@@ -184,6 +187,10 @@ def _from_array(array: NDArray[Any], recipe: Recipe) -> bytes | Pixels:
 def _from_samples(samples: NDArray[Any], recipe: Recipe) -> bytes | Pixels:
     """`samples` are (H, W, C). Those that are deeper than 8 bits get the dataset's scale, as TIFF files do."""
     kind, width = samples.dtype.kind, samples.dtype.itemsize
+    if recipe.deep and (recipe.kept_channels == "all" or samples.shape[2] != 4):
+        return to_tiff(samples.transpose(2, 0, 1), compress=False)
+    if recipe.deep:
+        return _as_tiff(samples)
     if kind == "b":
         samples = samples * np.uint8(255)
     elif width == 2 and kind != "f":

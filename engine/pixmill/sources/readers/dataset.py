@@ -57,6 +57,11 @@ def _read(path: Path, request: Request) -> Listing:
             f"{printable(path)}: has masks, which would be lost; convert its source, "
             "or what `pixmill export --format folder` makes of it"
         )
+    if manifest.recipe.deep and manifest.row_shape:
+        raise SourceError(
+            f"{printable(path)}: has rows of {manifest.recipe.deep}, which are no source; convert its source, "
+            "or what `pixmill export --format folder` makes of it"
+        )
     if manifest.kind.follows_geometry:
         raise SourceError(
             f"{printable(path)}: is a detection set, whose boxes would be lost; convert its source, "

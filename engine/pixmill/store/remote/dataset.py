@@ -73,7 +73,9 @@ class RemoteDataset(Dataset):
     def images(self) -> Pixels:  # type: ignore[override]
         if self.is_packed:
             return PackedDataset.images.fget(self)  # type: ignore[attr-defined, no-any-return]
-        return cast(Pixels, FetchedArray(self, self.manifest.shape, np.uint8, lambda near: near.rows.array))
+        return cast(
+            Pixels, FetchedArray(self, self.manifest.shape, self.manifest.recipe.dtype, lambda near: near.rows.array)
+        )
 
     def _mask_array(self) -> Ints:
         dtype = self._mask_layer().dtype

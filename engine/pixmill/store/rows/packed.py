@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixmill.base.arrays import Bytes, Floats, Ints, Pixels
 from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
 from pixmill.base.faults import Rejected
 from pixmill.base.ragged import Ragged
+from pixmill.imaging.deep.values import as_floats, eight_bit_view
 from pixmill.imaging.geometry import PLACEHOLDER_SIDE
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.store.npy import MEND
@@ -46,7 +48,12 @@ class PackedStorage(RaggedLayer):
         return [INDEX, self.masks] if self.masks else [INDEX]
 
     def placeholder(self) -> bytes:
-        return _GREY
+        if not (deep := self.recipe.deep):
+            return _GREY
+        from pixmill.imaging.deep.tiffs import to_tiff
+
+        blank = np.full((deep.channels, PLACEHOLDER_SIDE, PLACEHOLDER_SIDE), deep.blank, deep.dtype)
+        return to_tiff(blank, compress=False)
 
     def expected_bytes(self, file_sizes: Ints) -> int:
         if self.recipe.max_side:
@@ -56,17 +63,19 @@ class PackedStorage(RaggedLayer):
     def thumbnail(self, row: Bytes, side: int) -> tuple[Pixels, Size]:
         from pixmill.imaging.packing import thumbnail
 
-        return thumbnail(row.tobytes(), self.recipe, side)
+        image, size = thumbnail(row.tobytes(), self.recipe, side)
+        return eight_bit_view(as_floats(image, self.recipe.deep)) if self.recipe.deep else image, size
 
-    def sums(self, data: Bytes, lengths: Ints) -> Ints:
+    def sums(self, data: Bytes, lengths: Ints) -> NDArray[Any]:
         from pixmill.imaging.packing import measure
 
         found = [measure(row.tobytes(), self.recipe) for row in np.split(data, np.cumsum(lengths)[:-1])]
-        return np.asarray(sum(self.weighed(each.means, each.squares) for each in found))
+        return np.asarray(sum(self.weighed(each.moments) for each in found))
 
-    def weighed(self, means: Floats, squares: Floats) -> Ints:
+    def weighed(self, moments: Floats) -> NDArray[Any]:
         """An image's sums. Each counts alike, as if it had the recipe's nominal size."""
-        return np.rint(np.array([means, squares]) * math.prod(self.recipe.sizes[0])).astype(np.uint64)
+        sums = moments * math.prod(self.recipe.sizes[0])
+        return sums if self.recipe.deep else np.rint(sums).astype(np.uint64)
 
     def of_bytes(self, folder: Path, layers: Sequence[Ragged[np.uint8]], numbers: Ints) -> PackedRows:
         return PackedRows(self, folder, layers[0], layers[1], numbers)

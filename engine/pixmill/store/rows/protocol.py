@@ -6,7 +6,7 @@ a layer. A storage is the layer that holds the pixels, and may have others besid
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,10 +84,13 @@ class Storage(Layer, Protocol):
         """About what all its layers take for source files of these sizes. It errs on the low side."""
 
     def thumbnail(self, row: Bytes, side: int) -> tuple[Pixels, Size]:
-        """Return the (C, H, W) picture, shrunk to about `side` where that is cheaper, and its full size."""
+        """Return an 8-bit (C, H, W) picture, shrunk to about `side` where that is cheaper, and its full size."""
 
-    def sums(self, data: Bytes, lengths: Ints) -> Ints:
-        """The (2, C) sums of the samples and of their squares, which these rows add to the statistics."""
+    def sums(self, data: Bytes, lengths: Ints) -> NDArray[Any]:
+        """The (2, C) sums of the samples and of their squares, which these rows add to the statistics.
+
+        Those of deep pixels are floats, and have a third line that counts the missing samples.
+        """
 
     def of_bytes(self, folder: Path, layers: Sequence[Ragged[np.uint8]], numbers: Ints) -> Rows:
         """From each layer's bytes for some rows of a split, whose `numbers` there are for messages."""

@@ -21,7 +21,7 @@ def storage_for(recipe: Recipe, size: Size) -> Storage:
     masks = mask_layer(recipe, size)
     if recipe.pack:
         return PackedStorage(recipe=recipe, masks=masks)
-    return FixedStorage((recipe.channels, size[1], size[0]), masks)
+    return FixedStorage((recipe.channels, size[1], size[0]), masks, recipe.deep)
 
 
 def layers_of(recipe: Recipe) -> list[SizedLayer]:

@@ -44,7 +44,19 @@ def mix(datasets: Sequence[Servable], weights: Sequence[float] | None = None) ->
                 f"{parts[0]!r} has {parts[0].kind.plural} and {part!r} has {part.kind.plural}, which cannot share a "
                 "batch; convert them with the same --task, or give each a loader of its own"
             )
+        if part.deep != parts[0].deep:
+            first, other = (_pixels_of(each) for each in (parts[0], part))
+            raise UsageError(
+                f"{parts[0]!r} has {first} and {part!r} has {other}, which cannot share a batch; convert them with "
+                "the same --dtype, --channels and --nodata"
+            )
     return Mix(parts, None if weights is None else _parse_weights(weights, parts))
+
+
+def _pixels_of(part: Samples) -> str:
+    if not part.deep:
+        return "8-bit colour"
+    return str(part.deep) + ("" if part.deep.nodata is None else f" with the no-data value {part.deep.nodata:g}")
 
 
 def _parse_weights(weights: Any, parts: Sequence[Samples]) -> Floats:
@@ -70,7 +82,7 @@ class Mix(Samples):
     """The number of the dataset that each row comes from."""
 
     def __init__(self, parts: Sequence[Samples], weights: Floats | None) -> None:
-        self._parts, self._weights = parts, weights
+        self._parts, self._weights, self.deep = parts, weights, parts[0].deep
         counts = [len(part) for part in parts]
         self._starts = np.cumsum([0, *counts])
         self.dataset_ids = read_only(np.repeat(np.arange(len(parts), dtype=np.int32), counts))
@@ -123,6 +135,10 @@ class Mix(Samples):
         known = [(own, images) for own, images in dict.fromkeys(part.moments for part in self._parts) if own.count]
         if len(known) < 2 and all(len(own.sums) == self.channels for own, _ in known):
             return known[0] if known else (Moments(0, (), ()), 0)
+        if self.deep:
+            sums, squares, missing = map(tuple, np.sum([own.totals * (images / own.count) for own, images in known], 0))
+            total = round(sum(images for _, images in known))
+            return Moments(total, sums, squares, missing, known[0][0].unit), total
         levels = [np.array([own.sums, own.squares], np.float64) / own.count for own, _ in known]
         counts = [images for _, images in known]
         joint = np.average([np.broadcast_to(own, (2, self.channels)) for own in levels], axis=0, weights=counts)
@@ -240,7 +256,7 @@ class _FetchedMix(Fetched):
         for number, piece in enumerate(self._pieces):
             if len(own := np.flatnonzero(self._owners[positions] == number)):
                 shape = len(own), piece.channels
-                crops = [(boxes[own], np.empty((*shape, *out.shape[2:]), np.uint8)) for boxes, out in views]
+                crops = [(boxes[own], np.empty((*shape, *out.shape[2:]), out.dtype)) for boxes, out in views]
                 piece.fetched.crop(self._inner[positions[own]], crops, isolate, filter)
                 for (_, out), (_, cropped) in zip(views, crops, strict=True):
                     out[own] = cropped
@@ -256,7 +272,7 @@ class _FetchedMix(Fetched):
 
     def array(self) -> tuple[Pixels, Ints]:
         width, height = self._mix.size or (0, 0)
-        images, start = np.empty((len(self._owners), self._mix.channels, height, width), np.uint8), 0
+        images, start = np.empty((len(self._owners), self._mix.channels, height, width), self._mix.dtype), 0
         numbers = np.empty(len(images), np.int64)
         for piece in self._pieces:
             pixels, own = piece.fetched.array()

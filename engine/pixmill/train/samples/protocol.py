@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pixmill.base.arrays import Floats, Ints, Mask, Pixels, Take
 from pixmill.base.columns import TextColumn
+from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
 from pixmill.settings.recipe import Size
 from pixmill.store.labelled import NoArrayError
@@ -58,7 +59,7 @@ class Fetched(ABC):
 
     @abstractmethod
     def image(self, position: int) -> Pixels:
-        """Return a whole image as uint8 (C, H, W). Unless it owns its data, it must not be written to."""
+        """Return a whole image as (C, H, W). Unless it owns its data, it must not be written to."""
 
     def pil_image(self, position: int) -> Image:
         """Return a whole image as a new PIL image, in mode L or RGB."""
@@ -91,6 +92,8 @@ class Samples(ABC):
     classes: list[str]
     """The names, in the order of their ids."""
     channels: int
+    deep: Deep | None = None
+    """What the images hold, unless it is 8-bit grey or RGB."""
     size: Size | None = None
     """The width and height of every image, or None where they may differ."""
     kind: Kind = CLASSES
@@ -135,6 +138,11 @@ class Samples(ABC):
         return len(self.labels)
 
     @property
+    def dtype(self) -> str:
+        """The type of the images' values."""
+        return self.deep.dtype if self.deep else "uint8"
+
+    @property
     def annotations(self) -> Targets:
         """What the rows carry besides their labels, as the functions of `kind` take it."""
         return LabelOnly()
@@ -163,7 +171,7 @@ class Samples(ABC):
 
     @property
     def mean(self) -> tuple[float, ...] | None:
-        """For each channel, on a 0-1 scale."""
+        """For each channel, in the units of `Dataset.mean`."""
         return self.moments[0].mean
 
     @property
@@ -179,8 +187,8 @@ class Samples(ABC):
         return self.kind.matrix(self.annotations, len(self.classes))
 
     def denormalize(self, images: Any, normalize: Normalize = True, *, layout: str | None = None) -> Pixels:
-        """Return the uint8 levels of a loader's batch, as `Dataset.denormalize` does."""
-        return restore_levels(images, normalize, layout, self.moments[0], self.channels)
+        """Return the stored levels of a loader's batch, as `Dataset.denormalize` does."""
+        return restore_levels(images, normalize, layout, self.moments[0], self.channels, self.deep)
 
     def subset(self, index: ArrayLike | slice) -> Samples:
         """Return a view of the rows that indexes, a mask or a slice choose, in that order."""
@@ -196,7 +204,7 @@ class Selection(Samples):
     def __init__(self, base: Samples, rows: Ints) -> None:
         if isinstance(base, Selection):
             rows, base = base.rows[rows], base.base
-        self.base, self.rows = base, rows
+        self.base, self.rows, self.deep = base, rows, base.deep
         self.classes, self.channels, self.size = base.classes, base.channels, base.size
         self.kind, self.ignore_id, self.has_stored_moments = base.kind, base.ignore_id, base.has_stored_moments
         self.row_bytes, self.total_bytes, self.reads_ahead = base.row_bytes, base.total_bytes, base.reads_ahead

@@ -36,11 +36,12 @@ class StoredSamples(Samples):
         storage = manifest.storage
         self.classes, self.channels, self.kind = dataset.classes, manifest.recipe.channels, manifest.kind
         self.ignore_id = storage.masks.ignore_id if storage.masks else None
+        self.deep = deep if (deep := manifest.recipe.deep) and not deep.is_picture else None
         if dataset.is_packed:  # Its index may be lost, which must not move the order, so it does not count.
             self.total_bytes = manifest.files[f"{dataset.split}/{storage.file_name}"].size
             self.row_bytes = max(1, self.total_bytes // max(1, len(dataset)))
         else:
-            self.size, self.row_bytes = manifest.size, math.prod(manifest.shape)
+            self.size, self.row_bytes = manifest.size, math.prod(manifest.shape) * np.dtype(self.dtype).itemsize
             self.total_bytes = self.row_bytes * len(dataset)
         self._readers = [] if dataset.is_in_bucket else _readers_of(dataset)
         self.reads_ahead = dataset.is_in_bucket or bool(self._readers)

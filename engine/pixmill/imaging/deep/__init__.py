@@ -1,0 +1,1 @@
+"""Deep pixels: reading, resizing and showing values that are not 8-bit colour."""
