@@ -118,4 +118,5 @@ class AugmentedRows:
     def _moments(self) -> Moments:
         is_real = self._details["flags"][: len(self._sums)] & PLACEHOLDER == 0
         totals = self._sums[is_real].sum(axis=0).tolist()
-        return Moments(int(is_real.sum()) * math.prod(self._shape[1:]), *map(tuple, totals))
+        sums, squares = map(tuple, totals)
+        return Moments(int(is_real.sum()) * math.prod(self._shape[1:]), sums, squares)

@@ -150,7 +150,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             if all(each is not None for each in self._transforms):
                 check_transform(self._transforms[0], crop_fraction=crop_fraction)
             if all(each and each.random_crop for each in [view.augment for view in self._views] or [augment]):
-                raise UsageError("crop_fraction takes the centre, and resized_crop or window a random part; give one")
+                raise UsageError("crop_fraction takes the centre and augment a random part; give one of them")
         self._crop_threads = min(machine.usable_cores(), _MOST_CROP_THREADS) if threads is None else self._threads
         check_mixing(self._augment, source, self._members)
         self._buffers = GrowingPool(self._batches_in_flight)

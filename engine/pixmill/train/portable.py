@@ -108,7 +108,7 @@ def _inside(boxes: Ints, batch: Pixels) -> Mask:
 
 def _mix(own: Pixels, other: Pixels, mixes: Ints) -> Ints:
     weight: NDArray[np.uint16] = mixes[:, 0, None, None, None].astype(np.uint16)
-    blend: Ints = own * (256 - weight) + other * weight + 128
+    blend: Ints = np.asarray(own * (256 - weight) + other * weight + 128)
     return np.where(_inside(mixes[:, 1:], own), other, blend >> 8)
 
 

@@ -85,7 +85,8 @@ def _moments(arrays: Sequence[Pixels], channels: int) -> Moments:
     for array in arrays:
         for part in chunks(len(array), max(1, (1 << 22) // array[0].size)):
             totals += np.array(channel_sums(array[part])).sum(axis=1)
-    return Moments(sum(array.size for array in arrays) // channels, *map(tuple, totals.tolist()))
+    sums, squares = map(tuple, totals.tolist())
+    return Moments(sum(array.size for array in arrays) // channels, sums, squares)
 
 
 def _details(images: Pixels, keys: TextColumn) -> Records:

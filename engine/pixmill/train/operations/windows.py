@@ -26,7 +26,7 @@ class RandomWindow:
         scaled, corners = self._place(draws, sizes)
         inner = np.minimum(scaled, self.size)
         cut = steps_of(Kind.WINDOW, *corners.clip(min=0).T, size=inner)
-        pad = steps_of(Kind.WINDOW, *corners.clip(max=0).T, size=self.size) * (inner < self.size).any(axis=1)[:, None]
+        pad = steps_of(Kind.WINDOW, *corners.clip(max=0).T, size=self.size) * (inner < self.size).any(1, keepdims=True)
         resize = steps_of(Kind.RESIZE, mode=FILTERS.index(self.filter), size=scaled)
         return np.stack([cut, pad] if self.scales == (1, 1) else [resize, cut, pad], axis=1)
 
