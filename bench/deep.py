@@ -1,9 +1,9 @@
 """Race the conversion of deep pixels against pool scripts with tifffile and OpenCV.
 
-    python bench/deep.py [--count 2000] [--jobs bands png]
+    python bench/deep.py [--count 2000] [--jobs raw lzw zlib png]
 
-"bands" is 13-band uint16 TIFFs of 256 px with Deflate, and "png" is 16-bit grey PNGs of 1024 px. Both become rows of
-128 px. The script decodes, resizes with OpenCV's area filter, writes into one npy file, and sums each channel. pixmill
+"png" is 16-bit grey PNGs of 1024 px, and the others are 13-band uint16 TIFFs of 256 px. All become rows of 128 px.
+The script decodes, resizes with OpenCV's area filter, writes into one npy file, and sums each channel. pixmill
 uses its default, Lanczos. Each runs as a command on all cores, with the files in the page cache.
 """
 
@@ -21,7 +21,7 @@ import numpy as np
 import tifffile
 
 SIDE, DISTINCT = 128, 4
-JOBS = {"bands": (13, 256, "tif"), "png": (1, 1024, "png")}
+JOBS = {**dict.fromkeys(("raw", "lzw", "zlib"), (13, 256, "tif")), "png": (1, 1024, "png")}
 
 
 def write_files(job, count, root):
@@ -36,7 +36,8 @@ def write_files(job, count, root):
             if extension == "png":
                 cv2.imwrite(str(path), values)
             else:
-                tifffile.imwrite(path, values, photometric="minisblack", planarconfig="contig", compression="zlib")
+                layout = {"photometric": "minisblack", "planarconfig": "contig"}
+                tifffile.imwrite(path, values, compression=None if job == "raw" else job, **layout)
         (root / f"a/{number}.{extension}").symlink_to(path)
 
 

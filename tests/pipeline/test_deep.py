@@ -219,6 +219,17 @@ def test_loaders_cut_flip_and_normalise_with_masks(tmp_path, form):
     assert (images[:, 0] // 1000 == np.where(masks == 255, 0, masks + 1))[is_unblended].mean() > 0.998
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_stopped_run_continues(tmp_path, form):
+    images = [bands(seed) for seed in range(60)]
+    files = [*(tiff(image, compression="zlib") for image in images), b"II*\0junk"]
+    with pytest.raises(RunError, match="rejected"):
+        convert(tmp_path, files, max_rejects=0, **ALL, **form)
+    ds = convert(tmp_path, files, max_rejects=1, **ALL, **form)
+    np.testing.assert_array_equal([image for image, _ in ds], in_order(ds, images))
+    assert_statistics(ds, np.array(images))
+
+
 def test_a_mix_joins_the_statistics_of_like_pixels(tmp_path):
     images = np.array([bands(seed, 2) // (1 + seed) for seed in range(6)])
     first, second = (

@@ -29,8 +29,8 @@ _READ = {
     *_USUAL,
 }
 _INTEGERS = {3: "H", 4: "I"}
-_RAW, _LZW, _DEFLATE = 1, 5, (8, 32946)
-EXPANDED = (_RAW, _LZW, *_DEFLATE)
+_RAW, _LZW, DEFLATE = 1, 5, (8, 32946)
+EXPANDED = (_RAW, _LZW, *DEFLATE)
 """The compressions that `expand` takes."""
 _LAYOUTS = {(1, 1): "L", (2, 3): "RGB"}
 _SUB = 1

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from io import BytesIO
 from itertools import product
 from typing import Any
@@ -10,7 +13,7 @@ import numpy as np
 
 from pixmill.base.arrays import Pixels
 from pixmill.imaging import uncommon
-from pixmill.imaging.codecs.tiff import EXPANDED, expand
+from pixmill.imaging.codecs.tiff import DEFLATE, EXPANDED, expand
 from pixmill.imaging.deep.resizing import Area
 from pixmill.native import Kernels
 
@@ -42,25 +45,42 @@ def read_page(data: bytes, page: Any, kernels: Kernels | None, areas: Sequence[A
         number = (plane * down + y) * across + x
         out = values[plane, y * tall : (y + 1) * tall, x * wide : (x + 1) * wide]
         segment = view[page.dataoffsets[number] :][: page.databytecounts[number]]
-        whole = tile if page.is_tiled else tile[: len(out)]
+        whole = tile if page.is_tiled else out
         if not segment:  # A sparse file leaves out what holds no data.
             out[...] = page.nodata
-        elif not (is_own and kernels and expand(segment, whole.data.cast("B"), page.compression, kernels)):
+        elif not (is_own and kernels and _expand(segment, whole.data.cast("B"), page.compression, kernels)):
             decoded = page.decode(bytes(segment), number, jpegtables=page.jpegtables, jpegheader=page.jpegheader)[0]
             out[...] = decoded[0, : len(out), : out.shape[1]]
         elif page.predictor == _DIFFERENCES:
             np.add.accumulate(whole[: len(out), : out.shape[1]], 1, out.dtype, out)
-        else:
+        elif whole is tile:
             out[...] = whole[: len(out), : out.shape[1]]
     return values[..., 0] if together == 1 else values[0].transpose(2, 0, 1)
 
 
 def _is_expanded(page: Any) -> bool:
-    """Return whether pixmill's own decompressors take the page. They are faster, and need no `codecs` extra."""
+    """Return whether pixmill's own decompressors take the page. They need no `codecs` extra."""
     if page.dtype is None or page.bitspersample != 8 * page.dtype.itemsize or page.fillorder != 1:
         return False
     is_plain = page.predictor == 1 or (page.predictor == _DIFFERENCES and page.dtype.kind != "f")
     return bool(is_plain and page.compression in EXPANDED and page.parent.byteorder == "<")
+
+
+def _expand(segment: memoryview, out: memoryview, compression: int, kernels: Kernels) -> bool:
+    """Decompress into `out`. On noisy values libdeflate, from the `codecs` extra, is faster than ISA-L."""
+    if compression not in DEFLATE or not _has_libdeflate():
+        return expand(segment, out, compression, kernels)
+    import imagecodecs
+
+    try:
+        return len(imagecodecs.deflate_decode(segment, out=out)) == len(out)
+    except RuntimeError:
+        return False
+
+
+@cache
+def _has_libdeflate() -> bool:
+    return bool(find_spec("imagecodecs") and import_module("imagecodecs").DEFLATE.available)
 
 
 def _touched(span: slice, side: int, count: int) -> range:

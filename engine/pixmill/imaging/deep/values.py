@@ -12,7 +12,7 @@ from pixmill.native import deep_kernel
 
 VIEW_CAPTION = (
     "An 8-bit view of the first bands. Each image is stretched from its 1st to its 99th percentile, "
-    "and missing values are magenta."
+    "and missing values are magenta unless they were normalised."
 )
 _MAGENTA = (255, 0, 255)
 _MOST_RANKED = 1 << 16
