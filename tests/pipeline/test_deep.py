@@ -225,7 +225,7 @@ def test_a_stopped_run_continues(tmp_path, form):
     files = [*(tiff(image, compression="zlib") for image in images), b"II*\0junk"]
     with pytest.raises(RunError, match="rejected"):
         convert(tmp_path, files, max_rejects=0, **ALL, **form)
-    ds = convert(tmp_path, files, max_rejects=1, **ALL, **form)
+    ds = convert(tmp_path, [], max_rejects=1, **ALL, **form)
     np.testing.assert_array_equal([image for image, _ in ds], in_order(ds, images))
     assert_statistics(ds, np.array(images))
 
