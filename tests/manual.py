@@ -46,11 +46,7 @@ def _run(names, name, *words):
         given = context.params
         if name == "sample" or (name == "convert" and not given["restart"]):
             _remove(Path(given.get("folder") or given["out"]), names)
-        try:
-            command.invoke(context)
-        except RuntimeError as ending:  # Typer's exit.
-            if getattr(ending, "exit_code", None) != 0:
-                raise
+        command.invoke(context)
     if name in ("convert", "append", "edit"):
         assert pixmill.verify(given["out"])
 

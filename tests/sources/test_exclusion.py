@@ -47,7 +47,7 @@ def test_a_report_excludes_just_the_keys_that_it_holds(tmp_path_factory, stems, 
     keys = [f"{stem}.png" for stem in stems]
     chosen = data.draw(st.lists(st.sampled_from(keys[1:])))
     report = b"".join(csv_blocks(("key", "reason"), [(key, "why") for key in chosen]))
-    left, warnings = apply(tmp_path_factory.getbasetemp() / "report.csv", report, keys)
+    left, warnings = apply(tmp_path_factory.mktemp("reports") / "report.csv", report, keys)
     assert left == [key for key in keys if key not in chosen] and not warnings
 
 

@@ -61,7 +61,8 @@ def audit(
         for check in result.checks:
             if check.passed is False:
                 say(f"{'error' if strict else 'warning'}: {check.name}: {check.detail}")
-    raise SystemExit(1 if strict and not result.ok else 0)
+    if strict and not result.ok:
+        raise SystemExit(1)
 
 
 def _report(result: Audit) -> str:

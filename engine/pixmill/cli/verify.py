@@ -22,4 +22,5 @@ def verify(out: Annotated[Path, Argument(metavar="OUT", help="A dataset.")], as_
         show(f"{printable(out)} is sound: {counted(verdict.files, 'file')}, {byte_size(verdict.size)}")
     for problem in verdict.problems:
         say(f"error: {problem}")
-    raise SystemExit(0 if verdict.ok else 1)
+    if not verdict.ok:
+        raise SystemExit(1)

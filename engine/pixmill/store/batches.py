@@ -9,7 +9,7 @@ from pixmill.base.arrays import Bytes, Ints, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import byte_size
 from pixmill.base.errors import UsageError
-from pixmill.settings.recipe import Recipe, size_name
+from pixmill.settings.recipe import SPLITS, Recipe, size_name
 from pixmill.store.cifar.writer import TRAIN_BATCHES, Batch, BatchWriter, plan_batches, write_meta
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest
@@ -46,17 +46,17 @@ def batch_cautions(manifest: Manifest) -> Iterator[str]:
 
 
 class CifarCopy:
-    def __init__(self, files: FileSet, classes: Sequence[str], shape: tuple[int, int, int]) -> None:
+    def __init__(self, files: FileSet, classes: Sequence[str], shape: tuple[int, int, int], splits: Ints) -> None:
+        """`splits` has each row's split, or -1. The first split that has rows gives `batches.meta` its batch size."""
         self._files, self._classes, self._shape = files, classes, shape
-        self._has_meta = False
+        self._first = SPLITS[splits.min(where=splits >= 0, initial=len(SPLITS) - 1)]
 
     def plan(self, split: str, placeholders: Mask) -> tuple[list[Batch], Mask]:
         """A split's batches and its rows in them. A batch cannot mark a row, so train leaves out placeholders."""
         wanted = ~(placeholders & (split == "train" and bool(self._classes)))
         batches = plan_batches(split, int(np.count_nonzero(wanted)), math.prod(self._shape))
-        if not self._has_meta:
+        if split == self._first:
             write_meta(self._files, self._classes, self._shape, batches[0].rows.stop)
-            self._has_meta = True
         return batches, wanted
 
     def sink(self, split: str, labels: Ints, keys: TextColumn, placeholders: Mask) -> Sink:

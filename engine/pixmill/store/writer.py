@@ -111,7 +111,7 @@ def write_dataset(
     ):
         stack.callback(ended.set)
         preview = aside.submit(draw, manifest, views)
-        batches = CifarCopy(files, manifest.classes, manifest.shape)
+        batches = CifarCopy(files, manifest.classes, manifest.shape, contents.splits)
         for name, view in views.items():
             if unmoved and name in carried:
                 unmoved.carry(files, name, view.labels, view.targets)

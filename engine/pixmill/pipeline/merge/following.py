@@ -240,7 +240,11 @@ class Follower:
         has_batches = number < len(self._cifar) and self._cifar[number]
         try:
             with FileSet(self._transaction.staged / dataset_name(recipe, size), True) as files:
-                batches = CifarCopy(files, self._listing.classes, recipe.shapes[number]) if has_batches else None
+                batches = (
+                    CifarCopy(files, self._listing.classes, recipe.shapes[number], layout.splits)
+                    if has_batches
+                    else None
+                )
                 write_layer(files, layer, source, layout, batches, partial(self._written.__setitem__, number))
                 return written_rows(files, layer, source.lengths, layout)
         except BaseException:
