@@ -41,6 +41,11 @@ def open_shared(path: Path) -> int:
     return os.open(path, os.O_RDWR | os.O_CREAT | _BINARY, 0o600)
 
 
+def is_for_writing(flags: int) -> bool:
+    """Return whether a file that is opened with these flags can be written to."""
+    return bool(flags & (os.O_WRONLY | os.O_RDWR))
+
+
 def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
     """Threads may share the descriptor."""
     while count := len(data) and pwrite(descriptor, data, offset):

@@ -28,6 +28,7 @@ from pixmill.sources.locations import Content
 from pixmill.sources.python.items import NoImage, UnclearItem, content_of, label_text, unpack
 from pixmill.sources.python.pickling import PickledDataset
 from pixmill.store.transaction import FETCHED
+from pixmill.system.files import is_for_writing
 
 SPOOLED, FILE, REFETCHED, RAISED, NO_IMAGE, NO_FILE = range(6)
 """Where an item's image is, or why it has none."""
@@ -179,7 +180,7 @@ def _opened_files() -> set[str]:
     opened = set[str]()
 
     def listen(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        if event == "open" and not isinstance(arguments[0], int) and not is_for_writing(arguments[2]):
             opened.add(os.fsdecode(arguments[0]))
 
     sys.addaudithook(listen)

@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import pickle
 import random
-import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor
@@ -21,6 +20,7 @@ from pixmill.base.arrays import Hashes
 from pixmill.base.columns import chunks
 from pixmill.base.errors import UsageError
 from pixmill.base.hashing import draw
+from pixmill.system.interrupts import ignore_interrupts
 from pixmill.train.operations.draws import branches
 from pixmill.train.transforms.generators import generators_in, seed_generator
 
@@ -136,8 +136,9 @@ def _pool(processes: int, _owner: int) -> Executor:
     """Return the workers that all loaders of one process share. They do not run the user's script again."""
     from joblib.externals.loky import ProcessPoolExecutor
 
-    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    pool: Executor = ProcessPoolExecutor(processes, timeout=_IDLE_SECONDS, env=_ENVIRONMENT, **deaf)
+    pool: Executor = ProcessPoolExecutor(
+        processes, timeout=_IDLE_SECONDS, env=_ENVIRONMENT, initializer=ignore_interrupts
+    )
     return pool
 
 
