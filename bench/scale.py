@@ -33,8 +33,6 @@ from pixmill.pipeline.placement.place import Candidates, place
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.fs.folder import FolderFiles
 from pixmill.sources.fs.tree import TreeBuilder
-from pixmill.sources.layout import find_layout, label_by_folder
-from pixmill.sources.report import ScanReport
 from pixmill.store.npy import create_map
 from pixmill.system.machine import private_memory
 
@@ -114,7 +112,7 @@ def keys(work: Path, count: int = 10_000_000) -> None:
             for number in range(count // 1000):
                 builder.add(b"n%08d/image_%08d.jpg" % (label, number), folder, 100_000 + number, number)
         tree = builder.finish(FolderFiles(b""))
-        listing = label_by_folder(tree, find_layout(tree, "made-up"), "made-up", ScanReport())
+        listing = replace(tree.images, labels=tree.folder_of, classes=tuple(map("/".join, tree.folders)))
         del builder, tree
         listing = replace(listing, sources=("made-up",)).mapped(work)
         order = sort_keys(listing, hashes := hash_texts(listing.keys), recipe)

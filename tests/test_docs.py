@@ -19,7 +19,7 @@ from pixmill import native
 
 PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 ELSEWHERE = {"architecture.md", "buckets.md"}
-"""These run in sources/test_readers.py and cloud/test_manual.py."""
+"""The first has no commands for users, and the second runs in cloud/test_manual.py."""
 
 
 def picture(number):
@@ -120,5 +120,5 @@ def test_links_lead_somewhere():
 def test_the_architecture_names_every_package_and_only_files_that_exist():
     text, engine = PAGES[ROOT / "docs/architecture.md"], ROOT / "engine/pixmill"
     assert [path.parent.name for path in engine.glob("*/__init__.py") if f"`{path.parent.name}/`" not in text] == []
-    named = set(re.findall(r"`([\w/]+\.py)`", text)) - {"readers/answers.py"}
+    named = set(re.findall(r"`([\w/]+\.py)`", text))
     assert [name for name in named if not (ROOT / name).exists() and not any(engine.rglob(name))] == []

@@ -82,7 +82,8 @@ def test_converting_again_after_a_new_split_needs_its_shares(dump, own_copy):
 
 def test_the_images_of_a_detection_set_without_their_labels(tmp_path):
     source = write_set(tmp_path / "voc", "voc", {"train": range(4)})
-    assert "pass the folder that holds them" in told_by(pixmill.convert, source / "JPEGImages", tmp_path / "out")
+    with pytest.raises(pixmill.SourceError, match="pass the folder that holds them"):
+        pixmill.convert(source / "JPEGImages", tmp_path / "out")
 
 
 def test_masks_for_a_file_of_boxes(tmp_path):
@@ -122,7 +123,7 @@ def test_a_table_with_two_uses_is_named_once(tmp_path):
     told = told_by(pixmill.convert, source, tmp_path / "out", keep_column="age")
     assert told.count("read as label table") == 1
     assert (
-        len([each for each in pixmill.inspect(source, keep_column="age").readings if each.reader == "label table"]) == 2
+        len([each for each in pixmill.inspect(source, keep_column="age").readings if each.reader == "label table"]) == 1
     )
 
 

@@ -151,10 +151,10 @@ def test_failing_requests_and_a_restart_change_nothing(twins, relay, source, tmp
 def test_an_outage_stops_the_run_resumably_and_a_changed_object_is_noticed(bucket, relay, tmp_path, monkeypatch):
     monkeypatch.setenv("PIXMILL_PATIENCE", "0.2")
     monkeypatch.setattr(shards, "_LEAST_COST", 1)
-    files = {f"src/{kind}/{n}.bmp": encoded(photo(n + 9 * len(kind)), "BMP") for kind in ("a", "bb") for n in range(8)}
+    files = {f"src/{'bb' if n > 7 else 'a'}/{n}.bmp": encoded(photo(n), "BMP") for n in range(16)}
     bucket.put(files)
-    relay.answer = lambda _, path: b"503 Slow Down" if path.endswith("bb/7.bmp") else None
-    with pytest.raises(pixmill.StorageError, match=r"s3://.*bb/7\.bmp: the server answered 503.*run the same command"):
+    relay.answer = lambda _, path: b"503 Slow Down" if path.endswith("bb/15.bmp") else None
+    with pytest.raises(pixmill.StorageError, match=r"s3://.*bb/15\.bmp: the server answered 503.*run the same command"):
         pixmill.convert(bucket / "src", tmp_path, workers=1)
     relay.reset()
     bucket.put({"src/a/0.bmp": encoded(photo(99), "BMP")})

@@ -68,7 +68,6 @@ def test_an_append_gives_the_same_files(root, name, tmp_path):
     out = shutil.copytree(root / name, tmp_path / name)
     assert pixmill.append(root / "sources" / cases.ADDITIONS[name], out, workers=1).appended.added
     check_same_files(out, root / "after_append" / name)
-    assert stored(out)["recipe"].get("reading", 1) == stored(root / name)["recipe"].get("reading", 1)
 
 
 @pytest.mark.each_case(cases.ADDITIONS)

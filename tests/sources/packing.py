@@ -1,9 +1,13 @@
 """Archives for tests, and what a scan makes of a source."""
 
 import io
+import json
+import re
 import tarfile
 import zipfile
+from hashlib import sha256
 
+import pixmill
 from pixmill.settings.recipe import SPLITS, Recipe, SourceOptions
 from pixmill.sources.scan import scan
 
@@ -37,6 +41,18 @@ def saved(path, content):
 def own_names(*names):
     """Files whose content is their name, so that a mix-up shows."""
     return {name: name.encode() for name in names}
+
+
+def as_older_release(description, out, **options):
+    """Convert, and leave a manifest like those from before descriptions."""
+    pixmill.convert(description, out, workers=1, **options)
+    manifest = json.loads((out / "manifest.json").read_bytes())
+    del manifest["description"], manifest["is_described"]
+    manifest["recipe"]["reading"] = 3
+    (out / "manifest.json").write_bytes(content := json.dumps(manifest).encode())
+    sums = re.sub(rb"\w+(?= .manifest.json)", sha256(content).hexdigest().encode(), (out / "SHA256SUMS").read_bytes())
+    (out / "SHA256SUMS").write_bytes(sums)
+    return out
 
 
 class Scanned:

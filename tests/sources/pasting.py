@@ -1,6 +1,7 @@
 """Commands as a user pastes them, taken as far as the scan."""
 
 import re
+from dataclasses import replace
 
 import pytest
 import typer
@@ -10,13 +11,15 @@ from pixmill.cli.app import app
 from pixmill.pipeline.api import parse_request
 from pixmill.settings.command import Command
 from pixmill.settings.options import Inputs
-from pixmill.settings.recipe import SPLITS
+from pixmill.settings.recipe import SPLITS, SourceOptions
+from pixmill.sources.description.parts import with_roots
 from pixmill.sources.scan import scan
 from pixmill.system.paths import slashed
 from sources.packing import saved
 from systems import words_of
 
 COMMANDS = typer.main.get_command(app).commands
+_UNSTATED = {"source": SourceOptions(), "layout": "auto"}
 
 
 def lay_out(root, files):
@@ -30,6 +33,11 @@ def commands_in(text):
     return re.findall(r"pixmill (?:convert|append) .*", text)
 
 
+def _facts(listing):
+    columns = listing.keys, listing.labels.tolist(), listing.splits.tolist(), listing.groups.tolist()
+    return listing.targets.kind.task, listing.classes, sorted(zip(*columns, strict=True))
+
+
 class Pasted:
     def __init__(self, line):
         _, name, *words = words_of(line)
@@ -41,6 +49,8 @@ class Pasted:
         listing, self.report = scan(
             inputs.sources, recipe, (), inputs.labels, inputs.label_map, command=command, masks=inputs.masks
         )
+        described = scan((), replace(recipe, **_UNSTATED), description=with_roots(self.report.parts))[0]
+        assert _facts(described) == _facts(listing), "the description that would be printed reads it otherwise"
         self.classes, self.warnings = listing.classes, "\n".join(self.report.warnings)
         self.masks = [key for key in listing.masks.files.keys if key] if listing.masks else []
         self.unused = {slashed(each.file): each for each in self.report.unused}

@@ -10,19 +10,22 @@ import pixmill
 from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.labels import LabelRules
-from pixmill.sources.readers import cifar, dataset
-from pixmill.sources.readers.source import Request, Source
+from pixmill.sources.proposers.containers import propose_arrays
 from pixmill.sources.report import ScanReport
+from pixmill.sources.request import Request
+from pixmill.sources.roots import Root
+from pixmill.sources.scan import scan
 from store.cifar import made
 
 
-def recognises(path, report=None):
-    source = Source(path, Request(Recipe(), LabelRules(), report or ScanReport()))
-    return (source.is_folder and dataset.claim(source)) or cifar.claim(source)
+def recognises(path):
+    return propose_arrays(Root(path), Request(Recipe(), LabelRules(), ScanReport()))
 
 
 def scan_arrays(path, report):
-    return recognises(path, report).read()
+    listing, own = scan([path], Recipe())
+    report.ignored += own.ignored
+    return listing
 
 
 def contents(listing):

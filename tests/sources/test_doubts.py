@@ -1,6 +1,5 @@
 """Sources that must not end with wrong labels, a leak or missing rows. Every printed command is run."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -8,13 +7,8 @@ import pytest
 import pixmill
 from making import encoded, photo, rows_by_key, run, write_files
 from masking import blocks, png
-from pixmill.base.observer import Observer
-from pixmill.pipeline.conversion import run_conversion
-from pixmill.settings.options import Inputs, RunOptions
-from pixmill.settings.recipe import Recipe
-from pixmill.settings.request import RecipeRequest
 from pixmill.store.manifest import Manifest
-from sources.packing import tar_bytes, zip_bytes
+from sources.packing import as_older_release, tar_bytes, zip_bytes
 from sources.pasting import Pasted, choices_of, commands_in
 from systems import words_of
 
@@ -53,19 +47,26 @@ def converted(line):
     return {key: row[:2] for key, row in rows_by_key(Path("out")).items()}
 
 
-@pytest.mark.parametrize("names", [["bmw_series_3", "bmw_series_5"], ["Case Study 1", "Case Study 2"]])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["bmw_series_3", "bmw_series_5"],
+        ["Case Study 1", "Case Study 2"],
+        ["engine_part_1", "engine_part_2"],
+        ["series3", "series5"],
+        ["2019", "2020"],
+    ],
+)
 def test_classes_that_end_in_numbers_are_classes(given, names):
     given([f"{name}/{n}.jpg" for name in names for n in range(3)])
     found = Pasted(CONVERT)
     assert found.classes == tuple(names) and not found.warnings
 
 
-@pytest.mark.parametrize(
-    "names", [["engine_part_1", "engine_part_2"], ["patient1", "patient2"], ["series3", "series5"]]
-)
-def test_numbered_folders_that_may_be_classes_stop(given, names):
+def test_numbered_folders_that_may_be_classes_stop(given):
+    names = "patient1", "patient2"
     given([f"{name}/{name}{n}.jpg" for name in names for n in ("a", "b")])
-    assert [Pasted(line).classes for line in choices_of(CONVERT)][-2:] == [tuple(names), ()]
+    assert [Pasted(line).classes for line in choices_of(CONVERT)][-2:] == [names, ()]
 
 
 @pytest.mark.parametrize("names", [["part0", "part1"], ["shard-0-of-2", "shard-1-of-2"], ["2019-05-01", "2019-05-02"]])
@@ -208,15 +209,40 @@ def versions():
     return pictures(f"{size}/{n}.png" for size in ("HR", "LR") for n in range(5))
 
 
-@pytest.mark.parametrize("build", [series, patients, partly_annotated, videos, cover, years, versions])
-def test_a_dataset_of_reading_3_is_appended_to_as_it_was_read(tmp_path, build):
+def pedestrians():
+    masks = {f"PedMasks/{n}_mask.png": png(blocks(n, [0, 1, 2])) for n in range(4)}
+    return pictures(f"PNGImages/{n}.png" for n in range(4)) | masks
+
+
+def classes_from(pattern):
+    return {"images": pattern, "targets": {"label": {"kind": "class", "from": "{class}"}}}
+
+
+def files_for(kind, **keys):
+    return {"images": "JPEGImages/{name:**}.png", "targets": {kind: {"kind": kind, **keys}}}
+
+
+OLDER_READINGS = {
+    series: {"images": "**"},
+    patients: classes_from("*/{class}/*"),
+    partly_annotated: files_for("boxes", format="voc", file="Annotations/{name}.xml", missing="background"),
+    videos: files_for("masks", file="Annotations/{name}.png"),
+    pedestrians: {**files_for("masks", file="PedMasks/{name}_mask.png"), "images": "PNGImages/{name}.png"},
+    cover: {"images": "*"},
+    years: {"images": "**"},
+    versions: classes_from("{class}/*"),
+}
+"""How release 0.2.0 read each source."""
+
+
+@pytest.mark.parametrize("build", OLDER_READINGS)
+def test_a_dataset_without_a_description_is_appended_to_as_it_was_read(tmp_path, build):
     source, out = write_files(tmp_path / "set", build()), tmp_path / "out"
-    task = "masks" if build is videos else None
-    request = RecipeRequest(Recipe(reading=3, sizes=((8, 8),)), frozenset(["sizes"]), asked=task)
-    run_conversion(Inputs((source,)), out, request, RunOptions(workers=1), Observer())
-    assert json.loads((out / "manifest.json").read_bytes())["recipe"]["reading"] == 3
+    as_older_release({"root": source, **OLDER_READINGS[build]}, out, size=8)
     before = stored(out)
-    assert not pixmill.convert(source, out, size=8, task=task, workers=1).written
+    assert not pixmill.convert(
+        source, out, size=8, task="masks" if build in (videos, pedestrians) else None, workers=1
+    ).written
     appended = pixmill.append(source, out, sync=True, workers=1).appended
     assert (appended.added, appended.moved, appended.vanished) == (0, 0, 0)
     assert stored(out) == before

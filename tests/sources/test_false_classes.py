@@ -5,10 +5,11 @@ import re
 import pytest
 
 import pixmill
-from making import encoded, photo
+from making import encoded, photo, rows_by_key, write_files
 from masking import blocks, png
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.scan import scan
+from sources.packing import as_older_release
 from sources.pasting import Pasted, choices_of, commands_in
 
 CONVERT = "pixmill convert set out"
@@ -121,10 +122,14 @@ def test_duts_has_its_splits_with_and_without_masks(given):
     assert pixmill.inspect([*source.iterdir()], task="masks").splits == {"train": 2, "test": 1}
 
 
-def test_a_dataset_of_reading_2_keeps_its_classes(given):
-    source = given(each("imagesTr/{}.jpg", "imagesTs/{}.jpg"))
-    old, new = (scan([source], Recipe(reading=reading))[0] for reading in (2, 3))
-    assert (old.splits < 0).all() and old.classes == ("imagesTr", "imagesTs")
+def test_a_dataset_that_took_shortened_splits_for_classes_keeps_them(tmp_path):
+    source = write_files(tmp_path / "set", each("imagesTr/{}.png", "imagesTs/{}.png"))
+    targets = {"label": {"kind": "class", "from": "{class}"}}
+    out = as_older_release({"root": source, "images": "{class}/*", "targets": targets}, tmp_path / "old")
+    write_files(source, {"imagesTs/new.png": encoded(photo(99))})
+    assert pixmill.append(source, out, workers=1).appended.added == 1
+    assert rows_by_key(out)["imagesTs/new.png"][1] == "imagesTs"
+    new = scan([source], Recipe())[0]
     assert (new.splits >= 0).all() and not new.classes
 
 
@@ -135,7 +140,15 @@ def test_names_give_the_splits_of_the_images_that_a_table_keeps(given):
 
 def test_a_list_of_labels_whose_names_fit_no_image_is_named(given):
     given({**dict.fromkeys(each("p{}_aligned.jpg")), "list_label.txt": "".join(each("p{}.jpg 1\n"))})
-    assert "found no image's name in" in Pasted(CONVERT).warnings
+    with pytest.raises(pixmill.SourceError, match="found no image's name in"):
+        Pasted(CONVERT)
+    description = """
+images: "{name}_aligned.jpg"
+tables: {t: {file: list_label.txt, columns: [file, label], match: {file: "{name}.jpg"}}}
+targets: {label: {kind: class, from: "{t.label}"}}
+"""
+    given({"pixmill.yaml": description})
+    assert Pasted(CONVERT).rows == dict.fromkeys(each("p{}_aligned.jpg"), (None, "1"))
 
 
 @pytest.mark.parametrize("block", ["1\n4 5 60 70 0 0 \n", "2\r\n4 5 60 70\r\n8 9 20 20\r\n", "1.5 2.5 0.1 30 40  1\n"])

@@ -32,16 +32,17 @@ def pairs(image, *masks):
 @pytest.mark.parametrize(
     "paths",
     [
-        ("leftImg8bit/train/ulm/ulm_{}_leftImg8bit.png", "gtFine/train/ulm/ulm_{}_gtFine_labelIds.png"),
+        ("leftImg8bit/train/ulm/ulm_{}_leftImg8bit.png", "gtCoarse/train/ulm/ulm_{}_gtCoarse_labelIds.png"),
         ("train/{}.png", "train_labels/{}_L.png"),
         ("Task1_Training_Input/ISIC_{}.png", "Task1_Training_GroundTruth/ISIC_{}_segmentation.png"),
+        ("train/{}_sat.png", "train/{}_mask.png"),
         ("PNGImages/Ped{}.png", "PedMasks/Ped{}_mask.png"),
     ],
 )
 def test_masks_that_every_image_has_are_read(source, paths):
     source(pairs(*paths))
     found = Pasted(LINE)
-    assert found.classes == MASKED
+    assert found.classes == (("background", "person") if "PedMasks" in paths[1] else MASKED)
     assert sorted(found.rows) == [paths[0].format(n) for n in range(10, 14)]
 
 
@@ -53,9 +54,7 @@ def test_masks_in_a_folder_that_may_be_a_class_stop_it(source, paths):
 
 def test_masks_among_the_images_are_left_out_and_offered(source):
     source(pairs("train/{}_sat.png", "train/{}_mask.png"))
-    with_masks, without = choices_of(LINE)
-    assert Pasted(with_masks).classes == MASKED
-    found = Pasted(without)
+    found = Pasted(f"{LINE} --label-column none")
     assert sorted(found.rows) == [f"train/{n}_sat.png" for n in range(10, 14)]
     assert [Pasted(each).classes for each in commands_in(found.warnings)] == [MASKED]
 
@@ -92,7 +91,7 @@ def test_several_masks_for_one_image_stop_it_with_a_command_for_each_folder(sour
     choices = choices_of(LINE + flags, least=1)
     if not any("--masks" in each for each in choices):  # The first question was whether to read masks at all.
         choices = choices_of(next(each for each in choices if "--task masks" in each))
-    assert sorted(map(masks_read_by, choices)) == folders
+    assert sorted(masks_read_by(each) for each in choices if "--masks" in each) == folders
 
 
 def test_the_folders_of_masks_are_offered_for_all_sources_at_once(source):
@@ -153,7 +152,7 @@ def test_an_object_is_not_cut_into_tags(source):
 def test_numbered_classes_are_not_added_to_the_same_ones_named(source):
     source({path.replace("devkit/", "kit/inner/"): content for path, content in stanford_cars().items()})
     found = Pasted(LINE)
-    assert found.unused
+    assert found.rows == {path: meaning for path, meaning in stanford_cars().items() if isinstance(meaning, tuple)}
     assert {len(each.classes) for each in (found, *map(Pasted, commands_in(found.warnings)))} == {3}
 
 

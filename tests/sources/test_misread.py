@@ -11,13 +11,8 @@ import pytest
 import pixmill
 from making import rows_by_key, run, write_files
 from pixmill import SourceError, UsageError
-from pixmill.base.observer import Observer
-from pixmill.pipeline.conversion import run_conversion
 from pixmill.settings.command import Command
-from pixmill.settings.options import Inputs, RunOptions
-from pixmill.settings.recipe import Recipe
-from pixmill.settings.request import RecipeRequest
-from sources.packing import Scanned, saved, tar_bytes
+from sources.packing import Scanned, as_older_release, saved, tar_bytes
 from sources.pasting import Pasted, choices_of, commands_in
 from systems import IS_WINDOWS
 
@@ -73,8 +68,8 @@ def test_what_folders_mean(given, meanings):
 
 
 def test_parts_become_classes_when_asked(given):
-    given(["2019/1.jpg", "2020/1.jpg"])
-    assert [Pasted(each).classes for each in choices_of(CONVERT)] == [("2019", "2020"), ()]
+    given(["part-1/1.jpg", "part-2/1.jpg"])
+    assert [Pasted(each).classes for each in commands_in(Pasted(CONVERT).warnings)] == [("part-1", "part-2")]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +116,6 @@ def test_one_table_gives_the_labels_and_lists_give_the_splits(given):
         {"testing_list.txt": "p4.jpg\n"},
         {"t.csv": table("file,is_train", True, True, True, False)},
         {"t.csv": table("file,usage", "Training", "Training", "Training", "PrivateTest")},
-        {"images.txt": "7 p1.jpg\n8 p2.jpg\n9 p3.jpg\n5 p4.jpg\n", "train_ids.txt": "7\n8\n9\n", "test_ids.txt": "5\n"},
     ],
     ids=min,
 )
@@ -131,10 +125,31 @@ def test_ways_to_state_a_split(given, lists):
     assert [found.rows[name][0] for name in FLAT] == ["train", "train", "train", "test"] and not found.unused
 
 
+def test_lists_of_ids_stop_and_a_description_joins_them(given):
+    ids = {
+        "images.txt": "7 p1.jpg\n8 p2.jpg\n9 p3.jpg\n5 p4.jpg\n",
+        "train_ids.txt": "7\n8\n9\n",
+        "test_ids.txt": "5\n",
+    }
+    given({**FLAT, **ids})
+    assert choices_of(CONVERT, least=1)
+    description = """
+images: "*.jpg"
+tables:
+  ids: {file: images.txt, columns: [id, file], image: file}
+  lists: {file: {train: train_ids.txt, test: test_ids.txt}, columns: [id], match: {id: "{ids.id}"}}
+split: "{lists.split}"
+"""
+    given({"pixmill.yaml": description})
+    assert [Pasted(CONVERT).rows[name] for name in FLAT] == [("train", None)] * 3 + [("test", None)]
+
+
 @pytest.mark.parametrize("name", ["../labels.csv", "../meta/labels.csv", "predictions.csv"])
-def test_a_table_beside_the_source_or_of_results_is_only_named(given, name):
+def test_a_table_beside_the_source_or_of_results_is_never_used_unasked(given, name):
     given({**FLAT, name: table("file,label", *"abab"), "notes.txt": "p1.jpg is blurred\n\nand\nso\non\n"})
-    found = Pasted(CONVERT)
+    if name.startswith("../"):
+        assert [Pasted(each).classes for each in choices_of(CONVERT)] == [("a", "b"), ()]
+    found = Pasted(CONVERT + " --label-column none" * name.startswith("../"))
     ((file, unused),) = found.unused.items()
     assert not found.classes and os.path.samefile(file, f"set/{name}") and unused.hint in found.warnings
     assert Pasted(unused.hint).classes == ("a", "b")
@@ -168,7 +183,9 @@ def test_a_contests_test_table_gives_no_labels_of_zero(given):
 
 def test_a_list_of_labels_without_names_is_named(given):
     given({**FLAT, "devkit/ground_truth.txt": "1\n2\n1\n1\n"})
-    assert list(Pasted(CONVERT).unused) == ["set/devkit/ground_truth.txt"]
+    in_order, without = map(Pasted, choices_of(CONVERT))
+    assert [in_order.rows[name][1] for name in FLAT] == [*"1211"]
+    assert list(without.unused) == ["set/devkit/ground_truth.txt"]
 
 
 def test_a_faulty_table_stops_though_another_is_sound(given):
@@ -210,7 +227,12 @@ def test_files_that_have_a_purpose_are_not_named(given):
 
 def test_a_file_for_each_image_is_named_once(given):
     given({**FLAT, **{name.replace("jpg", "txt"): "a caption" for name in FLAT}})
-    assert "one of 4 files" in Pasted(CONVERT).unused["set/p1.txt"].reason
+    assert "one of 4 files" in Pasted(choices_of(CONVERT, least=1)[-1]).unused["set/p1.txt"].reason
+
+
+def test_a_photo_librarys_records_are_no_sign_of_labels(given):
+    given({**FLAT, **{f"{name}.json": '{"title": "p", "geoData": {"latitude": 1.5}}' for name in FLAT}})
+    assert len(Pasted(CONVERT).rows) == 4
 
 
 def test_a_column_flag_that_finds_no_table_is_refused(given):
@@ -233,7 +255,7 @@ def test_hints_work_in_a_shell_and_keep_the_other_flags(tmp_path):
         write_files(tmp_path / "Jo's $HOME", ["cat.1.png", "cat.2.png", "dog.1.png", "dog.2.png"]),
         tmp_path / "o t",
     )
-    (hint,) = commands_in(run("convert", source, out, "--size", "8x4", "--no-shuffle", "--workers", 1, "--gray").stderr)
+    hint, _ = commands_in(run("convert", source, out, "--size", "8x4", "--no-shuffle", "--workers", 1, "--gray").stderr)
     subprocess.run(
         hint.replace("pixmill", f'"{sys.executable}" -m pixmill', 1), shell=True, check=True, capture_output=True
     )
@@ -251,11 +273,10 @@ def test_python_keywords_become_flags():
 
 
 def test_a_dataset_keeps_the_reading_that_made_it(tmp_path):
-    """Reading 1 writes what the first release did."""
+    """The first release took the top folders for classes."""
     source = write_files(tmp_path / "set", [f"fold_{fold}/{c}/1.png" for fold in (0, 1) for c in ("all", "hem")])
-    new, old = pixmill.convert(source, tmp_path / "new").out, tmp_path / "old"
-    run_conversion(Inputs((source,)), old, RecipeRequest(Recipe(reading=1), frozenset()), RunOptions(), Observer())
-    assert json.loads((old / "manifest.json").read_bytes())["recipe"]["reading"] == 1
+    new, targets = pixmill.convert(source, tmp_path / "new").out, {"label": {"kind": "class", "from": "{class}"}}
+    old = as_older_release({"root": source, "images": "{class}/**", "targets": targets}, tmp_path / "old")
     assert not pixmill.convert(source, old).written
     shutil.copy(source / "fold_0/all/1.png", source / "fold_1/hem/2.png")
     for out, classes in (old, ("fold_0", "fold_1")), (new, ("all", "hem")):

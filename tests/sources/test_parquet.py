@@ -7,7 +7,7 @@ import pixmill
 from making import encoded, photo, rejects_of, rows_by_key
 from pixmill import SourceError
 from pixmill.base.faults import Fault
-from pixmill.sources.readers import parquet
+from pixmill.sources.containers import parquet
 from pixmill.sources.spool import Spooler
 from sources.packing import Scanned, saved
 

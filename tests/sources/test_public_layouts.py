@@ -29,6 +29,7 @@ def test_it_comes_out_right_or_stops_with_commands_that_work(name, source, tmp_p
     offered = _without_masks(offered)
     results = {each: pasted(each) for each in offered}
     assert all(re.match(rf"pixmill convert .?{source}(.?|[/\\].*) out --size 64", each) for each in offered)
+    offered.sort(key=lambda each: not each.startswith(line))  # Those for the whole source first.
     found = next(results[each] for each in offered if (choice or hint) in each) if choice or hint else pasted(line)
     assert found.rows == {path: meaning for path, meaning in files.items() if isinstance(meaning, tuple)}
     for each in _without_masks(commands_in(found.warnings)):

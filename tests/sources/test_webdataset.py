@@ -6,7 +6,7 @@ import pytest
 import pixmill
 from making import photo, rows_by_key
 from pixmill import SourceError
-from pixmill.sources.naming import expand
+from pixmill.sources.wildcards import expand
 from sources.packing import Scanned, saved, tar_bytes
 
 

@@ -1,8 +1,8 @@
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pixmill.base.display import byte_size, counted, duration, examples, printable, quoted
 from pixmill.cli.describe import breakdown, class_table
-from pixmill.cli.flags import JsonFlag, Quiet, Sources, with_flags
+from pixmill.cli.flags import JsonFlag, Option, Quiet, Sources, with_flags
 from pixmill.cli.output import say, show, show_json, table
 from pixmill.settings.keywords import CONVERT
 
@@ -13,16 +13,30 @@ _MOST_REJECTS = 3
 
 
 @with_flags(CONVERT)
-def inspect(sources: Sources, as_json: JsonFlag = False, quiet: Quiet = False, **flags: Any) -> None:
+def inspect(
+    sources: Sources,
+    describe: Annotated[bool, Option("--describe", help="Print the source's description, to edit.")] = False,
+    as_json: JsonFlag = False,
+    quiet: Quiet = False,
+    **flags: Any,
+) -> None:
     """Show how convert would read the sources, and write nothing.
 
     \b
       pixmill inspect photos
+      pixmill inspect photos --describe
       pixmill inspect data --labels data/labels.csv --size 224 --json
     """
-    from pixmill.pipeline import inspection
+    from pixmill.pipeline import describing, inspection
 
-    found = inspection.inspect(sources, **{name: value for name, value in flags.items() if value not in (None, ())})
+    keywords = {name: value for name, value in flags.items() if value not in (None, ())}
+    if describe:
+        text, error = describing.describe(sources, keywords)
+        show(text.rstrip("\n"))
+        if error:
+            raise error
+        return
+    found = inspection.inspect(sources, **keywords)
     if as_json:
         show_json(found.to_json())
     elif not quiet:
@@ -36,13 +50,11 @@ def _page(found: "Inspection") -> str:
 
     counts = class_table({**found.to_json(), "box_counts": None, "placeholders": {}})
     used = [name for reading in found.readings for name in reading.files[:3]]
-    rivals = sorted({rival.reader for reading in found.readings for rival in reading.rivals} - {"folders"})
     lines = [
         ("splits", _origin(found)),
         *_listed("examples", [f"{example} ({example.split})" for example in found.examples]),
         ("used", examples(used, sum(len(reading.files) for reading in found.readings)) or "the images alone"),
         *_listed("unused", [f"{printable(unused.file)} {unused.reason}" for unused in found.unused]),
-        *_listed("also fits", [", ".join(rivals)] * bool(rivals)),
         ("ignored", breakdown(found.ignored)),
         *_listed("missing", [f"{counted(found.missing, 'table row')} with no file"] * bool(found.missing)),
         *_listed("sample", _sample(found)),

@@ -13,7 +13,7 @@ from pixmill.base.arrays import Ints
 from pixmill.base.display import examples, quoted
 from pixmill.base.errors import UsageError
 from pixmill.pipeline.appending.existing import ExistingRows
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name
 from pixmill.store.edits import Edits
 from pixmill.store.rows.masks import MaskLayer
 from pixmill.targets.protocol import Targets

@@ -17,11 +17,11 @@ from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.sources.labels import LabelRules
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Locations
-from pixmill.sources.readers.source import Request
+from pixmill.sources.proposers.target_columns import TargetColumns, named_choice
 from pixmill.sources.report import ScanReport
+from pixmill.sources.request import Request
 from pixmill.sources.targets.cells import Cells
-from pixmill.sources.targets.choosing import TargetColumns
-from pixmill.sources.targets.stating import named_choice, with_targets
+from pixmill.sources.targets.stating import with_targets
 from pixmill.sources.targets.tags import are_marks
 from pixmill.targets.columns import with_own, without_columns
 from pixmill.targets.protocol import Targets

@@ -14,15 +14,12 @@ from pixmill.base.display import counted, examples, printable, quoted
 from pixmill.base.errors import SourceError
 from pixmill.editing.keys import was_left_out
 from pixmill.pipeline.appending.existing import ExistingRows
-from pixmill.settings.recipe import SourceOptions
 from pixmill.sources.fs import access
-from pixmill.sources.listing import Listing
-from pixmill.sources.locations import Locations
 from pixmill.sources.tables import vocabulary
+from pixmill.sources.tables.body import check_widths, find_body
 from pixmill.sources.tables.grid import MAX_TABLE_BYTES, Grid
 from pixmill.sources.tables.matching import Matcher, shared_prefixes, tidy_path
-from pixmill.sources.tables.roles import check_widths, find_body
-from pixmill.sources.tables.table import read_grid
+from pixmill.sources.tables.parsing import read_grid
 from pixmill.sources.targets.cells import grid_of
 from pixmill.sources.targets.stating import typed_text
 from pixmill.store.report import find_rows, text_of
@@ -74,7 +71,7 @@ def _read_table(path: Path, column: str | None, existing: ExistingRows) -> Corre
     raw = access.read_whole(path, MAX_TABLE_BYTES)
 
     def read(matcher: Matcher) -> Corrections:
-        grid = find_body(read_grid(raw, printable(path), matcher, SourceOptions()), matcher, bool(column) or None)
+        grid = find_body(read_grid(raw, printable(path), matcher.evidence), matcher, bool(column) or None)
         if not len(grid):
             raise SourceError(f"{grid.where}: has no rows; check that it is the right file")
         check_widths(grid)
@@ -83,9 +80,9 @@ def _read_table(path: Path, column: str | None, existing: ExistingRows) -> Corre
         return Corrections(keys, find_rows(existing.keys, keys), labels, grid.place, grid, numbers[0])
 
     with suppress(SourceError):  # A table of exact keys needs no index of the dataset's names, which takes seconds.
-        if ((found := read(_matcher(TextColumn.of(())))).rows >= 0).all() and all("." in key for key in found.keys):
+        if ((found := read(Matcher.of(TextColumn.of(())))).rows >= 0).all() and all("." in key for key in found.keys):
             return found
-    found = read(matcher := _matcher(existing.keys))
+    found = read(matcher := Matcher.of(existing.keys))
     missed = np.flatnonzero((found.rows < 0) & ~existing.has_excluded(found.keys) & ~existing.has_rejected(found.keys))
     paths, splits = TextColumn.of(map(tidy_path, found.keys[missed])), np.full(len(missed), -1)
     for prefix in ["", *shared_prefixes(paths)] if len(missed) else ():
@@ -94,10 +91,6 @@ def _read_table(path: Path, column: str | None, existing: ExistingRows) -> Corre
         if (found.rows >= 0).any():
             break
     return found
-
-
-def _matcher(keys: TextColumn) -> Matcher:
-    return Matcher(Listing(keys, Locations((), keys)), ["/"])
 
 
 def _columns(grid: Grid, label_column: str | None, matcher: Matcher, needs_labels: bool) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from pixmill.base.arrays import Ints
 from pixmill.base.display import counted, examples, natural_key, printable, quoted
 from pixmill.base.errors import SourceError
 from pixmill.sources.fs.access import read_text
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name
 
 CoarseMap = str | os.PathLike[str] | Mapping[str, str] | Mapping[str, Sequence[str]]
 

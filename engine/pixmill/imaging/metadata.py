@@ -13,7 +13,7 @@ _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 
 def trusts_xmp(recipe: Recipe) -> bool:
     """Whether an orientation that only XMP states turns an image. Labelling tools and OpenCV show it unturned."""
-    return recipe.reading == 1 or not recipe.reads_shapes
+    return not recipe.reads_shapes
 
 
 def read_orientation(image: Image.Image, xmp: bool = True) -> int:

@@ -17,6 +17,7 @@ from pixmill.base.observer import Observer
 from pixmill.imaging import build
 from pixmill.pipeline import stamps
 from pixmill.pipeline.advice import decoder_advice, deep_advice, large_rows_advice
+from pixmill.pipeline.appending.rereading import described
 from pixmill.pipeline.decode import resume
 from pixmill.pipeline.decode.measure import total_sums
 from pixmill.pipeline.decode.rejects import check_losses, common_ground
@@ -118,6 +119,7 @@ def run_conversion(
             stamping = aside.submit(_write_stamps, transaction.staged, identities.result(), decoded, placement)
             for number, contents in enumerate(_contents(decoded, placement, flags, targets, reports)):
                 template, memory = lineage.template(_template(decoded, decoders, number)), workers.governor.spare(0)
+                template = described(template, report)
                 layers = layer_numbers(recipe, template.size)
                 rows = [
                     written.get(each) or draining(decoded, each, memory, transaction.keep_staged) for each in layers

@@ -23,7 +23,7 @@ from pixmill.sources.python.chunks import SPOOLED, Chunk, Refetched, fetch, fetc
 from pixmill.sources.python.datasets import Part, open_part
 from pixmill.sources.python.listing import join_parts, list_part
 from pixmill.sources.python.pickling import PickledDataset
-from pixmill.sources.report import Confidence, Reading, ScanReport
+from pixmill.sources.report import Reading, ScanReport
 from pixmill.store.transaction import FETCHED
 from pixmill.targets.kinds import FOUND_UNASKED
 
@@ -62,7 +62,7 @@ class Fetcher:
             if chunks:
                 parts[split or part.name] = list_part(split, part, chunks, refetched, rules, report)
                 reason = f"has {len(parts[split or part.name]):,} items"
-                report.readings.append(Reading(Path(split or part.name), "Python", Confidence.CERTAIN, (reason,), ()))
+                report.readings.append(Reading(Path(split or part.name), "Python", (reason,), ()))
         if not parts:
             raise SourceError("the data has no items; if it is an iterator that has been used up, pass a fresh one")
         return join_parts(parts, recipe.classes, report), report

@@ -27,6 +27,8 @@ from pixmill.settings.command import Command
 from pixmill.settings.keywords import CONVERT, ConvertKeywords, with_keywords
 from pixmill.settings.options import RunOptions
 from pixmill.settings.recipe import SPLITS, Recipe
+from pixmill.sources.description.parts import with_roots
+from pixmill.sources.description.syntax import to_yaml
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import Reading, Unused
 from pixmill.store.batches import wants_batches
@@ -50,7 +52,9 @@ class Inspection:
     """Counts are those before decoding. Rejects lower them, and identical images move to one split."""
 
     readings: tuple[Reading, ...]
-    """For each source and label table: the reader, its reasons, the files that it used, and its rivals."""
+    """For each source and label table: the reader, its reasons, and the files that it used."""
+    description: str
+    """The YAML by which the sources are read. Python data has none."""
     task: str
     images: int
     splits: dict[str, int]
@@ -100,7 +104,6 @@ def _reading_json(reading: Reading) -> dict[str, Any]:
         "reasons": reading.reasons,
         "files": sorted(reading.files)[:_MOST_FILES],
         "file_count": len(reading.files),
-        "rivals": [rival.reader for rival in reading.rivals],
     }
 
 
@@ -145,6 +148,7 @@ def inspect(source: Source, **keywords: "Unpack[ConvertKeywords]") -> Inspection
     is_bare = (shown.counts == 0) & bool(listing.classes or listing.targets.kind.is_the_label)
     return Inspection(
         readings=tuple(report.readings),
+        description=to_yaml(with_roots(report.parts)) if report.parts else "",
         task=recipe.task,
         images=len(listing),
         splits={name: int(rows.sum()) for name, rows in members.items()},

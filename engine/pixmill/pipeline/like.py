@@ -20,7 +20,7 @@ from pixmill.store.steady import read_manifests, steadily
 from pixmill.targets.kinds import FOUND_UNASKED
 
 _OWN = {
-    *("layout", "source", "reading", "classes", "limit_per_class", "split", "group_by", "dedupe", "seed", "shuffle"),
+    *("layout", "source", "classes", "limit_per_class", "split", "group_by", "dedupe", "seed", "shuffle"),
     *("keep_rejects", "min_size", "max_aspect", "max_pixels", "format"),
 }
 """The settings that say which images a source gives, and where they go. All others make a row what it is."""

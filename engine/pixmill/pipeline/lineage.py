@@ -43,8 +43,8 @@ class Lineage:
     """The train split of the dataset that `--like` names, at the first size."""
 
     @staticmethod
-    def of(sources: Iterable[Path], request: RecipeRequest, inherits: bool = True) -> Lineage:
-        found = [read_manifests(path) for path in sources if inherits and has_manifest(path)]
+    def of(sources: Iterable[Path], request: RecipeRequest) -> Lineage:
+        found = [read_manifests(path) for path in sources if has_manifest(path)]
         parents = [manifest for each in found for manifest in each.values()]
         recipe, settled = request.recipe, set(request.named)
         settled |= {"source"} if replace(recipe.source, keep_columns=None) != SourceOptions() else set()

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from pixmill.base.display import counted
 from pixmill.base.errors import SourceError, UsageError
+from pixmill.pipeline.appending.existing import ExistingRows
+from pixmill.pipeline.appending.rereading import reread
 from pixmill.pipeline.decode.probing import probe_bands
 from pixmill.pipeline.lineage import Lineage, inherited_exclusions
 from pixmill.pipeline.opening import Sources
@@ -44,9 +46,14 @@ def recipe_of(request: RecipeRequest, listing: Listing) -> Recipe:
     return recipe
 
 
-def list_sources(sources: Sources, recipe: Recipe, lineage: Lineage) -> tuple[Listing, Excluded, ScanReport]:
-    """The entries that a conversion decodes."""
-    listing, report = sources.scan(recipe, lineage.known_classes)
+def list_sources(
+    sources: Sources, recipe: Recipe, lineage: Lineage, existing: ExistingRows | None = None
+) -> tuple[Listing, Excluded, ScanReport]:
+    """Return the entries that a conversion decodes. `existing` is the dataset that it has already made."""
+    if existing and not existing.manifest.description:
+        listing, report = reread(sources, existing, recipe, lineage.known_classes)
+    else:
+        listing, report = sources.scan(recipe, lineage.known_classes)
     listing, excluded = select(lineage.listing(listing, report), recipe, report), Excluded.none()
     named = find_named(listing.keys, sources.unwanted, report.warnings)
     if named.any():

@@ -2,11 +2,11 @@
 
 import shutil
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pixmill.base.addresses import is_remote
 from pixmill.base.columns import TextColumn
@@ -20,9 +20,13 @@ from pixmill.pipeline.progress import Progress
 from pixmill.settings.command import Command
 from pixmill.settings.options import Inputs, RunOptions
 from pixmill.settings.recipe import Recipe
+from pixmill.sources.description.syntax import Description
 from pixmill.sources.exclusion import read_exclusions
+from pixmill.sources.fs.access import one_view
 from pixmill.sources.listing import Listing
+from pixmill.sources.naming import TABLE_SUFFIXES, YAML_SUFFIXES, distinct_names
 from pixmill.sources.report import ScanReport
+from pixmill.sources.roots import Root
 from pixmill.sources.scan import check_sources, scan
 from pixmill.store.transaction import Transaction, check_output
 
@@ -36,20 +40,33 @@ class Sources:
     """What the user named, and the folders that a scan must pass over."""
 
     fetcher: "Fetcher | None" = None
-    """Scans in place of the readers, where the source is Python data."""
+    """Scans in place of a description, where the source is Python data."""
 
-    def __init__(self, command: Command, inputs: Inputs, outputs: Collection[Path], work: Path | None = None) -> None:
-        self._command, self._inputs, self._outputs, self._work = command, inputs, outputs, work
+    def __init__(self, command: Command, inputs: Inputs, outputs: Collection[Path]) -> None:
+        self._command, self._inputs, self._outputs = command, inputs, outputs
         self.unwanted = TextColumn.concatenate([TextColumn.of(()), *map(read_exclusions, inputs.exclude)])
 
-    def scan(self, recipe: Recipe, known_classes: Collection[str] = ()) -> tuple[Listing, ScanReport]:
+    @property
+    def keywords(self) -> Mapping[str, Any]:
+        return self._inputs.keywords
+
+    def named(self) -> dict[str, Path]:
+        """Return the folders, archives and containers among the sources, by what a dataset calls them."""
+        with one_view():
+            roots = [Root(each.path) for each in check_sources(self._inputs.sources)] if self._inputs.sources else []
+            if any(root.is_named(*TABLE_SUFFIXES, *YAML_SUFFIXES, b".xml") for root in roots):
+                return {}
+            return dict(zip(distinct_names(root.name for root in roots), (root.path for root in roots), strict=True))
+
+    def scan(
+        self, recipe: Recipe, known_classes: Collection[str] = (), stored: Sequence[Description] | None = None
+    ) -> tuple[Listing, ScanReport]:
+        """`stored` are the parts of a dataset's description by which to read them."""
         if self.fetcher:
             return self.fetcher.scan(recipe)
         inputs = self._inputs
-        tables = inputs.labels, inputs.label_map
-        return scan(
-            inputs.sources, recipe, self._outputs, *tables, self._work, known_classes, self._command, inputs.masks
-        )
+        flags = inputs.labels, inputs.label_map, known_classes, self._command, inputs.masks
+        return scan(inputs.sources, recipe, self._outputs, *flags, description=inputs.description, stored=stored)
 
 
 @contextmanager
@@ -60,19 +77,24 @@ def open_run(
     # A bucket is first asked in the scan, once the workers have been forked.
     local = [source for source in inputs.sources if not is_remote(source)]
     check_output(
-        out, [Path(source) for source in check_sources(local)] if local or not (inputs.sources or inputs.data) else []
+        out,
+        [Path(source) for source in check_sources(local)]
+        if local or not (inputs.sources or inputs.data or inputs.description is not None)
+        else [],
     )
     try:
         with (
             choose_pool(
-                options, messages, not (local or inputs.data)
+                options, messages, not (local or inputs.data or inputs.description)
             ) as pool,  # First, so that no forked worker inherits the lock.
             Transaction(out, options.scratch) as transaction,
             closing(pool),  # Workers must be gone before the work folder is cleared up.
             Governor(options.memory, len(pool.workers), pool.pids) as governor,
         ):
-            command = Command(name, [*inputs.sources, inputs.typed_out or out], inputs.keywords)
-            sources = Sources(command, inputs, [transaction.out, *filter(None, [options.scratch])], transaction.folder)
+            command = Command(
+                name, [*inputs.sources, inputs.typed_out or out] if inputs.sources else (), inputs.keywords
+            )
+            sources = Sources(command, inputs, [transaction.out, *filter(None, [options.scratch])])
             progress = Progress(messages, governor, started)
             if inputs.data:
                 from pixmill.pipeline.fetching import Fetcher

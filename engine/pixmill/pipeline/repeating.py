@@ -25,13 +25,13 @@ def confirm_finished(
 ) -> Summary:
     existing, out = ExistingRows.read(transaction.out), printable(transaction.out)
     restart = transaction.restart_advice()
-    lineage = Lineage.of(inputs.sources, request, inherits=existing.recipe.reading > 1)
+    lineage = Lineage.of(inputs.sources, request)
     recipe = recipe_for(lineage.request, existing.manifest.kind, existing.manifest.columns or ())
     recipe = recipe.with_findings_of(existing.recipe)
     before, now = (resume.settings_of(each, {}) for each in (existing.recipe, lineage.stored(recipe)))
     if told := "; ".join([*resume.changed_settings(before, now), *lineage.differences(existing.manifests.values())]):
         raise RunError(f"{out}: holds a dataset, but {told}; choose another folder, or {restart}")
-    listing, excluded, report = list_sources(sources, recipe, lineage)
+    listing, excluded, report = list_sources(sources, recipe, lineage, existing)
     progress.tell(listing, report)
     named, recorded = set(excluded.keys), set(existing.excluded.keys)
     if not (named <= recorded if existing.manifest.edits else named == recorded):

@@ -40,7 +40,7 @@ class Command:
         settings = APPEND if self.name == "append" else CONVERT
         keywords = {**self.keywords, **flags, **(_AGAIN.get(self.name, {}) if again else {})}
         has_no_flag = isinstance(keywords.get("classes"), list | tuple)
-        if not self.name or has_no_flag or flags.keys() - {each.keyword for each in settings}:
+        if not self.name or not self.paths or has_no_flag or flags.keys() - {each.keyword for each in settings}:
             return "convert anew with " * (self.name == "append") + printable(command_line(_words(CONVERT, flags)))
         paths = (f"./{path}" if str(path).startswith("-") else as_typed(str(path)) for path in self.paths)
         return printable(command_line(["pixmill", self.name, *paths, *_words(settings, keywords)]))

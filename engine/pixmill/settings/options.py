@@ -37,10 +37,13 @@ class Inputs:
     """For the same, where the run writes to a stand-in for it."""
     data: Mapping[str, Any] = field(default_factory=dict)
     """In place of `sources`, the Python dataset or iterable of each split. The split "" stands for none."""
+    description: Mapping[Any, Any] | None = None
+    """In place of `sources`, a description as a dict."""
 
     @staticmethod
-    def of(source: Paths, **keywords: Any) -> "Inputs":
-        return Inputs(parse_paths(source), keywords=keywords, **parse_fields(Inputs, keywords))
+    def of(source: Paths | Mapping[Any, Any], **keywords: Any) -> "Inputs":
+        paths, description = ((), source) if isinstance(source, Mapping) else (parse_paths(source), None)
+        return Inputs(paths, keywords=keywords, description=description, **parse_fields(Inputs, keywords))
 
 
 @dataclass(frozen=True)

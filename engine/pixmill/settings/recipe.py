@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,15 +42,13 @@ LAYOUTS = ("auto", "classes", "splits")
 TASKS = ("classify", "detect", "crops", "multilabel", "values", "masks", "captions")
 MASK_VALUES = ("auto", "ids", "binary", "levels", "colours")
 MAX_PIXELS = 256_000_000
-READING = 4
-"""The newest version of the rules by which sources are read."""
 DEFAULT_QUALITY = 90
 NOMINAL_SIZE = (224, 224)
 """What packed images count as in the statistics, and are looked at in an audit."""
 
 MaskLegend = tuple[str, tuple[tuple[int, str | None], ...]]
 """One of `MASK_VALUES`, and the class of each value in the source's files. None is ignored."""
-FINDINGS = ("reading", "wide_masks", "mask_legend", "scales", "tiff_alpha", "masks_lie", "bands", "stated_nodata")
+FINDINGS = ("wide_masks", "mask_legend", "scales", "tiff_alpha", "masks_lie", "bands", "stated_nodata")
 """The fields of a recipe that no flag sets."""
 
 _BACKGROUND = Form("COLOUR", partial(parse_colour, "--background"))
@@ -142,11 +140,6 @@ class Recipe:
     """With "detect" the rows have boxes, and with "crops" each row is one box of an image.
 
     A scan with "detect" takes whatever targets the source is sure to have.
-    """
-    reading: int = field(default=READING, compare=False)
-    """A dataset keeps the one that made it, so that an append gives its files the same keys, labels and splits.
-
-    Nobody sets it, so it takes no part in comparisons.
     """
     srgb: bool = setting(False, SWITCH, Group.PIXELS, "Convert embedded colour profiles to sRGB.")
     pack: bool = setting(False, SWITCH, Group.COMMON, "Keep each image encoded at its own size, for random crops.")
@@ -292,7 +285,7 @@ class Recipe:
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Recipe:
         source = SourceOptions(**_known(SourceOptions, stored.get("source", {})))
-        return Recipe(**{"reading": 1, **_known(Recipe, stored), "source": source})
+        return Recipe(**{**_known(Recipe, stored), "source": source})
 
 
 def _known(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pixmill.base.display import printable, quoted
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.sources.fs.access import read_text
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name
 
 _MAX_BYTES = 64 << 20
 

@@ -11,18 +11,15 @@ from pixmill.base.text import folded
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
-from pixmill.targets.boxes import BOXES
 from pixmill.targets.columns import with_own, without_columns
 from pixmill.targets.protocol import rarest_classes
-from pixmill.targets.tags import TAGS, Tags
+from pixmill.targets.tags import Tags
 
 _MOST_TOLD = 5
 
 
 def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Listing:
     """Keep the targets of `--classes`, label each image with its rarest class, and tell of those that were dropped."""
-    if recipe.task == TAGS.task and listing.targets.kind is BOXES:
-        listing = _as_tags(listing, report)
     classes = recipe.classes
     if classes is not None and not listing.targets.kind.balances and {*classes} != {*listing.classes}:
         raise UsageError(f"{listing.targets.kind.plural} have no classes to choose among; leave out --classes")
@@ -49,7 +46,7 @@ def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Li
     return replace(listing, labels=labels)
 
 
-def _as_tags(listing: Listing, report: ScanReport) -> Listing:
+def as_tags(listing: Listing, report: ScanReport) -> Listing:
     """An image is tagged with the classes of its boxes."""
     _tell_of_faults(listing, report)
     shown = listing.targets.shown_classes(listing.labels)

@@ -1,58 +1,124 @@
-"""Stops a conversion whose labels or splits are in doubt, and prints a command for each way to read the source.
+"""Stops a conversion whose labels or splits are in doubt, and prints the counts and a command for each reading.
 
-A reader that cannot tell which of several readings is meant adds a `Doubt` to the report and carries on. Whether it
-matters is known only at the end of the scan, since a table may yet give the labels or the splits.
+A proposer that cannot tell which of several readings is meant adds a `Doubt` and carries on. Whether that matters is
+known only once the description has been interpreted, since a table may yet give the labels or the splits.
 """
 
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from pixmill.base.display import examples
-from pixmill.base.errors import SourceError
+import numpy as np
+
+from pixmill.base.display import counted, examples
+from pixmill.base.errors import PixmillError, SourceError
 from pixmill.settings.command import AmbiguityError, Command, Flags
+from pixmill.settings.recipe import SPLITS
 from pixmill.sources.listing import Listing
-from pixmill.sources.readers.source import Request
-from pixmill.sources.report import Doubt, Stake
+from pixmill.sources.report import SOURCES, Doubt, Stake, Unused
+from pixmill.sources.request import Request
 
-SOURCES = "sources"
-"""Among a choice's flags, the key of the paths that replace the command's SRC arguments."""
-
+Trial = Callable[[Flags], Listing]
+"""Reads the sources with some further flags, and raises what that command would."""
 _WAYS_OUT: dict[Stake, dict[str, Flags]] = {
     Stake.LABELS: {"for no labels": {"label_column": "none"}},
     Stake.SPLITS: {"for a random split": {"split": "train=0.8,test=0.2"}},
-    Stake.ROWS: {},
 }
+_MOST_TOLD = 6
 
 
-def settle_doubts(listing: Listing, request: Request) -> None:
-    """Raise `AmbiguityError` for the doubts that would leave the dataset wrong, and report the others as warnings."""
-    report = request.report
-    if request.may_stop and (pressing := [each for each in report.doubts if _matters(each, listing, request)]):
+def stop_for(listing: Listing | None, request: Request) -> None:
+    """Raise `AmbiguityError` for the doubts that would leave the dataset wrong. Some need no listing to be judged."""
+    if pressing := [each for each in request.report.doubts if _matters(each, listing, request)]:
         stake = min(each.stake for each in pressing)
-        first, *others = (each for each in pressing if each.stake is stake)
+        first, *others = sorted((each for each in pressing if each.stake is stake), key=lambda each: not each.choices)
         choices = dict(first.choices)
         for other in others if stake is not Stake.ROWS else ():
             choices |= other.choices
-        raise AmbiguityError(first.message, choices | _WAYS_OUT[stake])
-    for doubt in report.doubts:
-        if not doubt.is_reported:
-            lines = [f"{what}: {_line(request.command, flags, again=True)}" for what, flags in doubt.choices.items()]
-            report.warnings += ["; ".join([doubt.message, *lines[:1]]), *lines[1:]]
+        raise AmbiguityError(_sentence(first), choices | _WAYS_OUT.get(stake, {}))
 
 
-def _matters(doubt: Doubt, listing: Listing, request: Request) -> bool:
+def _matters(doubt: Doubt, listing: Listing | None, request: Request) -> bool:
     recipe = request.recipe
+    if listing is None or not len(listing):
+        return doubt.stake is Stake.ROWS
     if doubt.stake is Stake.LABELS:
         is_unlabelled = listing.targets.kind.is_the_label and not listing.classes
-        return is_unlabelled and request.is_open and not recipe.source.target_columns
-    if doubt.stake is Stake.SPLITS:
-        return bool((listing.splits < 0).all()) and recipe.split is None
-    return True
+        return is_unlabelled and request.is_open and not (recipe.source.target_columns or recipe.source.label_pattern)
+    return doubt.stake is Stake.SPLITS and bool((listing.splits < 0).all()) and recipe.split is None
 
 
-def explain(error: AmbiguityError, command: Command) -> SourceError:
-    """Return the error with a command for each of its choices."""
-    lines = (f"\n  {what}:\n    {_line(command, flags)}" for what, flags in error.choices.items())
-    return SourceError(f"{error}{''.join(lines)}")
+def _sentence(doubt: Doubt) -> str:
+    first, *others = doubt.files or [""]
+    like = f" (like {' and '.join(others) if len(others) < 3 else f'{len(others):,} more'})" * bool(others)
+    return f"{first}{like} {doubt.message}".lstrip()
+
+
+def warn_of(request: Request, trial: Trial) -> None:
+    """Report the doubts that did not stop the run, each with a command that has been tried."""
+    report, untold, told = request.report, list[str](), 0
+    for doubt in (each for each in report.doubts if not each.is_quiet):
+        told += bool(doubt.files)
+        choices = {} if told > _MOST_TOLD else doubt.choices
+        if doubt.files:
+            flags = next((each for each in choices.values() if "labels" not in each or _works(trial, each)), None)
+            choices = {"to use it": flags} if flags else {}
+        lines = [(what, _line(request.command, flags, again=True)) for what, flags in choices.items()]
+        report.unused += (Unused(file, doubt.message, lines[0][1] if lines else "") for file in doubt.files)
+        if told > _MOST_TOLD and doubt.files:
+            untold += doubt.files
+        else:
+            hints = [": ".join(line) for line in lines]
+            report.warnings += ["; ".join([_sentence(doubt), *hints[:1]]), *hints[1:]]
+    if untold:
+        more = f" and {len(untold) - 20:,} more" * (len(untold) > 20)
+        report.warnings.append(f"these files also name the images, and are not used: {', '.join(untold[:20])}{more}")
+
+
+def _works(trial: Trial, flags: Flags) -> bool:
+    try:
+        return len(trial(flags)) > 0
+    except PixmillError:
+        return False
+
+
+def explain(error: AmbiguityError, command: Command, trial: Trial) -> SourceError:
+    """Return the error with each choice that works, what it gives, and its command."""
+    tried = dict(_tried(error.choices, trial, 2))
+    lines = (f"\n  {what} ({counts}):\n    {_line(command, flags)}" for what, (flags, counts) in tried.items())
+    other = "\n  for another reading, edit and convert the description that `inspect --describe` prints" * bool(tried)
+    return doubted(SourceError(f"{error}{''.join(lines)}{other}"), [flags for flags, _ in tried.values()])
+
+
+def doubted(error: SourceError, choices: list[Flags]) -> SourceError:
+    """Note on an error the flags of the readings that it offers, for `inspect --describe`."""
+    vars(error)["readings"] = choices
+    return error
+
+
+def _tried(choices: Mapping[str, Flags], trial: Trial, depth: int) -> Iterator[tuple[str, tuple[Flags, str]]]:
+    """A choice that would only lead to another stop gives way to that stop's choices."""
+    for what, flags in choices.items():
+        try:
+            if len(listing := trial(flags)):
+                yield what, (flags, _counts(listing))
+        except AmbiguityError as later:
+            further = {
+                f"{what}, {each}": {**flags, **more}
+                for each, more in later.choices.items()
+                if {**flags, **more} != flags
+            }
+            yield from _tried(further, trial, depth - 1) if depth else ()
+        except PixmillError:
+            continue
+
+
+def _counts(listing: Listing) -> str:
+    kind, classes = listing.targets.kind, listing.classes
+    sizes = np.bincount(listing.splits + 1, minlength=len(SPLITS) + 1)[1:].tolist()
+    splits = [f"{name} {count:,}" for name, count in zip(SPLITS, sizes, strict=True) if count]
+    named = f"{counted(len(classes), 'class', 'classes')} such as {examples(classes, 0)}" if classes else ""
+    targets = [named or "no labels"] if kind.is_the_label else [kind.plural, named]
+    return "; ".join(filter(None, [counted(len(listing), "image"), *targets, ", ".join(splits)]))
 
 
 def _line(command: Command, flags: Flags, again: bool = False) -> str:

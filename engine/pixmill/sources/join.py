@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn, encode
 from pixmill.base.display import examples, natural_key
 from pixmill.base.errors import SourceError
@@ -32,26 +33,40 @@ def _is_id(name: str) -> bool:
     return name.isascii() and name.isdigit() and len(name) < 6 and str(int(name)) == name and int(name) <= MAX_LABEL
 
 
-def join(parts: Sequence[Listing], names: Sequence[str]) -> Listing:
-    """Each entry's source is the number of its part. A key that several parts hold gains its part's name."""
+def ids_under(names: Sequence[str], classes: Sequence[str]) -> Ints:
+    """Return the id of each name among `classes`, or -1, and then -1 for the label -1."""
+    ids = {name: number for number, name in enumerate(classes)}
+    return np.array([*(ids.get(name, -1) for name in names), -1], np.int32)
+
+
+def concatenate(parts: Sequence[Listing], moves_ranks: bool = False) -> Listing:
+    """Join listings under one list of classes. With `moves_ranks`, each one's ranks follow those before it."""
     if len(parts) == 1:
-        return replace(parts[0], source_ids=np.array(0), sources=tuple(names))
+        return parts[0]
     classes, order = merge_classes([(part.classes, part.class_order) for part in parts])
     numbered, taken = [], 0
-    for number, part in enumerate(parts):
+    for part in parts:
         ranks = compact(np.where(part.ranks >= 0, part.ranks + taken, -1))
-        taken = max(taken, int(ranks.max(initial=-1)) + 1)
-        numbered.append(replace(part.with_classes(classes), source_ids=np.array(number), ranks=ranks))
-    whole = Listing.concatenate(numbered)
-    keys = whole.keys
-    prefixes = [encode(name) + b"/" for name in names]
+        taken = max(taken, int(ranks.max(initial=-1)) + 1) * moves_ranks
+        numbered.append(replace(part.with_classes(classes), ranks=ranks))
+    return replace(Listing.concatenate(numbered), class_order=order)
+
+
+def with_distinct_keys(listing: Listing) -> Listing:
+    """Return the listing with its source's name before each key that several sources hold."""
+    keys, prefixes = listing.keys, [encode(name) + b"/" for name in listing.sources]
     # A key that gains its source's name can meet yet another key, so this repeats.
-    for _ in range(8):
-        shared = is_repeated(keys)
-        if not shared.any():
+    for _ in range(8 * (len(prefixes) > 1)):
+        if not (shared := is_repeated(keys)).any():
             break
         keys = TextColumn.of_bytes(
             prefixes[source] + key if clash else key
-            for key, source, clash in zip(keys.iter_raw(), whole.source_ids, shared, strict=True)
+            for key, source, clash in zip(keys.iter_raw(), listing.source_ids, shared, strict=True)
         )
-    return replace(whole, keys=keys, sources=tuple(names), class_order=order)
+    return replace(listing, keys=keys)
+
+
+def join(parts: Sequence[Listing], names: Sequence[str]) -> Listing:
+    """Join listings of which each is a source of its own."""
+    whole = concatenate([replace(part, source_ids=np.array(number)) for number, part in enumerate(parts)], True)
+    return with_distinct_keys(replace(whole, sources=tuple(names)))

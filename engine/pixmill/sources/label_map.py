@@ -9,8 +9,7 @@ from pixmill.base.display import printable, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.text import iter_lines
 from pixmill.sources.fs.access import read_text
-from pixmill.sources.labels import whole_number
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name, whole_number
 from pixmill.sources.tables.delimited import PAIR, split_rows
 
 _MAX_BYTES = 64 << 20
@@ -21,8 +20,11 @@ _Pair = tuple[str, int | None, str]
 
 
 def read_label_map(path: Path) -> dict[int, str]:
-    """From lines that hold an id and a name in either order, or from JSON. A synset is preferred as the name."""
-    where, text = printable(path), read_text(path, _MAX_BYTES)
+    return parse_label_map(read_text(path, _MAX_BYTES), printable(path))
+
+
+def parse_label_map(text: str, where: str) -> dict[int, str]:
+    """Parse lines that hold an id and a name in either order, or JSON. A synset is preferred as the name."""
     pairs = _from_json(text, where) if text.lstrip().startswith(("{", "[")) else _from_lines(text, where)
     names: dict[int, str] = {}
     for place, number, name in pairs:
@@ -41,6 +43,8 @@ def _from_json(text: str, where: str) -> Iterator[_Pair]:
         stored = json.loads(text, object_pairs_hook=tuple)
     except (ValueError, RecursionError) as error:
         raise SourceError(f"{where}: is not valid JSON ({error}); mend it") from None
+    if isinstance(stored, tuple) and isinstance(dict(stored).get("labels"), tuple):
+        stored = dict(stored)["labels"]  # As in nnU-Net's dataset.json.
     for key, value in enumerate(stored) if isinstance(stored, list) else stored:
         place, value = f"{where} at {quoted(str(key))}", value[0] if isinstance(value, list) and value else value
         if isinstance(value, str) and (number := whole_number(str(key).strip())) is not None:

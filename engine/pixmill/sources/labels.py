@@ -1,6 +1,7 @@
 """From labels as a source spells them to class ids."""
 
 import re
+import unicodedata
 from array import array
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from pixmill.base.display import examples, natural_key, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.text import folded
 from pixmill.settings.command import AmbiguityError
-from pixmill.sources.layout import class_name
 from pixmill.sources.listing import ClassOrder
 
 MAX_LABEL = 65_535
@@ -41,6 +41,11 @@ class LabelRules:
     label_map: Mapping[int, str] | None = None
     classes: Sequence[str] | None = None
     """Those of `--classes`. A label that is among them is a name, whatever it looks like."""
+
+
+def class_name(text: str) -> str:
+    """Return one spelling for a name: macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
 
 
 def whole_number(text: str) -> int | None:
@@ -176,7 +181,7 @@ class _Meanings:
         names: dict[str, str] = {}
         spellings: dict[str, str] = {}
         for text in self._texts:
-            plain = str(self._numbers[text]) if text in self._numbers and ("." in text or known) else text
+            plain = str(self._numbers[text]) if text in self._numbers and (known or not has_words) else text
             if text in self._known or plain.casefold() in known:
                 names[text] = text if text in self._known else known[plain.casefold()]
             elif has_words or (text in self._numbers and plain != "-1"):

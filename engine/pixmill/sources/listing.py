@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast
+from typing import Any, Literal, Protocol, cast
 
 import numpy as np
 
 from pixmill.base.arrays import Hashes, Index, Ints, Mask
 from pixmill.base.columns import TextColumn, run_starts
 from pixmill.base.hashing import hash_texts
+from pixmill.settings.recipe import Recipe
 from pixmill.sources import frozen
 from pixmill.sources.locations import COLUMNS as _WHERE
 from pixmill.sources.locations import Container, Content, Locations, Streamable
@@ -20,9 +21,6 @@ from pixmill.targets.classes import LabelOnly
 from pixmill.targets.columns import without_columns
 from pixmill.targets.masks import MASKS
 from pixmill.targets.protocol import Stated
-
-if TYPE_CHECKING:
-    from pixmill.sources.masks.stated import StatedMasks
 
 __all__ = ["ClassOrder", "Content", "Listing"]
 
@@ -40,6 +38,27 @@ _COLUMNS = {
     "contents": np.uint64,
 }
 _RECORDED = "sizes", "stamps", "ranks"
+
+
+class MaskSources(Stated, Protocol):
+    """What the pipeline asks of stated masks, which `masks/stated.py` holds."""
+
+    @property
+    def files(self) -> Listing: ...
+
+    @property
+    def are_drawn(self) -> bool: ...
+
+    @property
+    def digests(self) -> Hashes: ...
+
+    def versions(self) -> Hashes: ...
+
+    def parcel(self, index: Index) -> MaskSources: ...
+
+    def settle(self, recipe: Recipe, classes: int) -> Recipe: ...
+
+    def read(self) -> Iterator[Any]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,9 +127,9 @@ class Listing:
         return self.locations.names
 
     @property
-    def masks(self) -> StatedMasks | None:
+    def masks(self) -> MaskSources | None:
         """Of all targets these alone are decoded, so they travel to the workers and count as content."""
-        return cast("StatedMasks", without_columns(self.targets)) if self.targets.kind is MASKS else None
+        return cast(MaskSources, without_columns(self.targets)) if self.targets.kind is MASKS else None
 
     @property
     def salts(self) -> Hashes:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from pixmill.base.arrays import Ints, Pixels, Records
 from pixmill.base.columns import TextColumn
 from pixmill.base.faults import Fault, Rejected
 from pixmill.sources.frozen import freeze
-
-if TYPE_CHECKING:
-    from pixmill.sources.listing import Listing
 
 CROP = np.dtype([("corners", "<f8", (4,)), ("declared", "<i8", (2,))])
 """A box as shares of its image, and the width and height that the label file states."""
@@ -30,14 +27,14 @@ class Container(Protocol):
     Its `repr` says where it is, and append knows unchanged files by it.
     """
 
-    def read(self, files: Listing) -> Iterator[Content]:
-        """The content of each entry in turn, or the reason that it has none."""
+    def read(self, files: Any) -> Iterator[Content]:
+        """Yield the content of each entry of the `Listing` in turn, or the reason that it has none."""
 
 
 class Cursor(Protocol):
     """Reads containers of one type, and keeps its place between calls."""
 
-    def read(self, container: Any, files: Listing) -> Iterator[Content]: ...
+    def read(self, container: Any, files: Any) -> Iterator[Content]: ...
 
     def close(self) -> None: ...
 
@@ -59,7 +56,7 @@ class Unreadable:
     fault: Fault
     note: int = 0
 
-    def read(self, files: Listing) -> Iterator[Content]:
+    def read(self, files: Sized) -> Iterator[Content]:
         return (Rejected(self.fault, self.note) for _ in range(len(files)))
 
 

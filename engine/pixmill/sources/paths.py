@@ -1,12 +1,63 @@
-"""Parts of paths inside a source."""
+"""Paths inside a source, which are parted by `/` and have no `.` or `..`."""
 
 import posixpath
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from pixmill.base import formats
+from pixmill.base.arrays import Ints, Mask
+from pixmill.base.columns import TextColumn, encode
+from pixmill.base.hashing import hash_texts
+from pixmill.base.lookup import find_last, is_repeated
+
+_EXTENSIONS = frozenset(extension.decode() for extension in formats.EXTENSIONS)
+_ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/|[a-z][a-z0-9+]*://")
+
+
+def is_absolute(path: str) -> bool:
+    """Return whether a path is absolute on any system, or an address."""
+    return bool(_ABSOLUTE.match(path))
 
 
 def stem(path: str) -> str:
     return posixpath.splitext(path)[0]
 
 
+def has_extension(name: str) -> bool:
+    """Return whether a name ends as an image's does."""
+    _, dot, extension = name.rpartition(".")
+    return bool(dot) and extension.lower() in _EXTENSIONS
+
+
 def common_folder(paths: Iterable[str]) -> str:
     return "/".join(posixpath.commonprefix([folder.split("/") for folder in set(map(posixpath.dirname, paths))]))
+
+
+def parents(path: str) -> Iterator[str]:
+    """Yield the folders above a path, from the nearest to the top."""
+    while path.strip("/"):
+        path = posixpath.dirname(path)
+        yield path
+
+
+def relative(path: str, folder: str) -> str:
+    return path.removeprefix(folder + "/") if folder else path
+
+
+def find(wanted: Iterable[str], among: TextColumn) -> Ints:
+    """Return the index in `among` of each wanted text, or -1."""
+    return find_last(hash_texts(wanted if isinstance(wanted, TextColumn) else TextColumn.of(wanted)), hash_texts(among))
+
+
+def find_unique(wanted: TextColumn, among: TextColumn) -> Ints:
+    """As `find`, but a text that either side has twice matches nothing."""
+    found = find(wanted, among)
+    found[is_repeated(wanted) | np.append(is_repeated(among), False)[found]] = -1
+    return found
+
+
+def is_below(names: TextColumn, folders: Iterable[str]) -> Mask:
+    prefixes = tuple(encode(folder + "/" if folder else "") for folder in folders)
+    return np.fromiter((name.startswith(prefixes) for name in names.iter_raw()), bool, len(names))

@@ -5,36 +5,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn
+from pixmill.base.display import counted, examples
 from pixmill.settings.command import Flags
 from pixmill.store.snapshot import Snapshot
 
-
-class Confidence(IntEnum):
-    POSSIBLE = 1
-    """Nothing speaks against this reading."""
-    LIKELY = 2
-    """The source keeps the format's conventions."""
-    CERTAIN = 3
-    """The source or the user names the format, so no further reader is asked."""
+SOURCES = "sources"
+"""Among a choice's flags, the key of the paths that replace the command's SRC arguments."""
+UNMATCHED = "matched by no pattern"
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How one source was understood."""
+    """How one source or table was understood."""
 
     source: Path
     reader: str
-    confidence: Confidence
     reasons: tuple[str, ...]
-    files: Sequence[str]
+    files: Sequence[str] = ()
     """What was used besides the images, by the paths in the source."""
-    rivals: tuple["Reading", ...] = ()
-    """The other claims, the surest first."""
 
 
 @dataclass(frozen=True)
@@ -58,18 +52,22 @@ class Stake(IntEnum):
     """The source has labels that were not read. It stops a run that would end with none."""
     SPLITS = 3
     """The source has splits that were not read. It stops a run that would split at random, unless --split asks to."""
+    NOTHING = 4
+    """It is only told."""
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """A reason to think that the source was misread."""
+    """A reason to think that the proposed description misreads the source."""
 
     stake: Stake
     message: str
-    choices: Mapping[str, Flags]
+    choices: Mapping[str, Flags] = field(default_factory=dict)
     """The flags of each other reading, under the words for what it gives."""
-    is_reported: bool = False
-    """Whether a warning already covers it, in case it does not stop the run."""
+    files: Sequence[str] = ()
+    """Those that are not used, if that is the doubt. `message` then continues a sentence about them."""
+    is_quiet: bool = False
+    """Whether it is too faint for a warning, where it does not stop the run."""
 
 
 @dataclass
@@ -84,13 +82,28 @@ class ScanReport:
     """Their places among the entries' ranks."""
     readings: list[Reading] = field(default_factory=list)
     """One for each source, then one for each label table."""
-    used: list[TextColumn] = field(default_factory=list)
-    """The files that are no images and have found a use."""
     unused: list[Unused] = field(default_factory=list)
     """`warnings` tells of them too."""
+    parts: list[dict[str, Any]] = field(default_factory=list)
+    """Those of the description that was interpreted, each with one root."""
+    names: dict[str, str] = field(default_factory=dict)
+    """The name of each root that is a source."""
+    is_described: bool = False
+    """Whether the user wrote the description."""
     datasets: dict[Path, Snapshot] = field(default_factory=dict)
     """The sources that are pixmill datasets."""
     numbers: dict[Path, range] = field(default_factory=dict)
     """Each source's places among the listing's, where a dataset stands for all its own sources."""
     held: dict[Path, TextColumn] = field(default_factory=dict)
     """The keys of all images in each source of which the listing lacks some."""
+
+    def leave_out(self, names: TextColumn, reason: str, advice: str = "") -> None:
+        """Count and name some images that get no row. `reason` continues the words "left out 3 images"."""
+        if len(names):
+            self.ignored[reason] += len(names)
+            self.warnings.append(f"left out {counted(len(names), 'image')} {reason}: {first_few(names)}{advice}")
+
+
+def first_few(names: TextColumn) -> str:
+    """Quote the first names in sorted order, and count the others."""
+    return examples(names[names.argsort()[:3]], len(names))

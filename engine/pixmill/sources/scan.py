@@ -1,40 +1,37 @@
-"""From the sources that the user names to one listing with one label map."""
+"""From the sources that the user names to one listing: find or propose a description, and interpret it."""
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from pixmill.base.addresses import Address, is_remote
+from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, natural_key, printable
-from pixmill.base.errors import PixmillError, SourceError, UsageError
-from pixmill.settings.command import AmbiguityError, Command
+from pixmill.base.errors import SourceError, UsageError
+from pixmill.settings.command import AmbiguityError, Command, Flags
 from pixmill.settings.recipe import SPLIT_NAMES, Recipe
-from pixmill.sources.doubts import explain, settle_doubts
-from pixmill.sources.folder_labels import label_trees
+from pixmill.settings.request import TASK_NAMES
+from pixmill.sources import doubts
+from pixmill.sources.description.syntax import Description
 from pixmill.sources.fs import access
 from pixmill.sources.fs.protocol import FileKind
-from pixmill.sources.fs.tree import Tree
-from pixmill.sources.join import join
-from pixmill.sources.labelling import label_images
+from pixmill.sources.interpreter.parts import interpret
 from pixmill.sources.labels import LabelRules
 from pixmill.sources.listing import Listing
-from pixmill.sources.naming import TABLE_SUFFIXES, YAML_SUFFIXES, distinct_names, expand
-from pixmill.sources.origins import all_keys, trace
-from pixmill.sources.readers.registry import read_source
-from pixmill.sources.readers.source import Request, Source
-from pixmill.sources.report import ScanReport
-from pixmill.sources.rivals import with_later_choices
-from pixmill.sources.whole_sources import name_of, with_splits
+from pixmill.sources.origins import trace
+from pixmill.sources.proposers.proposal import propose
+from pixmill.sources.report import SOURCES, Reading, ScanReport
+from pixmill.sources.request import Request
+from pixmill.sources.roots import Roots
+from pixmill.sources.wildcards import expand
+from pixmill.sources.written import edited_by_flags, written_parts
 from pixmill.targets.columns import columns_of
-
-if TYPE_CHECKING:
-    from pixmill.sources.detection.box_file import BoxFile
 
 _MOST_ASKED_SINGLY = 8
 """Objects of one folder, beyond which listing it tells of them all sooner."""
@@ -84,84 +81,85 @@ def scan(
     outputs: Collection[Path] = (),
     labels: Sequence[Path] = (),
     label_map: Path | None = None,
-    scratch: Path | None = None,
     known_classes: Collection[str] = (),
     command: Command | None = None,
     masks: Sequence[Path] = (),
     is_for_dataset: bool = True,
+    description: Mapping[Any, Any] | None = None,
+    stored: Sequence[Description] | None = None,
 ) -> tuple[Listing, ScanReport]:
-    """`outputs` are folders to leave out, and `known_classes` those of a dataset that is appended to."""
-    command = command or Command()
+    """Return the images of some sources with their splits and targets, and what there is to tell of them.
 
-    def scanned(recipe: Recipe = recipe, labels: Sequence[Path] = labels) -> tuple[Listing, ScanReport]:
-        return _scan(paths, recipe, outputs, labels, label_map, known_classes, command, masks, is_for_dataset)
-
-    try:
-        listing, report = scanned()
-        if labels and recipe.task == "detect" and recipe.reading > 1 and not listing.classes and report.unused:
-            with suppress(PixmillError):  # Lists that only divide the images are no reason to drop their boxes.
-                boxed, told = scanned(labels=())
-                used = {Path(name).name for reading in told.readings for name in reading.files}
-                if not boxed.targets.kind.is_the_label and used >= {path.name for path in labels}:
-                    return boxed, told
-        return listing, report
-    except AmbiguityError as error:
-        raise explain(with_later_choices(error, recipe, scanned), command) from None
-
-
-def _scan(
-    paths: Sequence[os.PathLike[str]],
-    recipe: Recipe,
-    outputs: Collection[Path],
-    labels: Sequence[Path],
-    label_map: Path | None,
-    known_classes: Collection[str],
-    command: Command,
-    masks: Sequence[Path],
-    is_for_dataset: bool,
-) -> tuple[Listing, ScanReport]:
-    sources = check_sources(paths)
-    given = _given_splits(sources, recipe)
+    `outputs` are folders to leave out, and `known_classes` those of a dataset that is appended to. A `description`
+    takes the place of `paths`. So do the `stored` parts of a dataset's own, unless the sources bring one; an older
+    dataset has an empty list. Doubts stop no append, and no scan that is not `is_for_dataset`.
+    """
+    given = _given_splits(check_sources(paths), recipe) if description is None else {}
     if masks and not recipe.has_masks:
         raise UsageError("--masks is for a dataset of masks, and this one has none; leave it out")
-    masks = [found for path in masks for found in expand(path)]
-    outlines = [path for path in masks if _is_file(path, (b".json",))]
-    labels = [*(found for path in labels for found in expand(path)), *outlines]
-    coco_files = _box_files(list(given), labels, recipe, known_classes) if recipe.reads_shapes else {}
-    tables = {path: split for path, split in given.items() if _is_file(path, TABLE_SUFFIXES) and path not in coco_files}
-    are_labels = bool(coco_files and given.keys() - coco_files.keys())
-    holders = [path for path in given if path not in tables and not (are_labels and path in coco_files)]
-    only_tables = not holders
-    holders = holders or _outermost([table.parent for table in tables])
-    tables.update({path: -1 for path in labels if path not in tables and path not in coco_files})
-    rules, report = LabelRules(_label_map(label_map), recipe.classes), ScanReport()
-    request = Request(recipe, rules, report, outputs, bool(tables), known_classes, coco_files, command)
-    request = replace(request, is_for_dataset=is_for_dataset)
-    request = replace(request, masks=_masks_of(holders, [path for path in masks if path not in outlines]))
+    if recipe.source.group_column and recipe.group_by:
+        raise UsageError("--group-column and --group-by both name the groups; keep one")
+    rules, roots = LabelRules(_label_map(label_map), recipe.classes), Roots(outputs, recipe.source.encoding)
+    labels, masks = ([found for path in each for found in expand(path)] for each in (labels, masks))
+    request = Request(recipe, rules, ScanReport(), known_classes, command or Command(), roots, labels, masks)
+    request = replace(request, is_older=stored is not None and not stored)
+    written = written_parts(given, description, request)
+    may_stop = is_for_dataset and request.command.name != "append"
 
-    contents, trees = [], {}
-    for source in (Source(path, request) for path in holders):
-        contents.append(read_source(source))
-        trees[source.path] = source.listed
-    _check_flags(recipe, contents)
-    parts, layouts = label_trees(contents, holders, request)
-    parts = list(with_splits(parts, holders, [given.get(path, -1) for path in holders], request))
-    _check_targets(parts, holders, request)
-    names = distinct_names(name_of(path.parent if _is_file(path, YAML_SUFFIXES) else path) for path in holders)
-    listing = join(parts, names)
-    held = {path: all_keys(part, trees[path]) for path, part in zip(holders, parts, strict=True)}
-    del contents, parts
-    listing = label_images(listing, trees, layouts, tables, request, only_tables)
-    if len(listing):
-        settle_doubts(listing, request)
-    return trace(_concluded(listing, holders, request), held, report), report
+    def trial(flags: Flags) -> Listing:
+        return _read(*_with_flags(given, request, flags), written, may_stop)[0]
+
+    try:
+        listing, held = _read(given, request, written or stored, may_stop)
+    except AmbiguityError as error:
+        raise doubts.explain(error, request.command, trial) from None
+    request.report.is_described = bool(written)
+    doubts.warn_of(request, trial)
+    return trace(_concluded(listing, [*held], request), held, request.report), request.report
 
 
-def _masks_of(holders: Sequence[Path], masks: Sequence[Path]) -> dict[Path, Sequence[Path]]:
-    """Where there are as many as sources, each has its own."""
-    if len(masks) == len(holders):
-        return {holder: [own] for holder, own in zip(holders, masks, strict=True)}
-    return dict.fromkeys(holders, masks)
+def _read(
+    given: Mapping[Path, int], request: Request, parts: Sequence[Description] | None, may_stop: bool
+) -> tuple[Listing, dict[Path, TextColumn]]:
+    way_out: Mapping[str, Flags] = {}
+    if parts:
+        roots = dict.fromkeys(Path(part["root"]) for part in parts)
+        request.report.readings += [Reading(root, "described", ("has a description",)) for root in roots]
+    else:
+        drafts = propose(given, request)
+        parts, way_out = [draft.part() for draft in drafts], drafts[0].way_out
+        if may_stop:
+            doubts.stop_for(None, request)
+    parts = edited_by_flags(parts, request)
+    try:
+        listing, held = interpret(parts, replace(request, rules=replace(request.rules, label_map=None)))
+    except SourceError as error:
+        raise (AmbiguityError(str(error), way_out) if way_out else error) from None
+    if may_stop:
+        doubts.stop_for(listing, request)
+    return listing, held
+
+
+def _with_flags(given: Mapping[Path, int], request: Request, flags: Flags) -> tuple[Mapping[Path, int], Request]:
+    """Return the sources and the request of the same command with further flags."""
+    recipe, options = request.recipe, {name: flags[name] for name in flags.keys() & vars(request.recipe.source)}
+    if "label_column" in options:
+        options["label_columns"] = None
+    if options.get("source_splits"):
+        options["source_splits"] = tuple(options["source_splits"])
+    task = "masks" if flags.get("masks") else TASK_NAMES.get(flags.get("task", ""), recipe.task)
+    recipe = replace(
+        recipe,
+        task="classify" if flags.get("boxes") is False and not flags.get("task") else task,
+        source=replace(recipe.source, **options),
+        split=(0.8, 0, 0.2) if "split" in flags else recipe.split,
+        **{name: flags[name] for name in flags.keys() & {"layout", "group_by"}},
+    )
+    if SOURCES in flags:
+        given = _given_splits(check_sources(flags[SOURCES]), recipe)
+    command = replace(request.command, keywords={**request.command.keywords, **flags})
+    paths = {name: [*map(Path, flags[name])] for name in flags.keys() & {"labels", "masks"}}
+    return given, replace(request, recipe=recipe, report=ScanReport(), command=command, **paths)  # type: ignore[arg-type]
 
 
 def _concluded(listing: Listing, holders: Sequence[Path], request: Request) -> Listing:
@@ -192,52 +190,12 @@ def _concluded(listing: Listing, holders: Sequence[Path], request: Request) -> L
     return listing
 
 
-def _is_file(path: Path, suffixes: tuple[bytes, ...]) -> bool:
-    return os.fsencode(path.name).lower().endswith(suffixes) and access.is_file(path)
-
-
 def _label_map(path: Path | None) -> dict[int, str] | None:
     if path is None:
         return None
     from pixmill.sources.label_map import read_label_map
 
     return read_label_map(path)
-
-
-def _box_files(
-    sources: Sequence[Path], labels: Sequence[Path], recipe: Recipe, known_classes: Collection[str]
-) -> "dict[Path, BoxFile]":
-    """The files of boxes among what would be label tables."""
-    suspects = [path for path in (*sources, *labels) if _is_file(path, (b".json", b".xml", b".csv", b".tsv", b".txt"))]
-    if not suspects:
-        return {}
-    from pixmill.sources.readers.box_files import load_named
-
-    files = load_named(suspects, recipe, recipe.task == "crops" or bool(known_classes))
-    holders = [path for path in sources if path not in files]
-    if files and (len(holders) > 1 or (labels and not holders)):
-        raise UsageError("files of boxes go with one folder or archive of images; pass that one, or the files alone")
-    return files
-
-
-def _check_targets(parts: Sequence[Listing], paths: Sequence[Path], request: Request) -> None:
-    bare = [path for part, path in zip(parts, paths, strict=True) if part.targets.kind.is_the_label]
-    if bare and request.coco_files:
-        raise UsageError(f"{printable(bare[0])}: files of boxes label a folder or an archive, with no table beside")
-    if len(bare) < len(parts) and request.has_tables and not request.recipe.has_masks:
-        raise UsageError("a source with boxes takes no label table; leave out the table")
-    forms = [(part.targets.kind, [*columns_of(part.targets)]) for part in parts]
-    odd = next((number for number, form in enumerate(forms) if form != forms[0]), 0)
-    if odd and not (forms[0][0].label_serves and forms[odd][0].label_serves and forms[0][1] == forms[odd][1]):
-        first, second = (f"{kind.plural}{' and kept columns' * bool(own)}" for kind, own in (forms[0], forms[odd]))
-        raise SourceError(
-            f"{printable(paths[0])} has {first}, and {printable(paths[odd])} has {second}; convert them one by one"
-        )
-    if 0 < len(bare) < len(parts):
-        raise SourceError(
-            f"{printable(bare[0])}: has no boxes, and other sources do; give its images label files, "
-            "empty ones for backgrounds, or pass --no-boxes"
-        )
 
 
 def _given_splits(sources: Sequence[GivenPath], recipe: Recipe) -> dict[Path, int]:
@@ -248,20 +206,6 @@ def _given_splits(sources: Sequence[GivenPath], recipe: Recipe) -> dict[Path, in
     if len(names) == 1:
         return dict.fromkeys((source.path for source in sources), SPLIT_NAMES.get(names[0], -1))
     return {source.path: SPLIT_NAMES.get(names[source.typed], -1) for source in sources}
-
-
-def _outermost(folders: Sequence[Path]) -> list[Path]:
-    real = {Path(access.resolve(folder)): folder for folder in folders}
-    return [folder for path, folder in real.items() if not any(parent in real for parent in path.parents)]
-
-
-def _check_flags(recipe: Recipe, contents: Sequence[Tree | Listing]) -> None:
-    """A flag that would do nothing is a mistake, and would leave the user with other labels than they asked for."""
-    options = recipe.source
-    if options.group_column and recipe.group_by:
-        raise UsageError("--group-column and --group-by both name the groups; keep one")
-    if all(isinstance(content, Tree) for content in contents) and options.label_field:
-        raise UsageError("--label-field needs WebDataset shards; for a table, use --label-column")
 
 
 def _keep_classes(listing: Listing, classes: tuple[str, ...], report: ScanReport) -> Listing:

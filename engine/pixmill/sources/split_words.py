@@ -84,10 +84,8 @@ def split_folders(names: Collection[str], are_deep: bool) -> dict[str, int]:
     return named | plain if len(set(named.values())) > 1 else plain
 
 
-def split_of_file(path: Path, reading: int) -> int:
-    """The split in a shard's name, or else the one that its folder is named after."""
-    split = naming.split_of_file(path)
-    if split >= 0 or reading == 1:
-        return split
-    split, folder = split_and_rest(path.name)[0], path.parent.name
-    return split if split >= 0 or subject(folder) else split_and_rest(folder)[0]
+def split_of_file(path: Path) -> int:
+    """Return the split in a shard's name, or else the one that its folder is named after."""
+    splits = (naming.split_of_file(path), split_and_rest(path.name)[0])
+    folder = -1 if subject(path.parent.name) else split_and_rest(path.parent.name)[0]
+    return next((split for split in splits if split >= 0), folder)

@@ -132,6 +132,10 @@ class Manifest:
     edits: Edits | None = None
     like: str | None = None
     """The name of the dataset whose `moments` these are. They then stay as they are when rows come and go."""
+    description: dict[str, Any] | None = None
+    """How the sources were read. Each root is the name of a source, and never a path."""
+    is_described: bool = False
+    """Whether the user wrote that description, so that an append never proposes another."""
 
     @property
     def format_version(self) -> int:
@@ -183,7 +187,7 @@ class Manifest:
     def to_json(self) -> dict[str, Any]:
         head = {"format": "pixmill", "format_version": self.format_version, "shape": self.row_shape}
         fields = {**asdict(self), "recipe": self.recipe.to_json(), "moments": self.moments.to_json()}
-        optional = ("target_counts", "columns", "edits", "like")
+        optional = ("target_counts", "columns", "edits", "like", "description", "is_described")
         fields = {name: value for name, value in fields.items() if value or name not in optional}
         return {**head, "mean": self.moments.mean, "std": self.moments.std, **fields}
 
@@ -249,6 +253,8 @@ def _parse(stored: dict[str, Any]) -> Manifest:
         columns={name: TYPES[TYPES.index(own)] for name, own in stored.get("columns", {}).items()} or None,
         edits=Edits.from_json(stored["edits"]) if "edits" in stored else None,
         like=str(stored["like"]) if "like" in stored else None,
+        description=dict(stored["description"]) if "description" in stored else None,
+        is_described=bool(stored.get("is_described")),
     )
     tallies = manifest.box_counts or manifest.target_counts or {}
     for name in manifest.files:

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from making import class_folders, encoded, photo, write_files
 from pixmill import SourceError
 from pixmill.settings.recipe import Recipe
-from pixmill.sources.detection import coco_file
+from pixmill.sources.detection import coco_file, voc_file
 from pixmill.sources.detection.yolo_rows import parse_row, words_of
-from pixmill.sources.readers import voc
 from pixmill.sources.scan import scan
 from scenes import CONFIG, NAMES, coco_json, scanned, scene, voc_text, write_set
 
@@ -200,7 +199,7 @@ def test_voc_without_a_size_uses_the_images_own_and_skips_parts(tmp_path):
 @pytest.mark.parametrize("entity", ['"text"', 'SYSTEM "other.txt"'])
 def test_xml_entities_are_refused(entity):
     with pytest.raises(SourceError, match="entity"):
-        voc.parse(f"<!DOCTYPE annotation [<!ENTITY a {entity}>]><annotation>&a;</annotation>", "a.xml")
+        voc_file.parse(f"<!DOCTYPE annotation [<!ENTITY a {entity}>]><annotation>&a;</annotation>", "a.xml")
 
 
 @given(st.integers(0, 99), st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1)), min_size=3, max_size=9))

@@ -37,7 +37,6 @@ def voc_file(*boxes):
 def test_voc_counts_from_one_with_both_ends_included(tmp_path):
     write(tmp_path, {"a.png": PICTURE, "a.xml": voc_file((1, 1, 100, 50), (11, 11, 14, 14), (50, 11, 50, 20))})
     assert corners(tmp_path) == [(0, 0, 1, 1), (0.1, 0.2, 0.14, 0.28), (0.49, 0.2, 0.5, 0.4)]
-    assert corners(tmp_path, reading=1) == [(0.01, 0.02, 1, 1), (0.11, 0.22, 0.14, 0.28)]
 
 
 def test_a_voc_set_whose_boxes_begin_at_zero_gives_edges(tmp_path):
@@ -52,7 +51,6 @@ def test_yolo_rows_with_a_score_an_overshoot_and_keypoints_keep_their_boxes(tmp_
     yolo_set(tmp_path, [".5 .5 .2 .2 .87", ".95 .5 .14 .2", ".7 .7 .2 .2" + " .7 .7" * 12])
     assert corners(tmp_path) == [(0.4, 0.4, 0.6, 0.6), (0.88, 0.4, 1, 0.6), (0.6, 0.6, 0.8, 0.8)]
     assert "labels/1.txt line 1 reaches 2.0% outside" in scanned(tmp_path)[1].warnings[0]
-    assert corners(tmp_path, reading=1) == [(0.2, 0.2, 0.7, 0.7)]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +104,6 @@ def test_the_category_that_heads_roboflows_others_is_no_class(tmp_path):
     ]
     write(tmp_path, {"a.png": PICTURE, "_annotations.coco.json": document})
     assert scan([tmp_path], Recipe(task="detect"))[0].classes == ("red",)
-    assert scan([tmp_path], Recipe(task="detect", reading=1))[0].classes == ("red", "red-2")
 
 
 @pytest.fixture
@@ -120,7 +117,6 @@ def versions(tmp_path):
 def test_a_relative_path_in_a_config_leads_from_the_working_folder_or_one_above(versions, monkeypatch, working):
     monkeypatch.chdir(versions / working)
     assert list(scanned(versions / "v1/data.yaml")[0]) == ["v2/images/train/2.png"]
-    assert list(scanned(versions / "v1/data.yaml", reading=1)[0]) == ["images/train/1.png"]
 
 
 def test_a_path_that_may_mean_other_images_is_never_passed_over(versions, monkeypatch):
@@ -145,13 +141,12 @@ def test_a_held_out_split_whose_images_are_absent_is_left_out_aloud(tmp_path):
     assert len(found) == 1 and "val.json lists 1 image that cannot be found" in report.warnings[0]
 
 
-def test_lists_tell_apart_images_of_one_name_and_an_old_dataset_ignores_them(tmp_path):
+def test_lists_tell_apart_images_of_one_name(tmp_path):
     files = {f"{folder}/1.{end}": data for folder in "abc" for end, data in (("png", PICTURES[1]), ("txt", yolo(1)))}
     write(tmp_path, files | {"train.txt": "/home/me/set/a/1.png", "val.txt": "/home/me/set/b/1.png"})
     found, report = scanned(tmp_path)
     assert {key: split for key, (split, _) in found.items()} == {"a/1.png": 0, "b/1.png": 1}
     assert '"c/1.png"' in report.warnings[0]
-    assert [split for split, _ in scanned(tmp_path, reading=1)[0].values()] == [-1] * 3
 
 
 def test_a_table_with_one_box_an_image_leaves_a_classification_set_one(tmp_path):

@@ -33,9 +33,21 @@ UNREAD = {
 
 
 @pytest.mark.parametrize("name", UNREAD)
-def test_a_format_that_is_not_read_is_named(tmp_path, name):
-    found = pixmill.inspect(write(tmp_path, IMAGES | UNREAD[name]))
+def test_a_format_that_is_not_read_stops_the_run_and_is_named(tmp_path, name):
+    with pytest.raises(pixmill.SourceError, match=re.escape(Path(min(UNREAD[name])).name)) as stop:
+        pixmill.inspect(write(tmp_path, IMAGES | UNREAD[name]))
+    found = pasted(str(stop.value))
     assert found.task == "classify" and Path(found.unused[0].file).match(min(UNREAD[name]))
+
+
+def test_a_description_reads_a_column_of_boxes(tmp_path):
+    table = rows("image_id,kind,bbox\n", '{0}.png,{1},"[{2}, {3}, {4}, {5}]"'.format)
+    description = """
+images: "images/*"
+tables: {t: {file: train.csv, image: image_id}}
+targets: {boxes: {kind: boxes, format: xyxy, from: "{t.bbox}", class: "{t.kind}", classes: [red, green, blue]}}
+"""
+    check(scanned(write(tmp_path, IMAGES | {"train.csv": table, "pixmill.yaml": description}))[0], is_split=False)
 
 
 @pytest.mark.parametrize(

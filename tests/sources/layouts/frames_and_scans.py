@@ -63,12 +63,12 @@ def lfw():
     return {**images("lfw/{c}/{c}_000{n}.jpg"), "peopleDevTrain.txt": "3\nant\t4\nbee\t4\ncow\t4\n"}
 
 
-@layout(hint="--label-pattern")
+@layout(choice="--label-pattern")
 def utkface():
     return images("UTKFace/2{id}_1_0_2017010915055733{n}.jpg.chip.jpg", name="2{id}")
 
 
-@layout()
+@layout(choice="--no-boxes")
 def breast_ultrasound():
     return {**images("{c}/{c} ({n}).png"), **left_out(images("{c}/{c} ({n})_mask.png"))}
 

@@ -17,6 +17,12 @@ from pixmill.imaging.masks.samples import find_runs, resize, turn, turn_back
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.settings.recipe import Recipe, Size
 
+BLANK = bytes.fromhex(
+    "89504e470d0a1a0a0000000d49484452000000010000000108000000003a7e9b5500"
+    "00000a49444154789c636000000002000148afa4710000000049454e44ae426082"
+)
+"""A PNG of one black pixel, which stands for a mask that is all background at any size."""
+
 
 class MaskContent(NamedTuple):
     """What a source gives for one image's mask."""
@@ -25,6 +31,8 @@ class MaskContent(NamedTuple):
     """An image file, or a drawing as `outlines.py` describes it."""
     is_drawing: bool
     legend: Legend
+    resizes: bool = False
+    """Whether a file may show its image at another scale."""
 
 
 class Remark(IntEnum):
@@ -97,6 +105,10 @@ def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
         own = (width, height) if width and height else upright if is_upright else stored
     else:
         file = read_mask(mask.data, recipe.max_pixels)
+        if mask.data == BLANK:
+            return Laid(np.zeros(size[::-1], file.samples.dtype), file.coding, remark)
+        if mask.resizes:
+            file = file._replace(samples=_rescaled(file.samples, stored, upright))
         own, is_upright = file.samples.shape[::-1], file.is_turned or recipe.has_upright_masks
         if orientation != 1 and not file.is_turned:
             if stored != upright:
@@ -110,6 +122,16 @@ def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
     if orientation != 1 and is_upright != recipe.exif:
         plane = (turn_back if is_upright else turn)(plane, orientation)
     return Laid(plane, None if mask.is_drawing else file.coding, remark)
+
+
+def _rescaled(samples: Ints, *sizes: Size) -> Ints:
+    """Return a mask at the first of `sizes` that has its proportions, to within a pixel, or else as it is."""
+    height, width = samples.shape
+    for across, down in sizes:
+        if (width, height) not in sizes and abs(width * down - height * across) <= max(width, height, across, down):
+            resize(samples, (0, 0, width, height), scaled := np.empty((down, across), samples.dtype))
+            return scaled
+    return samples
 
 
 def _orientation(image: object, xmp: bool) -> int:

@@ -7,6 +7,7 @@ A drawing is the JSON of [width, height, shapes], with zeros for a size not stat
 | coco | a `segmentation`: polygons, or run lengths in either form |
 | yolo | x and y in turn, as shares of the image |
 | box, yolo box | left, top, right and bottom, in pixels or in shares |
+| runs, row runs | a start from 1 and a length in turn, counted down the columns or along the rows |
 | LabelMe's kinds | its points; for a mask, those and the PNG in base64 |
 
 A name of null is ignored. LabelMe's shapes lie in the order given. Of the others the smaller lies on top.
@@ -67,6 +68,15 @@ def _edges(kind: str, data: Any, width: int, height: int) -> list[Ints]:
         if lengths.ndim != 1 or (lengths < 0).any() or lengths.sum(dtype=float) != width * height:
             raise ValueError
         return [np.cumsum(lengths)]
+    if kind.endswith("runs"):
+        starts, lengths = np.array(data, np.int64).reshape(-1, 2).T
+        if (starts < 1).any() or (starts - 1 + lengths > width * height).any():
+            raise ValueError
+        steps = np.bincount(starts - 1, minlength=width * height + 1)
+        steps -= np.bincount(starts - 1 + lengths, minlength=width * height + 1)
+        inside = np.cumsum(steps[:-1]) > 0
+        inside = inside.reshape(height, width).T.ravel() if kind == "row runs" else inside
+        return [np.flatnonzero(np.diff(inside, prepend=False, append=False))]
     if kind.endswith("box"):
         data = np.array(data, float)[[0, 1, 2, 1, 2, 3, 0, 3]]
     polygons = data if kind == "coco" and isinstance(data[0], list) else [data]

@@ -19,6 +19,7 @@ from pixmill.pipeline.appending.excluding import exclude_changes
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.pipeline.appending.intake import admit, within_limit
 from pixmill.pipeline.appending.plan import Update, plan_version
+from pixmill.pipeline.appending.rereading import described, reread
 from pixmill.pipeline.appending.writing import NextVersion
 from pixmill.pipeline.decode import resume
 from pixmill.pipeline.decode.rejects import check_losses
@@ -49,6 +50,9 @@ def run_append(inputs: Inputs, out: Path, asked: AppendOptions, options: RunOpti
             found, doomed, excluded = exclude_changes(found, listing, existing, sources.unwanted, asked.prune, report)
             progress.tell(stated, report)
             del stated
+            own, firsts = np.unique(listing.source_ids, return_index=True)
+            names = [listing.sources[each] for each in own], [found.sources[each] for each in found.source_ids[firsts]]
+            latest = described(existing.manifest, report, *names)
             found = replace(found, new=within_limit(listing, found.new, existing))
             _report(progress, found, listing, existing, asked)
         changes = replace(
@@ -90,7 +94,7 @@ def run_append(inputs: Inputs, out: Path, asked: AppendOptions, options: RunOpti
             transaction.clear()
             return _unchanged(progress, existing, appended, update.decoded.count)
         with progress.stage("merge"):
-            datasets = dict(_stage(upcoming, excluded, in_place, transaction, workers, progress))
+            datasets = dict(_stage(upcoming, latest, excluded, in_place, transaction, workers, progress))
         with progress.stage("commit"):
             fresh = stamps.of_outcomes(identities[entries], update.decoded.outcomes, version.placement.copies.entries)
             stamps.write(transaction.staged, stamps.read(out), changes.stamps, fresh)
@@ -113,9 +117,9 @@ def _scan(sources: Sources, existing: ExistingRows, asked: AppendOptions) -> tup
         source=replace(stored.source, source_splits=asked.source_splits),
         limit_per_class=None,
     )
-    listing, report = sources.scan(recipe, classes)
+    listing, report = reread(sources, existing, recipe, classes)
     is_bare = listing.targets.kind.is_the_label and not listing.classes
-    if asked.new_classes and is_bare and (listing.splits < 0).all():
+    if asked.new_classes and is_bare and not existing.manifest.is_described and (listing.splits < 0).all():
         listing, report = sources.scan(replace(recipe, layout="classes"), classes)  # Its lone folder is the class.
     return select(listing, recipe, report, must_match=False), report
 
@@ -187,6 +191,7 @@ def _decode(
 
 def _stage(
     upcoming: NextVersion,
+    latest: Manifest,
     excluded: Excluded,
     in_place: bool,
     transaction: Transaction,
@@ -198,6 +203,7 @@ def _stage(
     listing, recipe = upcoming.update.decoded.listing, upcoming.update.decoded.recipe
     for number, old in enumerate(upcoming.existing.manifests.values()):
         template = replace(old, recipe=recipe, sources=listing.sources, classes=listing.classes)
+        template = replace(template, description=latest.description, is_described=latest.is_described)
         contents, rows = upcoming.contents(number, excluded), upcoming.sources(number, workers.governor.spare(0))
         unmoved = upcoming.unmoved(number)
         yield stage_dataset(

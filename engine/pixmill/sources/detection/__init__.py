@@ -1,1 +1,1 @@
-"""What the readers of boxes share."""
+"""Parsers for the annotation formats of boxes and outlines."""

@@ -10,7 +10,7 @@ import numpy as np
 from pixmill.base.arrays import Floats, Ints
 from pixmill.base.columns import TextBuilder, TextColumn
 from pixmill.sources.detection.shapes import Drawing
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name
 
 
 @dataclass

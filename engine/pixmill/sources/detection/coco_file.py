@@ -14,10 +14,10 @@ from pixmill.base.columns import TextBuilder, TextColumn, encode
 from pixmill.base.display import natural_key
 from pixmill.base.errors import SourceError
 from pixmill.sources.detection.box_file import BoxFile
-from pixmill.sources.detection.lookup import find
 from pixmill.sources.detection.shapes import load_json
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name
 from pixmill.sources.naming import distinct_names
+from pixmill.sources.paths import find
 
 _KEYS = ("images", "annotations", "categories")
 _NAN = float("nan")
@@ -81,8 +81,7 @@ def _number(value: Any) -> float:
         return _NAN
 
 
-def parse(text: str, path: str, shown: str, keeps_root: bool = False, has_masks: bool = False) -> BoxFile:
-    """`keeps_root` makes a class even of a category that only heads the others."""
+def parse(text: str, path: str, shown: str, has_masks: bool = False) -> BoxFile:
     columns = _Columns(outlines=TextBuilder() if has_masks else None)
     top = load_json(text, shown, object_hook=columns.take)
     if not isinstance(top, dict) or not all(isinstance(top.get(key), list) for key in _KEYS):
@@ -94,7 +93,7 @@ def parse(text: str, path: str, shown: str, keeps_root: bool = False, has_masks:
     if (find(image_ids, image_ids) != np.arange(len(image_ids))).any():
         raise SourceError(f"{shown}: gives one id to several images, so their boxes cannot be told apart; mend the ids")
     names = _categories(top["categories"], shown)
-    if not keeps_root and _has_root(top["categories"]) and find(TextColumn.of(["0"]), categories)[0] < 0:
+    if _has_root(top["categories"]) and find(TextColumn.of(["0"]), categories)[0] < 0:
         del names["0"]
     corners = np.array(columns.boxes).reshape(-1, 4)[rows]
     with np.errstate(all="ignore"):

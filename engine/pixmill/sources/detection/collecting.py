@@ -17,7 +17,7 @@ from pixmill.base.ragged import Ragged
 from pixmill.imaging.boxes import read_header
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.sources.listing import ClassOrder, Listing
-from pixmill.sources.readers.source import Request
+from pixmill.sources.request import Request
 from pixmill.targets.stated_boxes import BOX, StatedBoxes
 
 _ROUNDING = 0.01 + 1e-9
@@ -31,7 +31,6 @@ class Collector:
         self.dropped = Counter[str]()
         """The shapes that are no object's box, by a noun."""
         self._images, self._report, self._recipe = images, request.report, request.recipe
-        self._most_outside = 1 if request.recipe.reading > 1 else _ROUNDING
         self._clipped, self._furthest = 0, (0.0, "")
         self._most_pixels = -math.inf
         self._numbers = array("d")
@@ -47,15 +46,15 @@ class Collector:
             self.reject(image, file, place, "a coordinate is no finite number")
         elif right < left or bottom < top:
             self.reject(image, file, place, "the box has a negative width or height")
-        elif (beyond := max(-left, -top, right - 1, bottom - 1)) > self._most_outside:
-            mend = "; check the unit of the coordinates" if beyond > 1 else ""
+        elif (beyond := max(-left, -top, right - 1, bottom - 1)) > 1:
+            mend = "; check the unit of the coordinates"
             self.reject(image, file, place, f"the box reaches {beyond:.1%} outside the image{mend}")
         elif min(right, 1) <= max(left, 0) or min(bottom, 1) <= max(top, 0):
             self.reject(image, file, place, "the box has no area inside the image")
         else:
             if beyond > _ROUNDING:
                 self._clipped += 1
-                self._furthest = max(self._furthest, (beyond, f"{file} {_words(place)}"))
+                self._furthest = max(self._furthest, (beyond, f"{file} {_words(place)}".strip()))
             self._numbers.extend((image, label, left, top, right, bottom))
 
     def add_pixels(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> None:
@@ -109,7 +108,7 @@ class Collector:
         return listing.take(~np.isin(np.arange(count), list(self._spoilt)))
 
     def _tell(self, count: int) -> None:
-        if count and 0 < self._most_pixels <= 1 and self._recipe.reading > 1:
+        if count and 0 < self._most_pixels <= 1:
             raise SourceError(
                 f"every box of {printable(self._images.keys[int(self._numbers[0])])} and the other images lies in the "
                 "first pixel; this format counts in pixels, so multiply shares by the image's width and height"

@@ -18,6 +18,7 @@ from pixmill.base.faults import Fault, Rejected
 from pixmill.sources.fs import access
 from pixmill.sources.fs.protocol import FileKind, Page
 from pixmill.sources.fs.tree import MAX_DEPTH, Tree, TreeBuilder, ignored_kind, is_hidden
+from pixmill.sources.labels import class_name
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Content
 from pixmill.sources.report import ScanReport
@@ -39,10 +40,15 @@ class FolderFiles:
             yield Rejected(Fault.DANGLING) if was_never_there else content
 
 
-def scan_folder(root: Path, report: ScanReport, outputs: Collection[Path] = ()) -> Tree:
-    """List the images below `root`, leaving out the folders in `outputs` and any other pixmill dataset."""
+def scan_folder(
+    root: Path, report: ScanReport, outputs: Collection[Path] = (), within: Collection[str] | None = None
+) -> Tree:
+    """List the images below `root`, leaving out the folders in `outputs` and any other pixmill dataset.
+
+    With `within`, only the folders on the way to those, and below them, are listed. Each ends in a slash.
+    """
     try:
-        return _Walk(root, report, outputs).run()
+        return _Walk(root, report, outputs, within).run()
     except OSError as error:
         raise SourceError(
             f"{printable(os.fsdecode(error.filename or root))}: cannot be listed ({error.strerror}); "
@@ -51,8 +57,11 @@ def scan_folder(root: Path, report: ScanReport, outputs: Collection[Path] = ()) 
 
 
 class _Walk:
-    def __init__(self, root: Path, report: ScanReport, outputs: Collection[Path]) -> None:
+    def __init__(
+        self, root: Path, report: ScanReport, outputs: Collection[Path], within: Collection[str] | None
+    ) -> None:
         self._shown = root
+        self._within = None if within is None else tuple(map(class_name, within))
         self._root = access.absolute(root)
         self._report = report
         self._outputs = _identities(outputs)
@@ -81,6 +90,10 @@ class _Walk:
         return self._without_output_holders(tree)
 
     def _visit(self, folder: bytes) -> None:
+        if folder and self._within is not None:
+            own = class_name(decode(folder)) + "/"
+            if not own.startswith(self._within) and not any(each.startswith(own) for each in self._within):
+                return
         path = self._root + b"/" + folder
         identity = access.stat(path).identity
         if folder and (identity in self._outputs or _is_dataset(path)):

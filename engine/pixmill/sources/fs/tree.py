@@ -111,5 +111,4 @@ def with_suffix(files: Listing, suffixes: tuple[bytes, ...]) -> Listing:
 
 def count_as_read(files: Listing, report: ScanReport) -> None:
     """These files were counted as ignored, and have found a use."""
-    report.used.append(files.names)
     report.ignored -= Counter(ignored_kind(extension(name)) for name in files.names.iter_raw())

@@ -1,1 +1,1 @@
-"""Finding each image's mask, and deciding for a whole dataset what the values of its masks mean."""
+"""Masks as a source states them, and what their values mean for a whole dataset."""

@@ -9,12 +9,11 @@ import numpy as np
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
 from pixmill.imaging.masks.legend import IGNORE_NAME, colour_values
-from pixmill.sources.detection.lookup import Lookup
-from pixmill.sources.layout import class_name
+from pixmill.sources.label_map import parse_label_map
+from pixmill.sources.labels import class_name
 from pixmill.sources.naming import distinct_names
-from pixmill.sources.report import ScanReport
 
-_FILE = re.compile(
+FILE_NAME = re.compile(
     r"(?i)(?:^|/)_?(?:class(?:es|_?names|_?dict\w*)|label(?:s|_?map|_?colou?rs|_?names)|\w*_class_dict|codes)\.(?:txt|csv)$"
 )
 _GAP = r"[\s,;:]+"
@@ -27,7 +26,7 @@ _ID_LINES = [
     re.compile(rf"(?P<id>\d{{1,5}}){_GAP}(?P<name>.+)"),
     re.compile(rf"(?P<name>.+?){_GAP}(?P<id>\d{{1,5}})"),
 ]
-_MOST_FILES = 16
+_CODE = re.compile(r'(?:\d+,)?"?(/\w/\w+)"?[,;\t](?:"([^"]+)"|([^,;\t]+)).*')
 
 
 class ClassList(NamedTuple):
@@ -37,15 +36,30 @@ class ClassList(NamedTuple):
     values: tuple[int, ...] | None = None
     """What each name is in the masks, where the list says so."""
     are_colours: bool = False
+    by_code: dict[str, str] | None = None
+    """The name of each code such as `/m/01g317`, in a list of those."""
 
 
-def find_class_list(lookup: Lookup, report: ScanReport) -> ClassList | None:
-    """One that states values goes before one that only has names. Lists of one sort must agree."""
-    paths = sorted(filter(_FILE.search, lookup.others.names))[:_MOST_FILES]
-    lists = {path: found for path in paths if (found := parse(lookup.text(path), lookup.shown(path)))}
-    lists = {path: found for path, found in lists.items() if found.values} or lists
-    lookup.count_as_read(lists, report)
-    return agreed([*lists.values()])
+def read_class_list(text: str, shown: str, are_values: bool) -> ClassList:
+    """Read the file that a target's `classes` names. `are_values` says that it may give a mask's ids or colours."""
+    if re.search(r"\.ya?ml$", shown):
+        from pixmill.sources.detection.yolo_config import read_config
+
+        return ClassList(shown, read_config(text, shown)[0])
+    lines = [line.strip() for line in text.strip().split("\n")]
+    if text.lstrip().startswith(("{", "[")):
+        by_id = dict(sorted(parse_label_map(text, shown).items()))
+        return ClassList(shown, tuple(by_id.values()), tuple(by_id))
+    if codes := {m[1].lower(): class_name(m[2] or m[3]) for line in lines if (m := _CODE.fullmatch(line))}:
+        return ClassList(shown, (), by_code=codes)
+    listed = (
+        parse(text, shown)
+        if are_values or any(re.match(r"\d+\s*[,;:\t]|.*[,;:\t]\s*\d+$", line) for line in lines)
+        else None
+    )
+    if not (listed or any(lines)):
+        raise SourceError(f"{shown}: names no class; give one name a line")
+    return listed or ClassList(shown, tuple(map(class_name, lines)))
 
 
 def agreed(lists: list[ClassList]) -> ClassList | None:

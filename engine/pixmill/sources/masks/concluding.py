@@ -15,7 +15,7 @@ from pixmill.sources.masks.class_lists import ClassList, agreed
 from pixmill.sources.masks.meaning import Values, decide
 from pixmill.sources.masks.stated import StatedMasks
 from pixmill.sources.masks.survey import survey
-from pixmill.sources.readers.source import Request
+from pixmill.sources.request import Request
 from pixmill.targets.columns import WithColumns
 from pixmill.targets.masks import distinct_classes
 from pixmill.targets.protocol import rarest_classes
@@ -26,7 +26,7 @@ MOST_CLASSES = 0xFFFF
 
 def conclude_masks(listing: Listing, request: Request) -> Listing:
     stated, recipe, report = listing.masks, request.recipe, request.report
-    assert stated
+    assert isinstance(stated, StatedMasks)
     if stated.are_drawn:
         classes, stated = _by_names(listing.classes, stated, request.known_classes)
     else:
@@ -60,18 +60,25 @@ def _by_names(names: Sequence[str], stated: StatedMasks, known: Collection[str])
 
 def _by_values(stated: StatedMasks, request: Request) -> tuple[tuple[str, ...], StatedMasks]:
     recipe, files = request.recipe, stated.files
+    recipe = replace(recipe, mask_values=stated.form) if recipe.mask_values == "auto" else recipe
     listed = agreed([*stated.lists])
     if by_id := request.rules.label_map:
         listed = ClassList("--label-map", tuple(by_id.values()), tuple(by_id))
     elif not listed and recipe.classes and not recipe.mask_legend:
         listed = ClassList("--classes", recipe.classes)
+    if listed and listed.values and stated.ignored:
+        listed = listed._replace(
+            names=listed.names + (IGNORE_NAME,) * len(stated.ignored), values=listed.values + stated.ignored
+        )
     known = [*((listed and listed.values) or ()), *dict(recipe.mask_legend[1] if recipe.mask_legend else ())]
     found = survey(files, recipe.max_pixels, None if recipe.mask_values == "colours" else known)
     if not len(found.found.values):
         raise SourceError(f"no mask can be read, such as {quoted(max(files.keys))}; mend them, or pass --task class")
     values = Values(found, files.keys, recipe.mask_values == "colours")
     meaning = decide(values, listed, recipe, request.report)
-    names = {value: None if name == IGNORE_NAME else name for value, name in meaning.names.items()}
+    names = {
+        value: None if name == IGNORE_NAME or value in stated.ignored else name for value, name in meaning.names.items()
+    }
     numbers = {name: number for number, name in enumerate(dict.fromkeys(filter(None, names.values())))}
     ids = tuple(IGNORED if name is None else numbers[name] for name in names.values())
     legend = Legend(tuple(names), ids, values.by_index, values.bit, meaning.tolerance)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pixmill.base.arrays import Ints
+from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextBuilder
 from pixmill.base.display import counted, natural_key, printable, quoted
 from pixmill.base.errors import SourceError
@@ -20,13 +20,12 @@ from pixmill.imaging.masks.outlines import LABELME_KINDS
 from pixmill.sources.detection import labelme_file
 from pixmill.sources.detection.box_file import BoxFile
 from pixmill.sources.detection.yolo_rows import Extra, parse_row, rows_of
-from pixmill.sources.labels import numbered_classes
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name, numbered_classes, whole_number
 from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.masks.stated import Held, StatedMasks, without_content
 from pixmill.sources.naming import distinct_names
-from pixmill.sources.readers.source import Request
 from pixmill.sources.report import ScanReport
+from pixmill.sources.request import Request
 
 _CLASS_ID = re.compile(r"(?m)^[ \t]*([0-9]{1,9})(?![0-9])")
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
@@ -105,10 +104,10 @@ def from_coco(document: BoxFile, images: Listing, numbers: Ints, report: ScanRep
 
 
 def from_yolo(
-    images: Listing, texts: Texts, names: Sequence[str] | None, extra: Extra, request: Request, lacks_are_bare: bool
+    images: Listing, texts: Texts, names: Sequence[str] | None, extra: Extra, is_blank: Mask, request: Request
 ) -> Listing:
-    """`lacks_are_bare` makes an image with no label file all background, as it is in YOLO's own layout."""
-    drawings, texts, is_bare = _Drawings(images, request.report), [*texts], np.full(len(images), lacks_are_bare)
+    """An image with no label file is all background where it `is_blank`."""
+    drawings, texts, is_bare = _Drawings(images, request.report), [*texts], is_blank.copy()
     if by_id := request.rules.label_map:
         classes = tuple(dict.fromkeys(by_id[number] for number in sorted(by_id)))
         names = [by_id.get(number, "") for number in range(max(by_id) + 1)]
@@ -166,9 +165,11 @@ def _yolo_shapes(text: str | SourceError, shown: str, names: Sequence[str] | Non
             yield _Shape(names[label] if names else str(label), "yolo", json.dumps(points, separators=(",", ":")))
 
 
-def from_labelme(images: Listing, texts: Texts, names: Sequence[str], report: ScanReport) -> Listing:
+def from_labelme(images: Listing, texts: Texts, names: Sequence[str], is_blank: Mask, report: ScanReport) -> Listing:
     """Labels that are not among `names` follow those."""
     drawings = _Drawings(images, report)
+    for image in np.flatnonzero(is_blank).tolist():
+        drawings.add(image, (0, 0), [])
     for image, file, text in texts:
         try:
             if isinstance(text, SourceError):
@@ -187,3 +188,26 @@ def _labelme_shape(shape: labelme_file.Shape, shown: str) -> _Shape:
         raise SourceError(f"{shown}: has a shape {cause}")
     data = [shape.points, shape.mask] if shape.kind == "mask" else shape.points
     return _Shape(None if shape.label == IGNORE_NAME else class_name(shape.label), shape.kind, json.dumps(data))
+
+
+def from_runs(
+    images: Listing, rows: Iterable[tuple[int, str, str, str]], kind: str, is_blank: Mask, request: Request
+) -> Listing:
+    """`rows` have an image, a class, the pairs of a start and a length, and their place for messages."""
+    drawings, by_id = _Drawings(images, request.report), request.rules.label_map or {}
+    shapes: dict[int, list[_Shape]] = {image: [] for image in np.flatnonzero(is_blank).tolist()}
+    for image, label, cell, where in rows:
+        own, numbers = shapes.setdefault(image, []), re.findall(r"[^][\s,]+", cell)
+        if numbers and cell.lower() not in ("nan", "-1"):
+            if len(numbers) % 2 or not re.fullmatch(r"[][\s,0-9]+", cell) or not label:
+                raise SourceError(
+                    f"{where}: expected a class, and pairs of a start and a length; got {quoted(cell[:40])}"
+                )
+            name = label if (number := whole_number(label)) is None else by_id.get(number, str(number))
+            own.append(_Shape(class_name(name), kind, json.dumps([int(each[:18]) for each in numbers])))
+    for image, own in shapes.items():
+        drawings.add(image, (0, 0), own)
+    names = [*(by_id[number] for number in sorted(by_id)), *sorted(drawings.names, key=natural_key)]
+    if names and all(name.isdecimal() and 0 < int(name[:9]) < 256 for name in names):
+        names = [*numbered_classes(max(map(int, names)))[1:]]  # The ids keep their values.
+    return drawings.finish([*dict.fromkeys(names)], bool(by_id), "the run lengths")

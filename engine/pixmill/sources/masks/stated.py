@@ -52,6 +52,12 @@ class StatedMasks:
     checksums: Hashes | None = None
     """Of each file's bytes when it was surveyed."""
 
+    form: str = "auto"
+    """One of `--mask-values`, as the description states it."""
+    ignored: tuple[int, ...] = ()
+    """The values that are no class."""
+    resizes: bool = False
+    """Whether a file may show its image at another scale."""
     kind = MASKS
 
     @staticmethod
@@ -73,6 +79,7 @@ class StatedMasks:
             values=Ragged.concatenate([part.values for part in parts]),
             digests=np.concatenate([part.digests for part in parts]),
             checksums=np.concatenate([np.zeros_like(p.digests) if p.checksums is None else p.checksums for p in parts]),
+            resizes=any(part.resizes for part in parts),
             lists=tuple(dict.fromkeys(listed for part in parts for listed in part.lists)),
         )
 
@@ -118,7 +125,7 @@ class StatedMasks:
             if isinstance(content, bytes) and self._has_changed(row, content):
                 yield Rejected(Fault.CHANGED_MASK)
             elif isinstance(content, bytes):
-                yield MaskContent(content, self.are_drawn, self.legend)
+                yield MaskContent(content, self.are_drawn, self.legend, self.resizes)
             else:
                 is_own = isinstance(content, Rejected) and content.fault is Fault.NO_MASK
                 yield Rejected(Fault.NO_MASK if is_own else Fault.BAD_MASK)

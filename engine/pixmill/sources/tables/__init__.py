@@ -1,1 +1,1 @@
-"""Label tables: from a file as people save it to a label for each image."""
+"""Parsers for tables as people save them, and the rule by which a cell names an image."""

@@ -26,16 +26,16 @@ Evidence = Callable[[Sequence[str]], int]
 """How strongly a column's cells point to the source's images."""
 
 
-def text_grid(text: str, where: str, encoding: str, delimiter: str | None, evidence: Evidence) -> Grid:
+def text_grid(text: str, where: str, encoding: str, delimiter: str | None, evidence: Evidence, width: int = 0) -> Grid:
     if stated := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text, re.IGNORECASE):  # Excel's hint.
         delimiter, text = delimiter or stated[1], text[stated.end() :]
     if delimiter is None:
-        chosen = _detect(text, [*_NAMES, PAIR, NONE], evidence)
+        chosen = _detect(text, [*_NAMES, PAIR, NONE], evidence, width)
     else:
         chosen = {name: sign for sign, name in _NAMES.items()}.get(delimiter.lower(), delimiter.replace("\\t", "\t"))
         if len(chosen) != 1 or chosen in '"\n\r':
             raise UsageError(f"--delimiter takes one character, or {', '.join(_NAMES.values())}; got {delimiter!r}")
-        chosen = _detect(text, [SPACE, PAIR], evidence) if chosen == SPACE else chosen
+        chosen = _detect(text, [SPACE, PAIR], evidence, width) if chosen == SPACE else chosen
     form = f"{_NAMES.get(SPACE if chosen == PAIR else chosen, repr(chosen))}-separated" if chosen else "one column"
     grid = Grid.of(split_rows(iter_lines(text), chosen, where), where, f"{form} in {encoding}")
     if chosen == PAIR and grid.width > 1:
@@ -88,13 +88,13 @@ def _split_plain(line: str, delimiter: str) -> list[str]:
     return [cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell for cell in cells]
 
 
-def _detect(text: str, candidates: Sequence[str], evidence: Evidence) -> str:
-    """The delimiter that best lays bare the names of images, then the one that parts the lines most evenly."""
+def _detect(text: str, candidates: Sequence[str], evidence: Evidence, wanted: int) -> str:
+    """Prefer the one that gives `wanted` columns, then that lays bare the images' names, then that parts evenly."""
     lines = [line[: 1 << 16] for line in islice(filter(str.strip, iter_lines(text)), _SAMPLE_LINES)]
     if sum(line.startswith("#") for line in lines) > 5:
         lines = [line for line in lines if not line.startswith("#")] or lines
 
-    def merit(delimiter: str) -> tuple[int, float]:
+    def merit(delimiter: str) -> tuple[bool, int, float]:
         rows = [cells for _, cells in split_rows(lines, delimiter, "", strict=False)]
         if delimiter == PAIR:
             rows = [[*filter(None, cells)] for cells in rows]
@@ -105,11 +105,11 @@ def _detect(text: str, candidates: Sequence[str], evidence: Evidence) -> str:
             body = [*map(len, rows)]
             body = body[min(body.index(width), 5) :] if body else []
             if set(body) != {width}:
-                return -1, 0
+                return False, -1, 0
         if width < 2 and delimiter != NONE:
-            return -1, 0
+            return False, -1, 0
         columns = ([cells[number].strip() for cells in rows if len(cells) > number] for number in range(min(width, 64)))
         evenness = widths[width] / len(rows) if delimiter in _NAMES and delimiter != SPACE else 0.5
-        return max(map(evidence, columns), default=0), evenness - (delimiter == NONE)
+        return width == wanted, max(map(evidence, columns), default=0), evenness - (delimiter == NONE)
 
     return max(candidates, key=merit)

@@ -11,9 +11,10 @@ from xml.etree import ElementTree
 from pixmill.base.columns import TextColumn
 from pixmill.base.errors import SourceError
 from pixmill.sources.labels import whole_number
+from pixmill.sources.paths import has_extension
 from pixmill.sources.split_words import WORDS, split_and_rest
+from pixmill.sources.tables.delimited import Evidence
 from pixmill.sources.tables.grid import Grid
-from pixmill.sources.tables.matching import Matcher, has_extension
 from pixmill.sources.tables.records import cell_text, flatten
 
 _UPLOAD = re.compile(r"/data/(?:local-files/\?d=(.*)|upload/(?:[0-9]+/)?((?:[0-9a-f]{8}-)?(.*)))")
@@ -167,7 +168,7 @@ def cvat_grid(text: str, where: str) -> Grid:
     return replace(Grid.of(enumerate(rows, 1), where, "CVAT's tags"), header=("image", "label"), unit="record")
 
 
-def without_addresses(grid: Grid, matcher: Matcher) -> Grid:
+def without_addresses(grid: Grid, evidence: Evidence) -> Grid:
     """Label Studio names an image by its address there, and puts a random word before the name of an upload."""
     if b"/data/" not in grid.cells.blob[: 1 << 16].tobytes():
         return grid
@@ -176,6 +177,6 @@ def without_addresses(grid: Grid, matcher: Matcher) -> Grid:
         if not (match := _UPLOAD.fullmatch(cell)):
             return cell
         names = [unquote(name) for name in match.groups() if name]
-        return next((name for name in names if matcher.resembles([name])[0]), names[-1] if names else cell)
+        return next((name for name in names if evidence([name]) > 1), names[-1] if names else cell)
 
     return replace(grid, cells=TextColumn.of(map(local, grid.cells)))

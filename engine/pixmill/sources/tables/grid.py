@@ -38,8 +38,6 @@ class Grid:
     """In the order of their ids, where the file states one."""
     unit: str = "line"
     """What `lines` counts."""
-    joined: tuple[str, ...] = ()
-    """The files beside it that have gone into it."""
     names: TextColumn | None = None
     """The file that each number of `lines` stands for, where the rows come from many."""
 

@@ -2,34 +2,27 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from pixmill.base import formats
 from pixmill.base.arrays import Hashes, Ints, Mask
 from pixmill.base.columns import TextColumn, encode
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.text import folded
 from pixmill.settings.recipe import SPLIT_NAMES
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name
 from pixmill.sources.listing import Listing
+from pixmill.sources.locations import Locations
+from pixmill.sources.paths import has_extension
 from pixmill.system.paths import slashed
 
-_EXTENSIONS = frozenset(extension.decode() for extension in formats.EXTENSIONS)
-_ABSOLUTE = re.compile(r"/|~/|[A-Za-z]:/|[a-z][a-z0-9+]*://")
 _MOST_DEPTHS = 16
 
 _Form = Callable[[str], str]
-
-
-def has_extension(name: str) -> bool:
-    _, dot, extension = name.rpartition(".")
-    return bool(dot) and extension.lower() in _EXTENSIONS
 
 
 def tidy_path(cell: str) -> str:
@@ -37,22 +30,18 @@ def tidy_path(cell: str) -> str:
     return posixpath.normpath(path) if "./" in path or ("//" in path and "://" not in path) else path
 
 
-def is_absolute(path: str) -> bool:
-    return bool(_ABSOLUTE.match(path))
-
-
 def _stem(path: str) -> str:
     return path.rpartition(".")[0] if has_extension(path) else path
 
 
-def _fold(path: str) -> str:
+def fold(path: str) -> str:
     """A spreadsheet or pandas also writes the id 7 as 7.0."""
     return folded(path[:-2] if path.endswith(".0") and path[:-2].isdigit() else path)
 
 
 def _loose(path: str) -> str:
     """What a file and any cell that names it have in common."""
-    name = _fold(path.rpartition("/")[2])
+    name = fold(path.rpartition("/")[2])
     while has_extension(name):
         name = name.rpartition(".")[0]
     return name
@@ -71,12 +60,18 @@ class Matcher:
 
     def __init__(self, listing: Listing, roots: Sequence[str]) -> None:
         self.listing, self._roots = listing, [class_name(root).rstrip("/") + "/" for root in roots]
-        self._loose = _hashes(_loose(class_name(name)) for name in listing.names)
+        self._loose = _hashes(_loose(class_name(name)) for name in listing.keys)
         self._known = np.unique(self._loose)
+        self.known: dict[object, tuple[Ints, TextColumn]] = {}
+        """What `match` gave for some columns, and their tidy paths."""
+
+    @staticmethod
+    def of(paths: TextColumn) -> "Matcher":
+        return Matcher(Listing(paths, Locations((), paths)), ["/"])
 
     @cached_property
     def folder_names(self) -> set[str]:
-        folders = {name.rpartition("/")[0] for name in self.listing.names} | set(self._roots)
+        folders = {name.rpartition("/")[0] for name in self.listing.keys} | set(self._roots)
         return {class_name(name).casefold() for folder in folders for name in folder.split("/")}
 
     def _is_known(self, hashes: Hashes) -> Mask:
@@ -126,17 +121,17 @@ class Matcher:
                     found[row] = self._choose(files[first[at] : stop[at]], base, splits[row], place(row), paths[row])
 
         hopeful = self._is_known(loose)
-        forms: list[tuple[_Form, _Form]] = [(str, str), (str, _stem), (_fold, str), (_fold, _stem)]
-        for fold, cut in forms:
-            shape = partial(_shaped, fold, cut, 0)
-            attempt(hopeful, partial(_anchored, fold, base), shape, whole=True)
-            attempt(hopeful, fold, shape, whole=False)
+        forms: list[tuple[_Form, _Form]] = [(str, str), (str, _stem), (fold, str), (fold, _stem)]
+        for case, cut in forms:
+            shape = partial(_shaped, case, cut, 0)
+            attempt(hopeful, partial(_anchored, case, base), shape, whole=True)
+            attempt(hopeful, case, shape, whole=False)
             for depth in np.unique(depths[hopeful & (found < 0)])[:_MOST_DEPTHS].tolist():
-                attempt(hopeful & (depths == depth), fold, partial(_shaped, fold, cut, depth), whole=True)
+                attempt(hopeful & (depths == depth), case, partial(_shaped, case, cut, depth), whole=True)
         return found
 
     def _paths(self, files: Ints, whole: bool) -> Iterator[str]:
-        names = map(class_name, self.listing.names[files])
+        names = map(class_name, self.listing.keys[files])
         if not whole:
             return names
         sources = self.listing.source_ids[files]
@@ -146,9 +141,16 @@ class Matcher:
         inside = files[self.listing.splits[files] == split]
         if split >= 0 and len(inside) == 1:
             return int(inside[0])
+        if split == 1 and len(spare := files[self.listing.splits[files] == 0]) == 1 and not len(inside):
+            return int(spare[0])  # A validation list is often drawn from the train folder.
         below = files[[each.startswith(f"{base}/") for each in self._paths(files, whole=True)]]
         if len(below) == 1:
             return int(below[0])
+        shared = [len(posixpath.commonpath([f"/{base}", f"/{each}"])) for each in self._paths(files, whole=True)]
+        if shared.count(max(shared)) == 1 and not len(below) and base.rpartition("/")[2] not in ("", base):
+            nearest = files[shared.index(max(shared))]
+            if max(shared) > len(self._roots[self.listing.source_ids[nearest]]):
+                return int(nearest)  # It lies in the same folder of the source as the table.
         first, second, *_ = sorted(self.listing.keys[(inside if len(inside) > 1 else files)[:100]])
         raise SourceError(
             f"{where}: {quoted(path)} matches both {quoted(first)} and {quoted(second)}; give the folder and the "

@@ -1,17 +1,10 @@
 """The words that people put at the top of a column, and in a column of splits."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-from xxhash import xxh3_64_intdigest
-
-from pixmill.base.arrays import Hashes, Ints
-from pixmill.base.columns import encode
-from pixmill.base.display import quoted
-from pixmill.base.errors import SourceError
 from pixmill.base.text import folded
-from pixmill.sources.split_words import TEST, TRAIN, VAL, split_and_rest
+from pixmill.sources.split_words import TEST, TRAIN, VAL
 
 
 def _words(text: str) -> frozenset[str]:
@@ -48,28 +41,3 @@ def plain(name: str) -> str:
 def are_numbered_splits(cells: Sequence[str]) -> bool:
     """0, 1 and 2, as in CelebA. Folds are numbered too, but they are of one size."""
     return {*cells} == {"0", "1", "2"} and cells.count("0") > min(len(cells) / 2, 2 * cells.count("1"))
-
-
-def split_numbers(
-    texts: Iterable[str], where: Callable[[int], str], column: str = "", is_numbered: bool = False
-) -> Ints:
-    """Each row's split, or -1 for an empty cell. The column's name says what a mark in it means."""
-    known = {"": -1, "0": TRAIN, "1": VAL, "2": TEST} if is_numbered else {"": -1}
-    if marks := SPLIT_MARKS.get(plain(column)):
-        known = dict(zip(["0", "1", "0.0", "1.0", "false", "true"], marks * 3, strict=True))
-
-    def number(row: int, text: str) -> int:
-        if (word := text.lower()) not in known:
-            known[word] = split_and_rest(text)[0]
-            if known[word] < 0:
-                raise SourceError(
-                    f"{where(row)}: the split {quoted(text[:80])} is not train, val or test; mend it, or choose "
-                    "another --split-column"
-                )
-        return known[word]
-
-    return np.fromiter((number(row, text) for row, text in enumerate(texts)), np.int8)
-
-
-def group_hashes(texts: Iterable[str]) -> Hashes:
-    return np.fromiter((xxh3_64_intdigest(encode(text)) if text else 0 for text in texts), np.uint64)

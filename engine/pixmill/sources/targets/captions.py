@@ -9,7 +9,7 @@ import numpy as np
 from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn
 from pixmill.sources.listing import Listing
-from pixmill.sources.readers.source import Request
+from pixmill.sources.request import Request
 from pixmill.sources.targets.cells import Cells, list_items
 from pixmill.targets.captions import Captions
 

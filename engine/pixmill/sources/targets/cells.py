@@ -16,12 +16,15 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.lookup import find_last
+from pixmill.base.numbers import MISSING
 from pixmill.sources.labels import whole_number
+from pixmill.sources.tables import vocabulary as words
 from pixmill.sources.tables.grid import Grid
 
 _YES = ("true", "t", "yes", "y", "x", "✓", "✔", "wahr", "ja", "vrai", "oui", "是")
 _NO = ("false", "f", "no", "n", "falsch", "nein", "faux", "non", "否")
 
+_TAGS = re.compile(r"tags?|keywords|genres?|attributes?(?:ids)?|findinglabels|categories|classes|labelname")
 _QUOTED = r"""u?'(?:[^'\\\n]|\\[^\n])*'|"(?:[^"\\\n]|\\[^\n])*\""""
 _QUOTED_ITEMS = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})\s*(?:,\s*)?)*[\])}}]")
 
@@ -88,3 +91,14 @@ def check_agreement(owners: Ints, values: NDArray[Any], refuse: Callable[[int, i
     lasts = find_last(owners, owners)
     if len(clashes := np.flatnonzero((owners >= 0) & (values != values[lasts]))):
         refuse(int(clashes[0]), int(lasts[clashes[0]]))
+
+
+def are_mostly_marks(cells: Sequence[str]) -> bool:
+    """A stray cell must be refused by name, and not hide its column."""
+    filled = [cell.lower() for cell in cells if cell.lower() not in MISSING]
+    strays = {cell for cell in set(filled) if mark_of(cell) is None}
+    return len(strays) < 3 and 4 * sum(cell in strays for cell in filled) <= len(filled)
+
+
+def lists_labels(name: str) -> bool:
+    return words.plain(name) in words.LABEL_WORDS or bool(_TAGS.fullmatch(words.plain(name)))

@@ -13,12 +13,10 @@ from pixmill.base.display import counted
 from pixmill.base.numbers import MISSING
 from pixmill.base.ragged import Ragged
 from pixmill.sources.join import merge_classes
-from pixmill.sources.labels import LabelColumn, Labelling, whole_number
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import LabelColumn, Labelling, class_name, whole_number
 from pixmill.sources.listing import Listing
-from pixmill.sources.readers.source import Request
-from pixmill.sources.targets.cells import Cells, list_items, locate, mark_of
-from pixmill.sources.targets.choosing import are_mostly_marks, lists_labels
+from pixmill.sources.request import Request
+from pixmill.sources.targets.cells import Cells, are_mostly_marks, list_items, lists_labels, locate, mark_of
 from pixmill.targets.tags import Tags
 
 _SEPARATORS = ("|", ";", "\n", "\t", ",", "，", "、")
@@ -57,7 +55,7 @@ def are_marks(part: Cells) -> bool:
     )
 
 
-def _marks(column: TextColumn) -> Ints:
+def marks_of(column: TextColumn) -> Ints:
     """1, 0, -1, `_BLANK` or `_STRANGE`. Cells of one byte, which most are, never become Python objects."""
 
     def meaning(cell: str) -> int:
@@ -74,7 +72,7 @@ def _marks(column: TextColumn) -> Ints:
 def _marked(part: Cells, request: Request) -> _Found:
     rows, firsts, blanks = [], dict[int, tuple[int, int]](), 0
     for number in part.numbers:
-        marks = _marks(part.grid.column(number))
+        marks = marks_of(part.grid.column(number))
         for mark in {0, -1, _BLANK, _STRANGE} - firsts.keys():
             if (marks == mark).any():
                 firsts[mark] = number, int((marks == mark).argmax())
@@ -91,9 +89,6 @@ def _marked(part: Cells, request: Request) -> _Found:
             f"{part.grid.place(firsts[_BLANK][1])}. --task values keeps such cells as NaN"
         )
     names = [class_name(part.name(number)) for number in part.numbers]
-    if not part.grid.header:
-        label_map = request.rules.label_map or {}
-        names = [label_map.get(number, str(number)) for number in range(len(names))]
     if len(set(names)) < len(names):
         twice = next(number for number, name in zip(part.numbers, names, strict=True) if names.count(name) > 1)
         part.refuse(twice, 0, "is in one of several columns of that name; rename one")
@@ -133,7 +128,7 @@ def _are_denied(part: Cells) -> Ints:
     """Open Images lists the tags that an image was found to lack, with a confidence of 0."""
     for number in range(part.grid.width):
         if part.grid.name(number).lower() == "confidence" and number not in part.numbers:
-            marks = _marks(part.grid.column(number))
+            marks = marks_of(part.grid.column(number))
             if (marks == _STRANGE).any():
                 fault = (
                     "is neither 0 nor 1, so the row's tag may or may not hold; keep the sure rows, and drop the column"

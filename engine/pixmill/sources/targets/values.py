@@ -13,9 +13,9 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.numbers import is_number, read_numbers
-from pixmill.sources.layout import class_name
+from pixmill.sources.labels import class_name
 from pixmill.sources.listing import Listing
-from pixmill.sources.readers.source import Request
+from pixmill.sources.request import Request
 from pixmill.sources.tables.grid import MAX_COLUMNS, SAMPLE_ROWS
 from pixmill.sources.targets.cells import Cells, check_agreement, told_among
 from pixmill.targets.values import Values

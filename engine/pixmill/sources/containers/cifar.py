@@ -1,0 +1,125 @@
+"""CIFAR batches: a file, a folder or an archive of them. Their class ids and splits are kept."""
+
+import os
+import tarfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from pixmill.base.addresses import is_remote
+from pixmill.base.display import printable
+from pixmill.base.errors import SourceError
+from pixmill.base.formats import EXTENSIONS, HEAD_BYTES, extension, sniff
+from pixmill.settings.recipe import check_choice
+from pixmill.sources.fs import access
+from pixmill.sources.fs.pixel_rows import PickledRows, RawRows, StoredFile, as_source_errors
+from pixmill.sources.fs.protocol import FileKind
+from pixmill.sources.labels import class_name
+from pixmill.sources.listing import Listing
+from pixmill.sources.request import Request
+from pixmill.sources.roots import Root
+from pixmill.store.cifar.collection import read_collection
+from pixmill.store.cifar.diagnosis import is_pickle
+from pixmill.store.cifar.members import cifar_folders, is_archive_name, is_batch_name, split_of
+
+_MOST_ENTRIES = 2000
+_FIRST_MEMBERS = 16
+_PEEK_BYTES = 8 << 20
+
+
+def has_batches(path: Path) -> bool:
+    """Images anywhere near a batch make that a stray file."""
+    try:
+        if access.is_folder(path):
+            return bool(cifar_folders(path)) and not _may_hold_images(os.fsencode(path))
+        if is_archive_name(path.name):
+            return _archive_holds_batches(path)
+        ending = path.name.rpartition(".")[2].lower()
+        if is_batch_name(path.name) or is_batch_name(ending) or ending in ("bin", "meta"):
+            return True
+        head = access.read_head(path, HEAD_BYTES)
+        return head.startswith((b"\x80", b"(dp")) and is_pickle(head)
+    except (OSError, EOFError, tarfile.TarError, zlib.error):
+        return False
+
+
+def _may_hold_images(top: bytes) -> bool:
+    pending, seen = [top], 0
+    while pending:
+        folder = pending.pop() + b"/"
+        for page in access.file_system(folder).list(folder):
+            if (seen := seen + len(page.names) + len(page.others)) > _MOST_ENTRIES:
+                return True
+            folders = (name for name, kind in page.others if kind in (FileKind.FOLDER, FileKind.FOLDER_LINK))
+            pending += [folder + name for name in folders if not name.startswith(b".")]
+            for name in page.names:
+                is_suspect = not name.startswith(b".") and not is_batch_name(os.fsdecode(name))
+                if is_suspect and _is_image(os.fsdecode(name), access.read_head(folder + name, HEAD_BYTES)):
+                    return True
+    return False
+
+
+def _is_image(name: str, head: bytes) -> bool:
+    return extension(os.fsencode(name)) in EXTENSIONS or sniff(head) is not None
+
+
+def _archive_holds_batches(path: Path) -> bool:
+    found = False
+    try:
+        with access.file_system(path).stream(os.fsencode(path)) as raw, tarfile.open(None, "r|*", raw) as tar:
+            for info in islice(tar, _FIRST_MEMBERS):
+                name = PurePosixPath(info.name).name
+                if not info.isfile() or name.startswith("."):
+                    continue
+                if is_batch_name(name):
+                    found = True
+                elif (file := tar.extractfile(info)) and _is_image(name, file.read(HEAD_BYTES)):
+                    return False
+                # What lies behind a large member costs much to reach. A loose `train.pkl` is too little to go on.
+                if info.size > _PEEK_BYTES:
+                    return is_batch_name(name) and not name.endswith((".p", ".pkl", ".pickle"))
+    except (EOFError, tarfile.TarError, zlib.error):
+        pass  # The scan names the damage.
+    return found
+
+
+@as_source_errors()
+def read(source: Root, field: str, request: Request) -> tuple[Listing, list[str]]:
+    """Return the images with the labels in `field`, and the names of the batches."""
+    if is_remote(source.path):
+        raise SourceError(f"{printable(source.path)}: holds CIFAR batches, which are read from a disk; download it")
+    field = field or "fine_labels"
+    check_choice("for CIFAR files, --label-field", field, ("fine_labels", "coarse_labels"))
+    collection, coarse, report = read_collection(source.path), field == "coarse_labels", request.report
+    parts = []
+    for batch, keys, labels in zip(collection.batches, collection.keys(), collection.labels(coarse), strict=True):
+        member, rows = batch.member, np.arange(len(batch))
+        stored = StoredFile(member.path.absolute(), member.stamp, member.archive == "gzip")
+        if place := batch.placement():
+            start, step, form = place
+            part = Listing.of(
+                RawRows(stored, form), keys, member.offset + start + step * rows, sizes=np.array(form.size)
+            )
+        else:
+            container = PickledRows(stored, member.offset, len(member.content), batch.form)
+            part = Listing.of(container, keys, rows, sizes=np.array([image.size for image in batch.images]))
+        split = np.array(split_of(member.name))
+        parts.append(replace(part, stamps=np.array(member.stamp), labels=np.asarray(labels), splits=split))
+    report.warnings += collection.warnings
+    if collection.others:
+        report.ignored["not a CIFAR batch"] += len(collection.others)
+    # An archive is read fastest in its own order.
+    order = sorted(range(len(parts)), key=lambda number: collection.batches[number].member.offset)
+    whole = Listing.concatenate([parts[number] for number in order])
+    names = [batch.member.name for batch in collection.batches]
+    return replace(whole, classes=_spelt_alike(collection.classes(coarse)), class_order="own"), names
+
+
+def _spelt_alike(classes: Sequence[str]) -> tuple[str, ...]:
+    """In the spelling that other sources use, unless that would join two classes."""
+    names = tuple(map(class_name, classes))
+    return names if len(set(names)) == len(names) else tuple(classes)

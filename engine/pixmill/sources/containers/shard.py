@@ -1,0 +1,50 @@
+"""What the readers of Parquet, Arrow and WebDataset files are asked for, and what they return."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pixmill.base.columns import TextColumn
+from pixmill.sources.listing import Listing
+from pixmill.sources.tables.grid import Grid
+from pixmill.sources.tables.records import cell_text
+
+
+@dataclass(frozen=True)
+class Wanted:
+    image: str = ""
+    """The column of the images, or the ending of their members. It may be left out where there is only one."""
+    columns: Sequence[str] = ()
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    """The kind of target that some of the columns hold."""
+    kept: Collection[str] = ()
+    by_name: bool = True
+    """Whether class ids are to be replaced by the names that the file has for them."""
+    is_sample: bool = False
+    """Whether the cells are only looked at, to choose among the columns."""
+
+    def text(self, column: str, value: object) -> str:
+        """Return a typed value as a cell. A list of one stays a list, unless it is a class."""
+        if isinstance(value, float) and column in self.kept:
+            return repr(value)
+        if isinstance(value, list | tuple | set) and (
+            self.is_sample or column in self.kept or self.kinds.get(column, "class") != "class"
+        ):
+            return json.dumps([*value], ensure_ascii=False, default=str)
+        return cell_text(value)
+
+
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    """What a key gains that another shard has too."""
+    listing: Listing
+    grid: Grid
+    """The wanted columns that it has, with a row for each image."""
+    used: TextColumn
+    texts: frozenset[str] = frozenset()
+    """The columns that it declares to be text."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.grid.header or ()

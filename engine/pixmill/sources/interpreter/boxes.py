@@ -1,0 +1,277 @@
+"""Targets of boxes and outlines: from a file for each image, from files that list many, or from cells."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pixmill.base.arrays import Ints
+from pixmill.base.columns import TextColumn, sorted_distinct
+from pixmill.base.display import counted, examples, natural_key, printable
+from pixmill.base.errors import SourceError
+from pixmill.settings.recipe import SourceOptions
+from pixmill.sources.description.schema import TargetSpec
+from pixmill.sources.detection import box_table, coco_file, kitti_file, labelme_file, tool_files, voc_file
+from pixmill.sources.detection.box_file import BoxFile
+from pixmill.sources.detection.collecting import Collector
+from pixmill.sources.detection.shapes import Box, Drawing
+from pixmill.sources.detection.yolo_rows import Extra, guess_extra, parse_row, rows_of, to_number
+from pixmill.sources.interpreter.files import Found
+from pixmill.sources.interpreter.rows import Rows
+from pixmill.sources.join import concatenate
+from pixmill.sources.labels import MAX_LABEL, class_name, numbered_classes, whole_number
+from pixmill.sources.listing import ClassOrder, Listing
+from pixmill.sources.naming import distinct_names
+from pixmill.sources.paths import common_folder, find, find_unique, stem
+from pixmill.sources.request import Request
+from pixmill.sources.roots import Root, sample_texts, texts_of
+
+MAX_BYTES = 64 << 20
+NO_LABELS = re.compile(r"(?i)(?:classes|(?<![^/])(?:readme[^/]*|train|val|valid|test))\.txt$")
+_UPLOAD_MARK = re.compile(r"^[0-9a-f]{8}-")
+"""Label Studio puts it before the name of each file that it is given."""
+_DOCUMENTS: dict[str, Callable[[str, str, str], BoxFile | None]] = {
+    "cvat": tool_files.cvat,
+    "label-studio": tool_files.label_studio,
+    "fiftyone": tool_files.fiftyone,
+    "createml": tool_files.create_ml,
+    "keras": box_table.parse_lines,
+}
+_SIDECARS = {"kitti": kitti_file.parse, "labelme": labelme_file.boxes, "createml-each": tool_files.create_ml_sidecar}
+Names = Sequence[str] | dict[str, str] | None
+"""The class of each id in turn, or of each code."""
+
+
+def paired_texts(found: Found, top: str) -> Iterator[tuple[int, str, str | SourceError]]:
+    """Yield each image that has a file, with that file's path from `top` and its text, in the order of the files."""
+    order = np.argsort(found.numbers, kind="stable")
+    texts = texts_of(found.files.take(found.numbers[order]), top, MAX_BYTES)
+    return ((image, *text) for image, text in zip(found.images[order].tolist(), texts, strict=True))
+
+
+def sample_of(found: Found) -> Iterator[str]:
+    return sample_texts(found.files.take(sorted_distinct(found.numbers)), MAX_BYTES)
+
+
+def yolo_extra(found: Found, target: TargetSpec, request: Request) -> Extra:
+    if target.format == "yolo-pose":
+        return Extra.KEYPOINTS
+    if (extra := guess_extra(sample_of(found))) in (Extra.KEYPOINTS, Extra.SCORE):
+        request.report.notes.append(f"took the long rows of the label files to have {extra.value}")
+    return extra
+
+
+def read_yolo(
+    images: Listing, found: Found, target: TargetSpec, names: Sequence[str] | None, top: str, request: Request
+) -> Listing:
+    extra, collector = yolo_extra(found, target, request), Collector(images, request)
+    highest, beyond, has_first = -1, 0, False
+    for image, file, text in paired_texts(found, top):
+        if isinstance(text, SourceError):
+            collector.spoil(image, text)
+            continue
+        for line, words in rows_of(text):
+            try:
+                label, corners = parse_row(words, names, extra)
+            except ValueError as error:
+                collector.reject(image, file, line, str(error))
+                beyond = max(beyond, whole_number(words[0]) or 0)
+            else:
+                collector.add(image, label, corners, file, line)
+                highest, has_first = max(highest, label), has_first or label == 0
+    if names and beyond >= len(names):
+        told = f"class ids go up to {beyond:,}, and there are {len(names):,} names"
+        if highest >= 0 and not has_first:
+            raise SourceError(
+                f"{told}. No box has the id 0, so the labels may count from 1 or use COCO's category ids, and every "
+                "box would get the wrong name; renumber the labels from 0, or list a name for each id from 0 to "
+                f"{beyond:,}"
+            )
+        request.report.warnings.append(f"{told}; the boxes with no name are left out")
+    return (
+        collector.finish(distinct_names(names), "own")
+        if names
+        else collector.finish(numbered_classes(highest), "number")
+    )
+
+
+def read_sidecars(
+    images: Listing, found: Found, target: TargetSpec, names: Names, top: str, request: Request
+) -> Listing:
+    parse = _SIDECARS.get(target.format) or voc_file.parser([*sample_of(found)])
+
+    def drawings() -> Iterator[tuple[int, str, Drawing | SourceError]]:
+        for image, file, text in paired_texts(found, top):
+            try:
+                yield image, file, text if isinstance(text, SourceError) else parse(text, printable(file))
+            except SourceError as error:
+                yield image, file, error
+
+    return _collect(images, drawings(), False, lambda labels: _in_order(labels, names), request)
+
+
+def read_cells(
+    rows: Rows, images: Listing, places: Ints, target: TargetSpec, names: Names, request: Request
+) -> Listing:
+    """Read a box from each table row. `places` has the index in `images` of each of `rows`, or -1."""
+    owners, filled = rows.by_table_row([*target.values, *filter(None, [target.label])])
+    labels = filled.pop().column() if target.label else ["object"] * len(owners)
+    cells = zip(
+        places[owners].tolist(), labels, filled[0].codes.tolist(), *(each.column() for each in filled), strict=True
+    )
+
+    def drawings() -> Iterator[tuple[int, str, Drawing]]:
+        for image, label, code, *texts in cells:
+            if image >= 0 and (words := re.findall(r"[^][()\s,;]+", " ".join(texts))) and words[0].lower() != "nan":
+                place = filled[0].place(code) if filled[0].place else target.where
+                yield image, "", Drawing(boxes=[Box(place, label, _corners(words, target.format))])
+
+    return _collect(images, drawings(), target.relative, lambda labels: _classes(labels, names, request), request)
+
+
+def _corners(words: Sequence[str], form: str) -> tuple[float, float, float, float] | str:
+    try:
+        if len(words) != 4:
+            raise ValueError(f"it has {len(words)} numbers, and a box has 4")
+        x, y, width, height = map(to_number, words)
+    except ValueError as error:
+        return str(error)
+    x, y = (x - width / 2, y - height / 2) if form == "cxcywh" else (x, y)
+    return (x, y, width, height) if form == "xyxy" else (x, y, x + width, y + height)
+
+
+_Classes = tuple[Sequence[str], ClassOrder, Ints]
+
+
+def _collect(
+    images: Listing,
+    drawings: Iterable[tuple[int, str, Drawing | SourceError]],
+    is_relative: bool,
+    classes_of: Callable[[list[str]], _Classes],
+    request: Request,
+) -> Listing:
+    collector, ids = Collector(images, request), dict[str, int]()
+    add = collector.add if is_relative else collector.add_pixels
+    for image, file, drawing in drawings:
+        if isinstance(drawing, SourceError):
+            collector.spoil(image, drawing)
+            continue
+        collector.declare(image, *drawing.size)
+        collector.dropped.update(drawing.dropped)
+        for place, label, corners in drawing.boxes:
+            if isinstance(corners, str) or not label:
+                collector.reject(image, file, place, corners if isinstance(corners, str) else "the box has no class")
+            else:
+                add(image, ids.setdefault(class_name(label), len(ids)), corners, file, place)
+    return collector.finish(*classes_of([*ids]))
+
+
+def _in_order(labels: Sequence[str], names: Names) -> _Classes:
+    own = [] if isinstance(names, dict) else [*(names or ())]
+    order = {name: number for number, name in enumerate(dict.fromkeys([*own, *sorted(labels, key=natural_key)]))}
+    return [*order], "own" if own else "name", np.array([order[label] for label in labels], np.int64)
+
+
+def _classes(labels: Sequence[str], names: Names, request: Request) -> _Classes:
+    """Labels may be names, numbers, or codes. A list of classes gives the last two their names."""
+    if isinstance(names, dict):
+        return _in_order([names.get(label.lower()) or label for label in labels], None)
+    numbers = [whole_number(label) for label in labels]
+    ids = np.array([number for number in numbers if number is not None and 0 <= number <= MAX_LABEL], np.int64)
+    if not 0 < len(ids) == len(labels):
+        return _in_order(labels, names)
+    if not (by_id := dict(enumerate(names or request.known_classes))):
+        return numbered_classes(int(ids.max())), "number", ids
+    return distinct_names(by_id.get(number, str(number)) for number in range(max(*by_id, *ids) + 1)), "own", ids
+
+
+def document_of(root: Root, name: str, form: str, has_masks: bool, options: SourceOptions) -> BoxFile | None:
+    """Parse a file that lists many images. None for a CSV of anything but boxes."""
+    key = name, form, has_masks
+    if key not in root.parsed:
+        parse = _DOCUMENTS.get(form) or partial(coco_file.parse, has_masks=has_masks)
+        parse = partial(box_table.parse, options=options) if form == "csv" else parse
+        root.parsed[key] = parse(root.text(name, options.encoding if form == "csv" else None), name, root.shown(name))
+    document: BoxFile | None = root.parsed[key]
+    return document
+
+
+def locate(listed: TextColumn, paths: TextColumn) -> Ints:
+    """Return the index among `paths` of each listed image, or -1.
+
+    A name leads from the images' common folder or one above. Failing that for most, it is a name that only one has.
+    """
+    top, best = common_folder(paths).split("/"), np.full(len(listed), -1)
+    for folder in ("/".join(top[:depth]) for depth in range(len(top), -1, -1)):
+        found = find((posixpath.normpath(posixpath.join(folder, name)) for name in listed), paths)
+        if ((best := max(best, found, key=lambda found: int((found >= 0).sum()))) >= 0).all():
+            return best
+    if 2 * (best >= 0).sum() < len(best):
+        for ours, theirs in ((str, str), (str, stem), (partial(_UPLOAD_MARK.sub, ""), str)):
+            wanted = TextColumn.of(ours(posixpath.basename(name)) for name in listed)
+            found = find_unique(wanted, TextColumn.of(theirs(posixpath.basename(path)) for path in paths))
+            best = max(best, found, key=lambda found: int((found >= 0).sum()))
+    return best
+
+
+def read_documents(
+    images: Listing, paths: TextColumn, documents: Sequence[tuple[BoxFile, Ints]], names: Names, request: Request
+) -> tuple[Listing, Ints]:
+    """Return the images that the documents list, and their indexes. Each document comes with the images it may mean."""
+    is_taken, parts, order, report = np.zeros(len(images), bool), [], [], request.report
+    places = [np.append(among, -1)[locate(document.files, paths[among])] for document, among in documents]
+    for (document, _), found in zip(documents, places, strict=True):
+        lost = document.files[found < 0]
+        if all((each < 0).all() for each in places):
+            raise SourceError(
+                f"{document.shown}: none of its images is found ({examples(lost, len(lost))}); "
+                "pass their folder as SRC, and this file as --labels"
+            )
+        if len(lost):
+            report.ignored["labelled images that are not there"] += len(lost)
+            told = f"{counted(len(lost), 'image')} that cannot be found: {examples(lost, len(lost))}"
+            report.warnings.append(f"{document.shown} lists {told}")
+        if twice := int(np.count_nonzero(is_taken[found[found >= 0]])):
+            report.warnings.append(f"{document.shown} has {counted(twice, 'image')} of an earlier file; left out")
+        found[is_taken[found]] = -1
+        if len(used := np.unique(found[found >= 0])):
+            is_taken[used] = True
+            numbers = np.where(found >= 0, np.searchsorted(used, found), -1)
+            splits, is_stated = images.splits[used].copy(), (found >= 0) & (document.splits >= 0)
+            splits[numbers[is_stated]] = document.splits[is_stated]
+            parts.append(_from_document(document, replace(images.take(used), splits=splits), numbers, names, request))
+            order.append(used)
+    return concatenate(parts), np.concatenate(order)
+
+
+def _from_document(document: BoxFile, images: Listing, numbers: Ints, names: Names, request: Request) -> Listing:
+    if document.outlines is not None:
+        from pixmill.sources.masks.drawings import from_coco
+
+        return from_coco(document, images, numbers, request.report)
+    collector, file = Collector(images, request), posixpath.basename(document.path)
+    collector.dropped += document.dropped
+    for listed in np.flatnonzero(numbers >= 0):
+        collector.declare(numbers[listed], *document.sizes[listed])
+    owners, add = (
+        np.append(numbers, -1)[document.owners],
+        collector.add if document.is_relative else collector.add_pixels,
+    )
+    label_is, box_is = ("`category_id`", "`bbox`") if document.kind == "COCO" else ("class", "box")
+    for index in np.flatnonzero(owners >= 0).tolist():
+        image, label, corners = int(owners[index]), int(document.labels[index]), document.corners[index].tolist()
+        if label < 0:
+            collector.reject(image, file, document.places[index], f"its {label_is} is missing or unknown")
+        elif (total := sum(corners)) != total:
+            collector.reject(image, file, document.places[index], f"its {box_is} is not four numbers")
+        else:
+            add(image, label, corners, file, document.places[index])
+    if len(strays := document.places[document.owners < 0]):
+        told = f"{counted(len(strays), 'annotation')} whose `image_id` no image has: {examples(strays, len(strays))}"
+        request.report.warnings.append(f"{document.shown} has {told}")
+    if document.is_ordered:
+        return collector.finish(document.classes, "own")
+    return collector.finish(*_classes(document.classes, names, request))

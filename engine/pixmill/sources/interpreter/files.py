@@ -1,0 +1,172 @@
+"""The files that a target's template names for each image."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pixmill.base.arrays import Ints, Mask
+from pixmill.base.columns import TextColumn, sorted_distinct
+from pixmill.base.display import counted, quoted
+from pixmill.base.errors import SourceError
+from pixmill.sources.description.patterns import Field, Matcher, plain_path
+from pixmill.sources.description.schema import TargetSpec, Value
+from pixmill.sources.fs import access
+from pixmill.sources.interpreter.outside import check_inside, files_at
+from pixmill.sources.interpreter.rows import WILDCARDS, Rows
+from pixmill.sources.interpreter.selection import beside, leaves_root
+from pixmill.sources.listing import Listing
+from pixmill.sources.paths import find
+from pixmill.sources.report import ScanReport, first_few
+from pixmill.sources.request import Request
+from pixmill.sources.roots import Root
+
+_FIELDS = {sign: Field("", form) for form, sign in WILDCARDS.items()}
+_WILDCARD = re.compile(f"([{''.join(_FIELDS)}])")
+_MOST_TRIED = 500
+"""The files that a wildcard may be tried on for each image, on average."""
+
+
+@dataclass(frozen=True)
+class Found:
+    files: Listing
+    """All files that could be meant. Their keys are their paths."""
+    homes: Ints
+    """The source that each lies in, or -1."""
+    images: Ints
+    numbers: Ints
+    classes: Ints
+    """For each pair: the image, its file, and which of the target's templates has named it."""
+
+    def first(self, count: int) -> Ints:
+        """Return the first file of each of `count` images, or -1."""
+        found = np.full(count, -1)
+        found[self.images[::-1]] = self.numbers[::-1]
+        return found
+
+    def of_images(self, kept: Mask) -> Found:
+        own = kept[self.images]
+        images = (np.cumsum(kept) - 1)[self.images[own]]
+        return replace(self, images=images, numbers=self.numbers[own], classes=self.classes[own])
+
+    def are_among(self, listing: Listing) -> Mask:
+        """Return which images of a listing are themselves the file of another."""
+        used = sorted_distinct(self.numbers)
+        ours = listing.keys.hashes() ^ listing.source_ids.astype(np.uint64)
+        return np.isin(ours, self.files.keys[used].hashes() ^ self.homes[used].astype(np.uint64))
+
+
+def find_files(rows: Rows, target: TargetSpec, request: Request) -> Found:
+    """Of a list of templates, each image takes the first that names a file. A wildcard may name several."""
+    sources = sorted_distinct(rows.listing.source_ids).tolist()
+    homes = {-1: request.roots.open(target.root)} if target.root else {source: rows.roots[source] for source in sources}
+    files, owners, pairs = list[Listing](), list[Ints](), [np.zeros((3, 0), np.int64)]
+    for source, root in homes.items():
+        among = _Files(root, target.kind == "masks" and not target.format, request)
+        is_own = np.full(len(rows), True) if source < 0 else rows.listing.source_ids == source
+        for kind, value in enumerate(target.files.values()):
+            is_free = is_own.copy()
+            for each in value.alternatives:
+                if is_free.any():
+                    texts = rows.fill(each)
+                    free = np.flatnonzero(is_free & texts.is_filled)
+                    images, numbers = among.find(texts.take(free).column(), each)
+                    is_other = (source < 0) | among.listing.keys[numbers].differs(rows.listing.keys[free[images]])
+                    images, numbers = free[images[is_other]], numbers[is_other] + sum(map(len, files))
+                    pairs.append(np.stack([images, numbers, np.full(len(images), kind)]))
+                    is_free[images] = False
+        files.append(among.listing)
+        owners.append(np.full(len(among.listing), source))
+    found = Found(Listing.concatenate(files), np.concatenate(owners), *np.concatenate(pairs, axis=1))
+    if len(rows) and not len(found.images):
+        value = next(iter(target.files.values())).alternatives[0]
+        wanted = _WILDCARD.sub(lambda match: _FIELDS[match[0]].form, rows.fill(value).take(slice(1)).column()[0])
+        root.cover([""])
+        real = _Files(root, target.kind == "masks", request).listing.keys
+        raise SourceError(
+            f"{value.where}: no image has the file that {quoted(target.name)} names, such as that of "
+            f"{quoted(rows.listing.keys[0])}{beside(wanted, real)}"
+        )
+    return found
+
+
+class _Files:
+    def __init__(self, root: Root, are_images: bool, request: Request) -> None:
+        self._root, self._request = root, request
+        self.listing = root.tree.images if are_images else root.tree.others
+
+    @cached_property
+    def _plain(self) -> TextColumn:
+        return TextColumn.of(map(plain_path, self.listing.keys))
+
+    def find(self, wanted: TextColumn, value: Value) -> tuple[Ints, Ints]:
+        """Return pairs of an index into `wanted` and a file."""
+        distinct, places = wanted.distinct()
+        paths = [*map(_tidy, distinct)]
+        if any(ord(sign) in distinct.blob for sign in _FIELDS):
+            lists = [*self._glob(paths, value)]
+            pairs = [(row, file) for row, place in enumerate(places.tolist()) for file in lists[place]]
+            rows, files = np.array(pairs, np.int64).reshape(-1, 2).T
+            return rows, files
+        found, outside = find(paths, self.listing.keys), dict[str, int]()
+        if len(lost := np.flatnonzero(found < 0)):
+            found[lost] = find((plain_path(paths[row]) for row in lost), self._plain)
+        for row in np.flatnonzero(found < 0).tolist():
+            if leaves_root(paths[row]):
+                check_inside(paths[row], value.where, self._request)
+                if access.is_file(path := os.path.normpath(os.path.join(self._root.place, paths[row]))):
+                    found[row] = len(self.listing) + outside.setdefault(path, len(outside))
+        if outside:
+            self.listing = Listing.concatenate([self.listing, files_at([*outside])])
+        rows = np.flatnonzero(found[places] >= 0)
+        return rows, found[places][rows]
+
+    def _glob(self, paths: list[str], value: Value) -> Iterator[list[int]]:
+        """Only the files that begin as the path does, or as its last part does, are tried."""
+        names, budget = [*self._plain], _MOST_TRIED * (len(paths) + len(self._plain))
+        views: list[Callable[[str], str]] = [str, posixpath.basename, lambda path: path[::-1]]
+        indexes = [sorted((view(name), number) for number, name in enumerate(names)) for view in views]
+        for path in map(plain_path, paths):
+            if leaves_root(path):
+                raise SourceError(f"{value.where}: a wildcard cannot leave the root; give the target a `root`")
+            starts = [_WILDCARD.split(view(path).lstrip("/"), 1)[0].rstrip("/") for view in views]
+            spans = [
+                (bisect_left(own, (s,)), bisect_left(own, (s + "\U0010ffff",)))
+                for own, s in zip(indexes, starts, strict=True)
+            ]
+            best = min(range(len(views)), key=lambda view: spans[view][1] - spans[view][0])
+            tried = indexes[best][slice(*spans[best])]
+            if (budget := budget - len(tried)) < 0:
+                raise SourceError(f"{value.where}: its wildcards leave too many files to try; spell more of the path")
+            matches = Matcher([_FIELDS.get(piece, piece) for piece in _WILDCARD.split(path) if piece], is_reused=False)
+            yield sorted((number for _, number in tried if matches(names[number]) is not None), key=names.__getitem__)
+
+
+def _tidy(path: str) -> str:
+    """An empty `{folder}` leaves a slash at the start. A path on this machine is absolute in earnest."""
+    path = path.replace("\\", "/")
+    if path.startswith("/") and not (path.count("/") > 2 and os.path.isdir(os.path.dirname(path))):
+        path = path.lstrip("/")
+    return posixpath.normpath(path) if "//" in path or "./" in path else path
+
+
+def tell_of_orphans(found: Found, noun: str, report: ScanReport, but: re.Pattern[str] | None = None) -> TextColumn:
+    """Report the files that lie among the used ones, end as they do, and belong to no image. Returns them."""
+
+    def kind(path: str) -> tuple[str, str]:
+        return path.rpartition("/")[0], path.rpartition(".")[2]
+
+    is_used = np.bincount(found.numbers, minlength=len(found.files)) > 0
+    kinds, others = {*map(kind, found.files.keys[is_used])}, found.files.keys[~is_used]
+    orphans = TextColumn.of(path for path in others if kind(path) in kinds and not (but and but.search(path)))
+    if len(orphans):
+        report.ignored[f"{noun}s without an image"] += len(orphans)
+        report.warnings.append(f"{counted(len(orphans), noun)} with no image: {first_few(orphans)}")
+    return orphans

@@ -1,0 +1,297 @@
+"""Sources that are containers. Their format says what they are, which leaves the choice of columns."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pixmill.base.addresses import is_remote
+from pixmill.base.display import examples, natural_key, printable, quoted
+from pixmill.base.errors import SourceError
+from pixmill.settings.command import Flags
+from pixmill.settings.recipe import Recipe
+from pixmill.sources.description.patterns import Pattern, escape
+from pixmill.sources.description.syntax import Description
+from pixmill.sources.fs.tree import Tree, with_suffix
+from pixmill.sources.naming import PARQUET_SUFFIXES, archive_stem
+from pixmill.sources.proposers.draft import Draft, one_or_all
+from pixmill.sources.report import SOURCES, Doubt, ScanReport, Stake
+from pixmill.sources.request import Request
+from pixmill.sources.roots import Root, parquets_in, refusal_of
+from pixmill.sources.split_words import TEST, TRAIN, WORDS, split_of_file
+from pixmill.store.cifar.members import cifar_folders
+from pixmill.store.manifest import datasets_in
+
+if TYPE_CHECKING:
+    from pixmill.sources.tables.grid import Grid
+
+_NUMBERED = re.compile(r"(?:^|[-_.])([0-9]+)(?:-of-[0-9]+)?$")
+_MOST_CHOICES = 4
+_SAMPLED = 400
+
+
+def propose_arrays(root: Root, request: Request) -> Draft | None:
+    """For a pixmill dataset or CIFAR batches."""
+    with suppress(OSError):
+        if root.is_folder and (is_remote(root.path) or datasets_in(root.path)):
+            from pixmill.sources.containers.dataset import is_dataset
+
+            if is_dataset(root):
+                return Draft(
+                    root, "pixmill dataset", "has a pixmill manifest", [(-1, "**")], {"format": "dataset"}, True
+                )
+        if not request.recipe.has_masks and (not root.is_folder or cifar_folders(root.path)):
+            from pixmill.sources.containers.cifar import has_batches
+
+            if has_batches(root.path):
+                keys = {"format": "cifar", "column": request.recipe.source.label_field}
+                return Draft(root, "CIFAR", "has CIFAR batches and no images", [(-1, "**")], keys, True)
+    return None
+
+
+def propose_shards(root: Root, request: Request) -> Draft | None:
+    """For Parquet, Arrow or WebDataset files. `choose_columns` completes the drafts."""
+    tree, is_bare = root.outer, root.is_folder and root.outer and not len(root.outer.paths)
+    if tree is None and (
+        root.head.startswith(b"PAR1") or (root.is_named(*PARQUET_SUFFIXES) and not refusal_of(root.head))
+    ):
+        name, reason = "Parquet", "is a Parquet file"
+    elif tree is None and root.is_named(b".arrow"):
+        name, reason = "Arrow", "is an Arrow file"
+    elif tree and is_bare and len(parquets_in(tree)) and not request.labels:
+        name, reason = "Parquet", "has Parquet files and no images"
+    elif tree and is_bare and len(with_suffix(tree.others, (b".arrow",))):
+        name, reason = "Arrow", "has Arrow files and no images"
+    elif (
+        tree
+        and not request.labels
+        and (not root.is_folder or root.inner)
+        and (reason := _why_shards(root, request.recipe))
+    ):
+        name = "WebDataset"
+    else:
+        return None
+    if request.labels:
+        raise SourceError(
+            f"{printable(root.path)}: has its labels in a column; leave out --labels, or use --label-column"
+        )
+    files = sorted(import_module(f"pixmill.sources.containers.{name.lower()}").files_in(root), key=natural_key)
+    is_one = not root.is_folder and files == [root.path.name]
+    splits = {file: split_of_file((root.path if is_one else root.path / file).absolute()) for file in files}
+    if name == "Parquet" and not is_one:
+        _doubt_subsets(root, splits, request)
+    keys = {"format": name.lower(), "column": request.recipe.source.image_column}
+    return Draft(root, name, reason, _patterns(splits), keys)
+
+
+def _patterns(splits: dict[str, int]) -> list[tuple[int, str]]:
+    if len({*splits.values()}) == 1:
+        return [(max(splits.values()), "**")]
+    loose = {(split, re.sub("[0-9]+(?=[^/]*$)", "*", escape(file))) for file, split in splits.items()}
+    is_exact = len(loose) < 32 and all(
+        own == split for split, text in loose for file, own in splits.items() if Pattern(text).match(file) is not None
+    )
+    return sorted(
+        loose if is_exact else ((split, escape(file)) for file, split in splits.items()),
+        key=lambda pair: (pair[0] % 4, pair[1]),
+    )
+
+
+def _why_shards(root: Root, recipe: Recipe) -> str:
+    from pixmill.sources.containers.webdataset import shards_in
+
+    for name, tree in shards_in(root).items():
+        if reason := _why_shard(tree, posixpath.basename(name), recipe):
+            return f"holds {quoted(name)}, which {reason}" if root.inner else reason
+    return ""
+
+
+def _why_shard(tree: Tree, name: str, recipe: Recipe) -> str | None:
+    """An archive is one if its samples have labels, or it is numbered and does not look like class folders."""
+    from pixmill.sources.containers.webdataset import samples_of
+
+    if getattr(tree.container, "is_zip", True) or recipe.layout != "auto":
+        return None
+    if recipe.source.label_field or recipe.source.image_column:
+        return "is a tar, and a field of its samples was asked for"
+    labels = with_suffix(tree.others, (b".cls", b".class"))
+    if len(labels) and np.isin(samples_of(labels.names), samples_of(tree.paths)).any():
+        return "has .cls members"
+    number = _NUMBERED.search(archive_stem(name))
+    is_padded = number and len(number[1]) > 3 and number[1].startswith("0")
+    if not number or (len(tree.folders) > 1 and not is_padded):
+        return None
+    has_sidecars = 2 * np.isin(samples_of(tree.paths), samples_of(tree.others.names)).sum() > len(tree.paths)
+    return "is numbered like a shard" if has_sidecars or (is_padded and len(tree.folders) == 1) else None
+
+
+def _doubt_subsets(root: Root, splits: dict[str, int], request: Request) -> None:
+    paths = [root.path / file for file in splits]
+    homes = [path.parent.parent if path.parent.name.lower() in WORDS else path.parent for path in paths]
+    if len(subsets := sorted(set(homes))) > 1:
+        folders = examples(map(str, subsets), len(subsets))
+        with_train = {home for home, split in zip(homes, splits.values(), strict=True) if split == TRAIN}
+        if len(with_train) > 1 and not any(home in other.parents for home in with_train for other in subsets):
+            # The configurations of one repository often share their images.
+            choices: dict[str, Flags] = {
+                f"for {quoted(home.name)}": {SOURCES: [home]} for home in subsets[:_MOST_CHOICES]
+            }
+            choices["to join them all"] = {SOURCES: subsets}
+            request.report.doubts.append(Doubt(Stake.ROWS, f"the folders {folders} each hold a whole dataset", choices))
+        else:
+            request.report.warnings.append(f"joined the Parquet files of {folders}; for one subset, pass its folder")
+    if 0 < len(unnamed := [Path(file).name for file, split in splits.items() if split < 0]) < len(splits):
+        request.report.warnings.append(
+            f"{examples(unnamed, len(unnamed))}: named after no split, so the rows are divided by --split; "
+            "to choose, pass the files as sources with --source-splits"
+        )
+
+
+def _sample(drafts: Sequence[Draft], request: Request) -> tuple["Grid", list[str], str]:
+    """Return the first rows of a file that is no test set, the columns that declare classes, and that of the images."""
+    from pixmill.sources.containers.shard import Wanted
+
+    draft = min(drafts, key=lambda draft: all(split == TEST for split, _ in draft.images))
+    module, root = import_module(f"pixmill.sources.containers.{draft.keys['format']}"), draft.root
+    pattern, image = Pattern(min(draft.images, key=lambda pair: pair[0] == TEST)[1]), draft.keys["column"] or ""
+    name = min((file for file in module.files_in(root) if pattern.match(file) is not None), key=natural_key)
+    if draft.keys["format"] == "webdataset":
+        shown = root.shown(name) if root.inner else printable(root.path)
+        shard = module.read_shard(
+            module.shards_in(root)[name],
+            name,
+            shown,
+            Wanted(image, module.MEMBERS, is_sample=True),
+            ScanReport(),
+            _SAMPLED,
+        )
+        return shard.grid, [], ""
+    with module.columns_of(root, name) as columns:
+        return (
+            columns.grid(Wanted(image, columns.names, is_sample=True), _SAMPLED),
+            [*columns.class_names],
+            columns.image_column(image),
+        )
+
+
+def choose_columns(drafts: Sequence[Draft], request: Request) -> None:
+    """Give the drafts of one format their targets, splits, groups and kept columns."""
+    from pixmill.sources.proposers.roles import split_value
+    from pixmill.sources.tables.vocabulary import SPLIT_MARKS, plain
+
+    (grid, declared, image), options = _sample(drafts, request), request.recipe.source
+    names, keys = grid.header or (), Description()
+
+    def column(flag: str, name: str) -> str:
+        if name not in names:
+            raise SourceError(
+                f"{grid.where}: has no column {quoted(name)}; give {flag} one of {examples(names, len(names), 12)}"
+            )
+        return f"{{row.{name}}}"
+
+    is_unsplit = any(split < 0 for draft in drafts for split, _ in draft.images)
+    has_splits = (
+        image
+        and is_unsplit
+        and "split" in names
+        and {*map(str.lower, grid.column(names.index("split")))} <= WORDS.keys()
+    )
+    if (split := options.split_column or "split" * bool(has_splits)) and not options.source_splits:
+        keys["split"] = [split_value(column("--split-column", split), SPLIT_MARKS.get(plain(split))), "{split}"]
+    keys["group"] = options.group_column and column("--group-column", options.group_column)
+    keys["keep"] = {name: column("--keep-column", name) for name in options.keep_columns or ()}
+    taken = {split, options.group_column, *keys["keep"], "source_key"}
+    if request.reads_cells:
+        kind, numbers = _cell_columns(
+            grid, [n for n, name in enumerate(names) if name not in taken], not image, request
+        )
+        target = {"kind": kind, "from": one_or_all([f"{{row.{names[number]}}}" for number in numbers])}
+        request.report.notes.append(f"found {drafts[0].reader} files with {kind} in {grid.titles(numbers)}")
+    else:
+        label = _label_column(grid, declared, request) if image else _label_member(grid, request)
+        target = {"kind": "class", "from": column("--label-column", label)} if label else {}
+        told = (
+            f"labels in {quoted(label)}"
+            if label
+            else f"no labels ({'--label-column' if image else '--label-field'} chooses them)"
+        )
+        request.report.notes.append(
+            f"found {drafts[0].reader} files with {f'images in {quoted(image)} and ' * bool(image)}{told}"
+        )
+    keys["targets"] = target and {"label" if target["kind"] == "class" else target["kind"]: target}
+    for draft in drafts:
+        draft.keys |= keys
+
+
+def _cell_columns(grid: "Grid", free: list[int], is_shard: bool, request: Request) -> tuple[str, Sequence[int]]:
+    """A shard's caption is its `.txt` member, unless a field is named or its `.json` lists them all."""
+    from pixmill.sources.proposers.target_columns import PLURALS, TargetColumns, named_choice
+
+    options, task, names = request.recipe.source, request.recipe.task, grid.header or ()
+    if wanted := options.target_columns or ((options.label_field,) if options.label_field else ()):
+        choice = named_choice(grid, task, wanted)
+        return choice.task, choice.numbers
+    if is_shard and task == "captions" and (own := [name for name in ("captions", "txt", "caption") if name in names]):
+        return task, [names.index(own[0])]
+    free = [number for number in free if not (is_shard and names[number] in ("cls", "class", "txt"))]
+    if not (found := TargetColumns(grid, free, request.known_classes).choose(task, takes_any=False)):
+        titles = grid.titles(range(grid.width)) or "its fields"
+        raise SourceError(
+            f"{grid.where}: found no {PLURALS[task]} among {titles}; name their column with --label-column"
+        )
+    return found.task, found.numbers
+
+
+def _label_column(grid: "Grid", declared: list[str], request: Request) -> str | None:
+    from pixmill.sources.proposers.target_columns import is_caption
+    from pixmill.sources.tables.vocabulary import LABEL_WORDS, plain
+
+    names = grid.header or ()
+    if wanted := request.recipe.source.label_column:
+        return None if wanted == "none" and wanted not in names else wanted
+    likely = (
+        ["label"]
+        if "label" in names
+        else [n for n in names if n in declared] or [n for n in names if plain(n) in LABEL_WORDS]
+    )
+    choices: dict[str, Flags] = {
+        f"for the classes in {quoted(name)}": {"label_column": name} for name in likely[:_MOST_CHOICES]
+    }
+    if len(likely) > 1:
+        from pixmill.settings.command import AmbiguityError
+
+        raise AmbiguityError(
+            f"{grid.where}: the label may be in any of {examples(likely, len(likely), 12)}; choose with --label-column",
+            choices,
+        )
+    if not likely and (texts := [*filter(is_caption, names)]):
+        request.report.doubts.append(
+            Doubt(Stake.LABELS, f"the column {quoted(texts[0])} is not used", {"for captions": {"task": "captions"}})
+        )
+    return next(iter(likely), None)
+
+
+def _label_member(grid: "Grid", request: Request) -> str | None:
+    from pixmill.sources.tables.vocabulary import LABEL_WORDS, plain
+
+    names = grid.header or ()
+    if field := request.recipe.source.label_field:
+        if field not in names:
+            found = f"its fields are {examples(names, len(names), 12)}" if names else "it has no .json members"
+            raise SourceError(f"{grid.where}: no sample has the field {quoted(field)}; {found}. Check --label-field")
+        return field
+    if member := next((name for name in ("cls", "class") if name in names), None):
+        return member
+    choices: dict[str, Flags] = {
+        f"for the classes in {quoted(name)}": {"label_field": name} for name in names if plain(name) in LABEL_WORDS
+    }
+    choices |= {"for captions": {"task": "captions"}} if "txt" in names else {}
+    request.report.doubts += [Doubt(Stake.LABELS, "the shards' .txt or .json members are not used", choices)] * bool(
+        choices
+    )
+    return None

@@ -1,0 +1,310 @@
+"""The files in and beside the sources that may be tables, lists or annotations, judged by their first bytes."""
+
+import io
+import posixpath
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pixmill.base.columns import TextColumn, decode
+from pixmill.base.display import counted, examples, natural_key
+from pixmill.base.errors import SourceError
+from pixmill.base.text import guess_encoding
+from pixmill.settings.command import Flags
+from pixmill.settings.values import parse_paths
+from pixmill.sources.fs import access
+from pixmill.sources.fs.tree import with_suffix
+from pixmill.sources.listing import Listing
+from pixmill.sources.paths import has_extension, stem
+from pixmill.sources.proposers.nearby import SUFFIXES, Stems, folders_beside
+from pixmill.sources.report import Doubt, Stake
+from pixmill.sources.request import Request
+from pixmill.sources.roots import Root, sample_texts
+from pixmill.sources.split_words import split_and_rest
+from pixmill.system.paths import absolute
+
+if TYPE_CHECKING:
+    from pixmill.sources.tables.matching import Matcher
+
+_MOST_OPENED = 2000
+_MOST_BYTES = 1 << 30
+_SAMPLE_BYTES = 1 << 16
+_PROSE = re.compile(r"readme|licen[sc]e|copying|changelog|citation|attribution|requirements")
+_AUDIT = re.compile(rb"(?:\xef\xbb\xbf)?key[,;]finding[,;]split[,;]label[,;]")
+"""An audit's CSV names a few images with the labels that they have, and is no source of labels."""
+_VOC_LIST = re.compile("ImageSets/(?:Main|Segmentation|Layout|Action)/")
+_TELLING_MAT = re.compile(r"anno|label|list|setid|split|meta")
+_TELLING = re.compile("(?i)train|val|test|split|label|class|annot|metadata|images")
+_OF_LABELS = re.compile(
+    r"(?i)(?:label|annot|truth|(?<![a-z])gt(?![a-z]))[^/]*$|(?:train|class)[^/]*\.(?:csv|tsv|jsonl?|xlsx|mat)$"
+)
+_LABEL_ROW = re.compile(rb'(?i)[^\n{]{1,200}(?:[,;\t]"?(?:label|class)"?[,;\t\r\n]|\.(?:jpe?g|png)"?[,;\t])')
+"""The first line of a table of labels."""
+_LABEL_KEY = re.compile(r'(?i)["<]\w*(?:label|class|categor|object|annot|shape|box|region|point|tag|caption|text)')
+"""A camera's or a photo library's file for each image has no such key."""
+_BLOCK = re.compile(r"\s*(?=\S*[./])[^\s,;]+ *[\r\n]+(?: *[0-9]+ *[\r\n]+)? *(?:-?[0-9.]+[ \t,]+){3}-?[0-9.]+")
+_TOKEN = re.compile(r"""[^\s,;|"'/\\\[\]{}<>=:]+""")
+
+
+@dataclass(eq=False)
+class Paper:
+    root: Root
+    name: str
+    is_inside: bool
+    """Whether it lies in a source."""
+    head: bytes = field(repr=False)
+
+    @property
+    def path(self) -> Path:
+        return self.root.path / self.name
+
+    @property
+    def shown(self) -> str:
+        return self.root.shown(self.name)
+
+    @property
+    def place(self) -> str:
+        return f"{self.root.place}/{self.name}"
+
+    @property
+    def split(self) -> int:
+        return split_and_rest(stem(posixpath.basename(self.name)))[0]
+
+    def has(self, *words: bytes) -> bool:
+        return all(word in self.root.read(self.name) for word in words)
+
+    @cached_property
+    def sample(self) -> str:
+        raw = _sheet_text(self.head) if self.head.startswith(b"PK\x03\x04") else self.head[:_SAMPLE_BYTES]
+        return raw.decode(guess_encoding(raw[:4096]) if b"\0" in raw[:4096] else "utf-8", "replace")
+
+    @cached_property
+    def tokens(self) -> Counter[str]:
+        return Counter(_TOKEN.findall(re.sub("#[0-9]+\t", " ", self.sample)))
+
+    def is_about(self, hits: Collection[str], images: int) -> bool:
+        """Return whether these of its tokens are enough to say that it names the images. Small numbers are anywhere."""
+        lines = sum(1 for line in self.sample.splitlines() if line.strip())
+        count = sum(self.tokens[hit] if has_extension(hit) else 1 for hit in hits)
+        is_most = 2 * count >= min(images, max(lines, len(self.tokens) // 16))
+        return bool(hits) and (sum(not _is_small(hit) for hit in hits) >= 20 or is_most)
+
+    def names_images(self, matcher: "Matcher") -> bool:
+        images = len(matcher.listing)
+        hits = [token for token, is_hit in zip(self.tokens, matcher.resembles(self.tokens), strict=True) if is_hit]
+        return self.is_about(hits, images) and (3 * len(hits) >= max(images, 30) or not all(map(_is_small, hits)))
+
+
+def _is_small(token: str) -> bool:
+    return token.isdigit() and len(token) < 5
+
+
+@dataclass
+class Papers:
+    all: list[Paper] = field(default_factory=list)
+    naming: list[Paper] = field(default_factory=list)
+    """Those that may name the images."""
+    settled: set[str] = field(default_factory=set)
+    """The places of those that have a use, or were told of."""
+    doubts: list[Doubt] = field(default_factory=list)
+
+
+def gather(roots: Sequence[Root], used: Collection[str], looks_beside: bool, request: Request) -> Papers:
+    """`used` are the files that a format has taken. Beside the sources, tables matter only if those lack labels."""
+    papers, stems, keywords = Papers(), Stems([root.tree for root in roots]), request.command.keywords
+    images = sum(len(root.tree.paths) for root in roots)
+    given = [keywords.get(name) for name in ("exclude", "label_map", "classes")]
+    papers.settled = {absolute(path) for each in given if each for path in parse_paths(each)}
+    places = [(root, with_suffix(root.tree.others, SUFFIXES), True) for root in roots]
+    if looks_beside:
+        places += [
+            (request.roots.open(path), with_suffix(files, SUFFIXES), False)
+            for path, files in folders_beside([root.path for root in roots])
+        ]
+    for root, files, is_inside in places if images else ():
+        if is_inside and (used or request.recipe.has_masks):
+            files = files.take(
+                np.array([name not in used and not _VOC_LIST.search(name) for name in files.names], bool)
+            )
+        files = _without_sidecars(root, files, is_inside, stems, images, papers, request)
+        if empty := [
+            root.shown(name)
+            for name in files.names[files.sizes == 0][:100]
+            if is_inside and _TELLING.search(stem(posixpath.basename(name)))
+        ]:
+            request.report.warnings.append(f"{examples(empty, len(empty))}: empty, so it gives no labels or splits")
+        for paper in _opened(root, files, is_inside):
+            if paper.place in papers.settled or _AUDIT.match(paper.head):
+                continue
+            papers.all.append(paper)
+            if not _may_name_images(paper, stems, images, is_inside and looks_beside):
+                root.forget(paper.name)
+            elif not _BLOCK.match(paper.sample[:4096]):
+                papers.naming.append(paper)
+            elif keywords.get("boxes", True):
+                papers.settled.add(paper.place)
+                reason = (
+                    "has lines of numbers, such as boxes, below each image's name, which is a format that is not read; "
+                    "for boxes, pass a CSV with the columns image,xmin,ymin,xmax,ymax,class as --labels"
+                )
+                papers.doubts.append(Doubt(Stake.LABELS, reason, {}, [paper.shown]))
+    papers.naming.sort(key=lambda paper: natural_key(paper.place))
+    return papers
+
+
+def _without_sidecars(
+    root: Root, files: Listing, is_inside: bool, stems: Stems, images: int, papers: Papers, request: Request
+) -> Listing:
+    """Files that are named after the images are no tables, and may be their labels."""
+    if not len(files):
+        return files
+    is_sidecar = stems.has(files.names)
+    rest = np.flatnonzero(~is_sidecar)  # Some tools add their ending to the image's: `1.jpg.json`.
+    if inner := {
+        row: name for row, name in zip(rest, map(stem, files.names[rest]), strict=True) if has_extension(name)
+    }:
+        is_sidecar[[*inner]] = stems.has(TextColumn.of(inner.values()))
+    endings = files.names.blob[files.names.offsets[1:] - 1] | 0x20
+    for ending in np.unique(endings[is_sidecar]):
+        alike = files.take(own := is_sidecar & (endings == ending))
+        if len(alike) <= min(64, max(1, images // 10)):
+            is_sidecar &= ~own
+        elif request.command.keywords.get("boxes", True):
+            reason = f"is one of {counted(len(alike), 'file')} that are named after the images, and are not used"
+            reason += "; for their labels, pass the folder that holds them and the images" * (not is_inside)
+            texts = (
+                [*sample_texts(alike, 1 << 16)] if alike.names[0].lower().endswith(".txt") and request.is_open else []
+            )
+            are_captions = 2 * sum(bool(re.search(r"[^\W\d_]{2},? [^\W\d_]", text)) for text in texts) > len(texts)
+            choices: dict[str, Flags] = {"for captions": {"task": "captions"}} if are_captions and is_inside else {}
+            are_records = alike.names[0].lower().endswith((".json", ".xml")) and not any(
+                map(_LABEL_KEY.search, sample_texts(alike, 1 << 20, 8))
+            )
+            stake = Stake.NOTHING if are_records else Stake.LABELS
+            papers.doubts.append(Doubt(stake, reason, choices, [root.shown(min(alike.names[:1000]))]))
+    return files.take(~is_sidecar)
+
+
+def _opened(root: Root, files: Listing, is_inside: bool) -> Iterator[Paper]:
+    """Yield those nearest to the top. Of a large file on a disk, only the start is read."""
+
+    def is_worth(path: bytes, size: int) -> bool:
+        name = decode(path.rpartition(b"/")[2]).lower()
+        if name.endswith(".mat"):
+            return size <= 64 << 20 and bool(_TELLING_MAT.search(name)) and not re.search("[0-9]{4}", name)
+        return 0 < size <= _MOST_BYTES and not _PROSE.match(name)
+
+    paths = zip(files.names.iter_raw(), files.sizes.tolist(), strict=True)
+    ranked = sorted((path.count(b"/"), path, size) for path, size in paths if is_worth(path, size))[:_MOST_OPENED]
+    sizes = {
+        decode(path): size
+        for (_, path, size), total in zip(ranked, np.cumsum([size for *_, size in ranked]), strict=True)
+        if root.is_folder or total <= 2 * _MOST_BYTES
+    }
+    large = {
+        name
+        for name, size in sizes.items()
+        if size > _SAMPLE_BYTES
+        and not name.lower().endswith(".xlsx")
+        and root.is_folder
+        and access.is_file(root.path / name)
+    }
+    if is_inside:
+        root.load(sizes.keys() - large)
+    for name in sizes:
+        with suppress(OSError, SourceError):
+            yield Paper(
+                root,
+                name,
+                is_inside,
+                access.read_head(root.path / name, _SAMPLE_BYTES) if name in large else root.read(name),
+            )
+
+
+def _sheet_text(raw: bytes) -> bytes:
+    """Return the start of a workbook's texts and of its first sheet."""
+    with suppress(zipfile.BadZipFile, zlib.error, RuntimeError, EOFError), zipfile.ZipFile(io.BytesIO(raw)) as book:
+        names = {"xl/sharedStrings.xml", "xl/worksheets/sheet1.xml"} & {*book.namelist()}
+        return b" ".join(re.sub(b"<[^<>]*>", b" ", book.open(name).read(4 * _SAMPLE_BYTES)) for name in sorted(names))
+    return b""
+
+
+def _may_name_images(paper: Paper, stems: Stems, images: int, is_needed: bool) -> bool:
+    """Where a table `is_needed`, it is enough that it names any images, since ours may come later in it."""
+    is_cut = len(paper.head) >= _SAMPLE_BYTES
+    if paper.head.startswith(b"MATLAB ") or (is_needed and is_cut and _TELLING.search(paper.name)):
+        return paper.is_inside
+    is_known = stems.has(TextColumn.of(f"{token.removesuffix('.0')}.jpg" for token in paper.tokens)).tolist()
+    is_lenient = paper.is_inside and (is_needed or not is_cut)
+    hits = [
+        token
+        for token, known in zip(paper.tokens, is_known, strict=True)
+        if known or (has_extension(token) and (is_lenient or stems.has(TextColumn.of([token]))[0]))
+    ]
+    if not paper.is_inside and is_cut:
+        hits = [hit for hit in hits if not _is_small(hit)] or hits * bool(_TELLING.search(paper.name))
+    # Only a split's table is taken to name folders, since a list of classes names them too.
+    folders = (
+        [token for token in paper.tokens if token in stems.folders or stem(token) in stems.folders]
+        if paper.split >= 0
+        else []
+    )
+    return paper.is_about(hits, images) or paper.is_about(folders, len(stems.folders))
+
+
+def doubt_rest(papers: Papers, unlabelled: Collection[int], request: Request) -> None:
+    """Raise doubts about the files that look like labels or splits and name no image that was found.
+
+    `unlabelled` has the number of images without a label in each source and split.
+    """
+    doubts, rest = request.report.doubts, [paper for paper in papers.all if paper.place not in papers.settled]
+    doubts += papers.doubts
+    for paper in rest:
+        is_list = re.search("(?i)truth|labels", posixpath.basename(paper.name)) and re.fullmatch(
+            rb"[0-9\s]+", paper.head
+        )
+        if is_list and unlabelled and len(paper.root.read(paper.name).split()) in unlabelled:
+            reason = (
+                "has a number for each unlabelled image, and is not used; --labels gives them out in the names' order"
+            )
+            doubts.append(
+                Doubt(
+                    Stake.LABELS,
+                    f"{reason}, and --label-map names them",
+                    {"for those labels": {"labels": [paper.path]}},
+                    [paper.shown],
+                )
+            )
+            papers.settled.add(paper.place)
+        elif paper.place.endswith("/gt/gt.txt"):
+            doubts.append(
+                Doubt(
+                    Stake.LABELS,
+                    "has the boxes of a video's frames in MOT's format, which is not read",
+                    {},
+                    [paper.shown],
+                )
+            )
+            papers.settled.add(paper.place)
+    rest = [paper for paper in rest if paper.is_inside and paper.place not in papers.settled]
+    if strange := [
+        paper.shown for paper in rest if _OF_LABELS.search(paper.name) or (unlabelled and _LABEL_ROW.match(paper.head))
+    ]:
+        message = f"found no image's name in {examples(strange, len(strange))}; pass one as --labels to see why"
+        doubts.append(Doubt(Stake.LABELS, message, is_quiet=not unlabelled))
+    lists = [paper for paper in rest if paper.split >= 0 and not paper.name.endswith((".json", ".xml"))]
+    if len({paper.split for paper in lists}) > 1 or (
+        lists := [paper for paper in rest if re.search("(?i)split|partition|setid", posixpath.basename(paper.name))]
+    ):
+        names = examples((paper.shown for paper in lists), len(lists))
+        message = f"{names} may state splits, and name no image that is there"
+        doubts.append(Doubt(Stake.SPLITS, message, is_quiet=True))

@@ -1,0 +1,45 @@
+"""What the user asks of a scan, besides the sources."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pixmill.settings.command import Command
+from pixmill.settings.recipe import Recipe
+from pixmill.settings.request import TASK_NAMES
+from pixmill.sources.labels import LabelRules
+from pixmill.sources.report import ScanReport
+from pixmill.sources.roots import Roots
+
+
+@dataclass(frozen=True)
+class Request:
+    recipe: Recipe
+    rules: LabelRules
+    report: ScanReport
+    known_classes: Collection[str] = ()
+    """Those of the dataset that is appended to."""
+    command: Command = field(default_factory=Command)
+    roots: Roots = field(default_factory=Roots)
+    labels: Sequence[Path] = ()
+    """The tables and annotation files that the user named."""
+    masks: Sequence[Path] = ()
+    is_older: bool = False
+    """Whether it is for a dataset from before descriptions, whose masks were read by no preset's conventions."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the source may say for itself what kind of target it has."""
+        return self.recipe.task == "detect"
+
+    @property
+    def kind(self) -> str | None:
+        """The kind of target that the user or the dataset asks for, as `--task` spells it."""
+        if self.is_open and not (self.known_classes or self.command.keywords.get("task")):
+            return None
+        return next((word for word, task in TASK_NAMES.items() if task == self.recipe.task), "boxes")
+
+    @property
+    def reads_cells(self) -> bool:
+        """Whether tags, values or captions were asked for."""
+        return self.recipe.task in ("multilabel", "values", "captions") or bool(self.recipe.source.label_columns)
