@@ -37,7 +37,16 @@ RESULTS = {
 BASES = {"Labelled": "store.labelled", "Pictured": "store.pictured", "EpochLoader": "train.epochs"}
 """Classes whose members users meet in their subclasses."""
 INTERNAL = {"of_snapshot", "load", "near", "fetch_ahead", "own_targets", "is_in_bucket", "batch_sampler"}
-INTERNAL |= {"stored_rows", "stored_targets", "stored_boxes", "jitter", "mixes", "in_epoch", "as_samples"}
+INTERNAL |= {
+    "stored_rows",
+    "stored_targets",
+    "stored_fields",
+    "stored_boxes",
+    "jitter",
+    "mixes",
+    "in_epoch",
+    "as_samples",
+}
 WIDTH = 110
 
 

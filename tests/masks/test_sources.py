@@ -73,7 +73,7 @@ def test_voc_gives_boxes_unless_masks_are_asked_for(tmp_path):
     lists = {"Segmentation/train": b"0\n", "Segmentation/val": b"1\n", "Main/train": b"0\n1\n2\n"}
     write_files(source, {f"ImageSets/{name}.txt": text for name, text in lists.items()})
     write_files(source, {f"Annotations/{number}.xml": VOC_XML.encode() for number in range(3)})
-    assert Manifest.read(pixmill.convert(source, tmp_path / "boxes", size=8, workers=1).out).has_boxes
+    assert Manifest.read(pixmill.convert(source, tmp_path / "boxes", size=8, workers=1).out).box_counts
     assert_masks(convert(source, task="masks")[0], MASKS[:2])
     assert list(pixmill.open(tmp_path / "out", "val").keys) == ["JPEGImages/1.jpg"]
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import many_fields
 import pixmill
 from making import class_folders, encoded, photo, write_files
 from masking import blocks, write_pairs
@@ -116,6 +117,21 @@ def test_masks_are_written_beside_their_images(tmp_path, settings, layers):
     (source / "masks/7.png").unlink()
     assert follow(source, tmp_path / "out", **settings).layers == layers
     assert_as_merged(source, tmp_path / "out", **settings)
+
+
+@pytest.mark.parametrize("settings", [{"size": 32}, {"pack": True}])
+def test_several_fields_are_written_and_resumed(tmp_path, settings):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    source = many_fields.make(tmp_path / "src", ["animal", "cells", "sharp", "depth", "text"], 70)
+    write_files(source, {f"images/{number}.png": encoded(photo(number, (48, 40))) for number in range(70)})
+    assert follow(source, tmp_path / "out", **settings).layers
+    assert_as_merged(source, tmp_path / "out", **settings)
+    with pytest.raises(KeyboardInterrupt):
+        follow(source, tmp_path / "resumed", interrupt, **settings)
+    assert pixmill.convert(source, tmp_path / "resumed", workers=1, **settings).decoded < 70
+    assert all_files(tmp_path / "resumed") == all_files(tmp_path / "out")
 
 
 def test_boxes_follow_too(tmp_path):

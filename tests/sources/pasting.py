@@ -52,7 +52,8 @@ class Pasted:
         described = scan((), replace(recipe, **_UNSTATED), description=with_roots(self.report.parts))[0]
         assert _facts(described) == _facts(listing), "the description that would be printed reads it otherwise"
         self.classes, self.warnings = listing.classes, "\n".join(self.report.warnings)
-        self.masks = [key for key in listing.masks.files.keys if key] if listing.masks else []
+        self.further = [*listing.further_fields()]
+        self.masks = [key for stated in listing.pixel_fields.values() for key in stated.files.keys if key]
         self.unused = {slashed(each.file): each for each in self.report.unused}
         self.rows = {
             name: ((*SPLITS, None)[split], (*listing.classes, None)[label])

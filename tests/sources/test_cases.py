@@ -122,12 +122,14 @@ def masks_with_lists_of_videos():
 
 
 @case(
-    """images: "{split}/B/{name}.png"
+    """images: "{split}/A/{name}.png"
 split: "{split}"
-targets: {change: {kind: masks, file: "{split}/label/{name}.png"}}""",
-    BINARY,
+targets:
+  change: {kind: masks, file: "{split}/label/{name}.png", classes: [background, change]}
+  after: {kind: image, file: "{split}/B/{name}.png"}""",
+    ["background", "change"],
     {"train": 4, "test": 2},
-    stop='"A", "B"(?s:.*)--task masks',
+    flags={},
 )
 def before_and_after_folders():
     names = [*each("train/{}/train_?.png", range(4)), *each("test/{}/test_?.png", range(2))]
@@ -136,11 +138,12 @@ def before_and_after_folders():
     )
 
 
-@case('images: "DIV2K_{split}_HR/*"\nsplit: "{split}"', [], {"train": 4, "val": 2}, stop="DIV2K_train_HR")
+@case('images: "DIV2K_{split}_HR/*"\nsplit: "{split}"', [], {"train": 4, "val": 2}, flags={})
 def resolutions_below_split_names():
     ids = [*(("train", n) for n in range(1, 5)), ("valid", 801), ("valid", 802)]
     forms = ["DIV2K_{}_HR/{:04}.png", "DIV2K_{}_LR_bicubic/X2/{:04}x2.png", "DIV2K_{}_LR_bicubic/X4/{:04}x4.png"]
-    return pictures(form.format(*pair) for form in forms for pair in ids)
+    sizes = zip(forms, [(48, 40), (24, 20), (12, 10)], strict=True)
+    return {name: file for form, size in sizes for name, file in pictures((form.format(*p) for p in ids), size).items()}
 
 
 @case(

@@ -228,12 +228,10 @@ def test_an_older_dataset_whose_labels_no_proposal_gives_stops_an_append(tmp_pat
     assert pixmill.append(description, out, workers=1).appended.added == 1
 
 
-def test_of_several_targets_one_is_chosen(given):
+def test_several_targets_are_all_read_unless_one_is_chosen(given):
     given({"a/1.jpg": None, "b/2.jpg": None, "pixmill.yaml": BY_FOLDER + '  text: {kind: captions, from: "{stem}"}'})
-    with pytest.raises(
-        SourceError, match=r"line 4: a dataset stores one target(?s:.*)--task class(?s:.*)--task captions"
-    ):
-        Pasted(CONVERT)
+    assert Pasted(CONVERT).further == ["text"]
+    assert not Pasted(f"{CONVERT} --task class").further
     assert Pasted(f"{CONVERT} --task class").classes == ("a", "b")
 
 

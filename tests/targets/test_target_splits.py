@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from pixmill.base.hashing import draw
 from pixmill.pipeline.placement.quotas import assign_splits
 from pixmill.pipeline.placement.strata import assign_overlapping, count_held
-from pixmill.targets.tags import TAGS, Tags
-from pixmill.targets.values import VALUES, Values
+from pixmill.targets.tags import Tags
+from pixmill.targets.values import Values
 
 RATIOS = (0.8, 0.1, 0.1)
 
 
 def strata_of(marks):
-    return TAGS.strata(Tags.of_pairs(*np.nonzero(marks), len(marks)))
+    return Tags.of_pairs(*np.nonzero(marks), len(marks)).strata()
 
 
 def divide(marks, groups, seed=0, placed=None):
@@ -60,6 +60,6 @@ def test_newcomers_go_where_their_tags_lack_and_seeds_differ():
 def test_each_quantile_of_the_values_has_its_share(seed):
     numbers = np.random.default_rng(seed).lognormal(0, 2, (1000, 1)).astype(np.float32)
     numbers[:100], numbers[100:300] = np.nan, 0
-    splits = assign_splits(VALUES.strata(Values(numbers)), draw(np.arange(1000), "key"), RATIOS, seed)
+    splits = assign_splits(Values(numbers).strata(), draw(np.arange(1000), "key"), RATIOS, seed)
     for part in np.argsort(numbers[:, 0]).reshape(10, 100)[[[0, 1], [2, 3], [4, 5], [7, 8], [9, 9]]]:
         assert abs(np.bincount(splits[part.ravel()]) / 200 - RATIOS).max() <= 0.02

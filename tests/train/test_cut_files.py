@@ -111,9 +111,9 @@ import torch
 from pixmill.torch import TorchDataset
 
 class Cutting(TorchDataset):
-    def _target(self, index):
+    def _target(self, *place):
         os.truncate(path, 0)
-        return super()._target(index)
+        return super()._target(*place)
 
 path = scratch / "train" / "masks.bin"
 dataset = Cutting(fresh())

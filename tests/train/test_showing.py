@@ -22,9 +22,9 @@ def drawn(monkeypatch):
     """The (C, H, W) pixels and the overlay of each sample on the last sheet."""
     samples, draw = [], showing.overlay_sheet
 
-    def watched(given, classes):
-        samples[:] = [(np.asarray(picture).transpose(2, 0, 1), overlay) for picture, overlay in given]
-        return draw(given, classes)
+    def watched(given):
+        samples[:] = [(np.asarray(picture).transpose(2, 0, 1), overlay) for picture, (overlay,) in given]
+        return draw(given)
 
     monkeypatch.setattr(showing, "overlay_sheet", watched)
     return samples

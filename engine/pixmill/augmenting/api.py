@@ -111,7 +111,7 @@ def augment(
 
 def _train_of(source: Path, splits: list[Dataset], balance: bool) -> Dataset:
     train, where = splits[0], printable(source)
-    if (kind := train.manifest.kind).follows_geometry:
+    for kind in (kind for kind in train.manifest.kinds.values() if kind.follows_geometry):
         raise UsageError(f"{where}: has {kind.plural}, which `augment` cannot move; use {kind.loader}, which does")
     if deep := train.manifest.recipe.deep:
         raise UsageError(f"{where}: has {deep}, and `augment` needs 8-bit colour; pass augment= to pixmill.Loader")
@@ -121,7 +121,7 @@ def _train_of(source: Path, splits: list[Dataset], balance: bool) -> Dataset:
         raise UsageError(f"{where}: has no train images, and only those are augmented; convert with --split train")
     if (train.details["flags"] & COPY).any():
         raise UsageError(f"{where}: is already augmented; augment the original, with more --copies")
-    if balance and not kind.balances:
+    if balance and not (kind := train.manifest.kind).balances:
         raise UsageError(f"{where}: has {kind.plural}, which form no classes to top up; leave out --balance")
     if balance and not (train.labels >= 0).any():
         raise UsageError(f"{where}: has no labels in train, so there are no classes to top up; leave out --balance")

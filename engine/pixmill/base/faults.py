@@ -53,6 +53,10 @@ class Fault(IntEnum):
     BAND_COUNT = 38
     TRANSPARENT = 39
     OTHER_NODATA = 40
+    NO_PAIR = 41
+    BAD_PAIR = 42
+    PAIR_SHAPE = 43
+    PAIR_FORM = 44
 
     @property
     def reason(self) -> str:
@@ -103,6 +107,13 @@ _WORDS = {
     Fault.BAD_MASK: ("bad-mask", "its mask cannot be read as whole numbers or colours, or an outline is not valid"),
     Fault.MASK_SHAPE: ("mask-shape", "its mask is {sides}, which is not the image's size"),
     Fault.CHANGED_MASK: ("bad-mask", "its mask changed after the scan"),
+    Fault.NO_PAIR: ("no-pair", "its paired picture is missing"),
+    Fault.BAD_PAIR: ("bad-pair", "its paired picture cannot be decoded"),
+    Fault.PAIR_SHAPE: ("pair-shape", "its paired picture is {sides}, which is not the field's multiple of its size"),
+    Fault.PAIR_FORM: (
+        "pair-form",
+        "its paired picture has deeper values or other bands than the field; set the target's `dtype` or `channels`",
+    ),
     Fault.OFF_SCALE: ("off-scale", "its samples lie outside the dataset's scale; --value-range sets one that clips"),
     Fault.INVISIBLE: ("invisible", "its shape has the colour of the background; choose another --background"),
     Fault.NEEDS_UINT16: ("misfit", "it has values above 255; --dtype uint16 keeps them"),
@@ -132,7 +143,16 @@ PASSING = (
     Fault.RAISED,
 )
 """What depends on the machine and the moment, so that a later run tries again."""
-EXCUSED = (Fault.NONE, Fault.TOO_SMALL, Fault.TOO_OBLONG, Fault.NO_FILE, Fault.DANGLING, Fault.NO_IMAGE, Fault.NO_MASK)
+EXCUSED = (
+    Fault.NONE,
+    Fault.TOO_SMALL,
+    Fault.TOO_OBLONG,
+    Fault.NO_FILE,
+    Fault.DANGLING,
+    Fault.NO_IMAGE,
+    Fault.NO_MASK,
+    Fault.NO_PAIR,
+)
 """What does not count toward `--max-rejects`."""
 
 

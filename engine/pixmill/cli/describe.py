@@ -44,6 +44,8 @@ def fact_lines(facts: Mapping[str, Any]) -> list[tuple[str, str]]:
     lines = []
     if facts["imbalance"]:
         lines.append(("imbalance", f"{facts['imbalance']:.2f} (largest class over smallest)"))
+    if fields := facts.get("fields"):
+        lines.append(("fields", printable(", ".join(f"{name} ({own['kind']})" for name, own in fields.items()))))
     if columns := facts.get("columns"):
         lines.append(("columns", printable(", ".join(f"{name} ({own})" for name, own in columns.items()))))
     lines.append(("rejected", breakdown(facts["rejects"]) + ", listed in rejects.csv" * bool(facts["rejected"])))

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from pixmill.base.arrays import Ints
+from pixmill.base.arrays import Bytes, Ints
 from pixmill.base.display import examples, quoted
 from pixmill.base.errors import UsageError
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.sources.labels import class_name
 from pixmill.store.edits import Edits
-from pixmill.store.rows.masks import MaskLayer
+from pixmill.store.manifest import Manifest
 from pixmill.targets.protocol import Targets
 
+Renumbering = Callable[[Bytes, Ints], None]
 Names = str | Sequence[str]
 Renames = Mapping[str, str] | Names
 """{old: new}, or words like `old=new`."""
@@ -75,16 +76,11 @@ class ClassChange:
         numbers = {name: number for number, name in enumerate(self.after)}
         return np.array([*(-1 if name is None else numbers[name] for name in self.names), -1], np.int32)
 
-    def mask_table(self, layer: MaskLayer | None) -> Ints | None:
-        """What each id in the masks becomes, or None if all stay. The pixels of a dropped class are ignored."""
-        ids = self.ids[:-1]
-        if layer is None or (ids == np.arange(len(ids))).all():
-            return None
-        if layer.ignore_id < len(ids) and ids[layer.ignore_id] != layer.ignore_id:
-            raise UsageError(f"the class {quoted(self.before[layer.ignore_id])} has the ignore id, and must keep it")
-        table = np.full(1 << 16, layer.ignore_id)
-        table[: len(ids)] = np.where(ids < 0, layer.ignore_id, ids)
-        return table
+    def renumbering(self, manifest: Manifest) -> Renumbering | None:
+        """Return what gives the first field's pixels their next ids, or None if no pixel changes."""
+        first = next(iter(manifest.kinds))
+        raster = next((layer.raster for layer in manifest.storage.fields if layer.field == first), None)
+        return raster.renumbering(self.ids[:-1], self.before) if raster else None
 
     def targets_of(self, existing: ExistingRows, size_number: int) -> Targets:
         targets = existing.targets(size_number)

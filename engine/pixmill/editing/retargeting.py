@@ -23,7 +23,7 @@ from pixmill.sources.request import Request
 from pixmill.sources.targets.cells import Cells
 from pixmill.sources.targets.stating import with_targets
 from pixmill.sources.targets.tags import are_marks
-from pixmill.targets.columns import with_own, without_columns
+from pixmill.targets.fields import first_of, with_first
 from pixmill.targets.protocol import Targets
 
 
@@ -54,8 +54,8 @@ class Retargeter:
         )
         is_filled = np.any([np.diff(cells.grid.column(number).offsets) for number in cells.numbers], axis=0)
         rows = np.isin(np.arange(len(existing)), cells.owners[is_filled | is_marked])
-        corrected = kind.correct(without_columns(self.targets), stated.targets.renumbered(ids), rows, named)
-        self.targets = with_own(self.targets, corrected)
+        corrected = kind.correct(first_of(self.targets), stated.targets.renumbered(ids), rows, named)
+        self.targets = with_first(self.targets, corrected)
 
     def _cells(self, given: Path | Mapping[str, Any], column: str | None, known: Collection[str]) -> Cells:
         existing, kind = self._existing, self._existing.manifest.kind

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.base.arrays import Bytes, Ints, Records
+from pixmill.editing.classes import Renumbering
 from pixmill.editing.plan import Plan
 from pixmill.pipeline.appending.carrying import checked_read, find_unmoved, moments_of
 from pixmill.pipeline.appending.existing import ExistingRows
@@ -25,10 +26,10 @@ def stage_edit(
     transaction: Transaction, existing: ExistingRows, plan: Plan, advanced: Callable[[int], None]
 ) -> dict[Path, Manifest]:
     """The next manifest of each size, by the folder that it will have."""
-    table = plan.change.mask_table(existing.manifest.storage.masks)
-    if table is not None or (plan.splits != existing.splits).any():
+    renumberings = [plan.change.renumbering(each.manifest) for each in existing.snapshots]
+    if any(renumberings) or (plan.splits != existing.splits).any():
         existing.check_columns()
-    touched, has_classes = np.full(len(existing), table is not None), bool(plan.template.classes)
+    touched, has_classes = np.full(len(existing), any(renumberings)), bool(plan.template.classes)
     sizes = [find_unmoved(existing, n, plan.splits, touched, has_classes) for n in range(len(existing.snapshots))]
     transaction.check_room(sum(map(_rewritten_bytes, sizes)))
     datasets = {}
@@ -39,7 +40,7 @@ def stage_edit(
             transaction.staged / name,
             replace(old, **{field: getattr(plan.template, field) for field in fields}),
             _contents(existing, number, plan),
-            _sources(existing, number, table, is_copied=len(unmoved.splits) < len(old.splits)),
+            _sources(existing, number, renumberings[number], is_copied=len(unmoved.splits) < len(old.splits)),
             cifar=old.has_cifar,
             draw=preview_png,
             advanced=advanced,
@@ -58,7 +59,7 @@ def _rewritten_bytes(unmoved: Unmoved) -> int:
 
 def _contents(existing: ExistingRows, number: int, plan: Plan) -> Contents:
     faults = None
-    if len(dropped := np.flatnonzero(plan.splits < 0)) and existing.manifest.kind.fault_report:
+    if len(dropped := np.flatnonzero(plan.splits < 0)) and existing.manifest.fault_report:
         gone = set(map(spelt, existing.keys[dropped]))
         faults = (row for row in existing.snapshots[number].faults() if row[0] not in gone)
 
@@ -82,18 +83,19 @@ def _contents(existing: ExistingRows, number: int, plan: Plan) -> Contents:
     )
 
 
-def _sources(existing: ExistingRows, number: int, mask_table: Ints | None, is_copied: bool) -> list[RowSource]:
+def _sources(existing: ExistingRows, number: int, renumber: Renumbering | None, is_copied: bool) -> list[RowSource]:
     """One for each layer. Unless some row `is_copied`, only the preview reads them."""
     snapshot = existing.snapshots[number]
     pixels, *others = map(snapshot.extents, snapshot.manifest.layers)
     checked = checked_read(snapshot, pixels, lambda rows: existing.details(rows, number)["pixels"], existing.keys)
     first = RowSource(pixels.lengths, checked if is_copied else pixels.read)
-    sources, layer = [first, *(RowSource(each.lengths, each.read) for each in others)], snapshot.manifest.storage.masks
-    if layer and mask_table is not None:
+    sources = [first, *(RowSource(each.lengths, each.read) for each in others)]
+    if renumber:
+        place = -len(snapshot.manifest.storage.fields)  # That of the first field's layer.
 
         def read_renumbered(rows: Ints, into: Bytes) -> None:
-            others[-1].read(rows, into)
-            layer.renumber(into, others[-1].lengths[rows], mask_table)
+            others[place].read(rows, into)
+            renumber(into, others[place].lengths[rows])
 
-        sources[-1] = replace(sources[-1], read=read_renumbered)
+        sources[place] = replace(sources[place], read=read_renumbered)
     return sources

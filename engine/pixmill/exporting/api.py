@@ -10,7 +10,7 @@ import numpy as np
 from pixmill.base.display import printable
 from pixmill.base.errors import RunError, UsageError
 from pixmill.base.observer import Observer
-from pixmill.exporting import cifar10, cifar100, cifar_bin, folder, imagenet32, masks, normalized, webdataset, yolo
+from pixmill.exporting import cifar10, cifar100, cifar_bin, folder, imagenet32, normalized, rasters, webdataset, yolo
 from pixmill.exporting.coarse import CoarseMap, read_coarse_map
 from pixmill.exporting.destination import check_destination, staged
 from pixmill.exporting.export import Export, SplitRows
@@ -22,7 +22,6 @@ from pixmill.store.opening import is_cifar
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.steady import steadily
 from pixmill.system.machine import private_memory
-from pixmill.targets.boxes import BOXES
 from pixmill.targets.protocol import Kind
 
 
@@ -42,7 +41,7 @@ class _Format:
     """The targets that it needs. None where it writes the labels alone."""
 
     def takes(self, kind: Kind) -> bool:
-        return self.takes_any_kind or (self.has_table and kind is not BOXES)
+        return self.takes_any_kind or (self.has_table and (bool(kind.raster) or not kind.follows_geometry))
 
 
 FORMATS = {
@@ -52,7 +51,7 @@ FORMATS = {
     "imagenet32": _Format(imagenet32.write, has_batches=True),
     "folder": _Format(folder.write, has_files=True, has_table=True, takes_deep=True),
     "normalized": _Format(normalized.write, takes_deep=True),
-    "yolo": _Format(yolo.write, has_files=True, kind=BOXES),
+    "yolo": _Format(yolo.write, has_files=True, kind=yolo.KIND),
     "webdataset": _Format(webdataset.write, has_batches=True, has_files=True, takes_any_kind=True, takes_deep=True),
 }
 
@@ -105,10 +104,13 @@ def export(
             )
         if manifest.columns and not (chosen.takes_any_kind or chosen.has_table):
             listener.warned(f"{format} has no place for the kept columns; --format folder or webdataset keeps them")
-        if format == "folder" and manifest.storage.masks:
-            chosen = replace(chosen, write=masks.write)
-        if not chosen.takes(manifest.kind):
+        if format == "folder" and manifest.storage.fields:
+            chosen = replace(chosen, write=rasters.write)
+        if not (chosen.takes(manifest.kind) or (chosen.has_table and manifest.fields)):
             _check_targets(source, manifest.kind, format, listener)
+        if manifest.fields and not (chosen.takes_any_kind or chosen.has_table):
+            lost = " and ".join(manifest.fields)
+            listener.warned(f"{format} has no place for {lost}; --format folder or webdataset keeps every field")
         if coarse_map is not None:
             coarse_classes, table = read_coarse_map(coarse_map, manifest.classes)
             parts = [replace(part, coarse=table[part.labels]) for part in parts]

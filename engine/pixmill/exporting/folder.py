@@ -36,7 +36,7 @@ def write(export: Export) -> None:
         for stem, label, (suffix, data) in zip(stems, part.labels.tolist(), export.image_files(part), strict=True):
             save_new(homes[label] / f"{stem}.{suffix}", data)
             paths.add(encode(posixpath.join(folders[label] if label >= 0 else "", f"{stem}.{suffix}")))
-        if not kind.label_serves or export.manifest.columns:
+        if not kind.label_serves or export.manifest.columns or export.manifest.fields:
             write_metadata(export, part, paths.finish())
     if not kind.label_serves:
         export.write_label_map()

@@ -8,7 +8,7 @@ from typing import Any
 
 from pixmill.base.columns import encode
 from pixmill.exporting.export import Export, SplitRows
-from pixmill.exporting.masks import mask_file
+from pixmill.exporting.rasters import raster_file
 from pixmill.store.files import HashedFile
 from pixmill.store.report import spelt
 
@@ -43,8 +43,11 @@ def _samples(export: Export, part: SplitRows) -> Iterator[dict[str, bytes]]:
         facts |= targets.plain(row, classes)
         if captions := facts.get("captions"):  # Where training scripts look for one.
             members["txt"] = encode(captions[0])
-        if export.manifest.storage.masks:
-            members["mask.png"] = mask_file(part, row)
+        for layer in export.manifest.storage.fields:
+            extension, file = raster_file(part, layer, row)
+            members[
+                f"{layer.field}." * (layer.field in export.manifest.fields) + f"{layer.raster.noun}.{extension}"
+            ] = file
         yield {**members, "json": json.dumps(facts).encode()}
 
 

@@ -12,6 +12,7 @@ from pixmill.exporting.export import Export, SplitRows
 from pixmill.exporting.folder import distinct, safe_name, save_new
 from pixmill.imaging.packing import to_png
 from pixmill.store.report import spelt
+from pixmill.targets.boxes import KIND as KIND
 from pixmill.targets.boxes import picture_rects, to_centred, to_corners
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from pixmill.base.display import byte_size
 from pixmill.settings.recipe import Recipe
+from pixmill.targets.kinds import first_kind
 
 _LARGE_SIDE = 128
 
@@ -23,14 +24,19 @@ def deep_advice(recipe: Recipe) -> str | None:
     facts = [f"the rows keep the files' values, as {deep}"]
     if deep.nodata is not None:
         facts.append(f"{deep.nodata:g} marks missing values, which the mean and std leave out")
-    if not (recipe.pack or recipe.format) and recipe.task == "classify":
+    if not (recipe.pack or recipe.format) and first_kind(recipe).is_the_label and not recipe.fields:
         facts.append("CIFAR batches need 8-bit colour, and are left out")
     return "; ".join(facts)
 
 
 def large_rows_advice(recipe: Recipe, rows: int, cifar: Sequence[bool]) -> str | None:
     """`cifar` says which sizes get CIFAR batches."""
-    if recipe.pack or recipe.task != "classify" or max(map(min, recipe.sizes)) < _LARGE_SIDE:
+    if (
+        recipe.pack
+        or recipe.cuts_out
+        or not first_kind(recipe).is_the_label
+        or max(map(min, recipe.sizes)) < _LARGE_SIDE
+    ):
         return None
     copy = sum(rows * math.prod(shape) for shape, is_copied in zip(recipe.shapes, cifar, strict=True) if is_copied)
     advice = "tip: to train on random crops, --pack in place of --size keeps the whole photos"

@@ -81,7 +81,7 @@ def run_conversion(
             progress.note(advice)
         if advice := decoder_advice(recipe, decoders):
             progress.note(advice)
-        output = output_bytes(expected_bytes(recipe, listing.sizes), cifar, len(listing), len(listing.keys.blob))
+        output = output_bytes(expected_bytes(recipe, listing.total_sizes), cifar, len(listing), len(listing.keys.blob))
         with progress.stage("decode"), ThreadPoolExecutor(1) as aside:
             # Another dataset's rows have a say in the placement, and no forecast covers those.
             is_alone, spare = not (lineage.like or report.datasets), workers.governor.spare(workers.pool.local_workers)

@@ -25,7 +25,7 @@ from pixmill.sources.python.listing import join_parts, list_part
 from pixmill.sources.python.pickling import PickledDataset
 from pixmill.sources.report import Reading, ScanReport
 from pixmill.store.transaction import FETCHED
-from pixmill.targets.kinds import FOUND_UNASKED
+from pixmill.targets.kinds import first_kind
 
 _CHUNK_ITEMS, _CHUNK_SECONDS = 1024, 0.25
 _SPOOL_BYTES = 16 << 30
@@ -229,7 +229,7 @@ def _check_settings(inputs: Inputs, recipe: Recipe) -> None:
     given: Mapping[str, Any] = inputs.keywords
     unused = {each.name for each in fields(SourceOptions)} - {"image_column", "label_column"}
     names = [name for name in sorted({*unused, "labels", "masks", "keep_column"}) if given.get(name)]
-    if names or given.get("task") not in (None, "class") or recipe.task not in ("classify", FOUND_UNASKED.task):
+    if names or given.get("task") not in (None, "class") or recipe.cuts_out or not first_kind(recipe).label_serves:
         raise UsageError(
             f"Python data gives each image one class, and takes no `{names[0] if names else 'task'}`; "
             "leave that out, or convert files"

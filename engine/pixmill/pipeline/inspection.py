@@ -187,7 +187,7 @@ def _splits(listing: Listing, recipe: Recipe) -> Ints:
 
 def _output_bytes(listing: Listing, recipe: Recipe, trial: Trial, warnings: list[str]) -> int:
     rows = expected_bytes(recipe, listing.sizes)
-    if recipe.max_side or (recipe.pack and recipe.task == "crops"):  # The files' sizes then say little.
+    if recipe.max_side or (recipe.pack and recipe.cuts_out):  # The files' sizes then say little.
         rows = [round(trial.row_bytes * len(listing))]
     return output_bytes(
         rows, wants_batches(recipe, len(listing), warnings.append), len(listing), len(listing.keys.blob)

@@ -10,7 +10,7 @@ from pixmill.base.display import counted, examples, natural_key, printable
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.pipeline.appending.edited import as_edited
 from pixmill.settings.recipe import Size, flag
-from pixmill.settings.request import TASK_NAMES, RecipeRequest
+from pixmill.settings.request import RecipeRequest
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.store.edits import Edits
@@ -53,12 +53,12 @@ def ask_like(request: RecipeRequest, like: dict[Size, Manifest]) -> RecipeReques
             )
     if "format" not in named:
         taken["format"] = recipe.format
-    asked = next((word for word, task in TASK_NAMES.items() if task == recipe.task != FOUND_UNASKED.task), None)
+    asked = None if model.kind is FOUND_UNASKED or recipe.cuts_out else model.kind.name
     return replace(
         request,
         recipe=replace(request.recipe, **taken),
         named=request.named | (set() if recipe.pack else {"sizes", "fit"}),
-        crops=recipe.task == "crops",
+        crops=recipe.cuts_out,
         asked=asked,
     )
 
@@ -72,8 +72,18 @@ def list_like(listing: Listing, report: ScanReport, model: Manifest, shown: Path
         report.ignored["of a dropped class"] += barred
         report.warnings.append(f"left out {counted(barred, 'image')} of a class that {printable(shown)} has dropped")
         listing = listing.take(~is_barred)
+    if odd := listing.further_fields().keys() ^ model.fields.keys():
+        raise SourceError(
+            f"{printable(shown)} and the source differ in the field {min(odd)!r}; describe the same targets"
+        )
+    further = {name: _under(own, model.fields[name].classes, shown) for name, own in listing.further_fields().items()}
+    return _under(listing, model.classes, shown).with_fields(further)
+
+
+def _under(listing: Listing, classes: tuple[str, ...], shown: Path) -> Listing:
+    """Return the listing with the ids of `classes` in its first field."""
     used = np.unique(listing.targets.shown_classes(listing.labels).values)
-    if unknown := sorted({listing.classes[label] for label in used} - {*model.classes}, key=natural_key):
+    if unknown := sorted({listing.classes[label] for label in used} - {*classes}, key=natural_key):
         names, label_map = examples(unknown, len(unknown), 10), printable(shown / "label_map.json")
         mend = (
             f"if the numbers are its ids, pass --label-map {label_map}"
@@ -81,7 +91,7 @@ def list_like(listing: Listing, report: ScanReport, model: Manifest, shown: Path
             else f"mend the name, or leave such images out with --classes {label_map}"
         )
         raise SourceError(f"{printable(shown)}: has no class {names}, so its model cannot know it; {mend}")
-    listing = listing.with_classes(model.classes)
+    listing = listing.with_classes(classes)
     if listing.targets.kind.matrix:  # It needs a column even for a class that the source never names.
-        listing = replace(listing, targets=listing.targets.renumbered(np.arange(len(model.classes))))
+        listing = replace(listing, targets=listing.targets.renumbered(np.arange(len(classes))))
     return listing

@@ -4,45 +4,47 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pixmill.base.display import counted
-from pixmill.base.errors import SourceError, UsageError
+from pixmill.base.errors import SourceError
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.pipeline.appending.rereading import reread
 from pixmill.pipeline.decode.probing import probe_bands
 from pixmill.pipeline.lineage import Lineage, inherited_exclusions
 from pixmill.pipeline.opening import Sources
 from pixmill.pipeline.selection import select
-from pixmill.settings.recipe import Recipe, flag
+from pixmill.settings.recipe import Recipe
 from pixmill.settings.request import RecipeRequest
 from pixmill.sources.exclusion import find_named
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.store.excluded import IGNORED_AS, Excluded
-from pixmill.targets.columns import columns_of
-from pixmill.targets.kinds import kind_of
+from pixmill.targets.fields import columns_of, further_of
+from pixmill.targets.kinds import check_flags, first_kind, kind_of
 from pixmill.targets.protocol import Kind
 
 
-def recipe_for(request: RecipeRequest, kind: Kind, columns: Iterable[str] = ()) -> Recipe:
-    """The one for a source that turns out to have this kind of target. A dataset also brings its kept `columns`."""
+def recipe_for(request: RecipeRequest, kind: Kind, columns: Iterable[str] = (), further: Iterable[Kind] = ()) -> Recipe:
+    """Return the recipe for a source that turns out to have fields of these kinds, and these kept `columns`.
+
+    The kind that needs the largest rows chooses the size and the fit, where the user names none.
+    """
     kind = kind_of(request.task) if request.task else kind
-    recipe = request(request.task or kind.task, kind.size, kind.fit)
+    largest = max([kind, *further], key=lambda each: each.size)
+    recipe = request(request.task or kind.task, largest.size, largest.fit)
     return replace(recipe, source=replace(recipe.source, keep_columns=recipe.source.keep_columns or tuple(columns)))
 
 
 def recipe_of(request: RecipeRequest, listing: Listing) -> Recipe:
     """Raises if the source lacks the targets that were asked for."""
-    recipe = recipe_for(request, listing.targets.kind, columns_of(listing.targets))
-    if (kind := kind_of(recipe.task)) is not listing.targets.kind:
+    further = [field.kind for field in further_of(listing.targets).values()]
+    recipe = recipe_for(request, listing.targets.kind, columns_of(listing.targets), further)
+    if (kind := first_kind(recipe)) is not listing.targets.kind:
         raise SourceError(f"the source gives no {kind.plural}, which --task asks for; {kind.source_hint}")
     if request.like is None and recipe.scales is None:
         recipe = replace(recipe, scales=())
     if request.like is None and recipe.deep:
         recipe = probe_bands(listing, recipe)
-    if listing.masks:
-        return listing.masks.settle(recipe, len(listing.classes))
-    for name in ("ignore_id", "mask_values", "upright_masks"):
-        if getattr(recipe, name) != getattr(Recipe, name):
-            raise UsageError(f"{flag(name)} is for masks, and none are read; pass --task masks or --masks DIR")
+    recipe = listing.targets.settled(replace(recipe, field_name=listing.field_name), listing)
+    check_flags(recipe)
     return recipe
 
 

@@ -25,8 +25,8 @@ def confirm_finished(
 ) -> Summary:
     existing, out = ExistingRows.read(transaction.out), printable(transaction.out)
     restart = transaction.restart_advice()
-    lineage = Lineage.of(inputs.sources, request)
-    recipe = recipe_for(lineage.request, existing.manifest.kind, existing.manifest.columns or ())
+    lineage, kinds = Lineage.of(inputs.sources, request), existing.manifest.kinds.values()
+    recipe = recipe_for(lineage.request, existing.manifest.kind, existing.manifest.columns or (), kinds)
     recipe = recipe.with_findings_of(existing.recipe)
     before, now = (resume.settings_of(each, {}) for each in (existing.recipe, lineage.stored(recipe)))
     if told := "; ".join([*resume.changed_settings(before, now), *lineage.differences(existing.manifests.values())]):

@@ -27,7 +27,7 @@ def select(listing: Listing, recipe: Recipe, report: ScanReport, must_match: boo
             report.ignored["over --limit-per-class"] += int((~kept).sum())
             listing = listing.take(kept)
     if recipe.group_by is not None:
-        are_crops = recipe.task == "crops"
+        are_crops = recipe.cuts_out
         keeps_own = are_crops or bool(report.datasets)
         groups = name_groups(
             TextColumn.of(map(image_key, listing.keys)) if are_crops else listing.keys, recipe.group_by

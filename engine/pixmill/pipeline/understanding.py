@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.settings.recipe import SPLITS, Recipe
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import Reading, ScanReport
+from pixmill.targets.fields import first_of, further_of
 
 _MOST_READINGS, _MOST_CLASSES, _MOST_LABELS, _MOST_LETTERS = 4, 5, 4, 80
 
@@ -46,8 +48,9 @@ def _labels(listing: Listing) -> Iterator[tuple[str, ...]]:
     if kind.is_the_label or kind.follows_geometry:
         shown = listing.targets.shown_classes(listing.labels)
         return (tuple(names[label] for label in shown.item(row) if label >= 0) for row in range(len(listing)))
+    alone = replace(listing, targets=first_of(listing.targets))
     unknown = np.zeros(len(listing), np.int64)  # Such targets do not depend on an image's size.
-    overlays = map(fit_targets(listing, unknown, unknown, Recipe()).by_size[0].overlay, range(len(listing)))
+    overlays = map(fit_targets(alone, unknown, unknown, Recipe()).by_size[0].overlay, range(len(listing)))
     return (tuple("=".join(filter(None, (names[label], text))) for label, text in each.words) for each in overlays)
 
 
@@ -77,4 +80,6 @@ def in_brief(listing: Listing, report: ScanReport) -> str:
     kind, bare = listing.targets.kind, np.count_nonzero(listing.labels < 0)
     classes += [f"no label for {bare:,}"] * bool(kind.is_the_label and bare)
     lines += [f"  {'classes' if kind.is_the_label else kind.plural}: {', '.join(classes)}"] * bool(classes)
+    further = [f"{name} ({field.kind.plural})" for name, field in further_of(listing.targets).items()]
+    lines += [f"  further fields: {', '.join(further)}"] * bool(further)
     return "\n".join([*lines, *(f"  {example}" for example in examples_of(listing, listing.splits, 2))])

@@ -1,17 +1,21 @@
 """A sheet of stored images with their targets drawn on."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from pixmill.base.arrays import Ints, Pixels
+from pixmill.base.arrays import Pixels
 from pixmill.base.display import printable
-from pixmill.imaging.deep.values import VIEW_CAPTION
+from pixmill.imaging.deep.values import VIEW_CAPTION, eight_bit_view
 from pixmill.preview.fonts import Fonts
 from pixmill.preview.painting import class_colour, paint_mask
 from pixmill.store.writer import SplitView
+from pixmill.targets.fields import Field, tiles_of
 from pixmill.targets.protocol import Overlay
 
 _SHOWN = 20
@@ -36,35 +40,54 @@ def captioned(sheet: Image.Image) -> Image.Image:
     return taller
 
 
-def thinned(mask: Ints | None) -> Ints | None:
-    """Return every nth pixel of a large mask, which is enough for a tile."""
-    if mask is None:
-        return None
-    step = max(1, max(mask.shape) // (2 * _TILE))
-    return mask[::step, ::step].copy()
+Sample = tuple[Image.Image, Sequence[Overlay]]
+"""A row's image, and the tiles that show its fields."""
 
 
-def first_samples(splits: Mapping[str, SplitView]) -> list[tuple[Image.Image, Overlay]]:
-    """From each split in turn."""
-    samples: list[tuple[Image.Image, Overlay]] = []
+def row_tiles(fields: Mapping[str, Field], row: int, pixels: Callable[[str], NDArray[Any] | None]) -> list[Overlay]:
+    """Return the tiles of a stored row. `pixels` gives a field's raster, if it has one."""
+    return [*map(thinned, tiles_of(fields, {name: own.overlay(row, pixels(name)) for name, own in fields.items()}))]
+
+
+def thinned(overlay: Overlay) -> Overlay:
+    """Keep every nth pixel of a large mask or picture, which is enough for a tile."""
+
+    def thin(pixels: NDArray[Any] | None) -> NDArray[Any] | None:
+        if pixels is None:
+            return None
+        step = max(1, max(pixels.shape[-2:]) // (2 * _TILE))
+        return pixels[..., ::step, ::step].copy()
+
+    return replace(overlay, mask=thin(overlay.mask), picture=thin(overlay.picture))
+
+
+def first_samples(splits: Mapping[str, SplitView]) -> list[Sample]:
+    """Return some rows of each split in turn."""
+    samples: list[Sample] = []
     for turns_left, split in enumerate(reversed([*splits.values()]), 1 - len(splits)):
         rows = range(min(len(split.labels), _COLUMNS if turns_left else _SHOWN - len(samples)))
-        samples[:0] = [
-            (
-                to_picture(split.thumbnail(row, _TILE)[0]),
-                replace(split.targets.overlay(row), mask=thinned(split.mask(row))),
-            )
-            for row in rows
-        ]
+        samples[:0] = [_sample(split, row) for row in rows]
     return samples
 
 
-def overlay_sheet(samples: Sequence[tuple[Image.Image, Overlay]], classes: Sequence[str]) -> Image.Image:
-    step, fonts = _TILE + _GAP, Fonts(11)
-    lines, texts = -(-len(samples) // _COLUMNS), [overlay.text(classes) for _, overlay in samples]
+def _sample(split: SplitView, row: int) -> Sample:
+    return to_picture(split.thumbnail(row, _TILE)[0]), row_tiles(
+        split.fields, row, lambda name: split.pixels(name, row)
+    )
+
+
+def overlay_sheet(rows: Sequence[Sample]) -> Image.Image:
+    """Draw the tiles of some rows. Those of one row stand side by side."""
+    samples = [(picture, overlay) for picture, tiles in rows for overlay in tiles]
+    step, fonts, each = _TILE + _GAP, Fonts(11), len(rows[0][1])
+    columns = _COLUMNS if each == 1 else each * max(1, (_COLUMNS + 1) // each)
+    lines, texts = -(-len(samples) // columns), [overlay.text(overlay.classes or ()) for _, overlay in samples]
     rise = step + _LINE * min(_MOST_LINES, 1 + max(map(len, texts)) // 32) * any(texts) + _GAP * any(texts)
-    sheet = Image.new("RGB", (_GAP + step * min(_COLUMNS, len(samples)), _GAP + rise * lines), "#f4f4f4")
+    sheet = Image.new("RGB", (_GAP + step * min(columns, len(samples)), _GAP + rise * lines), "#f4f4f4")
     for number, (picture, overlay) in enumerate(samples):
+        classes = overlay.classes or ()
+        if (own := overlay.picture) is not None:
+            picture = to_picture(own if own.dtype == np.uint8 and len(own) in (1, 3) else eight_bit_view(own))
         width, height = (max(1, round(side * _TILE / max(picture.size))) for side in picture.size)
         tile = picture.resize((width, height), Image.Resampling.BILINEAR)
         if overlay.mask is not None:
@@ -79,7 +102,13 @@ def overlay_sheet(samples: Sequence[tuple[Image.Image, Overlay]], classes: Seque
                 corner = box[0] + 1, max(0, box[1] - 12)
                 pen.rectangle(pen.textbbox(corner, name, font), colour)
                 pen.text(corner, name, "#111111", font)
-        left, top = _GAP + number % _COLUMNS * step, _GAP + number // _COLUMNS * rise
+        for label, shares in overlay.lines:
+            places = (np.reshape(shares, (-1, 2)) * tile.size).tolist()
+            pen.line([*map(tuple, places)], class_colour(label), 2)
+            if len(places) == 1:
+                ((x, y),) = places
+                pen.ellipse((x - 2, y - 2, x + 2, y + 2), class_colour(label), "#111111")
+        left, top = _GAP + number % columns * step, _GAP + number // columns * rise
         sheet.paste(tile, (left, top))
         if texts[number]:
             _write(sheet, (left, top + height + 2), texts[number], (rise - height - _GAP) // _LINE, fonts)

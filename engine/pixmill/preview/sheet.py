@@ -30,8 +30,8 @@ _PAPER, _INK, _FAINT = "#f4f4f4", "#111111", "#666666"
 def preview_png(manifest: Manifest, splits: Mapping[str, SplitView]) -> bytes:
     sheet = (
         _class_sheet(manifest, splits)
-        if manifest.kind.is_the_label
-        else overlay_sheet(first_samples(splits), manifest.classes)
+        if manifest.kind.is_the_label and not manifest.fields
+        else overlay_sheet(first_samples(splits))
     )
     return encode_png(captioned(sheet) if manifest.recipe.deep else sheet)
 

@@ -55,7 +55,7 @@ def audit(
     rows = AllRows(_largest_size(Path(path).expanduser(), observer))
     page, table = plan_outputs(rows.path, rows.manifest, html, csv)
     if (check_labels or model) and not rows.kind.is_the_label:
-        mend = "convert with --crops, and audit that" if rows.manifest.has_boxes else "each image needs one class"
+        mend = "convert with --crops, and audit that" if rows.kind.label_serves else "each image needs one class"
         raise UsageError(f"{printable(path)}: has {rows.kind.plural}; to check their labels, {mend}")
     if (check_labels or model) and rows.deep and not rows.deep.is_picture:
         raise UsageError(

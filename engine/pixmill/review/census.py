@@ -1,18 +1,18 @@
 """What a dataset holds, in numbers: classes, levels, original sizes, rejects and boxes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import spread
-from pixmill.base.runs import find_runs
 from pixmill.review.rows import AllRows
 from pixmill.review.survey import Survey
 from pixmill.settings.recipe import SPLITS
-from pixmill.targets.columns import without_columns
+from pixmill.targets.fields import Field
 
 _COMMON_SIZES = 5
 _BARS = 24
@@ -26,21 +26,22 @@ def take_census(rows: AllRows, seen: Survey) -> dict[str, Any]:
     class_counts = {name: tally[1:].tolist() for name, tally in counts.items()}
     tallies: Any = None if rows.kind.is_the_label else _count_targets(rows, splits)
     trained = np.array(next(iter((tallies or class_counts).values())), np.int64)
+    facts = replace(rows.manifest, target_counts=rows.manifest.target_counts and tallies).target_facts()
+    for name in rows.manifest.fields:
+        facts["fields"][name] |= _measures(rows, name, splits)
     return {
         "shape": rows.manifest.row_shape and list(rows.manifest.shape),
         "splits": {name: int(own.sum()) for name, own in splits.items()},
         "classes": list(rows.manifest.classes),
         "class_counts": class_counts,
-        "box_counts": tallies if rows.manifest.has_boxes else None,
-        **replace(rows.manifest, target_counts=rows.manifest.target_counts and tallies).target_facts(),
+        "box_counts": rows.manifest.box_counts and tallies,
+        **facts,
         "unlabelled": {name: int((own & (rows.meanings == 0)).sum()) for name, own in splits.items()},
         **_balance(trained * rows.kind.balances),
         "histograms": {name: seen.histograms[SPLITS.index(name)].tolist() for name in splits},
         "original_sizes": _sizes(rows),
         "boxes": None,
-        **rows.kind.measure(without_columns(rows.targets), rows.counted, rows.sizes),
-        **_charts(rows),
-        **_pixel_shares(rows, splits),
+        **_measures(rows, next(iter(rows.fields)), splits),
         "rejects": dict(rows.manifest.rejects),
     }
 
@@ -55,27 +56,25 @@ def _balance(counts: Ints) -> dict[str, Any]:
     }
 
 
-def _pixel_shares(rows: AllRows, splits: dict[str, Mask]) -> dict[str, Any]:
-    """For each split, the share of the stored pixels that each class has, and then that of the ignored ones."""
-    if not rows.manifest.storage.masks:
-        return {}
-    classes, shares = len(rows.manifest.classes), {}
-    for name, own in splits.items():
-        counts = np.zeros(classes + 1)
-        for mask in map(rows.mask, np.flatnonzero(own).tolist()):
-            if mask is not None:
-                ids, lengths = find_runs(mask)
-                counts += np.bincount(np.minimum(ids, classes, dtype=np.int64), lengths, classes + 1)
-        shares[name] = (counts / max(1, counts.sum())).tolist()
-    return {"pixel_shares": shares}
+def _measures(rows: AllRows, name: str, splits: dict[str, Mask]) -> dict[str, Any]:
+    """Return what one field's kind has to say of its annotations and its pixels."""
+    field = rows.fields[name]
+    measures: dict[str, Any] = field.targets.measure(rows.counted, rows.sizes) | _charts(rows, field)
+
+    def decoded(own: Mask) -> Iterator[NDArray[Any]]:
+        return (each for row in np.flatnonzero(own).tolist() if (each := rows.pixels(name, row)) is not None)
+
+    if field.raster:
+        measures |= field.raster.measure({split: decoded(own) for split, own in splits.items()}, len(field.classes))
+    return measures
 
 
-def _charts(rows: AllRows) -> dict[str, Any]:
+def _charts(rows: AllRows, field: Field) -> dict[str, Any]:
     """Small whole numbers get a bar each."""
-    charts, targets = {}, without_columns(rows.targets)
-    if not rows.kind.label_serves and not rows.counted.all():
+    charts, targets = {}, field.targets
+    if not field.kind.label_serves and not rows.counted.all():
         targets = targets.take(rows.counted)
-    for title, values in rows.kind.histograms(targets, rows.manifest.classes).items():
+    for title, values in targets.histograms(field.classes).items():
         if len(values := values[np.isfinite(values)].astype(np.float64)):
             least, most = values.min(), values.max()
             are_few = most - least < 2 * _BARS and (values % 1 == 0).all() and abs(least) < 2**50

@@ -143,7 +143,7 @@ def _label_range(rows: AllRows) -> Outcome:
     unseen = np.setdiff1d(labels[labels >= 0], trained) if len(trained) else ()
     if len(unseen):
         return False, f"train has no image of {examples(map(rows.class_name, unseen), len(unseen))}"
-    if rows.manifest.has_boxes:
+    if rows.manifest.box_counts:
         return True, f"0 to {classes - 1}, and every {rows.kind.noun} lies in its image"
     return True, f"0 to {classes - 1}" + ", and -1 for no label" * bool((labels < 0).any())
 

@@ -96,7 +96,7 @@ class Findings:
         rows = self._rows
         if rows.kind.is_the_label:
             label = rows.class_name(rows.labels[row])
-        elif rows.manifest.storage.masks:
+        elif rows.kind.raster:
             label = counted(int(rows.target_counts[row]), "class", "classes")
         elif not rows.kind.follows_geometry:
             label = rows.targets.overlay(row).text(rows.manifest.classes)[:80]

@@ -2,7 +2,6 @@
 
 import gc
 from base64 import b64encode
-from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
@@ -15,7 +14,7 @@ from pixmill.base.columns import rank_within
 from pixmill.base.display import counted, printable
 from pixmill.base.hashing import draw
 from pixmill.base.version import __version__
-from pixmill.preview.overlays import overlay_sheet, to_picture
+from pixmill.preview.overlays import overlay_sheet, row_tiles, to_picture
 from pixmill.preview.sheet import MAX_CLASSES
 from pixmill.review.findings import KINDS
 from pixmill.review.mislabels import Doubts
@@ -52,7 +51,7 @@ def render_page(audit: Audit, rows: AllRows, doubts: Doubts | None) -> str:
         keys=rows.keys,
         words=lambda row: rows.targets.overlay(row).text(rows.manifest.classes)[:_MOST_CHARACTERS],
         kind=rows.kind,
-        look="overlaid" if rows.kind.follows_geometry else plain_look,
+        look="overlaid" if rows.is_overlaid else plain_look,
         most_classes=_MOST_LISTED_CLASSES,
         most_sampled=MAX_CLASSES,
         version=__version__,
@@ -77,7 +76,7 @@ def _samples(rows: AllRows) -> list[dict[str, Any]]:
     members, labels = rows.memberships()
     pairs = np.unique((members * (MAX_CLASSES + 1) + labels + 1)[labels < MAX_CLASSES])
     members, labels = pairs // (MAX_CLASSES + 1), pairs % (MAX_CLASSES + 1) - 1
-    most = _OVERLAID_SAMPLES if rows.kind.follows_geometry else _SAMPLES
+    most = _OVERLAID_SAMPLES if rows.is_overlaid else _SAMPLES
     most *= 1 if rows.kind.label_serves or len(rows.manifest.classes) > 1 else 4
     chosen = rank_within(labels, draw(pairs, "samples")) < most
     members, labels = members[chosen], labels[chosen]
@@ -92,12 +91,10 @@ def _picture(rows: AllRows, row: int) -> str:
     if not rows.manifest.row_shape:
         sides = np.ceil(rows.sizes[row] * picture.width / rows.sizes[row].max()).astype(int).tolist()
         picture = picture.resize(sides, Image.Resampling.BILINEAR)
-    if not rows.kind.follows_geometry:
+    if not rows.is_overlaid:
         picture.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE), Image.Resampling.BICUBIC)
     else:
-        picture = overlay_sheet(
-            [(picture, replace(rows.targets.overlay(row), mask=rows.mask(row)))], rows.manifest.classes
-        )
+        picture = overlay_sheet([(picture, row_tiles(rows.fields, row, lambda name: rows.pixels(name, row)))])
     kind = "png" if max(picture.size) <= _LOSSLESS_UP_TO else "jpeg"
     picture.save(buffer, kind, quality=80)
     return f"data:image/{kind};base64,{b64encode(buffer.getvalue()).decode()}"

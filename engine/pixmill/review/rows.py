@@ -22,7 +22,8 @@ from pixmill.settings.recipe import SPLITS
 from pixmill.store.all_splits import open_splits
 from pixmill.store.dataset import Dataset
 from pixmill.store.digests import digests
-from pixmill.store.split import COPY, PLACEHOLDER
+from pixmill.store.split import COPY, PLACEHOLDER, fields_of
+from pixmill.targets.fields import Field
 from pixmill.targets.protocol import Targets
 
 _SAMPLES_AT_ONCE = 1 << 20
@@ -36,6 +37,8 @@ class AllRows:
         self.kind, self.deep = self.manifest.kind, self.manifest.recipe.deep
         self.channels = 3 if self.deep else self.manifest.recipe.channels
         """Those of `images`."""
+        self.is_overlaid = bool(self.manifest.fields) or self.kind.follows_geometry
+        """Whether a page shows its rows with their fields drawn on."""
         self.starts = np.cumsum([0, *map(len, self.parts)])
         self.splits = np.repeat(
             np.array([SPLITS.index(part.split) for part in self.parts], np.int8), np.diff(self.starts)
@@ -107,11 +110,15 @@ class AllRows:
             images[own] = _whole(part, rows[own] - start) if part.is_packed else part.images[rows[own] - start]
         return images
 
-    def mask(self, row: int) -> Ints | None:
-        """None where there are no masks, or damage keeps this one from being read."""
-        for part, start, _ in self._by_split(np.array([row])) if self.manifest.storage.masks else ():
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        return fields_of(self.manifest, self.labels, self.targets)
+
+    def pixels(self, name: str, row: int) -> NDArray[Any] | None:
+        """Return a row's raster in one field. None if the field has none, or damage keeps it from being read."""
+        for part, start, _ in self._by_split(np.array([row])) if self.fields[name].raster else ():
             with suppress(DatasetError):
-                return part.mask(row - start)
+                return part.near(np.array([row - start])).fields[name].pixels(row - start)
         return None
 
     def digests(self, rows: Ints, images: Pixels) -> Hashes:

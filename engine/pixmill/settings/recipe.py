@@ -6,9 +6,10 @@ A new field needs a plain default that keeps what pixmill did without it: stored
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,23 @@ FILTERS = ("lanczos", "bicubic", "bilinear", "box", "nearest")
 ALPHAS = ("auto", "blend", "ignore")
 DECODERS = ("auto", "native", "simd", "pillow")
 LAYOUTS = ("auto", "classes", "splits")
-TASKS = ("classify", "detect", "crops", "multilabel", "values", "masks", "captions")
+TASK_NAMES = {
+    "class": "classify",
+    "multilabel": "multilabel",
+    "values": "values",
+    "boxes": "detect",
+    "masks": "masks",
+    "captions": "captions",
+    "image": "image",
+}
+"""The kinds of target: from the word in a description and in `--task` to the task that a recipe stores.
+
+A new kind has the same word twice, which is also the name of its module in `targets/`.
+"""
+KIND_NAMES = {**{task: name for name, task in TASK_NAMES.items()}, "crops": "class"}
+TASKS = tuple(KIND_NAMES)
+FIELD_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+"""A further field's name is part of its files' names."""
 MASK_VALUES = ("auto", "ids", "binary", "levels", "colours")
 MAX_PIXELS = 256_000_000
 DEFAULT_QUALITY = 90
@@ -48,7 +65,20 @@ NOMINAL_SIZE = (224, 224)
 
 MaskLegend = tuple[str, tuple[tuple[int, str | None], ...]]
 """One of `MASK_VALUES`, and the class of each value in the source's files. None is ignored."""
-FINDINGS = ("wide_masks", "mask_legend", "scales", "tiff_alpha", "masks_lie", "bands", "stated_nodata")
+Found = tuple[tuple[str, Any], ...]
+"""Names with JSON values, in which each list is a tuple."""
+FINDINGS = (
+    "field_name",
+    "found",
+    "fields",
+    "wide_masks",
+    "mask_legend",
+    "scales",
+    "tiff_alpha",
+    "masks_lie",
+    "bands",
+    "stated_nodata",
+)
 """The fields of a recipe that no flag sets."""
 
 _BACKGROUND = Form("COLOUR", partial(parse_colour, "--background"))
@@ -61,6 +91,25 @@ def layout_setting(default: str | None) -> Any:
 
 def upright_masks_setting() -> Any:
     return setting(None, SWITCH, Group.READING, "Mask files match the images as EXIF turns them.", unset="detected")
+
+
+@dataclass(frozen=True)
+class FieldRecipe:
+    """The settings in which a further field differs from the first. They mean what they do in `Recipe`."""
+
+    name: str
+    task: str
+    found: Found = ()
+    wide_masks: bool = False
+    mask_legend: MaskLegend | None = None
+
+    def __post_init__(self) -> None:
+        if not FIELD_NAME.fullmatch(self.name):
+            raise UsageError(f"{self.name!r} cannot name a field")
+        check_choice("the task", self.task, TASKS)
+
+
+_OF_A_FIELD = [each.name for each in fields(FieldRecipe)][1:]
 
 
 @dataclass(frozen=True)
@@ -179,6 +228,12 @@ class Recipe:
     """Whether to "blend" or "ignore" the alpha band of TIFFs, once the dataset has any and `alpha` is "auto"."""
     masks_lie: str | None = None
     """Whether masks lie "upright" or as their images are "stored", where the shapes of some have shown it."""
+    field_name: str | None = None
+    """What a description calls the first field, unless it is named after its kind."""
+    found: Found = ()
+    """What the first field's kind has learnt from the source, such as the scale of paired pictures."""
+    fields: tuple[FieldRecipe, ...] = ()
+    """Those after the first."""
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -245,8 +300,29 @@ class Recipe:
         return self.task in ("detect", "crops", "masks", "multilabel")
 
     @property
-    def has_masks(self) -> bool:
-        return self.task == "masks"
+    def cuts_out(self) -> bool:
+        """Whether each row is a part that is cut out of an image."""
+        return self.task == "crops"
+
+    @cached_property
+    def by_field(self) -> dict[str, Recipe]:
+        """For each field, the recipe of a dataset that has no other. That of the first is this one."""
+        further = {each.name: self._of_field(each) for each in self.fields}
+        return {self.field_name or KIND_NAMES[self.task]: self, **further}
+
+    def _of_field(self, own: FieldRecipe) -> Recipe:
+        settings = {name: getattr(own, name) for name in _OF_A_FIELD}
+        return replace(self, field_name=own.name, fields=(), classes=None, **settings)
+
+    def for_field(self, name: str, task: str) -> Recipe:
+        """Return the recipe of a further field, with no findings if it is new."""
+        known = (each for each in self.fields if (each.name, each.task) == (name, task))
+        return self._of_field(next(known, None) or FieldRecipe(name, task))
+
+    def with_fields(self, further: Iterable[Recipe]) -> Recipe:
+        """Return this recipe with further fields that have these recipes."""
+        own = (FieldRecipe(each.field_name or "", *(getattr(each, name) for name in _OF_A_FIELD)) for each in further)
+        return replace(self, fields=tuple(own))
 
     @property
     def has_upright_masks(self) -> bool:
@@ -280,12 +356,14 @@ class Recipe:
         return sum(map(math.prod, self.shapes)) * DTYPES[self.dtype]
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        optional = ("field_name", "found", "fields")
+        return {name: value for name, value in asdict(self).items() if value or name not in optional}
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> Recipe:
         source = SourceOptions(**_known(SourceOptions, stored.get("source", {})))
-        return Recipe(**{**_known(Recipe, stored), "source": source})
+        further = tuple(FieldRecipe(**_known(FieldRecipe, each)) for each in stored.get("fields", ()))
+        return Recipe(**{**_known(Recipe, stored), "source": source, "fields": further})
 
 
 def _known(kind: type, stored: Mapping[str, Any]) -> dict[str, Any]:

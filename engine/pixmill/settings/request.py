@@ -6,18 +6,9 @@ from typing import Any
 
 from pixmill.base.errors import UsageError
 from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, choice, parse_fields, setting
+from pixmill.settings.recipe import TASK_NAMES as TASK_NAMES
 from pixmill.settings.recipe import Recipe, SourceOptions, flag
 from pixmill.settings.values import parse_path
-
-TASK_NAMES = {
-    "class": "classify",
-    "multilabel": "multilabel",
-    "values": "values",
-    "boxes": "detect",
-    "masks": "masks",
-    "captions": "captions",
-}
-"""From what `--task` takes to what a recipe stores."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pixmill.base.text import folded
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
-from pixmill.targets.columns import with_own, without_columns
+from pixmill.targets.fields import first_of, with_first
 from pixmill.targets.protocol import rarest_classes
 from pixmill.targets.tags import Tags
 
@@ -39,7 +39,7 @@ def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Li
         )
     _tell_of_faults(listing, report)
     labels = rarest_classes(listing.targets.shown_classes(listing.labels))
-    if kind.lacking and (is_bare := kind.lacking(without_columns(listing.targets))).any():
+    if kind.lacking and (is_bare := kind.lacking(first_of(listing.targets))).any():
         keys = listing.keys[is_bare]
         told = examples(keys[keys.argsort()[:3]], len(keys))
         report.warnings.append(f"kept {counted(len(keys), 'image')} with no {kind.noun}: {told}")
@@ -50,12 +50,14 @@ def as_tags(listing: Listing, report: ScanReport) -> Listing:
     """An image is tagged with the classes of its boxes."""
     _tell_of_faults(listing, report)
     shown = listing.targets.shown_classes(listing.labels)
-    return replace(listing, targets=with_own(listing.targets, Tags.of_pairs(shown.owners, shown.values, len(listing))))
+    return replace(
+        listing, targets=with_first(listing.targets, Tags.of_pairs(shown.owners, shown.values, len(listing)))
+    )
 
 
 def _tell_of_faults(listing: Listing, report: ScanReport) -> None:
     kind, count = listing.targets.kind, 0
-    for count, (_, file, place, cause) in enumerate(listing.targets.fault_rows(listing.keys), 1):
+    for count, (_, file, place, cause) in enumerate(first_of(listing.targets).fault_rows(listing.keys), 1):
         if count <= _MOST_TOLD:
             report.warnings.append(printable(f"{file} {place}: {cause}. That {kind.noun} is left out"))
     if count > _MOST_TOLD:

@@ -13,6 +13,7 @@ from pixmill.base.lookup import is_repeated
 from pixmill.sources.frozen import compact
 from pixmill.sources.labels import MAX_LABEL, numbered_classes
 from pixmill.sources.listing import ClassOrder, Listing
+from pixmill.targets.fields import with_further
 
 
 def merge_classes(lists: Sequence[tuple[Sequence[str], ClassOrder]]) -> tuple[tuple[str, ...], ClassOrder]:
@@ -49,7 +50,10 @@ def concatenate(parts: Sequence[Listing], moves_ranks: bool = False) -> Listing:
         ranks = compact(np.where(part.ranks >= 0, part.ranks + taken, -1))
         taken = max(taken, int(ranks.max(initial=-1)) + 1) * moves_ranks
         numbered.append(replace(part.with_classes(classes), ranks=ranks))
-    return replace(Listing.concatenate(numbered), class_order=order)
+    views = [part.further_fields() for part in parts]
+    further = {name: concatenate([own[name] for own in views]) for name in views[0]}
+    bare = [replace(part, targets=with_further(part.targets, {})) for part in numbered]
+    return replace(Listing.concatenate(bare), class_order=order).with_fields(further)
 
 
 def with_distinct_keys(listing: Listing) -> Listing:

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Protocol, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from pixmill.base.arrays import Hashes, Index, Ints, Mask
 from pixmill.base.columns import TextColumn, run_starts
-from pixmill.base.hashing import hash_texts
+from pixmill.base.hashing import draw, hash_texts
 from pixmill.settings.recipe import Recipe
 from pixmill.sources import frozen
 from pixmill.sources.locations import COLUMNS as _WHERE
 from pixmill.sources.locations import Container, Content, Locations, Streamable
 from pixmill.targets.classes import LabelOnly
-from pixmill.targets.columns import without_columns
-from pixmill.targets.masks import MASKS
+from pixmill.targets.fields import Field, first_of, further_of, with_further
 from pixmill.targets.protocol import Stated
+from pixmill.targets.rasters import StatedPixels
 
 __all__ = ["ClassOrder", "Content", "Listing"]
 
@@ -38,27 +38,6 @@ _COLUMNS = {
     "contents": np.uint64,
 }
 _RECORDED = "sizes", "stamps", "ranks"
-
-
-class MaskSources(Stated, Protocol):
-    """What the pipeline asks of stated masks, which `masks/stated.py` holds."""
-
-    @property
-    def files(self) -> Listing: ...
-
-    @property
-    def are_drawn(self) -> bool: ...
-
-    @property
-    def digests(self) -> Hashes: ...
-
-    def versions(self) -> Hashes: ...
-
-    def parcel(self, index: Index) -> MaskSources: ...
-
-    def settle(self, recipe: Recipe, classes: int) -> Recipe: ...
-
-    def read(self) -> Iterator[Any]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +70,8 @@ class Listing:
     """What the source says of each entry besides its label, such as boxes."""
     contents: Hashes = field(default_factory=lambda: np.array(0))
     """Where an entry is a dataset's row, the digest of the file that it was made from. Else 0."""
+    field_name: str | None = None
+    """What a description calls the first field."""
 
     def __post_init__(self) -> None:
         for name, dtype in _COLUMNS.items():
@@ -126,19 +107,50 @@ class Listing:
     def names(self) -> TextColumn:
         return self.locations.names
 
+    def further_fields(self) -> dict[str, Listing]:
+        """Return for each field after the first a listing that has no other."""
+        return {
+            name: replace(
+                self, targets=own.targets, labels=own.labels, classes=own.classes, class_order=own.class_order
+            )
+            for name, own in further_of(self.targets).items()
+        }
+
+    def with_fields(self, further: Mapping[str, Listing]) -> Listing:
+        """Return the listing with the targets of other listings of the same entries as its further fields."""
+        fields = {
+            name: Field(Recipe(task=own.targets.kind.task), own.targets, own.labels, own.classes, own.class_order)
+            for name, own in further.items()
+        }
+        return replace(self, targets=with_further(self.targets, fields)) if fields else self
+
     @property
-    def masks(self) -> MaskSources | None:
-        """Of all targets these alone are decoded, so they travel to the workers and count as content."""
-        return cast(MaskSources, without_columns(self.targets)) if self.targets.kind is MASKS else None
+    def pixel_fields(self) -> dict[str, StatedPixels]:
+        """The fields that are decoded, and so travel to the workers and count as content. The first has no name."""
+        every = {"": first_of(self.targets), **{name: own.targets for name, own in further_of(self.targets).items()}}
+        return {name: cast(StatedPixels, stated) for name, stated in every.items() if stated.kind.raster}
+
+    def _salted(self, hashes: Callable[[StatedPixels], Hashes]) -> Hashes:
+        salts = np.broadcast_to(np.uint64(0), len(self))
+        for name, stated in self.pixel_fields.items():
+            salts = salts ^ (draw(hashes(stated), name) if name else hashes(stated))
+        return salts
 
     @property
     def salts(self) -> Hashes:
-        """What each entry's mask adds to the digest of its content."""
-        return self.masks.digests if self.masks else np.broadcast_to(np.uint64(0), len(self))
+        """What the pixels of each entry's fields add to the digest of its content."""
+        return self._salted(lambda stated: stated.digests)
 
     def versions(self) -> Ints:
-        """The stamps, which here also change with the ids that an entry's mask would get."""
-        return self.stamps ^ self.masks.versions().view(np.int64) if self.masks else self.stamps
+        """Return the stamps, which here also change with the pixels that an entry's fields would get."""
+        return (
+            self.stamps ^ self._salted(lambda own: own.versions()).view(np.int64) if self.pixel_fields else self.stamps
+        )
+
+    @property
+    def total_sizes(self) -> Ints:
+        """The encoded bytes of each entry together with the files of its fields."""
+        return sum((stated.files.sizes for stated in self.pixel_fields.values()), self.sizes)
 
     def located(self, **changes: Any) -> Listing:
         """With other values in some fields of `locations`."""
@@ -162,7 +174,10 @@ class Listing:
     def parcel(self, index: Index) -> Listing:
         """Some entries with only what is needed to read them, to be sent to a worker."""
         part = Listing(self.keys, self.locations, self.sizes, self.stamps).take(index)
-        part = replace(part, targets=self.masks.parcel(index)) if self.masks else part
+        if parcels := {name: stated.parcel(index) for name, stated in self.pixel_fields.items()}:
+            first, fields = parcels.pop("", part.targets), further_of(self.targets)
+            further = {name: Field(fields[name].recipe, own, part.labels, ()) for name, own in parcels.items()}
+            part = replace(part, targets=with_further(first, further))
         used, numbers = np.unique(part.locations.container_ids, return_inverse=True)
         return part.located(containers=tuple(self.locations.containers[n] for n in used), container_ids=numbers)
 
@@ -210,7 +225,7 @@ class Listing:
         def saved(holder: object, names: dict[str, Any]) -> dict[str, Any]:
             return {name: frozen.save(folder, name, getattr(holder, name), name in _RECORDED) for name in names}
 
-        if self.masks:
+        if self.pixel_fields:
             frozen.save(folder, "versions", self.versions())
         keys = frozen.save_texts(folder, "keys", self.keys)
         names = keys if self.names is self.keys else frozen.save_texts(folder, "names", self.names)

@@ -1,7 +1,7 @@
 """What the user asks of a scan, besides the sources."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pixmill.settings.command import Command
@@ -38,6 +38,11 @@ class Request:
         if self.is_open and not (self.known_classes or self.command.keywords.get("task")):
             return None
         return next((word for word, task in TASK_NAMES.items() if task == self.recipe.task), "boxes")
+
+    def for_field(self, name: str, kind: str) -> "Request":
+        """Return the request for a further field. The flags that name classes concern only the first."""
+        recipe = self.recipe.for_field(name, TASK_NAMES[kind])
+        return replace(self, recipe=recipe, rules=LabelRules(None, None), known_classes=())
 
     @property
     def reads_cells(self) -> bool:

@@ -31,11 +31,13 @@ from pixmill.sources.request import Request
 from pixmill.sources.roots import Roots
 from pixmill.sources.wildcards import expand
 from pixmill.sources.written import edited_by_flags, written_parts
-from pixmill.targets.columns import columns_of
+from pixmill.targets.fields import columns_of
 
 _MOST_ASKED_SINGLY = 8
 """Objects of one folder, beyond which listing it tells of them all sooner."""
 _MOST_MESSAGES = 40
+_PROPOSED_NAMES = ("label", "mask", "tags")
+"""What proposers call a lone target. The field is then named after its kind, as in a dataset with no description."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def scan(
     dataset has an empty list. Doubts stop no append, and no scan that is not `is_for_dataset`.
     """
     given = _given_splits(check_sources(paths), recipe) if description is None else {}
-    if masks and not recipe.has_masks:
+    if masks and recipe.task != "masks":
         raise UsageError("--masks is for a dataset of masks, and this one has none; leave it out")
     if recipe.source.group_column and recipe.group_by:
         raise UsageError("--group-column and --group-by both name the groups; keep one")
@@ -164,16 +166,12 @@ def _with_flags(given: Mapping[Path, int], request: Request, flags: Flags) -> tu
 
 def _concluded(listing: Listing, holders: Sequence[Path], request: Request) -> Listing:
     recipe, report = request.recipe, request.report
-    if listing.masks and len(listing):
-        from pixmill.sources.masks.concluding import conclude_masks
-
-        listing = conclude_masks(listing, request)
-    elif not listing.targets.kind.is_the_label:
-        from pixmill.sources.concluding import conclude_targets
-
-        listing = conclude_targets(listing, recipe, report)
-    elif recipe.classes is not None:
-        listing = _keep_classes(listing, recipe.classes, report)
+    views = listing.further_fields().items()
+    further = {name: _with_classes(own, request.for_field(name, own.targets.kind.name)) for name, own in views}
+    listing = _with_classes(listing.with_fields(further), request)
+    is_unnamed = listing.field_name in _PROPOSED_NAMES and not (further or report.is_described or recipe.field_name)
+    if is_unnamed or listing.field_name == listing.targets.kind.name:
+        listing = replace(listing, field_name=None)
     if not len(listing):
         ignored = ", ".join(f"{count:,} {printable(kind)}" for kind, count in report.ignored.most_common(5))
         raise SourceError(
@@ -182,12 +180,26 @@ def _concluded(listing: Listing, holders: Sequence[Path], request: Request) -> L
         )
     if recipe.source.keep_columns and not columns_of(listing.targets):
         raise UsageError("--keep-column needs a table, Parquet files or shards with JSON; pass the table as --labels")
-    if recipe.task == "crops":
+    if recipe.cuts_out:
         from pixmill.sources.detection.crops import cut
 
         listing = cut(listing, report)
     report.notes, report.warnings = _shortened(report.notes, "note"), _shortened(report.warnings, "warning")
     return listing
+
+
+def _with_classes(listing: Listing, request: Request) -> Listing:
+    """Do what is left to do for the first field once all sources are joined."""
+    if listing.targets.kind.name == "masks" and len(listing):
+        from pixmill.sources.masks.concluding import conclude_masks
+
+        return conclude_masks(listing, request)
+    if not listing.targets.kind.is_the_label:
+        from pixmill.sources.concluding import conclude_targets
+
+        return conclude_targets(listing, request.recipe, request.report)
+    classes = request.recipe.classes
+    return listing if classes is None else _keep_classes(listing, classes, request.report)
 
 
 def _label_map(path: Path | None) -> dict[int, str] | None:

@@ -13,7 +13,7 @@ from pixmill.settings.recipe import SPLITS, Recipe, size_name
 from pixmill.store.cifar.writer import TRAIN_BATCHES, Batch, BatchWriter, plan_batches, write_meta
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest
-from pixmill.targets.kinds import KINDS
+from pixmill.targets.kinds import first_kind
 
 BY_DEFAULT_UP_TO = 16 << 30
 
@@ -23,10 +23,12 @@ Sink = Callable[[Bytes], None]
 
 def wants_batches(recipe: Recipe, rows: int, warn: Callable[[str], None]) -> list[bool]:
     """Whether each size gets CIFAR batches."""
-    kind = KINDS[recipe.task]
+    kind = first_kind(recipe)
     if "cifar" in (recipe.format or ()) and not kind.label_serves:
         raise UsageError(f"CIFAR batches hold one class for each image, and no {kind.plural}; leave out --format")
-    if recipe.format or recipe.pack or recipe.deep or not kind.is_the_label:
+    if "cifar" in (recipe.format or ()) and recipe.fields:
+        warn(f"the CIFAR batches lack {' and '.join(each.name for each in recipe.fields)}, which the npy files hold")
+    if recipe.format or recipe.pack or recipe.deep or recipe.fields or not kind.is_the_label:
         return ["cifar" in (recipe.format or ())] * len(recipe.sizes)
     choices = [rows * math.prod(shape) <= BY_DEFAULT_UP_TO for shape in recipe.shapes]
     for size, chosen in zip(recipe.sizes, choices, strict=True):

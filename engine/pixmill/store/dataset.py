@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pixmill.base.addresses import as_typed
 from pixmill.base.arrays import Ints, Mask, Pixels, Records, Take, new_bytes
@@ -25,8 +26,8 @@ from pixmill.store.labelled import Labelled, NoArrayError
 from pixmill.store.manifest import Manifest
 from pixmill.store.picks import PickedRows, parse_index
 from pixmill.store.pictured import Near, read_only
+from pixmill.store.rows.fields import FieldRows
 from pixmill.store.rows.fixed import FixedRows
-from pixmill.store.rows.masks import MaskRows
 from pixmill.store.rows.protocol import Rows
 from pixmill.store.snapshot import Snapshot, StoredSplit
 from pixmill.store.steady import steadily
@@ -56,9 +57,9 @@ class Dataset(Labelled):
     details: Records
     """A record for each row: `source`, the original `width` and `height`, `group`, and digests."""
     manifest: Manifest
-    _targets: Targets = field(default=LabelOnly(), kw_only=True)
-    _rows: Rows | None = field(default=None, kw_only=True)
-    _masks: MaskRows | None = field(default=None, kw_only=True)
+    _targets: Targets = dataclasses.field(default=LabelOnly(), kw_only=True)
+    _rows: Rows | None = dataclasses.field(default=None, kw_only=True)
+    _layers: Mapping[str, FieldRows] = dataclasses.field(default_factory=dict, kw_only=True)
     is_in_bucket: ClassVar[bool] = False
 
     @staticmethod
@@ -68,7 +69,7 @@ class Dataset(Labelled):
         kind, images = PackedDataset if rows.array is None else Dataset, cast(Pixels, rows.array)
         columns = own.labels, own.keys, own.details
         dataset = kind(snapshot.folder, split, images, *columns, snapshot.manifest, _targets=own.targets, _rows=rows)
-        dataset._masks = stored.masks.loaded() if in_memory and stored.masks else stored.masks
+        dataset._layers = {name: own.loaded() if in_memory else own for name, own in stored.fields.items()}
         return dataset
 
     @staticmethod
@@ -100,7 +101,10 @@ class Dataset(Labelled):
 
     def near(self, rows: Ints) -> Near:
         """For some of `stored_rows`. In a bucket, this waits for them."""
-        return Near(self.stored_rows(), self._masks, rows)
+        return Near(self.stored_rows(), self._layers, rows)
+
+    def _field_array(self, name: str) -> NDArray[Any]:
+        return cast(NDArray[Any], self._layers[name].array)
 
     def fetch_ahead(self, rows: Ints, threads: Executor, urgent: int, keep: bool, take: Take = new_bytes) -> object:
         """Begin to fetch rows from a bucket, the first `urgent` before all others.
@@ -128,7 +132,7 @@ class Dataset(Labelled):
         """Within `with ds.read_guard:`, reading an array whose file is cut short raises `DatasetError`, not SIGBUS."""
         if self.is_in_bucket:
             return ReadGuard((), self.path)
-        layers = [*(self._rows.maps if self._rows else ()), *([self._masks.data] if self._masks else ())]
+        layers = [*(self._rows.maps if self._rows else ()), *(own.data for own in self._layers.values())]
         rows = [part for layer in layers for part in (layer.values, layer.offsets)]
         columns = self.labels, self.keys.blob, self.keys.offsets, self.details, *self._targets.arrays().values()
         return ReadGuard((*rows, *columns, None if self.is_packed else self.images), self.path)
@@ -145,7 +149,7 @@ class Dataset(Labelled):
         """The (train, held-out) views of a stratified cross-validation that keeps each group on one side."""
         count, seed = check_whole("the number of folds", count, 2, 1000), check_whole("seed", seed, 0)
         rows = np.flatnonzero(~self.placeholders)
-        strata = self.manifest.kind.strata(self.own_targets()) if self.manifest.kind.strata else None
+        strata = self.stored_targets().strata()
         strata = strata if isinstance(strata, np.ndarray) else self.labels
         folds = assign_folds(strata[rows], self.details["group"][rows], count, seed)
         if (filled := len(np.unique(folds))) < count:
@@ -174,6 +178,7 @@ class Dataset(Labelled):
         targets = counted(count, kind.noun, kind.plural) if kind.matrix else counted(count, "class", "classes")
         if not (kind.is_the_label or kind.matrix):
             targets = f"{kind.plural} of {targets}" if count else kind.plural
+        targets += f", fields {', '.join(self.fields)}" * bool(self.manifest.fields)
         return f"<pixmill.Dataset {as_typed(str(self.path))!r} {self.split}: {rows}, {targets}>"
 
 
@@ -220,8 +225,8 @@ class Subset(Dataset):
     def near(self, rows: Ints) -> Near:
         return self.base.near(rows)
 
-    def _mask_array(self) -> Ints:
-        return cast(Ints, PickedRows(cast(Pixels, self.base.masks), self.rows))
+    def _field_array(self, name: str) -> NDArray[Any]:
+        return cast(NDArray[Any], PickedRows(self.base._field_array(name), self.rows))
 
     @property
     def read_guard(self) -> ReadGuard:

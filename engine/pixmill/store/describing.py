@@ -49,7 +49,7 @@ def describe(files: FileSet, manifest: Manifest, reports: Reports, preview: Call
 
     excluded, relabelled = reports.excluded, reports.relabelled
     report(REJECTS, reports.rejects, ("key", "reason", "detail"), tallied())
-    report(manifest.kind.fault_report, reports.faults, ("key", "file", "place", "cause"), reports.faults)
+    report(manifest.fault_report, reports.faults, ("key", "file", "place", "cause"), reports.faults)
     report(EXCLUDED, excluded, EXCLUDED_HEADER, excluded.rows() if excluded else None)
     report(RELABELLED, relabelled, RELABELLED_HEADER, sorted(relabelled.items()) if relabelled else None)
     if reports.reference is None and REFERENCE in manifest.files:

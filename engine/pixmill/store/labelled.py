@@ -16,11 +16,12 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import printable
 from pixmill.base.errors import UsageError
 from pixmill.store.pictured import Pictured, read_only
-from pixmill.store.rows.masks import MaskLayer, MaskRows
+from pixmill.store.split import fields_of
 from pixmill.targets.boxes import StoredBoxes, undo_placement
-from pixmill.targets.captions import Captions
-from pixmill.targets.columns import columns_of, without_columns
+from pixmill.targets.fields import Field, columns_of, first_of, named_field
 from pixmill.targets.protocol import Targets
+
+_FOR_MASKS = "convert with --task masks or --masks DIR"
 
 
 class NoArrayError(UsageError, AttributeError):
@@ -30,7 +31,6 @@ class NoArrayError(UsageError, AttributeError):
 class Labelled(Pictured):
     path: Path
     labels: Ints
-    _masks: MaskRows | None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -43,28 +43,54 @@ class Labelled(Pictured):
         """The names, in the order of their ids."""
         return list(self.manifest.classes)
 
+    @property
+    def fields(self) -> list[str]:
+        """The names of the targets. The first gives `labels` and `classes`."""
+        return list(self.manifest.recipe.by_field)
+
+    def field(self, name: str, index: int) -> Any:
+        """Return one row's value in the field of this name, such as a class id, a mask or a paired picture."""
+        field, pixels = named_field(self.stored_fields, name, self), None
+        if field.raster:
+            near = self._near(index)
+            pixels = near.fields[name].pixels(near.numbers[0])
+        return field.targets.value(field, range(len(self))[index], pixels)
+
+    def field_classes(self, name: str) -> list[str]:
+        """Return the names of one field's classes, in the order of their ids."""
+        return list(named_field(self.stored_fields, name, self).classes)
+
+    @cached_property
+    def stored_fields(self) -> dict[str, Field]:
+        """The annotations of every field, as the files hold them."""
+        return fields_of(self.manifest, self.labels, self.stored_targets())
+
     def _item(self, index: int) -> Any:
-        if self.manifest.storage.masks:
-            return self.mask(index)
-        item = self.manifest.kind.item
-        return (
-            item(self.own_targets(), range(len(self))[index], len(self.manifest.classes))
-            if item
-            else int(self.labels[index])
-        )
+        return int(self.labels[index]) if self.manifest.kind.label_serves else self.field(self.fields[0], index)
 
     def _items(self, index: Any) -> Any:
-        """The targets of the rows that a slice or an array chooses."""
-        if self.manifest.storage.masks and not self.is_packed:
-            return np.asarray(self.masks[index])
-        if not (self.manifest.storage.masks or self.manifest.kind.item):
+        """Return the first field of the rows that a slice or an array chooses."""
+        if self.manifest.kind.label_serves:
             return self.labels[index]
+        if (raster := self.stored_fields[self.fields[0]].raster) and raster.shape:
+            return np.asarray(self._field_array(self.fields[0])[index])
         items = [*map(self._item, np.arange(len(self))[index])]
         return np.array(items) if items and self.manifest.kind.matrix else items
 
     def own_targets(self) -> Any:
-        """The same without the kept columns, as the functions of the manifest's kind take them."""
-        return without_columns(self.stored_targets())
+        """Return the first field's targets, in its kind's own class."""
+        return first_of(self.stored_targets())
+
+    def _first_with(self, kind: str, mend: str) -> str:
+        """Return the name of the first field of a kind, for the accessor that is named after it."""
+        for name, own in self.manifest.kinds.items():
+            if own.name == kind:
+                return name
+        raise self._lacks(kind, mend)
+
+    @abstractmethod
+    def _field_array(self, name: str) -> NDArray[Any]:
+        """Return the pixels of a field whose rows have one shape."""
 
     @cached_property
     def targets(self) -> NDArray[Any]:
@@ -85,9 +111,8 @@ class Labelled(Pictured):
     @cached_property
     def captions(self) -> Sequence[list[str]]:
         """A list for each row, which may be empty."""
-        if not isinstance(captions := self.own_targets(), Captions):
-            raise self._lacks("captions", "convert with --task captions")
-        return captions
+        name = self._first_with("captions", "convert with --task captions")
+        return cast(Sequence[list[str]], self.stored_fields[name].targets)
 
     @cached_property
     def columns(self) -> Mapping[str, NDArray[Any] | TextColumn]:
@@ -102,29 +127,19 @@ class Labelled(Pictured):
     @property
     def masks(self) -> Ints:
         """Read-only (N, H, W) class ids: uint8, or uint16 where the classes or the ignore id need it."""
-        self._mask_layer()
+        name = self._first_with("masks", _FOR_MASKS)
         if self.is_packed:
             raise NoArrayError(f"{printable(self.path)}: is packed, so its masks form no array; use ds.mask(i)")
-        return self._mask_array()
+        return self._field_array(name)
 
     def mask(self, index: int) -> Ints:
         """The (H, W) class ids of `image`."""
-        self._mask_layer()
-        near = self._near(index)
-        return cast(MaskRows, near.masks).mask(near.numbers[0])
+        return cast(Ints, self.field(self._first_with("masks", _FOR_MASKS), index))
 
     @property
     def ignore_id(self) -> int:
         """What masks hold for padding, and for pixels of no class."""
-        return self._mask_layer().ignore_id
-
-    def _mask_layer(self) -> MaskLayer:
-        if (layer := self.manifest.storage.masks) is None:
-            raise self._lacks("masks", "convert with --task masks or --masks DIR")
-        return layer
-
-    def _mask_array(self) -> Ints:
-        return cast(Ints, cast(MaskRows, self._masks).array)
+        return self.manifest.recipe.by_field[self._first_with("masks", _FOR_MASKS)].ignored_id
 
     def boxes(self, index: int) -> Floats:
         """A row's boxes as a new float32 (n, 5): class, cx, cy, w, h, relative to the stored image."""
@@ -142,6 +157,5 @@ class Labelled(Pictured):
 
     def stored_boxes(self) -> StoredBoxes:
         """The boxes of all rows, as the files hold them."""
-        if not isinstance(targets := self.own_targets(), StoredBoxes):
-            raise UsageError(f"{self!r} has no boxes; convert a YOLO, COCO or Pascal VOC dataset")
-        return targets
+        name = self._first_with("boxes", "convert a YOLO, COCO or Pascal VOC dataset")
+        return cast(StoredBoxes, self.stored_fields[name].targets)

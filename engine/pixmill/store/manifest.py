@@ -6,7 +6,8 @@ import json
 import math
 import os
 from collections.abc import Iterable, Sized
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -24,9 +25,8 @@ from pixmill.store.files import Seal
 from pixmill.store.npy import MEND
 from pixmill.store.rows.protocol import Layer, Storage
 from pixmill.store.rows.storages import ROW_FILES, storage_for
-from pixmill.targets.boxes import BOXES
 from pixmill.targets.columns import TYPES
-from pixmill.targets.kinds import kind_of
+from pixmill.targets.kinds import fault_report, first_kind, kinds_of, needs_format_3
 from pixmill.targets.protocol import Kind
 
 NAME = "manifest.json"
@@ -50,6 +50,15 @@ class SplitInfo:
     @property
     def unlabelled(self) -> int:
         return self.rows - sum(self.class_counts) - self.placeholders
+
+
+@dataclass(frozen=True)
+class FieldInfo:
+    """What a manifest says of a field other than the first. Its settings are in the recipe."""
+
+    classes: tuple[str, ...]
+    counts: dict[str, tuple[int, ...]]
+    """For each split, how often each class is shown."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +138,8 @@ class Manifest:
     """The same for other targets, such as tags."""
     columns: dict[str, str] | None = None
     """The type of each kept column."""
+    fields: dict[str, FieldInfo] = field(default_factory=dict, kw_only=True)
+    """Those after the first, whose classes and counts stand above."""
     edits: Edits | None = None
     like: str | None = None
     """The name of the dataset whose `moments` these are. They then stay as they are when rows come and go."""
@@ -140,15 +151,23 @@ class Manifest:
     @property
     def format_version(self) -> int:
         """2, unless the dataset holds something that a reader of format 2 would get wrong."""
-        needs_format_3 = [self.recipe.deep]
-        return 3 if any(needs_format_3) else 2
+        return 3 if self.recipe.deep or needs_format_3(self.recipe) else 2
 
     @property
     def kind(self) -> Kind:
-        """What the rows are labelled with."""
-        return kind_of(self.recipe.task)
+        """That of the first field, which gives the rows their labels."""
+        return first_kind(self.recipe)
 
     @property
+    def kinds(self) -> dict[str, Kind]:
+        """That of each field."""
+        return dict(zip(self.recipe.by_field, kinds_of(self.recipe), strict=True))
+
+    @property
+    def fault_report(self) -> str | None:
+        return fault_report(kinds_of(self.recipe))
+
+    @cached_property
     def storage(self) -> Storage:
         return storage_for(self.recipe, self.size)
 
@@ -161,10 +180,6 @@ class Manifest:
     def tallies(self) -> dict[str, tuple[int, ...]]:
         """For each split, how often each class is shown."""
         return self.box_counts or self.target_counts or {name: info.class_counts for name, info in self.splits.items()}
-
-    @property
-    def has_boxes(self) -> bool:
-        return self.kind is BOXES
 
     @property
     def has_cifar(self) -> bool:
@@ -181,13 +196,18 @@ class Manifest:
 
     def target_facts(self) -> dict[str, Any]:
         """For a command's JSON. A dataset of classes or boxes adds nothing."""
-        facts = {"task": self.kind.task, "target_counts": self.target_counts} if self.target_counts else {}
+        facts: dict[str, Any] = (
+            {"task": self.kind.task, "target_counts": self.target_counts} if self.target_counts else {}
+        )
+        if self.fields:
+            every = {next(iter(self.kinds)): FieldInfo(self.classes, self.tallies), **self.fields}
+            facts["fields"] = {name: {"kind": kind.name, **asdict(every[name])} for name, kind in self.kinds.items()}
         return facts | ({"columns": self.columns} if self.columns else {})
 
     def to_json(self) -> dict[str, Any]:
         head = {"format": "pixmill", "format_version": self.format_version, "shape": self.row_shape}
         fields = {**asdict(self), "recipe": self.recipe.to_json(), "moments": self.moments.to_json()}
-        optional = ("target_counts", "columns", "edits", "like", "description", "is_described")
+        optional = ("target_counts", "columns", "fields", "edits", "like", "description", "is_described")
         fields = {name: value for name, value in fields.items() if value or name not in optional}
         return {**head, "mean": self.moments.mean, "std": self.moments.std, **fields}
 
@@ -251,6 +271,10 @@ def _parse(stored: dict[str, Any]) -> Manifest:
         box_counts=_tallies(stored.get("box_counts")),
         target_counts=_tallies(stored.get("target_counts")),
         columns={name: TYPES[TYPES.index(own)] for name, own in stored.get("columns", {}).items()} or None,
+        fields={
+            name: FieldInfo(tuple(map(str, own["classes"])), _tallies(own["counts"]) or {})
+            for name, own in stored.get("fields", {}).items()
+        },
         edits=Edits.from_json(stored["edits"]) if "edits" in stored else None,
         like=str(stored["like"]) if "like" in stored else None,
         description=dict(stored["description"]) if "description" in stored else None,
@@ -265,6 +289,10 @@ def _parse(stored: dict[str, Any]) -> Manifest:
             raise ValueError(f"the split {name!r} is not valid")
         if not manifest.kind.is_the_label and len(tallies[name]) != len(manifest.classes):
             raise ValueError(f"the {manifest.kind.noun} counts of {name!r} are not valid")
+    if [*manifest.fields] != [*manifest.recipe.by_field][1:]:
+        raise ValueError("its fields are not those of its recipe")
+    for layer in manifest.storage.fields:
+        np.dtype(layer.raster.dtype)  # What its recipe says of a field must make sense.
     if manifest.size not in manifest.recipe.sizes:
         raise ValueError("its size is not among those of its recipe")
     return manifest

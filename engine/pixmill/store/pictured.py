@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +16,7 @@ from pixmill.settings.recipe import Size
 from pixmill.store.levels import Normalize, restore_levels
 from pixmill.store.manifest import Manifest
 from pixmill.store.picks import parse_box, parse_crop_size
-from pixmill.store.rows.masks import MaskRows
+from pixmill.store.rows.fields import FieldRows
 from pixmill.store.rows.protocol import Rows
 from pixmill.store.split import PLACEHOLDER
 
@@ -30,7 +30,7 @@ class Near(NamedTuple):
     """Rows that can be read at once, and the numbers among them of those that were asked for."""
 
     rows: Rows
-    masks: MaskRows | None
+    fields: Mapping[str, FieldRows]
     numbers: Ints
 
 

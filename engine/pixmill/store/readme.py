@@ -48,9 +48,12 @@ def dataset_readme(manifest: Manifest) -> str:
     batches = [name for name in manifest.files if name.startswith("cifar/") and not name.endswith(".meta")]
     sizes = ", ".join(f"{name} {info.rows:,}" for name, info in manifest.splits.items())
     settings = {**manifest.recipe.to_json(), "decoders": manifest.decoders}
-    settings = {name: value for name, value in settings.items() if name not in ("classes", "reading", "mask_legend")}
+    settings = {
+        name: value for name, value in settings.items() if name not in ("classes", "reading", "mask_legend", "fields")
+    }
     recipe = "\n".join(f"    {name}: {json.dumps(value)}" for name, value in settings.items())
     targets = manifest.kind.readme.replace("{split}", first) + columns.README * bool(manifest.columns)
+    targets += _fields_section(manifest, first)
     return f"""# Image dataset, {told.title}
 
 Written by pixmill {manifest.pixmill_version}. Rows: {sizes}.
@@ -85,12 +88,24 @@ first_key = keys[offsets[0] : offsets[1]].tobytes().decode(errors="surrogateesca
 {_cifar_section(manifest, batches)}{targets}
 ## Classes
 
-{_class_table(manifest)}
+{_labels_told(manifest)}{_class_table(manifest)}
 
 ## Recipe
 
 {recipe}
 """
+
+
+def _fields_section(manifest: Manifest, split: str) -> str:
+    """Describe each further field in the words of its kind, with the names that its files have."""
+    sections = []
+    for name in manifest.fields:
+        kind = manifest.kinds[name]
+        text = kind.readme.partition("\n\n")[2] or "`<split>/labels.npy` holds its int64 class ids, or -1.\n"
+        text = re.sub(r"(?<=[/`])(?=\w+\.(?:npy|bin))", f"{name}.", text).replace("{split}", split)
+        told = f"It holds {kind.plural}. `manifest.json` has its classes and their counts under `fields`."
+        sections.append(f"\n## The field {name}\n\n{told}\n\n{text}")
+    return "".join(sections)
 
 
 def _statistics(manifest: Manifest) -> str:
@@ -119,6 +134,13 @@ batch_images = batch[b"data"].reshape(-1, {", ".join(map(str, manifest.shape))})
 batch_labels = batch[b"labels"]
 ```
 """
+
+
+def _labels_told(manifest: Manifest) -> str:
+    kind = manifest.kind
+    if kind.is_the_label or not manifest.classes:
+        return ""
+    return f"These are the classes of the {kind.plural}. An image's label is the rarest that it shows, or -1.\n\n"
 
 
 def _class_table(manifest: Manifest) -> str:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from pixmill.store.npy import MEND
 from pixmill.store.reference import REFERENCE
 from pixmill.store.report import REJECTS, RejectRow, text_of
 from pixmill.store.rows.extents import Extents
-from pixmill.store.rows.masks import MaskRows
+from pixmill.store.rows.fields import FieldRows
 from pixmill.store.rows.protocol import Layer, Rows
 from pixmill.store.split import SplitColumns, map_columns
 from pixmill.store.steady import steadily, work_folder
@@ -34,13 +34,14 @@ from pixmill.system.files import HOLDS_OPEN_FILES
 class StoredSplit:
     rows: Rows
     columns: SplitColumns
-    masks: MaskRows | None = None
+    fields: Mapping[str, FieldRows] = field(default_factory=dict)
+    """The pixels of those that have any."""
 
     @staticmethod
     def open(folder: Path, manifest: Manifest, split: str) -> StoredSplit:
         storage, where = manifest.storage, (folder / split, manifest.splits[split].rows)
-        masks = storage.masks.open(*where) if storage.masks else None
-        return StoredSplit(storage.open(*where), map_columns(folder, manifest, split), masks)
+        fields = {layer.field: FieldRows.open(layer, *where) for layer in storage.fields}
+        return StoredSplit(storage.open(*where), map_columns(folder, manifest, split), fields)
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Snapshot:
 
     def check_columns(self) -> None:
         """All that is copied but the files of rows."""
-        reports, layers = (REJECTS, self.manifest.kind.fault_report), {each.file_name for each in self.manifest.layers}
+        reports, layers = (REJECTS, self.manifest.fault_report), {each.file_name for each in self.manifest.layers}
         names = (name for name in self.manifest.files if name in reports or name.endswith((".npy", ".bin")))
         self.check(name for name in names if name.rpartition("/")[2] not in layers)
 
@@ -111,7 +112,7 @@ class Snapshot:
         return ((text_of(row[0]), row[1], text_of(row[2])) for row in self._report(REJECTS) if len(row) == 3)
 
     def faults(self) -> Iterator[tuple[str, ...]]:
-        return (tuple(map(text_of, row)) for row in self._report(self.manifest.kind.fault_report) if row)
+        return (tuple(map(text_of, row)) for row in self._report(self.manifest.fault_report) if row)
 
     def excluded(self) -> Excluded:
         self.check({EXCLUDED} & self.manifest.files.keys())

@@ -1,6 +1,6 @@
 """The columns of one split, as both the writer and the reader know them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from pixmill.store import npy
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest
 from pixmill.targets.classes import LabelOnly
-from pixmill.targets.columns import WithColumns
+from pixmill.targets.columns import Column
+from pixmill.targets.fields import Bundle, Field, first_of, further_of
 from pixmill.targets.protocol import ArrayFiles, Targets
 
 DETAIL = np.dtype(
@@ -92,4 +93,14 @@ def open_keys(files: ArrayFiles, rows: int) -> TextColumn:
 
 def open_targets(files: ArrayFiles, manifest: Manifest, rows: int) -> Targets:
     targets = manifest.kind.open(files, rows, len(manifest.classes))
-    return WithColumns.open(targets, files, rows, manifest.columns) if manifest.columns else targets
+    types, recipes = (manifest.columns or {}).items(), manifest.recipe.by_field
+    columns = {name: Column.open(files, f"column_{n}", rows, dtype) for n, (name, dtype) in enumerate(types)}
+    fields = {name: Field.open(files, name, recipes[name], rows, own.classes) for name, own in manifest.fields.items()}
+    return Bundle(targets, columns, fields) if columns or fields else targets
+
+
+def fields_of(manifest: Manifest, labels: Ints, targets: Targets) -> dict[str, Field]:
+    """Return every field of some rows, the first included, each with its raster."""
+    first = Field(manifest.recipe, first_of(targets), labels, manifest.classes)
+    fields = {next(iter(manifest.recipe.by_field)): first, **further_of(targets)}
+    return fields | {each.field: replace(fields[each.field], raster=each.raster) for each in manifest.storage.fields}

@@ -12,6 +12,7 @@ from threading import Event
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pixmill.base.arrays import Bytes, Ints, Mask, Pixels, Records
 from pixmill.base.columns import TextColumn
@@ -19,13 +20,13 @@ from pixmill.settings.recipe import SPLITS, Size
 from pixmill.store.batches import CifarCopy, Sink
 from pixmill.store.describing import Reports, describe
 from pixmill.store.files import FileSet, HashedFile, see_done
-from pixmill.store.manifest import Manifest, Moments, SplitInfo, count_classes
+from pixmill.store.manifest import FieldInfo, Manifest, Moments, SplitInfo, count_classes
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.protocol import Layer
-from pixmill.store.split import naming_arrays, write_arrays
+from pixmill.store.split import fields_of, naming_arrays, write_arrays
 from pixmill.store.streaming import RowSource, stream_rows
 from pixmill.store.unmoved import Unmoved
-from pixmill.targets.columns import columns_of
+from pixmill.targets.fields import Field, columns_of, further_of
 from pixmill.targets.protocol import Targets
 
 _IN_HAND = 3
@@ -70,7 +71,9 @@ class SplitView:
     targets: Targets
     thumbnail: Callable[[int, int], tuple[Pixels, Size]]
     """Takes a row's number and a side, and answers as `Storage.thumbnail` does."""
-    mask: Callable[[int], Ints | None]
+    fields: Mapping[str, Field]
+    pixels: Callable[[str, int], NDArray[Any] | None]
+    """Takes a field's name and a row's number, and gives the row's raster if the field has one."""
 
 
 Draw = Callable[[Manifest, Mapping[str, SplitView]], bytes]
@@ -190,12 +193,15 @@ def _view(template: Manifest, contents: Contents, sources: Sequence[RowSource], 
     def thumbnail(number: int, side: int) -> tuple[Pixels, Size]:
         return template.storage.thumbnail(fetch(sources[0], number), side)
 
-    def mask(number: int) -> Ints | None:
-        layer = template.storage.masks
-        return layer.ids(fetch(sources[-1], number)) if layer else None
+    def pixels(name: str, number: int) -> NDArray[Any] | None:
+        for layer, source in zip(reversed(template.storage.fields), reversed(sources), strict=False):
+            if layer.field == name:
+                return layer.raster.decode(fetch(source, number))
+        return None
 
     targets = contents.targets.take(rows).cleared(contents.placeholders[rows])
-    return SplitView(contents.labels[rows], targets, thumbnail, mask)
+    labels = contents.labels[rows]
+    return SplitView(labels, targets, thumbnail, fields_of(template, labels, targets), pixels)
 
 
 def _counted(template: Manifest, contents: Contents, members: dict[str, Ints], views: dict[str, SplitView]) -> Manifest:
@@ -205,9 +211,14 @@ def _counted(template: Manifest, contents: Contents, members: dict[str, Ints], v
         infos[name] = SplitInfo(len(view.labels), counts, int(placeholders.sum()))
         if not template.kind.is_the_label:
             tallies[name] = count_classes(view.targets.shown_classes(view.labels).values, template.classes)
-    tallied: dict[str, Any] = {"box_counts" if template.has_boxes else "target_counts": tallies or None}
+    tallied: dict[str, Any] = {template.kind.tally.key: tallies or None}
     types = {name: column.type for view in views.values() for name, column in columns_of(view.targets).items()}
-    return replace(template, splits=infos, columns=types or None, **tallied)
+    fields = dict[str, FieldInfo]()
+    for split, view in views.items():
+        for name, own in further_of(view.targets).items():
+            counts = count_classes(own.shown_classes().values, own.classes)
+            fields.setdefault(name, FieldInfo(own.classes, {})).counts[split] = counts
+    return replace(template, splits=infos, columns=types or None, fields=fields, **tallied)
 
 
 def _write_rows(

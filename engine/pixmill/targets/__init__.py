@@ -1,1 +1,1 @@
-"""What a row is labelled with. `protocol.py` is the contract, and each kind has a file and a line in `kinds.py`."""
+"""What a row is labelled with. `protocol.py` is the contract, and each kind has a file that `kinds.py` finds."""

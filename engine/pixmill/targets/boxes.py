@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pixmill.base.arrays import Floats, Index, Ints, Mask
+from pixmill.base.arrays import Floats, Hashes, Index, Ints, Mask
 from pixmill.base.columns import spread
 from pixmill.base.errors import UsageError
 from pixmill.base.ragged import Ragged
 from pixmill.settings.recipe import Size
-from pixmill.targets.protocol import ArrayFiles, Kind, Overlay, Tally
+from pixmill.targets.protocol import ArrayFiles, Kind, Overlay, Tally, Targets
+from pixmill.targets.serving import Serving, Typed
+
+if TYPE_CHECKING:
+    from pixmill.targets.fields import Field
 
 REJECTED_BOXES = "rejected_boxes.csv"
 
 _TINY = 4
 """In stored pixels: the shorter side below which a detector can hardly learn a box."""
 _GRID = 16
+LEAST_SHARE = 0.1
+"""The share of a box that a crop must leave."""
 
 
 @dataclass(frozen=True)
-class StoredBoxes:
+class StoredBoxes(Targets):
     boxes: Ragged[np.float32]
     """(n, 5) for each row: class, cx, cy, w, h, relative to the stored image."""
     placements: Floats
@@ -77,6 +83,32 @@ class StoredBoxes:
     def overlay(self, row: int) -> Overlay:
         return box_overlay(self.boxes.item(row))
 
+    def value(self, field: Field, row: int, pixels: Any) -> Floats:
+        return np.array(self.boxes.item(row))
+
+    def batch(self, serving: Serving) -> list[Floats]:
+        """Return for each view float32 (m, 6): index in the batch, class, cx, cy, w, h, as `DetectionLoader` does."""
+        own, batches = self.boxes.take(serving.rows), []
+        corners = to_corners(own.values[:, 1:]) * np.tile(serving.sizes, 2)[own.owners]
+        for view in serving.views:
+            moved, shares = view.move_boxes(corners, own.owners)
+            boxes = np.column_stack([own.owners, own.values[:, 0], to_centred(moved / (view.size * 2))])
+            batches.append(boxes[shares > LEAST_SHARE].astype(np.float32))
+        return batches
+
+    def batch_overlay(self, batch: Any, sample: int) -> Overlay:
+        boxes = np.asarray(batch)
+        return box_overlay(boxes[boxes[:, 0] == sample, 1:])
+
+    def sample(self, field: Field, row: int, pixels: Any, size: Size, draw: Callable[[], Hashes]) -> dict[str, Any]:
+        """Return the target of torchvision's detection models. They keep the label 0 for the background."""
+        boxes = self.boxes.item(row)
+        corners = (to_corners(boxes[:, 1:]) * (size * 2)).astype(np.float32)
+        return {"boxes": Typed("BoundingBoxes", corners), "labels": boxes[:, 0].astype(np.int64) + 1}
+
+    def measure(self, counted: Mask, sizes: Ints) -> dict[str, Any]:
+        return _measure(self, counted, sizes)
+
 
 def box_overlay(boxes: Floats) -> Overlay:
     """From (n, 5) class, cx, cy, w, h."""
@@ -101,7 +133,7 @@ def _measure(stored: StoredBoxes, counted: Mask, sizes: Ints) -> dict[str, Any]:
     return {"boxes": measures}
 
 
-BOXES = Kind(
+KIND = Kind(
     task="detect",
     noun="box",
     plural="boxes",
@@ -111,9 +143,7 @@ BOXES = Kind(
     label_serves=True,
     follows_geometry=True,
     loader="pixmill.DetectionLoader",
-    mixings=("mixup", "cutmix"),
-    tally=Tally("Boxes by class", "boxes of class", "(background images)", "all boxes"),
-    measure=_measure,
+    tally=Tally("Boxes by class", "boxes of class", "(background images)", "all boxes", "box_counts"),
     source_hint="pass the folder that holds the images and their label files, which are empty for backgrounds",
     fault_report=REJECTED_BOXES,
     readme="""
@@ -121,7 +151,7 @@ BOXES = Kind(
 
 `<split>/boxes.npy` holds float32 rows of class, cx, cy, w, h, relative to the stored image, and `box_offsets.npy` where
 each image's begin. `placements.npy` gives the x, y, width and height of each original in its stored image, in pixels.
-An image's label is its rarest class. The table below counts boxes, and `rejected_boxes.csv` lists those left out.
+The counts of its classes are boxes, and `rejected_boxes.csv` lists those left out.
 
 ```python
 boxes, box_offsets = np.load("{split}/boxes.npy"), np.load("{split}/box_offsets.npy")

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixmill.base.arrays import Hashes, Index, Ints, Mask
+from pixmill.base.arrays import Floats, Hashes, Index, Ints, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.ragged import Ragged
+from pixmill.settings.recipe import Size
 from pixmill.targets.protocol import ArrayFiles, Kind, Overlay, Tally
+from pixmill.targets.serving import Serving
 from pixmill.targets.unfitted import Unfitted
+
+if TYPE_CHECKING:
+    from pixmill.targets.fields import Field
 
 _MOST_MEASURED = 100_000
 
@@ -28,7 +33,7 @@ class Captions(Unfitted, Sequence[list[str]]):
 
     @property
     def kind(self) -> Kind:
-        return CAPTIONS
+        return KIND
 
     @staticmethod
     def of_rows(rows: Ints, texts: TextColumn, count: int) -> Captions:
@@ -100,12 +105,25 @@ class Captions(Unfitted, Sequence[list[str]]):
     def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
         return Ragged(np.zeros(0, np.int64), np.zeros(len(self) + 1, np.int64))
 
-    def problems(self, classes: int) -> Iterator[tuple[str, str]]:
-        """Any bytes are text, and the offsets are checked when they are opened."""
-        return iter(())
+    def strata(self) -> Ints:
+        return np.minimum(self.counts, 1)
 
-    def sound(self, classes: int) -> Captions:
-        return self
+    def value(self, field: Field, row: int, pixels: Any) -> list[str]:
+        return self[row]
+
+    def batch(self, serving: Serving) -> list[str]:
+        return self.drawn(serving.rows, serving.draws())
+
+    def sample(self, field: Field, row: int, pixels: Any, size: Size, draw: Callable[[], Hashes]) -> str:
+        return self.drawn(np.array([row]), draw())[0]
+
+    def batch_overlay(self, batch: Any, sample: int) -> Overlay:
+        return Overlay(words=[(-1, batch[sample])])
+
+    def histograms(self, classes: Sequence[str]) -> dict[str, Ints | Floats]:
+        sample = self.texts[:: max(1, len(self.texts) // _MOST_MEASURED)]
+        words = np.array([len(text.split()) for text in sample], np.int64)
+        return {"captions of an image": self.counts, "words of a caption": words}
 
     def plain(self, row: int, classes: Sequence[str]) -> dict[str, Any]:
         return {"captions": self[row]}
@@ -118,32 +136,21 @@ def _correct(old: Captions, new: Captions, rows: Mask, classes: Mask | None) -> 
     return Captions.concatenate([old, new]).take(np.arange(len(old)) + len(old) * rows)
 
 
-def _histograms(captions: Captions, classes: Sequence[str]) -> dict[str, Any]:
-    sample = captions.texts[:: max(1, len(captions.texts) // _MOST_MEASURED)]
-    words = np.array([len(text.split()) for text in sample], np.int64)
-    return {"captions of an image": captions.counts, "words of a caption": words}
-
-
-CAPTIONS = Kind(
+KIND = Kind(
     task="captions",
     noun="caption",
     plural="captions",
     open=Captions.open,
-    strata=lambda captions: np.minimum(captions.counts, 1),
-    item=lambda captions, row, classes: captions[row],
-    collate=lambda captions, rows, draws, classes: captions.drawn(rows, draws),
-    served_overlay=lambda text: Overlay(words=[(-1, text)]),
     balances=False,
     correct=_correct,
     lacking=lambda captions: captions.counts == 0,
     tally=Tally(heading="", bare=""),
-    histograms=_histograms,
     source_hint="put a .txt file beside each image, or pass a table or a COCO file of captions as --labels",
     readme="""
 ## Captions
 
 `<split>/texts.npy` holds all captions as UTF-8 bytes, and `text_offsets.npy` where each begins. `caption_offsets.npy`
-gives the number of each image's first caption. Every label is -1.
+gives the number of each image's first caption.
 
 ```python
 texts, edges = np.load("{split}/texts.npy"), np.load("{split}/text_offsets.npy")

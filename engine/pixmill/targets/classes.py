@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixmill.base.arrays import Index, Ints, Mask
-from pixmill.base.columns import TextColumn
+from pixmill.base.arrays import Floats, Index, Ints
 from pixmill.base.ragged import Ragged
-from pixmill.targets.protocol import Fitted, Kind, Originals, Overlay
+from pixmill.targets.protocol import Kind
+from pixmill.targets.serving import Serving
+from pixmill.targets.unfitted import Unfitted
 
-CLASSES = Kind(
+KIND = Kind(
     task="classify",
     noun="label",
     plural="labels",
@@ -25,10 +26,10 @@ CLASSES = Kind(
 
 
 @dataclass(frozen=True)
-class LabelOnly:
+class LabelOnly(Unfitted):
     """Both `Stated` and `Targets`, for any number of rows."""
 
-    kind = CLASSES
+    kind = KIND
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:
         return {}
@@ -45,29 +46,15 @@ class LabelOnly:
     def blank(self, rows: int) -> LabelOnly:
         return self
 
-    def cleared(self, rows: Mask) -> LabelOnly:
-        return self
-
-    def differs(self, other: LabelOnly) -> bool:
-        return False
-
     def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
         return Ragged.of_counts(labels[labels >= 0].astype(np.int64), (labels >= 0).view(np.int8))
 
-    def fitted(self, originals: Originals) -> Fitted:
-        return Fitted([self] * len(originals.recipe.sizes), [])
-
-    def fault_rows(self, keys: TextColumn) -> Iterator[tuple[str, ...]]:
-        return iter(())
-
-    def problems(self, classes: int) -> Iterator[tuple[str, str]]:
-        return iter(())
-
-    def sound(self, classes: int) -> LabelOnly:
-        return self
-
-    def plain(self, row: int, classes: Sequence[str]) -> dict[str, object]:
-        return {}
-
-    def overlay(self, row: int) -> Overlay:
-        return Overlay()
+    def batch(self, serving: Serving) -> Ints | Floats:
+        """Return int64 labels, or with MixUp or CutMix float32 (n, classes) probabilities."""
+        labels, shares = np.asarray(serving.field.labels[serving.rows], np.int64), serving.shares
+        if shares is None:
+            return labels
+        mixed, samples = np.zeros((len(labels), len(serving.field.classes)), np.float32), np.arange(len(labels))
+        mixed[samples, labels] = 1 - shares
+        mixed[samples, np.roll(labels, 1)] += shares
+        return mixed

@@ -1,16 +1,18 @@
 """The contract of a kind of target.
 
-Every row has one integer label: its class, or else the rarest class that it shows. A kind adds what its rows carry
-besides: `Stated` as the source gives it for each entry, and `Targets` once it is fitted to the stored rows. Neither is
-ever changed in place. Either may come wrapped in `WithColumns`, and the functions of a `Kind` get it unwrapped.
+A dataset has one or more named fields, each of one kind. The first field gives every row its integer label: its class,
+or else the rarest class that it shows. A field's annotations are `Stated` as the source gives them for each entry, and
+`Targets` once they are fitted to the stored rows. Neither is ever changed in place. A kind that has pixels of its own
+keeps them in a `Raster`. In a loader, `Targets.batch` applies the `Geometry` that was drawn for the images.
 """
 
 from __future__ import annotations
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +21,12 @@ from xxhash import xxh3_64_hexdigest
 from pixmill.base.arrays import Floats, Hashes, Index, Ints, Mask
 from pixmill.base.columns import TextColumn, encode, run_starts, sorted_distinct
 from pixmill.base.ragged import Ragged
-from pixmill.settings.recipe import Recipe
+from pixmill.settings.recipe import KIND_NAMES, Recipe, Size
+
+if TYPE_CHECKING:
+    from pixmill.targets.fields import Field
+    from pixmill.targets.rasters import Raster
+    from pixmill.targets.serving import Serving
 
 
 class ArrayFiles(Protocol):
@@ -41,6 +48,12 @@ class Overlay:
     """What stands below it: a class or -1, and a text that follows the class's name."""
     mask: Ints | None = None
     """A class id for each pixel, at any scale. An id of no class is ignored."""
+    lines: Sequence[tuple[int, Sequence[float]]] = ()
+    """A class, and the x and y of some points as shares of the picture. A single point is drawn as a dot."""
+    picture: NDArray[Any] | None = None
+    """A (C, H, W) picture that is shown beside the image. Floats are stretched, and NaN is missing."""
+    classes: Sequence[str] | None = None
+    """The names of the ids, unless they are those of the dataset's first field."""
 
     def signature(self, classes: Sequence[str]) -> str:
         """What tells `words` from others under any class ids, as JSON."""
@@ -69,39 +82,86 @@ def renamed_signature(signature: str, renamed: Mapping[str, str | None]) -> str:
     return json.dumps(sorted((name, text) for name, text in named if name is not None))
 
 
-class Targets(Protocol):
-    """The targets of stored rows. `concatenate` and `differs` get others of the same class."""
+Strata = Ints | Ragged[np.int64]
+"""For each row one stratum, counted from -1, or any number of distinct ones."""
 
+
+class Targets(ABC):
+    """One field's annotations of stored rows. `concatenate` and `differs` get others of the same class."""
+
+    @abstractmethod
     def arrays(self) -> dict[str, NDArray[np.generic]]:
-        """What `Kind.open` reads back: each becomes `<split>/<name>.npy`."""
+        """Return what `Kind.open` reads back. Each becomes a `.npy` file in the split's folder."""
 
+    @abstractmethod
     def concatenate(self, parts: Sequence[Any]) -> Targets:
-        """The rows of `parts`, one after another. It is called on any of them."""
+        """Return the rows of `parts`, one after another. It is called on any of them."""
 
+    @abstractmethod
     def take(self, index: Index) -> Targets: ...
 
+    @abstractmethod
+    def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
+        """Return each row's classes, once for each time that it shows them."""
+
     def cleared(self, rows: Mask) -> Targets:
-        """With nothing for the rows that only keep a reject's place."""
+        """Return a copy with nothing for the rows that only keep a reject's place."""
+        return self
 
     def renumbered(self, ids: Ints) -> Targets:
-        """With class `c` as `ids[c]`, and without it where that is negative. Several classes may get one id."""
+        """Return a copy with class `c` as `ids[c]`, or without it if that is negative. Classes may share an id."""
+        return self
 
     def differs(self, other: Any) -> Mask | bool:
-        """Which rows have other targets."""
-
-    def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
-        """Each row's classes, once for each time that it shows them."""
+        """Return which rows have other targets. A raster's pixels are part of a row's content, and play no part."""
+        return False
 
     def problems(self, classes: int) -> Iterator[tuple[str, str]]:
-        """For `verify`: the name of an array, and what is wrong with it."""
+        """Yield for `verify` the name of each damaged array, and what is wrong with it."""
+        return iter(())
 
     def sound(self, classes: int) -> Targets:
-        """Without whatever `problems` finds, so that an audit can go on."""
+        """Return a copy without whatever `problems` finds, so that an audit can go on."""
+        return self
+
+    def strata(self) -> Strata | None:
+        """Return what splits are stratified by, if not by the label."""
+        return None
+
+    def identities(self) -> Hashes | None:
+        """Return hashes by which `--dedupe` tells apart rows that have the same image."""
+        return None
+
+    def value(self, field: Field, row: int, pixels: Any) -> Any:
+        """Return what `ds.field` gives. `pixels` are the row's decoded raster, or None."""
+        return int(field.labels[row]) if pixels is None else pixels
+
+    @abstractmethod
+    def batch(self, serving: Serving) -> Any:
+        """Return what a loader gives for some rows. A kind that `follows_geometry` returns a list, by view."""
+
+    def sample(self, field: Field, row: int, pixels: Any, size: Size, draw: Callable[[], Hashes]) -> Any:
+        """Return what `TorchDataset` gives for an image of `size`. Its arrays, `Typed` or not, become tensors."""
+        return self.value(field, row, pixels)
 
     def plain(self, row: int, classes: Sequence[str]) -> dict[str, Any]:
-        """As JSON values, for an export."""
+        """Return a row as JSON values, for an export."""
+        return {}
 
-    def overlay(self, row: int) -> Overlay: ...
+    def overlay(self, row: int) -> Overlay:
+        return Overlay()
+
+    def batch_overlay(self, batch: Any, sample: int) -> Overlay:
+        """Return what `loader.show()` draws for one sample of a batch, which may hold tensors."""
+        return label_overlay(np.asarray(batch[sample]))
+
+    def histograms(self, classes: Sequence[str]) -> dict[str, Ints | Floats]:
+        """Return for an audit some titles, each with numbers to chart."""
+        return {}
+
+    def measure(self, counted: Mask, sizes: Ints) -> dict[str, Any]:
+        """Return entries of an audit's JSON, given the rows that are no placeholders and the sizes of all."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -112,6 +172,7 @@ class Originals:
     sizes: Ints
     """(N, 2): each upright width and height, or zeros for a reject."""
     recipe: Recipe
+    """That of the field."""
     read: Callable[[Ints], Iterator[object]]
     """The contents of some of them again, in rising order."""
 
@@ -140,15 +201,17 @@ class Stated(Protocol):
 
     def shown_classes(self, labels: Ints) -> Ragged[np.int64]: ...
 
+    def settled(self, recipe: Recipe, images: Any) -> Recipe:
+        """Return the field's recipe with what only the source can tell. `images` is the `Listing` of this field.
+
+        Whatever a kind puts into `recipe.found` is kept in the manifest.
+        """
+
     def fitted(self, originals: Originals) -> Fitted:
         """Follow each image through its orientation and its fit."""
 
     def fault_rows(self, keys: TextColumn) -> Iterator[tuple[str, ...]]:
         """Key, file, place and cause of whatever was left out, sorted by key."""
-
-
-Strata = Ints | Ragged[np.int64]
-"""For each row one stratum, counted from -1, or any number of distinct ones."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +224,8 @@ class Tally:
     """The rows that show no class."""
     total: str = ""
     """The sum over the classes, where it is not the number of images."""
+    key: str = "target_counts"
+    """What the manifest and a command's JSON call the counts."""
 
 
 @dataclass(frozen=True)
@@ -171,6 +236,8 @@ class Kind:
     plural: str
     open: Callable[[ArrayFiles, int, int], Targets]
     """From a split's files, its row count and the number of classes."""
+    raster: Callable[[Recipe, Size], Raster] | None = None
+    """How its pixels are stored, from the field's recipe and the size of the images' rows."""
     size: int = 32
     fit: str = "stretch"
     """These two serve where the user names none."""
@@ -181,21 +248,11 @@ class Kind:
     follows_geometry: bool = False
     """Whether cropping or flipping a row would have to change its targets."""
     loader: str = "pixmill.Loader"
-    """What serves it for training."""
-    strata: Callable[[Any], Strata] | None = None
-    """What splits are stratified by, if not by the label."""
-    identities: Callable[[Any], Hashes] | None = None
-    """Where these differ, `--dedupe` takes equal images for different rows."""
-    item: Callable[[Any, int, int], Any] | None = None
-    """What `ds[row]` gives beside the image, if not the label. It also gets the number of classes."""
+    """What serves it where no `fields` are named."""
     matrix: Callable[[Any, int], NDArray[Any]] | None = None
     """`ds.targets`, with a column for each class."""
-    collate: Callable[[Any, Ints, Hashes, int], Any] | None = None
-    """What loaders give for some rows, if not their labels. It also gets a draw for each, and the number of classes."""
-    served_overlay: Callable[[Any], Overlay] = label_overlay
-    """For `loader.show()`, from one sample's targets as a batch has them."""
     mixings: tuple[str, ...] = ()
-    """Which of "mixup" and "cutmix" make sense. They blend what `collate` gives."""
+    """Which of "mixup" and "cutmix" make sense. `Targets.batch` does the blending."""
     balances: bool = True
     """Whether it makes sense to draw equally from the classes."""
     correct: Callable[[Any, Any, Mask, Mask | None], Any] | None = None
@@ -203,16 +260,17 @@ class Kind:
     lacking: Callable[[Any], Mask] | None = None
     """Which entries have no target, where that is worth a warning."""
     tally: Tally = Tally()
-    histograms: Callable[[Any, Sequence[str]], dict[str, Ints | Floats]] = lambda *_: {}
-    """For an audit, from the targets and the classes: some titles, each with numbers to chart."""
-    measure: Callable[[Any, Mask, Ints], dict[str, Any]] = lambda *_: {}
-    """Its own entries in an audit's JSON, from the targets, the rows that are no placeholders, and their sizes."""
     source_hint: str = ""
     """The mend for a source that lacks them."""
     fault_report: str | None = None
     """The file that takes `Stated.fault_rows`."""
     readme: str = ""
     """Its section in a dataset's README, in which `{split}` stands for a split."""
+
+    @property
+    def name(self) -> str:
+        """Its word in a description and in `--task`."""
+        return KIND_NAMES[self.task]
 
 
 def rarest_classes(shown: Ragged[np.int64]) -> Ints:

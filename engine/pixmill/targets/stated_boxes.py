@@ -14,15 +14,12 @@ from pixmill.base.display import counted, examples
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.boxes import follow_orientation, may_need_turning, placements, read_header
 from pixmill.imaging.geometry import stored_sizes
-from pixmill.settings.recipe import Size
-from pixmill.targets.boxes import BOXES, StoredBoxes, to_centred
+from pixmill.settings.recipe import Recipe, Size
+from pixmill.targets.boxes import KIND, LEAST_SHARE, StoredBoxes, to_centred
 from pixmill.targets.protocol import Fitted, Originals
 
 BOX = np.dtype([("label", "<i4"), ("corners", "<f8", (4,))])
 """The corners are left, top, right and bottom, as shares of the image."""
-
-_LEAST_AREA = 0.1
-"""The share of a box that `--fit crop` must leave."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class StatedBoxes:
     faults: TextColumn
     """For each image, a JSON line of file, place and cause for each row that was dropped."""
 
-    kind = BOXES
+    kind = KIND
 
     @staticmethod
     def concatenate(parts: Sequence[StatedBoxes]) -> StatedBoxes:
@@ -62,6 +59,9 @@ class StatedBoxes:
         faulty = np.flatnonzero(np.diff(self.faults.offsets))
         for image in faulty[keys[faulty].argsort()].tolist():
             yield from ((keys[image], *json.loads(line)) for line in self.faults[image].splitlines())
+
+    def settled(self, recipe: Recipe, images: object) -> Recipe:
+        return recipe
 
     def fitted(self, originals: Originals) -> Fitted:
         recipe, (boxes, is_crosswise) = originals.recipe, self._upright(originals)
@@ -101,5 +101,5 @@ def _fit(boxes: Ragged[np.void], sizes: Ints, target: Size, fit: str) -> StoredB
     corners = boxes.values["corners"] * shares[:, [2, 3, 2, 3]] + shares[:, [0, 1, 0, 1]]
     whole, seen = to_centred(corners), to_centred(corners.clip(0, 1))
     values = np.column_stack([boxes.values["label"], seen]).astype(np.float32)
-    kept = seen[:, 2:].prod(axis=1) > _LEAST_AREA * whole[:, 2:].prod(axis=1)
+    kept = seen[:, 2:].prod(axis=1) > LEAST_SHARE * whole[:, 2:].prod(axis=1)
     return StoredBoxes(Ragged(values, boxes.offsets).where(kept), places.astype(np.float32))

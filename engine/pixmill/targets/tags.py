@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixmill.base.arrays import Index, Ints, Item, Mask
+from pixmill.base.arrays import Floats, Hashes, Index, Ints, Item, Mask
 from pixmill.base.columns import sorted_distinct
 from pixmill.base.ragged import Ragged
+from pixmill.settings.recipe import Size
 from pixmill.targets.protocol import ArrayFiles, Kind, Overlay, Tally
+from pixmill.targets.serving import Serving, blended
 from pixmill.targets.unfitted import Unfitted
+
+if TYPE_CHECKING:
+    from pixmill.targets.fields import Field
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class Tags(Unfitted):
 
     @property
     def kind(self) -> Kind:
-        return TAGS
+        return KIND
 
     @staticmethod
     def of_pairs(rows: Ints, ids: Ints, count: int) -> Tags:
@@ -65,7 +70,22 @@ class Tags(Unfitted):
         return self.ids.differs(other.ids)
 
     def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
-        return _strata(self)
+        return self.strata()
+
+    def strata(self) -> Ragged[np.int64]:
+        return Ragged(self.ids.values.astype(np.int64), self.ids.offsets)
+
+    def value(self, field: Field, row: int, pixels: Any) -> NDArray[np.uint8]:
+        return np.asarray(self.take(slice(row, row + 1)).marks(len(field.classes), np.uint8)[0])
+
+    def batch(self, serving: Serving) -> Floats:
+        return blended(self.take(serving.rows).marks(len(serving.field.classes), np.float32), serving.shares)
+
+    def sample(self, field: Field, row: int, pixels: Any, size: Size, draw: Callable[[], Hashes]) -> Floats:
+        return self.value(field, row, pixels).astype(np.float32)
+
+    def histograms(self, classes: Sequence[str]) -> dict[str, Ints | Floats]:
+        return {"tags of an image": self.ids.counts}
 
     def problems(self, classes: int) -> Iterator[tuple[str, str]]:
         if len(self.sound(classes).ids.values) < len(self.ids.values):
@@ -88,30 +108,22 @@ def _correct(old: Tags, new: Tags, rows: Mask, classes: Mask | None) -> Tags:
     )
 
 
-def _strata(tags: Tags) -> Ragged[np.int64]:
-    return Ragged(tags.ids.values.astype(np.int64), tags.ids.offsets)
-
-
-TAGS = Kind(
+KIND = Kind(
     task="multilabel",
     noun="tag",
     plural="tags",
     open=Tags.open,
-    strata=_strata,
-    item=lambda tags, row, classes: tags.take(slice(row, row + 1)).marks(classes, np.uint8)[0],
     matrix=lambda tags, classes: tags.marks(classes, np.uint8),
-    collate=lambda tags, rows, draws, classes: tags.take(rows).marks(classes, np.float32),
     mixings=("mixup", "cutmix"),
     correct=_correct,
     lacking=lambda tags: tags.ids.counts == 0,
     tally=Tally("Images by tag", "images with tag", "(no tag)"),
-    histograms=lambda tags, classes: {"tags of an image": tags.ids.counts},
     source_hint="pass a table with a column of tags, or with a 0/1 column for each, as --labels",
     readme="""
 ## Tags
 
-`<split>/tags.npy` holds the int32 class ids of all tags, and `tag_offsets.npy` where each image's begin. An image's
-label is its rarest tag. The table below counts the images with each.
+`<split>/tags.npy` holds the int32 class ids of all tags, and `tag_offsets.npy` where each image's begin.
+The counts of its classes are images.
 
 ```python
 tags, tag_offsets = np.load("{split}/tags.npy"), np.load("{split}/tag_offsets.npy")

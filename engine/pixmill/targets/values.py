@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,11 @@ from numpy.typing import NDArray
 from pixmill.base.arrays import Floats, Index, Ints, Mask
 from pixmill.base.ragged import Ragged
 from pixmill.targets.protocol import ArrayFiles, Kind, Overlay, Tally
+from pixmill.targets.serving import Serving, blended
 from pixmill.targets.unfitted import Unfitted
+
+if TYPE_CHECKING:
+    from pixmill.targets.fields import Field
 
 _STRATIFIED = 3
 """The columns that splits are stratified by."""
@@ -27,7 +31,7 @@ class Values(Unfitted):
 
     @property
     def kind(self) -> Kind:
-        return VALUES
+        return KIND
 
     @staticmethod
     def open(files: ArrayFiles, rows: int, classes: int) -> Values:
@@ -70,6 +74,21 @@ class Values(Unfitted):
         is_there = ~np.isnan(self.numbers)
         return Ragged.of_counts(np.nonzero(is_there)[1].astype(np.int64), is_there.sum(axis=1))
 
+    def strata(self) -> Ints:
+        return _quantiles(self)
+
+    def value(self, field: Field, row: int, pixels: Any) -> Floats:
+        return np.array(self.numbers[row])
+
+    def batch(self, serving: Serving) -> Floats:
+        return blended(self.numbers[serving.rows], serving.shares)
+
+    def batch_overlay(self, batch: Any, sample: int) -> Overlay:
+        return Values(np.asarray(batch)).overlay(sample)
+
+    def histograms(self, classes: Sequence[str]) -> dict[str, Ints | Floats]:
+        return dict(zip(classes[:_MOST_SHOWN], self.numbers.T, strict=False))
+
     def problems(self, classes: int) -> Iterator[tuple[str, str]]:
         if np.isinf(self.numbers).any():
             yield "values", "has infinite values"
@@ -106,28 +125,23 @@ def _quantiles(values: Values) -> Ints:
     return np.unique(cells, return_inverse=True)[1]
 
 
-VALUES = Kind(
+KIND = Kind(
     task="values",
     noun="value",
     plural="values",
     open=Values.open,
-    strata=_quantiles,
-    item=lambda values, row, classes: values.numbers[row].copy(),
     matrix=lambda values, classes: values.numbers,
-    collate=lambda values, rows, draws, classes: values.numbers[rows],
-    served_overlay=lambda numbers: Values(numbers[None]).overlay(0),
     mixings=("mixup",),
     balances=False,
     correct=_correct,
     lacking=lambda values: np.isnan(values.numbers).all(axis=1),
     tally=Tally("Values by column", "values in", "(no value)"),
-    histograms=lambda values, classes: dict(zip(classes[:_MOST_SHOWN], values.numbers.T, strict=False)),
     source_hint="pass a table with columns of numbers as --labels",
     readme="""
 ## Values
 
-`<split>/values.npy` is float32 (N, K), with NaN where a number is missing. The classes below name its columns, and
-count the numbers in each. The labels only tell which images have any.
+`<split>/values.npy` is float32 (N, K), with NaN where a number is missing. Its classes name the columns, and
+count the numbers in each.
 
 ```python
 values = np.load("{split}/values.npy")

@@ -9,11 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from pixmill.base.arrays import Hashes
 from pixmill.base.errors import UsageError
+from pixmill.settings.recipe import Size
 from pixmill.settings.values import check_switch
 from pixmill.store import opening
 from pixmill.store.dataset import Dataset
-from pixmill.torch.samples import SampleDataset, Transform
+from pixmill.targets.serving import Typed
+from pixmill.torch.samples import SampleDataset, Transform, as_tensor
+from pixmill.train.fields import chosen_fields
 from pixmill.train.samples.adapting import HasSamples, as_samples
 from pixmill.train.samples.protocol import Samples
 from pixmill.train.sampling import indexed_rows
@@ -31,6 +35,9 @@ class TorchDataset(SampleDataset):
 
     A mask comes as an int64 (H, W) tensor. `transforms` takes the image and the mask together, as torchvision's v2
     transforms do, and returns both. It runs after the other two.
+
+    `fields` names some of the dataset's targets, and the label's place then holds a dict of them. Boxes come as the
+    target of torchvision's detection models, and a paired picture as its image does. `transforms` moves them all.
     """
 
     def __init__(
@@ -45,19 +52,22 @@ class TorchDataset(SampleDataset):
         unlabelled: bool = False,
         transforms: Callable[[Any, Any], tuple[Any, Any]] | None = None,
         with_keys: bool = False,
+        fields: Sequence[str] | None = None,
     ) -> None:
         super().__init__(transform, target_transform, pil)
         self.dataset = dataset = open_served(dataset, split, placeholders, unlabelled)
         self._samples, self._with_keys = as_samples(dataset), check_switch("with_keys", with_keys)
-        if (kind := self._samples.kind).loader != "pixmill.Loader":
+        self._names = None if fields is None else [*chosen_fields(self._samples, fields)]
+        if fields is None and (kind := self._samples.kind).loader != "pixmill.Loader":
             raise UsageError(
                 f"{dataset!r} has {kind.plural}, which TorchDataset cannot serve; use pixmill.torch.DetectionDataset"
             )
-        if transforms is not None and not (callable(transforms) and self._samples.ignore_id is not None):
+        has_partner = fields is not None or self._samples.kind.follows_geometry
+        if transforms is not None and not (callable(transforms) and has_partner):
             raise UsageError("transforms takes a function of an image and its mask; for images alone, pass transform")
         self.transforms = transforms
         if transforms is not None:
-            _mask_type()  # Forked workers then need not import torchvision in every epoch.
+            _tv_tensors()  # Forked workers then need not import torchvision in every epoch.
 
     def _transforms(self) -> object:
         return super()._transforms(), self.transforms
@@ -81,32 +91,38 @@ class TorchDataset(SampleDataset):
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         with self._samples.read_guard:
-            image, target = self._stored_image(self._samples, int(index)), self._target(int(index))
-            keys = [self._samples.keys[int(index)]] if self._with_keys else []
+            row = range(len(self))[int(index)]
+            image = self._stored_image(self._samples, row)
+            size = image.size if self._pil else (image.shape[2], image.shape[1])
+            keys, types = [self._samples.keys[row]] if self._with_keys else [], dict[tuple[str, ...], str]()
+            target = self._target(row, size, types)
         image, target = self._transformed(image, target)
         if self.transforms is not None:
-            mask_type = _mask_type()
-            image, target = self.transforms(image, mask_type(target) if mask_type else target)
-            target = target.as_subclass(torch.Tensor) if isinstance(target, torch.Tensor) else target
+            image, target = map(_unwrapped, self.transforms(*_wrapped(image, target, types, size)))
         return image, target, *keys
 
-    def _target(self, index: int) -> Any:
-        """As a loader's batch holds it. A caption is drawn as transforms draw, from PyTorch's generator."""
-        samples, rows = self._samples, np.array([range(len(self))[index]])
-        if samples.ignore_id is not None:
-            masks, numbers = samples.fetch(rows).masks()
-            return torch.from_numpy(masks.mask(numbers[0]).astype(np.int64))
-        if not (collate := samples.kind.collate):
-            return int(samples.labels[index])
+    def _target(self, row: int, size: Size, types: dict[tuple[str, ...], str]) -> Any:
+        samples, values = self._samples, {}
+        if self._names is None and samples.kind.is_the_label:
+            return int(samples.labels[row])
+        for name, field in chosen_fields(samples, self._names).items():
+            pixels = None
+            if field.raster:
+                stored, numbers = samples.fetch(np.array([row])).layer(name)
+                pixels = stored.pixels(numbers[0])
+            values[name] = field.targets.sample(field, row, pixels, size, self._draw)
+        return _as_tensors(values.popitem()[1] if self._names is None else values, types)
+
+    def _draw(self) -> Hashes:
+        """A caption is drawn as transforms draw, from PyTorch's generator."""
         self._seed_once()
-        draws = torch.randint(1 << 62, (1,)).numpy().astype(np.uint64)
-        (target,) = collate(samples.annotations, rows, draws, len(samples.classes))
-        return target if isinstance(target, str) else torch.from_numpy(target)
+        return np.asarray(torch.randint(1 << 62, (1,)).numpy(), np.uint64)
 
     def __getitems__(self, indexes: Sequence[int]) -> list[tuple[Any, ...]]:
         samples = self._samples
         is_own = type(self).__getitem__ is not TorchDataset.__getitem__  # DataLoader must not bypass a subclass's.
-        if is_own or self._with_keys or not (samples.size and samples.kind.label_serves and len(indexes)):
+        is_own |= self._with_keys or self._names is not None
+        if is_own or not (samples.size and samples.kind.label_serves and len(indexes)):
             return [self[index] for index in indexes]
         with samples.read_guard:
             labels = samples.labels[rows := np.asarray(indexes, np.int64)].tolist()
@@ -134,15 +150,47 @@ def open_served(
     return dataset if len(rows) == len(samples) and not samples.shares else dataset.subset(rows)
 
 
-@cache
-def _mask_type() -> Any:
-    """Return torchvision's `Mask`, or None where it is not installed.
+def _as_tensors(value: Any, types: dict[tuple[str, ...], str], path: tuple[str, ...] = ()) -> Any:
+    """Return a target with new tensors for its arrays, and note in `types` where the `Typed` ones were."""
+    if isinstance(value, dict):
+        return {name: _as_tensors(each, types, (*path, name)) for name, each in value.items()}
+    if isinstance(value, Typed):
+        types[path], value = value
+    return as_tensor(value if value.flags.owndata else np.array(value)) if isinstance(value, np.ndarray) else value
 
-    Its transforms leave a plain tensor unmoved. A user's function may import them only once it is called, so it is not
-    enough to look whether they have been imported.
+
+def _wrapped(image: Any, target: Any, types: dict[tuple[str, ...], str], size: Size) -> tuple[Any, Any]:
+    """Return a sample in torchvision's types, since its transforms leave a plain tensor unmoved."""
+    if (module := _tv_tensors()) is None:
+        return image, target
+    canvas = {"canvas_size": size[::-1]}
+    keywords: dict[str, dict[str, Any]] = {"BoundingBoxes": {"format": "XYXY", **canvas}, "KeyPoints": canvas}
+
+    def wrap(value: Any, path: tuple[str, ...]) -> Any:
+        if path in types:
+            return getattr(module, types[path])(value, **keywords.get(types[path], {}))
+        return {name: wrap(each, (*path, name)) for name, each in value.items()} if isinstance(value, dict) else value
+
+    # Beside an Image, torchvision no longer takes the first plain tensor for one.
+    is_hidden = "Image" in types.values() and isinstance(image, torch.Tensor)
+    return module.Image(image) if is_hidden else image, wrap(target, ())
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _unwrapped(each) for name, each in value.items()}
+    return value.as_subclass(torch.Tensor) if isinstance(value, torch.Tensor) else value
+
+
+@cache
+def _tv_tensors() -> Any:
+    """Return `torchvision.tv_tensors`, or None where it is not installed.
+
+    A user's function may import the transforms only once it is called, so it is not enough to look whether they have
+    been imported.
     """
     try:
-        from torchvision.tv_tensors import Mask
+        from torchvision import tv_tensors
     except (ImportError, RuntimeError):  # The latter comes from a torchvision that was built for another PyTorch.
         return None
-    return Mask
+    return tv_tensors

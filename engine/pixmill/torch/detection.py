@@ -13,6 +13,7 @@ from pixmill.store.dataset import Dataset
 from pixmill.torch.dataset import open_served
 from pixmill.torch.seeding import SeededDataset
 from pixmill.train.detection import Composer
+from pixmill.train.letterbox import boxes_of
 from pixmill.train.mosaic import Mosaic
 from pixmill.train.samples.adapting import as_samples
 from pixmill.train.samples.protocol import Samples
@@ -44,7 +45,7 @@ class DetectionDataset(SeededDataset):
 
     @property
     def classes(self) -> list[str]:
-        return list(self._samples.classes)
+        return list(boxes_of(self._samples).classes)
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch.fill_(check_whole("epoch", epoch, 0))

@@ -123,20 +123,21 @@ class TorchLoader(Loader):
         return tensor.to(self.device, non_blocking=self._pins)
 
     def _assemble(self, request: BatchRequest) -> tuple[Any, ...]:
-        tensors = _each(torch.from_numpy, super()._assemble(request))
+        tensors: tuple[Any, ...] = _each(torch.from_numpy, super()._assemble(request))
         if not self._pins:
             return tensors
         with torch.cuda.device(self._gpu):  # A new thread would otherwise open a context on GPU 0.
-            return _each(torch.Tensor.pin_memory, tensors)
+            return tuple(_each(torch.Tensor.pin_memory, tensors))
 
 
 class NoSamplesError(UsageError, TypeError):
     """As for any object that takes no index."""
 
 
-def _each(change: Callable[[Any], Any], batch: tuple[Any, ...]) -> tuple[Any, ...]:
-    """With views, a part of a batch is a list. So are captions and keys, which stay as they are."""
-    return tuple(
-        [each if isinstance(each, str) else change(each) for each in part] if isinstance(part, list) else change(part)
-        for part in batch
-    )
+def _each(change: Callable[[Any], Any], part: Any) -> Any:
+    """Change every array or tensor of a batch, also within lists and dicts. Captions and keys stay as they are."""
+    if isinstance(part, tuple | list):
+        return type(part)([_each(change, each) for each in part])
+    if isinstance(part, dict):
+        return {name: _each(change, each) for name, each in part.items()}
+    return part if isinstance(part, str | int | float) else change(part)

@@ -16,7 +16,7 @@ from pixmill.train.samples.protocol import Samples
 Transform = Callable[[Any], Any]
 
 
-def _tensor(planes: Pixels) -> torch.Tensor:
+def as_tensor(planes: Pixels) -> torch.Tensor:
     """PyTorch can hardly compute with uint16, so such values come as float32, which holds them all."""
     return torch.from_numpy(planes.astype(np.float32) if planes.dtype == np.uint16 else planes)
 
@@ -36,7 +36,7 @@ class SampleDataset(SeededDataset):
 
     def _sample(self, planes: Pixels, label: Any) -> tuple[Any, Any]:
         """`planes` is (C, H, W), and the sample's own: a transform may write to it."""
-        return self._transformed(to_image(planes) if self._pil else _tensor(planes), label)
+        return self._transformed(to_image(planes) if self._pil else as_tensor(planes), label)
 
     def _stored_image(self, samples: Samples, index: int) -> Any:
         """Return a new PIL image or tensor. Call it inside the samples' `read_guard`."""
@@ -44,7 +44,7 @@ class SampleDataset(SeededDataset):
         if self._pil:
             return fetched.pil_image(0)
         planes = fetched.image(0)
-        return _tensor(planes if planes.flags.owndata else np.array(planes))
+        return as_tensor(planes if planes.flags.owndata else np.array(planes))
 
     def _transformed(self, image: Any, label: Any) -> tuple[Any, Any]:
         self._seed_once()

@@ -30,6 +30,14 @@ _CHUNK_SAMPLES = 8, 128
 _SPARE_BATCHES = 5
 
 
+class Form(NamedTuple):
+    """What a cropper must know of pictures that are no `Samples`."""
+
+    channels: int
+    size: tuple[int, ...] | None
+    dtype: str
+
+
 class _Job(NamedTuple):
     """One view of one batch."""
 
@@ -58,7 +66,9 @@ class Cropper:
     Batches come from `memory` if it is given, so that they can use the pages of an earlier cropper's.
     """
 
-    def __init__(self, samples: Samples, framings: Sequence[Framing], threads: int, memory: GrowingPool | None = None):
+    def __init__(
+        self, samples: Samples | Form, framings: Sequence[Framing], threads: int, memory: GrowingPool | None = None
+    ):
         self.framings, self._threads = framings, max(threads, 1)
         self._channels, self._has_pixels = samples.channels, samples.size is not None
         self._dtype = np.dtype(samples.dtype)

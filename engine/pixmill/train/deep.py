@@ -14,7 +14,7 @@ from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
 from pixmill.imaging.deep.values import as_floats, normalise, rounded
 from pixmill.train.augment import Augment
-from pixmill.train.steps import WIDTH, Kind, no_steps
+from pixmill.train.steps import FILTERS, FINE, MODE, WIDTH, Kind, no_steps
 
 _COLOUR_EFFECTS = (
     *("brightness", "contrast", "saturation", "hue", "rand_augment", "trivial_augment"),
@@ -56,7 +56,18 @@ def _take_step(image: Pixels, step: list[int], deep: Deep) -> Pixels:
     if kind == Kind.SHIFT:
         return _window(image, x, y, image.shape[2], image.shape[1], deep)[:, :: 1 - 2 * flip_y, :: 1 - 2 * flip_x]
     if kind == Kind.WARP:
-        return _warp(image, step[1:7], deep)
+        return _warp(image, step[1:7], (image.shape[2], image.shape[1]), deep)
+    size = (step[WIDTH], step[WIDTH + 1]) if step[WIDTH] else (image.shape[2], image.shape[1])
+    if kind in (Kind.AFFINE, Kind.RESAMPLE):
+        matrix = np.reshape(step[1:7], (2, 3)) / (1 if kind == Kind.AFFINE else FINE >> 16)
+        matrix[:, 2] += (kind == Kind.RESAMPLE) * matrix[:, :2].sum(axis=1) / 2 - 32640
+        return _warp(image, np.rint(matrix).astype(np.int64).ravel().tolist(), size, deep)
+    if kind == Kind.RESIZE:
+        from pixmill.imaging.resizer import resize_deep, whole
+
+        out = np.empty((len(image), size[1], size[0]), image.dtype)
+        resize_deep(image, [whole(out, (0, 0, image.shape[2], image.shape[1]))], FILTERS[step[MODE]], True, deep)
+        return out
     if kind not in (Kind.NOTHING, Kind.ERASE):
         raise UsageError(f"the step {Kind(kind).name} needs 8-bit colour, and the dataset has {deep}")
     return image
@@ -71,17 +82,17 @@ def _window(image: Pixels, x: int, y: int, width: int, height: int, deep: Deep) 
     return padded
 
 
-def _warp(image: Pixels, matrix: list[int], deep: Deep) -> Pixels:
+def _warp(image: Pixels, matrix: list[int], size: tuple[int, int], deep: Deep) -> Pixels:
     """Sample bilinearly, as `Kind.WARP` says. Beside a missing value, take the nearest one."""
     (channels, height, width), (xx, xy, x0, yx, yy, y0) = image.shape, matrix
-    y, x = np.ogrid[:height, :width]
+    y, x = np.ogrid[: size[1], : size[0]]
     u, v = xx * x + xy * y + x0, yx * x + yy * y + y0
     framed = _window(image, -1, -1, width + 2, height + 2, deep).reshape(channels, -1)
 
     def places(line: Ints, column: Ints) -> Ints:
         return np.asarray((line.clip(-1, height) + 1) * (width + 2) + column.clip(-1, width) + 1)
 
-    floats, total = as_floats(framed, deep), np.zeros(image.shape, np.float32)
+    floats, total = as_floats(framed, deep), np.zeros((channels, *u.shape), np.float32)
     for line, down in ((v >> 16, 256 - (v >> 8 & 255)), ((v >> 16) + 1, v >> 8 & 255)):
         for column, across in ((u >> 16, 256 - (u >> 8 & 255)), ((u >> 16) + 1, u >> 8 & 255)):
             total += floats.take(places(line, column), axis=1) * (across * down / 65536).astype(np.float32)

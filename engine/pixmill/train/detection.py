@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import cast
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from pixmill.base.errors import UsageError
 from pixmill.settings.recipe import Size, check_whole
 from pixmill.settings.values import check_size, check_switch
 from pixmill.system import machine
-from pixmill.targets.boxes import BOXES, StoredBoxes, box_overlay
+from pixmill.targets.boxes import KIND
 from pixmill.targets.protocol import Overlay
 from pixmill.train import painting
 from pixmill.train.batch_request import BatchRequest
 from pixmill.train.buffers import BufferPool
 from pixmill.train.epochs import EpochLoader
-from pixmill.train.letterbox import CANVAS_LEVEL, Letterboxed
+from pixmill.train.geometry import inverted
+from pixmill.train.letterbox import CANVAS_LEVEL, Letterboxed, boxes_of
 from pixmill.train.mosaic import Mosaic
 from pixmill.train.operations.draws import uniforms
 from pixmill.train.samples.adapting import Servable
@@ -90,9 +91,11 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
             request.indexes, request.plan[request.part], request.window, request.epoch, images
         )
 
-    def _samples(self, batch: DetectionBatch) -> Iterator[tuple[Pixels, Overlay]]:
+    def _samples(self, batch: DetectionBatch) -> Iterator[tuple[Pixels, list[Overlay]]]:
         images, targets, *_ = batch
-        return ((image, box_overlay(targets[targets[:, 0] == index, 1:])) for index, image in enumerate(images))
+        field = boxes_of(self._source)
+        for sample, image in enumerate(images):
+            yield image, [replace(field.targets.batch_overlay(targets, sample), classes=field.classes)]
 
     def _described(self) -> Iterable[object]:
         return f"uint8 {self._composer.shape}", self._composer.augment
@@ -104,8 +107,7 @@ class Composer:
     def __init__(
         self, samples: Samples, augment: Mosaic | None, epochs: int | None, size: int | str | Size | None = None
     ) -> None:
-        if samples.kind is not BOXES:
-            raise UsageError(f"{samples!r} has no boxes; convert a YOLO, COCO or Pascal VOC dataset")
+        boxes_of(samples)
         if samples.deep:
             raise UsageError(
                 f"{samples!r} has {samples.deep}, and detection batches need 8-bit colour; index it directly"
@@ -123,7 +125,7 @@ class Composer:
         if size is None and samples.size:
             self._size = samples.size
         else:
-            self._size = check_size(BOXES.size if size is None else size)
+            self._size = check_size(KIND.size if size is None else size)
             self._letterboxed = Letterboxed(samples, self._size)
 
     @property
@@ -144,7 +146,7 @@ class Composer:
     def compose(self, rows: Ints, draws: Hashes, pool: Ints, epoch: int, images: Pixels) -> DetectionBatch:
         """Fills `images`. A mosaic's other images come from the rows in `pool`."""
         samples, size = self._samples, (images.shape[3], images.shape[2])
-        boxes = self._letterboxed.boxes if self._letterboxed else cast(StoredBoxes, samples.annotations)
+        boxes = self._letterboxed.boxes if self._letterboxed else boxes_of(samples).targets
         if self._augment is None:
             picture = self._pictures(rows)
             for position, image in enumerate(images):
@@ -158,7 +160,7 @@ class Composer:
         return images, targets, list(samples.keys[rows]), samples.recorded_sizes(rows)[:, :1:-1].copy()
 
     def _paint(self, augment: Mosaic, tiles: Tiles, draws: Hashes, images: Pixels) -> None:
-        picture, inverses = self._pictures(tiles.rows), _inverted(tiles.matrices)
+        picture, inverses = self._pictures(tiles.rows), inverted(tiles.matrices[:, :2])
         rects, layers = tiles.rects.tolist(), tiles.layers.tolist()
         edges = np.searchsorted(tiles.samples, np.arange(len(images) + 1)).tolist()
         reach = np.array([augment.hue, augment.saturation, augment.value])
@@ -175,10 +177,3 @@ class Composer:
                 painting.blend(image, canvases[1], float(np.median(uniforms(draws[sample : sample + 1], "blend", 63))))
             if reach.any():
                 painting.recolour(image, *gains[sample])
-
-
-def _inverted(matrices: Floats) -> Floats:
-    """(T, 2, 3). Written out, so that zeros stay exact and no BLAS thread wakes."""
-    (a, b, x), (c, d, y) = matrices[:, :2].transpose(1, 2, 0)
-    inverses = np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y]]) / (a * d - b * c)
-    return np.asarray(inverses.transpose(2, 0, 1))

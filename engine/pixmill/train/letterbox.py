@@ -1,17 +1,27 @@
 """A detection set as if it had been converted at another size. Each image is resized when it is asked for."""
 
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from pixmill.base.arrays import Ints, Pixels
+from pixmill.base.errors import UsageError
 from pixmill.base.ragged import Ragged
 from pixmill.settings.recipe import Size
 from pixmill.targets.boxes import StoredBoxes, picture_rects
+from pixmill.targets.fields import Field
 from pixmill.train.samples.protocol import Fetched, Samples
 
 CANVAS_LEVEL = 114
+
+
+def boxes_of(samples: Samples) -> Field:
+    """Return the first field of boxes, which a detection loader serves."""
+    for field in samples.fields.values():
+        if isinstance(field.targets, StoredBoxes):
+            return field
+    raise UsageError(f"{samples!r} has no boxes; convert a YOLO, COCO or Pascal VOC dataset")
 
 
 class Letterboxed:
@@ -29,7 +39,7 @@ class Letterboxed:
 
     @cached_property
     def boxes(self) -> StoredBoxes:
-        stored, sizes = cast(StoredBoxes, self._samples.annotations), self._sizes
+        stored, sizes = boxes_of(self._samples).targets, self._sizes
         corners, sides, owners = self._rects[:, :2], self._rects[:, 2:], stored.boxes.owners
         values = np.array(stored.boxes.values)
         values[:, 1:3] = (values[:, 1:3] * sides[owners] + corners[owners]) / self.size

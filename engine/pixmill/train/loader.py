@@ -14,6 +14,7 @@ from pixmill.settings.values import check_number, check_size, check_switch
 from pixmill.store.levels import LAYOUTS, Normalize, level_map, undo_level_map
 from pixmill.store.manifest import Moments
 from pixmill.system import machine
+from pixmill.targets.fields import tiles_of
 from pixmill.targets.protocol import Overlay
 from pixmill.train.augment import Augment
 from pixmill.train.batch_request import BatchRequest, Schedule
@@ -22,14 +23,13 @@ from pixmill.train.cropper import Cropper, Images, as_batch, view_draws
 from pixmill.train.deep import check_effects
 from pixmill.train.effects import operations_of
 from pixmill.train.epochs import EpochLoader
+from pixmill.train.fields import FieldServer, FieldServing, check_mixing, chosen_fields
 from pixmill.train.framing import Framing, Transform, View, check_augment, check_transform
-from pixmill.train.masks import MaskAssembler
 from pixmill.train.mixup import draw_mixes, partner_shares
 from pixmill.train.output import Output
 from pixmill.train.plans import whole_plan
 from pixmill.train.samples.adapting import Servable
 from pixmill.train.sampling import Balance
-from pixmill.train.targets import batch_targets, check_mixing
 
 if TYPE_CHECKING:
     from pixmill.train.transforms.translation import Translation
@@ -59,6 +59,7 @@ class LoaderKeywords(TypedDict, total=False):
     crop_fraction: float | None
     views: Sequence[View] | None
     with_crops: bool
+    fields: Sequence[str] | None
 
 
 class Loader(EpochLoader[tuple[Any, ...]]):
@@ -86,6 +87,9 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     kernels run, and `is_native` whether they run all.
 
     A dataset of masks gives int64 (N, H, W) in place of the labels, moved as the images are, and with views a list.
+
+    `fields` names some of the dataset's targets, and the labels' place then holds a dict with a batch of each. Masks,
+    boxes and paired pictures follow every crop, flip and warp of their image. Without it, the first field is served.
     """
 
     def __init__(
@@ -113,6 +117,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         crop_fraction: float | None = None,
         views: Sequence[View] | None = None,
         with_crops: bool = False,
+        fields: Sequence[str] | None = None,
     ) -> None:
         super().__init__(
             dataset,
@@ -130,8 +135,10 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         )
         check_choice("layout", layout, LAYOUTS)
         source, self._with_keys = self._source, check_switch("with_keys", with_keys)
-        if (kind := source.kind).loader != "pixmill.Loader":
+        if fields is None and (kind := source.kind).loader != "pixmill.Loader":
             raise UsageError(f"{dataset!r} has {kind.plural}, which this loader cannot serve; use {kind.loader}")
+        self._fields, self._is_named = chosen_fields(source, fields), fields is not None
+        self._moved = [field.kind for field in self._fields.values() if field.kind.follows_geometry]
         self._augment = check_augment(augment)
         self._with_index, self._with_crops = (
             check_switch("with_index", with_index),
@@ -152,7 +159,8 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             if all(each and each.random_crop for each in [view.augment for view in self._views] or [augment]):
                 raise UsageError("crop_fraction takes the centre and augment a random part; give one of them")
         self._crop_threads = min(machine.usable_cores(), _MOST_CROP_THREADS) if threads is None else self._threads
-        check_mixing(self._augment, source, self._members)
+        for field in self._fields.values():
+            check_mixing(self._augment, source, field, self._members)
         self._buffers = GrowingPool(self._batches_in_flight)
         self.size = size
 
@@ -177,7 +185,10 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         ]
         self._size, self._translations = size, translations
         self._cropper = None if is_whole else Cropper(self._source, self._framings, self._crop_threads)
-        self._maskers = [] if self._source.ignore_id is None else [MaskAssembler() for _ in views]
+        self._servers = [
+            FieldServer(name, field, self._source, self._framings, self._crop_threads if self._cropper else 1)
+            for name, field in self._fields.items()
+        ]
 
     @property
     def is_native(self) -> bool:
@@ -204,10 +215,10 @@ class Loader(EpochLoader[tuple[Any, ...]]):
                 "the transform to TorchDataset"
             )
         translation = translate(transform, self._source.channels, None)
-        if self._source.ignore_id is not None and not translation.is_native:
+        if self._moved and not translation.is_native:
             raise UsageError(
-                "masks can follow only the steps that the kernels run; replace those that run in Python, or use "
-                f"TorchDataset\n{translation.explain()}"
+                f"{self._moved[0].plural} can follow only the steps that the kernels run; replace those that run in "
+                f"Python, or use TorchDataset\n{translation.explain()}"
             )
         return translation
 
@@ -309,15 +320,12 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             steps, mixes = steps[request.part], None if mixes is None else mixes[request.part]
             images = [self._buffers.array(output.shape(len(steps), height, width), output.dtype)]
             output.write(*fetched.array(), images[0], steps, mixes)
-            plans = [whole_plan(steps, fetched.sizes, mixes)] if self._maskers else []
-        if self._maskers:
-            pairs = zip(self._maskers, plans, strict=True)
-            masks = [masker.assemble(fetched, plan, request.spread) for masker, plan in pairs]
-            labels = masks if self._views else masks[0]
-        else:
-            shares = None if mixes is None else partner_shares(mixes, height, width)
-            labels = batch_targets(self._source, request.indexes, self._order.seed, request.epoch, shares)
-        batch: list[Any] = [images if self._views else images[0], labels]
+            plans = [whole_plan(steps, fetched.sizes, mixes)] if self._moved else []
+        shares, targets = None if mixes is None else partner_shares(mixes, height, width), {}
+        for server in self._servers:
+            own = server.field.targets.batch(FieldServing(server, request, fetched, plans, shares, self._order.seed))
+            targets[server.name] = own[0] if server.moves and not self._views else own
+        batch: list[Any] = [images if self._views else images[0], targets if self._is_named else targets.popitem()[1]]
         if self._with_index:
             batch.append(request.indexes.copy())
         if self._with_keys:
@@ -326,16 +334,18 @@ class Loader(EpochLoader[tuple[Any, ...]]):
             batch.append(crops if self._views else crops[0])
         return tuple(batch)
 
-    def _samples(self, batch: tuple[Any, ...]) -> Iterator[tuple[Pixels, Overlay]]:
+    def _samples(self, batch: tuple[Any, ...]) -> Iterator[tuple[Pixels, list[Overlay]]]:
         """An image's views follow each other."""
         views = batch[0] if self._views else [batch[0]]
-        targets = batch[1] if self._views and self._maskers else [batch[1]] * len(views)
-        overlay = self._source.kind.served_overlay
+        targets = batch[1] if self._is_named else dict.fromkeys(self._fields, batch[1])
         for sample in range(len(views[0])):
-            for view, (images, own) in enumerate(zip(views, targets, strict=True)):
-                image, target = np.asarray(images[sample]), own[sample]
+            for view, images in enumerate(views):
+                image, overlays = np.asarray(images[sample]), {}
+                for server in self._servers:
+                    own = targets[server.name][view] if server.moves and self._views else targets[server.name]
+                    overlays[server.name] = server.overlay(own, sample, view)
                 levels = self._levels(view, np.moveaxis(image, 2, 0) if self._channels_last else image)
-                yield levels, overlay(target if isinstance(target, str) else np.asarray(target))
+                yield levels, tiles_of(self._fields, overlays)
 
     def _levels(self, view: int, image: NDArray[Any]) -> Pixels:
         """Undo a view's normalising. What Python steps did is unknown, so their floats are stretched to all levels."""

@@ -12,11 +12,10 @@ from pixmill.base import runs
 from pixmill.base.arrays import Bytes, Floats, Ints, Mask
 from pixmill.base.columns import chunks
 from pixmill.native import mask_kernel
-from pixmill.store.rows.masks import MaskRows
+from pixmill.store.rows.fields import FieldRows
 from pixmill.train.batch_request import Spread
 from pixmill.train.buffers import GrowingPool
 from pixmill.train.plans import Plan
-from pixmill.train.samples.protocol import Fetched
 from pixmill.train.steps import BORDERS, FINE, MODE, WIDTH, Kind, sets_size
 
 _CHUNK_PIXELS = 1 << 20
@@ -31,11 +30,11 @@ class MaskAssembler:
     def __init__(self) -> None:
         self._buffers = GrowingPool(_SPARE_BATCHES)
 
-    def assemble(self, fetched: Fetched, plan: Plan, spread: Spread) -> Ints:
+    def assemble(self, stored: FieldRows, rows: Ints, sizes: Ints, plan: Plan, spread: Spread) -> Ints:
         """Return int64 (n, H, W). All samples of the plan must end at one size."""
         (width, height), count = plan.ends[0].tolist(), len(plan.ends)
         out = self._buffers.array((count, height, width), np.int64)
-        (stored, rows), sizes, kinds = fetched.masks(), fetched.sizes, plan.steps[..., 0]
+        kinds = plan.steps[..., 0]
         steps = plan.steps[:, ((kinds != Kind.NOTHING) & (kinds <= Kind.SHIFT)).any(axis=0)]
         bounds = np.column_stack([stored.data.offsets[rows], stored.data.offsets[rows + 1], sizes]).astype(np.int64)
         moves = int(np.logical_and.accumulate(_is_move(steps).all(axis=0)).sum())
@@ -103,17 +102,17 @@ def _warps(steps: Ints, width: int, height: int) -> Ints:
 
 
 def _fill(
-    stored: MaskRows, rows: Ints, bounds: Ints, columns: Ints, lines: Ints, warps: Ints, out: Ints, part: slice
+    stored: FieldRows, rows: Ints, bounds: Ints, columns: Ints, lines: Ints, warps: Ints, out: Ints, part: slice
 ) -> None:
-    layer, kernel = stored.layer, mask_kernel.load()
+    raster, kernel = stored.raster, mask_kernel.load()
     gather: Callable[..., int] = kernel.gather if kernel else portable_gather
-    item = np.dtype(layer.dtype).itemsize if layer.row_bytes else 0
+    item = np.dtype(raster.dtype).itemsize if raster.shape else 0
     tables = bounds[part], columns[part], lines[part], warps[part]
-    if (damaged := gather(stored.data.values, item, *tables, layer.ignore_id, out[part])) >= 0:
+    if (damaged := gather(stored.data.values, item, *tables, raster.padding, out[part])) >= 0:
         raise stored.damaged(rows[part][damaged])
 
 
-def _follow_each(stored: MaskRows, rows: Ints, bounds: Ints, plan: Plan, out: Ints, part: slice) -> None:
+def _follow_each(stored: FieldRows, rows: Ints, bounds: Ints, plan: Plan, out: Ints, part: slice) -> None:
     """Fill some masks one by one, for programs in which the size changes."""
     for sample in range(part.start, part.stop):
         own, size = slice(sample, sample + 1), plan.sizes[sample]
@@ -122,8 +121,18 @@ def _follow_each(stored: MaskRows, rows: Ints, bounds: Ints, plan: Plan, out: In
         _fill(stored, rows[own], bounds[own], columns, lines, np.zeros((1, 0, 6), np.int64), masks, slice(1))
         mask = masks[0]
         for step in plan.steps[sample]:
-            mask = _follow(mask, step, stored.layer.ignore_id)
+            mask = _follow(mask, step, stored.raster.padding)
         out[sample] = mask
+
+
+def follow_plan(mask: Ints, plan: Plan, sample: int, padding: int) -> Ints:
+    """Return any mask of one sample's stored image, moved as that image is."""
+    own, sides = slice(sample, sample + 1), np.array([mask.shape[::-1]])
+    columns, lines = (_picks(plan.boxes[own], plan.isolated[own], sides, plan.sizes[sample], axis) for axis in (0, 1))
+    mask = _taken(mask, columns[0], lines[0], padding)
+    for step in plan.steps[sample]:
+        mask = _follow(mask, step, padding)
+    return mask
 
 
 def _follow(mask: Ints, step: Ints, ignore_id: int) -> Ints:

@@ -43,7 +43,7 @@ def _by_sample(weights: Floats, dataset: Samples) -> Weights:
 
     Images that show no class are evidence too, and get the least that any other has.
     """
-    shown, values = dataset.annotations.shown_classes(dataset.labels), np.zeros(len(dataset))
+    shown, values = next(iter(dataset.fields.values())).shown_classes(), np.zeros(len(dataset))
     np.maximum.at(values, shown.owners, weights[shown.values] / np.bincount(shown.values)[shown.values])
     values[shown.counts == 0] = values[values > 0].min(initial=weights.max(initial=1))
     return Weights(values, False)
@@ -54,7 +54,7 @@ def _parse(balance: Balance, dataset: Samples) -> bool | Weights:
     if isinstance(balance, str) and balance == "sqrt":
         labels = dataset.labels[~dataset.placeholders]
         if not kind.label_serves:
-            labels = dataset.annotations.shown_classes(dataset.labels).values
+            labels = next(iter(dataset.fields.values())).shown_classes().values
         return Weights(np.sqrt(np.bincount(labels[labels >= 0], minlength=classes)), True)
     try:
         given = balance.tolist() if hasattr(balance, "tolist") else balance  # A tensor may lie on any device.

@@ -123,6 +123,12 @@ def sets_size(steps: Ints) -> Mask:
     return np.asarray((steps[..., 0] <= Kind.RESIZE.value) & (steps[..., WIDTH] != 0))
 
 
+def moving_steps(steps: Ints) -> Ints:
+    """Return a copy of a program with only the steps that move pixels."""
+    moves = (steps[..., 0] != Kind.NOTHING) & (steps[..., 0] <= Kind.SHIFT)
+    return np.ascontiguousarray((steps * moves[..., None])[:, moves.any(axis=0)])
+
+
 def sizes_after(steps: Ints, sizes: Ints) -> Ints:
     """Return the (n, 2) widths and heights that a program leaves, given those before it."""
     if not (sized := sets_size(steps)).any():

@@ -9,7 +9,7 @@ from pixmill.system.shell import command_line
 from sources.layouts.miniature import HALVES, IDS, PAIRS, THIRDS, cells, images, layout, left_out, lines, listed, matlab
 
 
-@layout(choice="--task class")
+@layout()
 def cub_200():
     files = images("CUB/images/00{one}.{c}/{c}_{n}.jpg", HALVES, "00{one}.{c}")
     rows = [*enumerate(files.items(), 1)]

@@ -74,7 +74,7 @@ def read_bands(
     else:
         samples, orientation = _read_with_pillow(data, kind, recipe, admit)
     values = samples.reshape(*samples.shape[:2], -1).transpose(2, 0, 1)
-    return Bands.of(_turned(values, orientation if recipe.exif else 1))
+    return Bands.of(turned_values(values, orientation if recipe.exif else 1))
 
 
 def _read_tiff(
@@ -96,7 +96,7 @@ def _read_tiff(
         else:
             uncommon.check_storage(page, len(data))
             values = tiffs.read_stack(stack)
-        return Bands(_turned(values, int(orientation)), colours, alpha, tiffs.stated_nodata(page))
+        return Bands(turned_values(values, int(orientation)), colours, alpha, tiffs.stated_nodata(page))
 
 
 def _read_jpeg(data: bytes, recipe: Recipe, reserve: Reserve, admit: uncommon.Admit) -> tuple[Pixels, int]:
@@ -141,7 +141,7 @@ def _netpbm_values(data: bytes, header: re.Match[bytes], image: Image.Image) -> 
     return np.frombuffer(data, ">u2" if int(header[2]) > 255 else "u1", count, header.end()).reshape(shape)
 
 
-def _turned(values: Pixels, orientation: int) -> Pixels:
+def turned_values(values: Pixels, orientation: int) -> Pixels:
     """Return the upright view of (C, H, W) values that are stored in this EXIF orientation."""
     across, down = -1 if orientation in (2, 3, 6, 7) else 1, -1 if orientation in (3, 4, 7, 8) else 1
     return (values.swapaxes(1, 2) if orientation in (5, 6, 7, 8) else values)[:, ::down, ::across]

@@ -27,7 +27,7 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.sources.spool import Spooler
 from pixmill.store.report import spelt
-from pixmill.targets.columns import columns_of
+from pixmill.targets.fields import columns_of, further_of
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,9 @@ def compare(
         raise SourceError(
             f"the source gives no {manifest.kind.plural}, and the dataset has them; {manifest.kind.source_hint}"
         )
+    stated = {name: field.kind for name, field in further_of(listing.targets).items()}
+    for name in (name for name in (*manifest.fields, *stated) if stated.get(name) is not manifest.kinds.get(name)):
+        raise SourceError(f"the source and the dataset differ in the field {name!r}; describe the same targets")
     if [*columns_of(listing.targets)] != [*(manifest.columns or ())]:
         raise SourceError("the source has kept columns, and the dataset has none; convert both together")
     paths = stamps.hash_paths(listing.keys, listing.source_ids, listing.sources)
@@ -244,7 +247,7 @@ def _is_relabelled(listing: Listing, existing: ExistingRows, pairs: Ints) -> Mas
     differs = (splits >= 0) & (splits != existing.splits[rows])
     if listing.targets.kind.is_the_label:
         differs |= (labels >= 0) & (labels != existing.labels[rows])
-    if not listing.targets.kind.is_the_label or existing.manifest.columns:
+    if not listing.targets.kind.is_the_label or existing.manifest.columns or existing.manifest.fields:
         differs |= _has_other_targets(listing, existing, pairs)
     return np.asarray(differs & existing.is_real[rows])
 

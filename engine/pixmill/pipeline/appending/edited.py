@@ -12,7 +12,7 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.store.edits import Edits
 from pixmill.store.report import spelt
-from pixmill.targets.columns import with_own, without_columns
+from pixmill.targets.fields import first_of, with_first
 from pixmill.targets.protocol import Targets, rarest_classes
 
 
@@ -61,8 +61,8 @@ def silenced(listing: Listing, existing: ExistingRows, pairs: Ints) -> Listing:
         labels[entries] = -1
         return replace(listing, labels=labels)
     listing = listing.with_classes([*dict.fromkeys((*existing.manifest.classes, *listing.classes))])
-    origins, own = np.arange(len(listing)), without_columns(listing.targets)
+    origins, own = np.arange(len(listing)), first_of(listing.targets)
     origins[entries] = len(listing) + rows
-    targets = own.concatenate([own, without_columns(existing.targets(0))]).take(origins)
+    targets = own.concatenate([own, first_of(existing.targets(0))]).take(origins)
     labels = np.append(listing.labels, existing.labels)[origins]
-    return replace(listing, labels=labels, targets=with_own(listing.targets, targets))
+    return replace(listing, labels=labels, targets=with_first(listing.targets, targets))

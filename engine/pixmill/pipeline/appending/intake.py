@@ -14,6 +14,7 @@ from pixmill.pipeline.appending.changes import Changes
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.settings.recipe import SPLIT_NAMES, SPLITS
 from pixmill.sources.listing import Listing
+from pixmill.targets.rasters import Raster
 
 
 def within_limit(listing: Listing, new: Ints, existing: ExistingRows) -> Ints:
@@ -36,7 +37,15 @@ def admit(listing: Listing, changes: Changes, existing: ExistingRows, allow_new_
     listing = _with_splits(listing, changes, existing)
     _refuse_unlabelled(listing, changes.new, existing)
     used = np.concatenate([changes.new, changes.changed[0], changes.moved[0]])
-    listing = replace(_with_class_ids(listing, used, existing, allow_new_classes), source_ids=changes.source_ids)
+    manifest, rasters = existing.manifest, {layer.field: layer.raster for layer in existing.manifest.storage.fields}
+    further = {
+        name: _with_class_ids(own, used, manifest.fields[name].classes, rasters.get(name), allow_new_classes)
+        for name, own in listing.further_fields().items()
+    }
+    listing = _with_class_ids(
+        listing, used, manifest.classes, rasters.get(next(iter(manifest.kinds))), allow_new_classes
+    )
+    listing = replace(listing.with_fields(further), source_ids=changes.source_ids)
     return replace(with_free_keys(listing, changes, existing), sources=changes.sources)
 
 
@@ -64,9 +73,10 @@ def _refuse_unlabelled(listing: Listing, new: Ints, existing: ExistingRows) -> N
         )
 
 
-def _with_class_ids(listing: Listing, used: Ints, existing: ExistingRows, allow_new: bool) -> Listing:
+def _with_class_ids(
+    listing: Listing, used: Ints, classes: tuple[str, ...], raster: Raster | None, allow_new: bool
+) -> Listing:
     """The listing under the dataset's ids. Classes that the `used` entries bring come after all others."""
-    classes = existing.manifest.classes
     labels = np.unique(listing.targets.take(used).shown_classes(listing.labels[used]).values)
     fresh = sorted({listing.classes[label] for label in labels if label >= 0} - set(classes), key=natural_key)
     if fresh and not allow_new:
@@ -76,8 +86,8 @@ def _with_class_ids(listing: Listing, used: Ints, existing: ExistingRows, allow_
         )
     if fresh and listing.class_order == "number" and listing.classes[: len(classes)] == classes:
         fresh = list(listing.classes[len(classes) :])  # Integer labels keep their values.
-    if layer := existing.manifest.storage.masks:
-        layer.check_room(len(classes), len(classes) + len(fresh))
+    if raster:
+        raster.check_room(len(classes), len(classes) + len(fresh))
     return listing.with_classes((*classes, *fresh))
 
 

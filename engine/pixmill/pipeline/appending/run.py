@@ -150,7 +150,7 @@ def _may_grow(existing: ExistingRows) -> bool:
 
 def _recipe(existing: ExistingRows, asked: AppendOptions) -> Recipe:
     """Return the dataset's recipe. Masks are stored as they lie, so `--upright-masks` can change no old row."""
-    if asked.upright_masks is None or not existing.recipe.has_masks:
+    if asked.upright_masks is None or not existing.manifest.storage.fields:
         return existing.recipe
     return replace(existing.recipe, upright_masks=asked.upright_masks)
 
@@ -175,7 +175,7 @@ def _decode(
         )
     part, cifar = listing.take(entries), [each.has_cifar for each in existing.manifests.values()]
     old = [int(existing.extents(number).lengths.sum()) for number in range(len(cifar))]
-    lengths = np.add(old, expected_bytes(recipe, part.sizes)).tolist()
+    lengths = np.add(old, expected_bytes(recipe, part.total_sizes)).tolist()
     key_bytes = len(existing.keys.blob) + len(part.keys.blob)
     output = output_bytes(lengths, cifar, len(existing) + len(part), key_bytes) - in_place * sum(old)
     basis = seal_of(existing.snapshots[0].folder / NAME).sha256[:16]

@@ -38,7 +38,7 @@ class Producer:
 
     def run(self, todo: list[Span], short: bool) -> Generator[list[tuple[Span, int]], None, None]:
         """Decode `todo`, in `short` shards or not. Yields the newly finished ones, each with its number of rejects."""
-        planned = plan_shards(todo, self._listing.sizes, self._job.recipe, self._job.workers, short)
+        planned = plan_shards(todo, self._listing.total_sizes, self._job.recipe, self._job.workers, short)
         with self._spooler:
             while True:
                 self._feed(planned)

@@ -24,6 +24,7 @@ from pixmill.sources.listing import Listing
 from pixmill.store.files import replace_file
 from pixmill.store.manifest import json_bytes
 from pixmill.store.transaction import Transaction
+from pixmill.targets.kinds import kinds_of
 
 _COMMAND = "the command"
 _RESTARTED = "restarted"
@@ -75,6 +76,9 @@ def adopt_or_begin(
     for name in (*REVISABLE, *["padding"] * (recipe.fit != "letterbox")):  # `settling.Ledger` follows these.
         del settings[flag(name)]
     settings |= {"the width of a mask's ids": 16} if recipe.wide_masks else {}
+    if recipe.fields or recipe.found:
+        forms = {name: [own.wide_masks, dict(own.found)] for name, own in recipe.by_field.items()}
+        settings |= {"the form of the fields": json.loads(json.dumps(forms))}
     settings |= {"the form of a row": repr(recipe.deep)} if recipe.deep else {}
     settings |= {f"the {name}": value for name, value in basis.items()}
     recorded = _recorded_settings(transaction)
@@ -108,7 +112,7 @@ def adopt_or_begin(
 
 def _has_met_changed_masks(transaction: Transaction, recipe: Recipe, total: int) -> bool:
     """Return whether the run stopped since masks had changed. It then continues with the masks as they are now."""
-    if not recipe.has_masks:
+    if not any(kind.raster for kind in kinds_of(recipe)):
         return False
     outcomes = gather_outcomes(transaction.scratch, recipe, total, skip_torn=True)
     return bool((outcomes["fault"] == Fault.CHANGED_MASK).any())

@@ -25,12 +25,13 @@ from pixmill.pipeline.decode.finished import drop_shards
 from pixmill.pipeline.decode.shards import LEDGER
 from pixmill.settings.recipe import Recipe, Scale
 from pixmill.store.files import replace_file
+from pixmill.targets.kinds import kinds_of
 
 REVISABLE = ("value_range", "bit_depth", "alpha", "background", "upright_masks")
 """The settings that a stop asks for. They may change when a run continues, since they affect no ordinary image."""
 
 _SETTLED = ("scales", "tiff_alpha", "masks_lie")
-_MASK_FAULTS = (Fault.BAD_MASK, Fault.MASK_SHAPE)
+_MASK_FAULTS = (Fault.BAD_MASK, Fault.MASK_SHAPE, Fault.BAD_PAIR, Fault.PAIR_SHAPE, Fault.PAIR_FORM)
 """An image with such a mask is decoded before it is rejected, so it must fit the scale."""
 _FEWEST_LEVELS = 16
 """An image that uses fewer of the 256 levels is nearly black."""
@@ -76,8 +77,9 @@ def stop_for_faults(batch: Batch, recipe: Recipe) -> None:
     faults = batch.outcomes["fault"]
     if (chosen := faults == Fault.CHANGED_MASK).any():
         raise RunError(
-            f"the masks of {batch.named(chosen)} changed after they were scanned. Finished shards are kept: run the "
-            "same command again when nothing writes to the masks"
+            f"the {' or '.join(dict.fromkeys(kind.plural for kind in kinds_of(recipe) if kind.raster))} of "
+            f"{batch.named(chosen)} changed after they were scanned. Finished shards are kept: run the same command "
+            "again when nothing writes to them"
         )
     if len(misfits := faults[np.isin(faults, MISFITS)]):
         raise _misfit_error(batch, Fault(int(misfits.max())), recipe)
@@ -218,7 +220,7 @@ def _settle_alpha(batch: Batch, recipe: Recipe, stale: Mask) -> Recipe:
 
 def _settle_masks(batch: Batch, recipe: Recipe, stale: Mask) -> Recipe:
     """Masks that fit their turned photo either way follow those whose shape shows how they were painted."""
-    if not recipe.has_masks or recipe.upright_masks is not None or recipe.scales is None:
+    if not batch.outcomes["remark"].any() or recipe.upright_masks is not None or recipe.scales is None:
         return recipe
     shown = {"upright": Remark.LIES_UPRIGHT, "stored": Remark.LIES_AS_STORED}
     ways = {way for way, remark in shown.items() if batch.having("remark", remark).any() or way == recipe.masks_lie}

@@ -169,7 +169,7 @@ def _announce(
 ) -> None:
     recipe, total, output = wanted.recipe, len(wanted.listing), wanted.output_bytes
     per_outcome, governor = outcome_dtype(recipe).itemsize, workers.governor
-    rows = sum(expected_bytes(recipe, wanted.listing.sizes))
+    rows = sum(expected_bytes(recipe, wanted.listing.total_sizes))
     scratch = (total - earlier) * (rows // max(total, 1) + per_outcome) + total * per_outcome
     classes = len(wanted.listing.classes)
     progress.messages.observer.planned(

@@ -6,7 +6,6 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +16,8 @@ from pixmill.imaging.boxes import read_header
 from pixmill.imaging.evidence import Evidence, collecting
 from pixmill.imaging.profiles import foreign_profile
 from pixmill.pipeline.decode import measure
+from pixmill.pipeline.decode.field_filling import FieldFiller
 from pixmill.pipeline.decode.filling import Filler, filler_for
-from pixmill.pipeline.decode.masking import MaskFiller
 from pixmill.pipeline.decode.settling import store_evidence
 from pixmill.pipeline.decode.shards import (
     DRAFT_SUFFIX,
@@ -102,28 +101,29 @@ def _tools(job: DecodeJob) -> tuple[Filler, Admission]:
 def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> ShardReport:
     job, count = task.job, task.span.length
     filler, admission = _tools(job)
-    stated, salts = task.listing.masks, task.listing.salts.tolist()
-    masks, mask_contents = MaskFiller(job.recipe, drafts, count), stated.read() if stated else repeat(None, count)
-    filler.begin(drafts[: -1 - len(job.recipe.sizes) * bool(stated)], count)
+    fields, salts = FieldFiller(job.recipe, drafts, count), task.listing.salts.tolist()
+    readers = [task.listing.read(), *(stated.read() for stated in task.listing.pixel_fields.values())]
+    filler.begin(drafts[: -1 - fields.layers], count)
     outcomes = create_map(drafts[-1], outcome_dtype(job.recipe), (count,))
     flight = create_map(task.span.file(job.scratch, FLIGHT), np.int64, (1,)).data
     flight[0] = -1
     slots, minds_profiles = np.argsort(stored_order(task.order)), not (job.recipe.srgb or job.recipe.deep)
     contents, widths, heights = [0] * count, [0] * count, [0] * count  # A list takes an item faster than an array.
-    for index, (slot, content, mask) in enumerate(zip(slots.tolist(), task.listing.read(), mask_contents, strict=True)):
+    for index, (slot, content, *partners) in enumerate(zip(slots.tolist(), *readers, strict=True)):
         try:
             if isinstance(content, Rejected):
                 raise content
             contents[index] = measure.content_digest(content) ^ salts[index]
-            if isinstance(mask, Rejected):
-                raise mask
+            for partner in partners:
+                if isinstance(partner, Rejected):
+                    raise partner
             if index in task.condemned:
                 raise Rejected(task.condemned[index])
             flight[0] = index
             set_cpu_deadline(job.image_seconds)
             widths[index], heights[index] = size = _add(filler, slot, content, job.recipe)
-            if mask:
-                outcomes["remark"][index] = masks.add(slot, mask, content, size)
+            if partners:
+                outcomes["remark"][index] = fields.add(slot, partners, content, size)
             if minds_profiles and isinstance(content, bytes) and foreign_profile(content):
                 outcomes["unconverted"][index] = True
         except Rejected as reject:
@@ -138,7 +138,7 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
             evidence.clear()
     outcomes["content"], outcomes["width"], outcomes["height"] = np.array(contents, np.uint64), widths, heights
     filler.finish(outcomes, slots)
-    masks.finish(outcomes, slots)
+    fields.finish(outcomes, slots)
     outcomes["flat"] = measure.is_flat(outcomes, job.recipe)
     return ShardReport(count_failures(outcomes), admission.largest)
 

@@ -16,9 +16,8 @@ from pixmill.pipeline.placement.strata import assign_overlapping, count_held
 from pixmill.settings.recipe import DEFAULT_RATIOS, SPLITS, Ratios, Recipe
 from pixmill.store.digests import CHECKSUM, PICTURE
 from pixmill.targets.classes import LabelOnly
-from pixmill.targets.columns import without_columns
-from pixmill.targets.kinds import KINDS
-from pixmill.targets.protocol import Kind, Strata, Targets
+from pixmill.targets.kinds import first_kind
+from pixmill.targets.protocol import Strata, Targets
 
 DROPPED = -1
 
@@ -39,7 +38,6 @@ class Candidates:
     """False for a reject."""
     old: int = 0
     targets: Callable[[], Targets] = LabelOnly
-    """Called only for a kind that has strata or identities of its own."""
     is_trained: Mask | None = None
     """Which of them the dataset named by `--like` has in its train split."""
 
@@ -81,9 +79,7 @@ def place(candidates: Candidates, recipe: Recipe, has_own_splits: bool = False, 
     # The rows of an earlier release's pack have no fingerprint, so a copy of one is known by its checksum.
     links = (candidates.named_groups, *(candidates.pixels[:, 0] if recipe.pack else candidates.pixels[:, :, 0]).T)
     groups = connect(candidates.key_hashes, (link * is_real for link in links))
-    copies, originals = (
-        _repeats(candidates, KINDS[recipe.task], recipe.pack) if recipe.dedupe else np.zeros((2, 0), np.int64)
-    )
+    copies, originals = _repeats(candidates, recipe.pack) if recipe.dedupe else np.zeros((2, 0), np.int64)
     is_real[copies] = False
 
     splits = candidates.splits.astype(np.int8)
@@ -127,7 +123,7 @@ def _choose_splits(
 
     The `is_trained` are in train already, and count toward its share.
     """
-    labels, fixed, kind = candidates.labels, is_real & (splits >= 0), KINDS[recipe.task]
+    labels, fixed, kind = candidates.labels, is_real & (splits >= 0), first_kind(recipe)
     if candidates.old:  # Few newcomers must make up for what their groups take, so those move first.
         _follow(splits, groups, leaders=fixed, followers=is_real & ~fixed)
     free = is_real & (splits < 0)
@@ -139,7 +135,8 @@ def _choose_splits(
         counted = is_real & ~free & (np.array(ratios)[splits] > 0)
     splits[free] = 0
     if divided.any():
-        strata = kind.strata(without_columns(candidates.targets())) if kind.strata else labels
+        strata = None if kind.label_serves else candidates.targets().strata()
+        strata = labels if strata is None else strata
         splits[divided] = _divide(strata, groups, divided, np.where(counted, splits, -1), ratios, recipe.seed)
     _follow(splits, groups, leaders=divided, followers=free & ~divided)
     _follow(splits, groups, leaders=fixed, followers=free & (candidates.splits < 0))
@@ -162,13 +159,13 @@ def _follow(splits: Ints, groups: Hashes, leaders: Mask, followers: Mask) -> Non
             splits[followers & np.isin(groups, groups[leaders & (splits == split)])] = split
 
 
-def _repeats(candidates: Candidates, kind: Kind, is_packed: bool) -> tuple[Ints, Ints]:
+def _repeats(candidates: Candidates, is_packed: bool) -> tuple[Ints, Ints]:
     """New candidates that repeat an old row, which always stays, or else a new one with a smaller key; and those."""
     digests = candidates.pixels[:, 0, [CHECKSUM, CHECKSUM if is_packed else PICTURE]]
     for number in range(1, candidates.pixels.shape[1]):  # Equal only where the rows of every size are.
         digests = mix(digests) ^ candidates.pixels[:, number]
-    if kind.identities:
-        digests ^= kind.identities(without_columns(candidates.targets()))[:, None]
+    if (identities := candidates.targets().identities()) is not None:
+        digests ^= identities[:, None]
     real = np.flatnonzero(candidates.is_real)
     old, new = real[real < candidates.old], real[real >= candidates.old]
     twins = np.append(old, -1)[find_last(digests[new, 0], digests[old, 0])]

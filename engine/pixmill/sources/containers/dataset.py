@@ -23,7 +23,7 @@ from pixmill.store.cifar.pixels import RowForm
 from pixmill.store.manifest import datasets_in, has_manifest
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.split import PLACEHOLDER
-from pixmill.targets.columns import WithColumns, columns_of, without_columns
+from pixmill.targets.fields import Bundle, columns_of, first_of
 from pixmill.targets.kinds import FOUND_UNASKED
 from pixmill.targets.protocol import Stated, Targets
 
@@ -49,9 +49,10 @@ def read(root: Root, _column: str, request: Request) -> tuple[Listing, list[str]
     """Return the rows, and the name of the file that describes them."""
     snapshot = Snapshot.open(path := root.path)
     manifest, report = snapshot.manifest, request.report
-    if manifest.storage.masks:
+    if manifest.storage.fields or manifest.fields:
+        lost = " and ".join(manifest.fields) or manifest.kind.plural
         raise SourceError(
-            f"{printable(path)}: has masks, which would be lost; convert its source, "
+            f"{printable(path)}: has {lost}, which would be lost; convert its source, "
             "or what `pixmill export --format folder` makes of it"
         )
     if manifest.recipe.deep and manifest.row_shape:
@@ -96,5 +97,5 @@ def _stated(targets: Targets, path: Path, request: Request) -> Stated:
     wanted = request.recipe.source.keep_columns or columns
     if lacking := [name for name in wanted if name not in columns]:
         raise SourceError(f"{printable(path)}: has no kept column {quoted(lacking[0])}; leave out --keep-column")
-    own = cast(Stated, without_columns(targets))
-    return WithColumns(own, {name: columns[name] for name in wanted}) if wanted else own
+    own = cast(Stated, first_of(targets))
+    return Bundle(own, {name: columns[name] for name in wanted}) if wanted else own

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from pixmill.base.deep import DTYPES
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import MASK_VALUES, SPLIT_NAMES, SPLITS
@@ -32,11 +33,14 @@ _FORMATS = {
     "boxes": (*SIDECARS, *DOCUMENTS, *CORNERS),
     "masks": ("coco", "yolo", "yolo-pose", "labelme", "rle", "rle-rows"),
 }
+"""A kind that is not listed has one format, which needs no name."""
+IN_IMAGES = ("masks", "image")
+"""The kinds whose `file` is an image, unless a `format` says otherwise."""
 _VALUE_KEYS = ("from", "regex", "replace", "map")
 _TABLE_KEYS = ("root", "file", "columns", "skip", "delimiter", "encoding", "match", "image", "folder", "missing")
 _TARGET_KEYS = (
     *("kind", "format", "root", "file", *_VALUE_KEYS, "class", "classes", "missing"),
-    *("values", "ignore", "resize", "relative", "columns", "delimiter", "encoding"),
+    *("values", "ignore", "resize", "relative", "columns", "delimiter", "encoding", "dtype", "channels"),
 )
 _MISSING = ("reject", "skip", "keep", "background")
 _MOST_REPEATS = 6
@@ -111,6 +115,13 @@ class TargetSpec:
     relative: bool = False
     options: Mapping[str, str] = field(default_factory=dict)
     """How a CSV of boxes is read: the fields of `SourceOptions`."""
+    dtype: str = ""
+    channels: int = 0
+    """Those of paired pictures, unless their files are to say."""
+
+    @property
+    def is_in_images(self) -> bool:
+        return bool(self.files) and self.kind in IN_IMAGES and not self.format
 
     def names(self) -> Iterator[str]:
         for value in (*self.values, *self.files.values(), *filter(None, [self.label])):
@@ -223,12 +234,14 @@ def parse_target(name: str, node: Any, known: Collection[str] | None = None) -> 
     _check_keys(node, _TARGET_KEYS, "a target", name)
     if not (kind := _choice(node, "kind", TASK_NAMES)) or ("from" in node) == ("file" in node):
         _refuse(name, f"a target needs a `kind` ({', '.join(TASK_NAMES)}), and either `from` or `file`")
-    form = _choice(node, "format", _FORMATS[kind])
-    needs_file = form in (*SIDECARS, *DOCUMENTS) or (kind == "masks" and not form)
+    form = _choice(node, "format", _FORMATS.get(kind, ()))
+    needs_file = form in (*SIDECARS, *DOCUMENTS) or (kind in IN_IMAGES and not form)
     if (needs_file and "from" in node) or ("file" in node and form.startswith((*CORNERS, "rle", "one-hot"))):
         _refuse(name, f"this target is read from {'a `file`' if needs_file else 'the cells that `from` names'}")
     if kind == "boxes" and not form:
         _refuse(name, f"boxes need a `format`: {', '.join(_FORMATS[kind])}")
+    if kind == "image" and {*_missing(node).values()} & {"keep", "background"}:
+        _refuse(name, "nothing can stand in for a paired picture, so `missing` is reject or skip")
     edits = {key: node[key] for key in _VALUE_KEYS[1:] if key in node}
     items = _list(node["from"]) if "from" in node else []
     files = node.get("file", {})
@@ -256,6 +269,8 @@ def parse_target(name: str, node: Any, known: Collection[str] | None = None) -> 
         ignore=tuple(map(_whole, _list(node.get("ignore", [])))),
         resize=_choice(node, "resize", ("true", "false")) == "true",
         relative=_choice(node, "relative", ("true", "false")) == "true",
+        dtype=_choice(node, "dtype", DTYPES),
+        channels=max(0, _whole(node.get("channels", "0"))),
         options=options | {key: _text(node, key) for key in ("delimiter", "encoding") if key in node},
     )
 

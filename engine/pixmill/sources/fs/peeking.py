@@ -11,6 +11,7 @@ from contextlib import closing
 
 from xxhash import xxh3_64_intdigest
 
+from pixmill.base.columns import sorted_distinct
 from pixmill.base.formats import HEAD_BYTES, sniff
 from pixmill.sources.fs import access
 from pixmill.sources.fs.folder import FolderFiles
@@ -27,10 +28,11 @@ _JPEG_MARKER = re.compile(rb"\xff[^\x00\xc4\xd0-\xd7\xda]")
 
 
 def has_random_access(listing: Listing) -> bool:
-    """Return whether the images and their masks are local files that read as fast in any order. It times a few."""
-    if listing.masks and not listing.masks.are_drawn and not has_random_access(listing.masks.files):
+    """Return whether the images and their partners are local files that read as fast in any order. It times a few."""
+    if not all(each.is_in_memory or has_random_access(each.files) for each in listing.pixel_fields.values()):
         return False
-    for box in listing.locations.containers:
+    for number in sorted_distinct(listing.locations.container_ids).tolist():
+        box = listing.locations.containers[number]
         is_local = isinstance(box, FolderFiles) and isinstance(access.file_system(box.root + b"/"), LocalFileSystem)
         if not is_local and not isinstance(box, Unreadable):
             return False
@@ -47,10 +49,10 @@ def has_random_access(listing: Listing) -> bool:
 
 def fingerprints(listing: Listing) -> Iterator[int]:
     """Yield for each entry a hash that copies of its file share, or 0 if it looks as if it will be rejected."""
-    masks = listing.masks.files.locations if listing.masks else None
+    partners = [stated.files.locations for stated in listing.pixel_fields.values()]
     for entry in range(len(listing)):
-        lacks_mask = masks and isinstance(masks.containers[masks.container_ids[entry]], Unreadable)
-        yield 0 if lacks_mask else _peek(listing, entry)
+        is_alone = any(isinstance(each.containers[each.container_ids[entry]], Unreadable) for each in partners)
+        yield 0 if is_alone else _peek(listing, entry)
 
 
 def _peek(listing: Listing, entry: int) -> int:

@@ -69,7 +69,7 @@ def find_files(rows: Rows, target: TargetSpec, request: Request) -> Found:
     homes = {-1: request.roots.open(target.root)} if target.root else {source: rows.roots[source] for source in sources}
     files, owners, pairs = list[Listing](), list[Ints](), [np.zeros((3, 0), np.int64)]
     for source, root in homes.items():
-        among = _Files(root, target.kind == "masks" and not target.format, request)
+        among = _Files(root, target.is_in_images, request)
         is_own = np.full(len(rows), True) if source < 0 else rows.listing.source_ids == source
         for kind, value in enumerate(target.files.values()):
             is_free = is_own.copy()
@@ -89,7 +89,7 @@ def find_files(rows: Rows, target: TargetSpec, request: Request) -> Found:
         value = next(iter(target.files.values())).alternatives[0]
         wanted = _WILDCARD.sub(lambda match: _FIELDS[match[0]].form, rows.fill(value).take(slice(1)).column()[0])
         root.cover([""])
-        real = _Files(root, target.kind == "masks", request).listing.keys
+        real = _Files(root, target.is_in_images, request).listing.keys
         raise SourceError(
             f"{value.where}: no image has the file that {quoted(target.name)} names, such as that of "
             f"{quoted(rows.listing.keys[0])}{beside(wanted, real)}"

@@ -25,7 +25,7 @@ def read_files(
 ) -> Listing:
     """An image with no file is all background where it `is_blank`, and is otherwise rejected."""
     used, numbers = np.unique(found.numbers, return_inverse=True)
-    files, names = _within_reach(found.files.take(used)), [*target.files]
+    files, names = within_reach(found.files.take(used)), [*target.files]
     order = replace(found, numbers=numbers).first(len(images))
     several = defaultdict[int, list[int]](list)
     is_joined = (np.bincount(found.images, minlength=len(images)) > 1) | (names != [""])
@@ -51,7 +51,7 @@ def read_files(
     )
 
 
-def _within_reach(files: Listing) -> Listing:
+def within_reach(files: Listing) -> Listing:
     """Masks in a compressed tar lie in another order than their images, and are small, so they are held in memory."""
     if not files.is_streamed().any():
         return files

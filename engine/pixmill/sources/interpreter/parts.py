@@ -12,8 +12,8 @@ from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn, encode
 from pixmill.base.display import counted, printable, quoted
 from pixmill.base.errors import SourceError
-from pixmill.base.lookup import is_repeated
-from pixmill.settings.command import AmbiguityError, Flags
+from pixmill.base.lookup import find_last, is_repeated
+from pixmill.settings.recipe import FIELD_NAME
 from pixmill.sources.description.patterns import Field, Pattern, replaced
 from pixmill.sources.description.schema import (
     OWN_ROWS,
@@ -38,7 +38,7 @@ from pixmill.sources.naming import distinct_names
 from pixmill.sources.origins import all_keys
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
-from pixmill.targets.columns import WithColumns, columns_of, without_columns
+from pixmill.targets.fields import Bundle, columns_of, first_of, further_of
 
 Part = tuple[Root, PartSpec]
 _SHARED = ("key", "tables", "split", "group", "targets", "keep")
@@ -173,22 +173,35 @@ def joined_rows(rows: Rows, spec: PartSpec, request: Request) -> Rows:
     return join_tables(rows, spec.tables, spec.names(), [*spec.split.names()] if spec.split else [], request)
 
 
-def _chosen_target(root: Root, spec: PartSpec, request: Request) -> TargetSpec | None:
-    """A dataset stores one target, so of several the user chooses one by its kind."""
-    kind, targets = request.kind, spec.targets
+def _chosen_targets(root: Root, spec: PartSpec, request: Request) -> list[TargetSpec]:
+    """Return all targets, or those of the kind that `--task` names, or those that the dataset has."""
+    kind, targets, recipe = request.kind, spec.targets, request.recipe
+    by_name = {each.name: each for each in targets}
     chosen = [each for each in targets if each.kind == kind or not kind]
     chosen = chosen or [each for each in targets if (kind, each.kind) == ("multilabel", "boxes")]
-    if len(chosen) > 1:
-        names = " and ".join(quoted(each.name) for each in chosen)
-        choices: dict[str, Flags] = {f"for {quoted(each.name)}": {"task": each.kind} for each in chosen if not kind}
-        advice = "keep one of them" if len({each.kind for each in chosen}) == 1 else "choose one with --task"
-        raise AmbiguityError(
-            f"{chosen[1].where}: a dataset stores one target, and there are {names}; {advice}", choices
-        )
+    if recipe.fields or recipe.field_name in by_name or (request.command.name == "append" and kind):
+        first, *further = recipe.by_field
+        if lacking := [name for name in further if name not in by_name]:
+            raise SourceError(f"{spec.where}: has no target {quoted(lacking[0])}, which the dataset has; describe it")
+        others = [each for each in chosen if each.name not in further]
+        chosen = [by_name[first]] if first in by_name and by_name[first] in chosen else others[:1]
+        chosen += [by_name[name] for name in further] if chosen else []
+        if idle := [quoted(each.name) for each in targets if each not in chosen and chosen]:
+            told = f"the dataset has no field {' or '.join(idle)}, so it is not read; convert anew to have it"
+            request.report.warnings.append(told)
     if targets and not chosen:
         kinds = " and ".join(dict.fromkeys(each.kind for each in targets))
         raise SourceError(f"{printable(root.path)}: has no {kind}, and its target is of the kind {kinds}; check --task")
-    return next(iter(chosen), None)
+    if recipe.cuts_out and len(chosen) > 1:
+        raise SourceError(f"{chosen[1].where}: --crops cuts out the boxes of one target; keep one of them")
+    names = [each.name.lower() for each in chosen]
+    for each in chosen[1:]:
+        if not FIELD_NAME.fullmatch(each.name) or names.count(each.name.lower()) > 1:
+            raise SourceError(
+                f"{each.where}: {quoted(each.name)} becomes part of file names, so it needs letters, digits, - and _ "
+                "alone, and must differ from the other targets in more than case; rename it"
+            )
+    return chosen
 
 
 def _read_batch(
@@ -198,9 +211,9 @@ def _read_batch(
     spec, rows = parts[0][1], select_rows(parts, roots, request, ledger)
     if not len(rows):
         return rows.listing, 0
-    target, files = _chosen_target(*parts[0], request), dict[str, Found]()
-    masks = [each for each in spec.targets if each.files and each.kind == "masks" and not each.format]
-    # Masks may lie among the images, and under their names. No table must take one for an image.
+    targets, files = _chosen_targets(*parts[0], request), dict[str, Found]()
+    masks = [each for each in spec.targets if each.is_in_images]
+    # Masks and paired pictures may lie among the images, and under their names. No table must take one for an image.
     for each in masks:
         if not any("." in name or name == "split" for name in each.names()) and not rows.tables:
             found = find_files(rows, each, request)
@@ -211,10 +224,10 @@ def _read_batch(
     listing, kept = _with_splits(rows, spec, ledger)
     rows = replace(rows, listing=replace(rows.listing, splits=listing.splits))
     for each in (each for each in spec.targets if each.files and each.name not in files):
-        if each in masks or each is target:
+        if each in masks or each in targets:
             files[each.name] = find_files(rows, each, request)
             kept &= ~files[each.name].are_among(rows.listing)
-    ranks, count = _ranks(rows, spec, target, first_rank, request, ledger)
+    ranks, count = _ranks(rows, spec, targets, first_rank, request, ledger)
     listing = replace(listing, keys=_keys(rows, parts, kept), ranks=ranks)
     if spec.group:
         groups = rows.fill(spec.group)
@@ -223,15 +236,32 @@ def _read_batch(
     if spec.keep:
         from pixmill.sources.interpreter.cells import kept_columns
 
-        listing = replace(listing, targets=WithColumns(without_columns(listing.targets), kept_columns(rows, spec.keep)))
-    if not target:
+        listing = replace(listing, targets=Bundle(first_of(listing.targets), kept_columns(rows, spec.keep)))
+    if not targets:
         return listing if kept.all() else listing.take(kept), count
-    listing = TargetReader(rows, listing, kept, target, files.get(target.name), spec.strip, request, ledger).read()
-    if "multilabel" in (target.kind, request.kind) and listing.targets.kind.task == "detect":
-        from pixmill.sources.concluding import as_tags
+    read = []
+    for number, each in enumerate(targets):
+        asked = request.for_field(each.name, each.kind) if number else request
+        images = replace(listing, targets=first_of(listing.targets)) if number else listing
+        reader = TargetReader(rows, images, kept, each, files.get(each.name), spec.strip, asked, ledger)
+        own, kept = reader.read(), reader.kept
+        if "multilabel" in (each.kind, asked.kind) and own.targets.kind.task == "detect":
+            from pixmill.sources.concluding import as_tags
 
-        listing = as_tags(listing, request.report)
-    return listing, count
+            own = as_tags(own, request.report)
+        read.append(own)
+    first, *further = _aligned(read)
+    first = first.with_fields({each.name: own for each, own in zip(targets[1:], further, strict=True)})
+    return replace(first, field_name=targets[0].name), count
+
+
+def _aligned(listings: list[Listing]) -> list[Listing]:
+    """Return the listings with the entries that all of them have, in the order of the first."""
+    if len(listings) == 1:
+        return listings
+    hashes = [each.keys.hashes() ^ each.source_ids.astype(np.uint64) for each in listings]
+    places = np.array([find_last(hashes[0], own) for own in hashes])
+    return [each.take(own) for each, own in zip(listings, places[:, (places >= 0).all(axis=0)], strict=True)]
 
 
 def _with_splits(rows: Rows, spec: PartSpec, ledger: Ledger) -> tuple[Listing, Mask]:
@@ -249,11 +279,11 @@ def _with_splits(rows: Rows, spec: PartSpec, ledger: Ledger) -> tuple[Listing, M
 
 
 def _ranks(
-    rows: Rows, spec: PartSpec, target: TargetSpec | None, first: int, request: Request, ledger: Ledger
+    rows: Rows, spec: PartSpec, targets: Sequence[TargetSpec], first: int, request: Request, ledger: Ledger
 ) -> tuple[Ints, int]:
     """Return each image's place in the order of the tables' rows, and the number of those."""
     ranks, count = rows.listing.ranks, int(rows.listing.ranks.max()) + 1
-    several = {name.partition(".")[0] for name in target.names()} if target and target.kind != "class" else set()
+    several = {name.partition(".")[0] for each in targets if each.kind != "class" for name in each.names()}
     own = np.full(len(rows), -1) if spec.tables else ranks
     for name in spec.tables:
         table, firsts = rows.tables[name], np.full(len(rows), -1)
@@ -312,6 +342,11 @@ def _each_once(listing: Listing, request: Request) -> Listing:
 
 
 def _check_kinds(listings: Sequence[Listing], roots: Sequence[Root]) -> None:
+    fields = [{name: own.kind.name for name, own in further_of(part.targets).items()} for part in listings]
+    for own, root in zip(fields, roots, strict=True):
+        if own != fields[0]:
+            name = quoted(min(own.items() ^ fields[0].items())[0])
+            raise SourceError(f"{printable(root.path)}: the parts differ in the target {name}; give all the same ones")
     forms = [(part.targets.kind, [*columns_of(part.targets)]) for part in listings]
     if not (odd := next((number for number, form in enumerate(forms) if form != forms[0]), 0)):
         return

@@ -24,7 +24,7 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.report import first_few
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
-from pixmill.targets.columns import with_own, without_columns
+from pixmill.targets.fields import first_of, with_first
 
 if TYPE_CHECKING:
     from pixmill.sources.masks.class_lists import ClassList
@@ -58,6 +58,8 @@ class TargetReader:
         if self._listed and self._listed.values and not self._listed.are_colours:
             label_map = dict(zip(self._listed.values, self._listed.names, strict=True))
             self.request = replace(self.request, rules=replace(rules, label_map=label_map))
+        if target.kind == "image":
+            return self._pictures()
         if target.kind in ("boxes", "masks") or target.format in (*SIDECARS, *DOCUMENTS):
             listing = self._shapes()
         else:
@@ -129,6 +131,22 @@ class TargetReader:
         self._require(has_own, NO_ROW if rows.tables else "with no label")
         return replace(self.listing, labels=labelling.ids, classes=labelling.classes, class_order=labelling.order)
 
+    def _pictures(self) -> Listing:
+        from pixmill.sources.interpreter.pictures import read_pictures
+
+        target, found = self.target, self.found
+        assert found
+        is_image = np.isin(found.files.keys.hashes(), self.rows.listing.keys.hashes())
+        self._use_files(replace(found, files=_without_keys(found.files, is_image, found)), "paired picture")
+        has_own = found.first(len(self.rows)) >= 0
+        self._require(has_own | ~is_allowed(target.missing, self.listing.splits, ["skip"]), "with no paired picture")
+        if len(bare := self.listing.keys[self.kept & ~has_own]):
+            told = f"{counted(len(bare), 'image')} with no paired picture, rejected: {first_few(bare)}"
+            self.request.report.warnings.append(told)
+        images = self.listing.take(self.kept)
+        stated = read_pictures(images, found.of_images(self.kept), target)
+        return replace(images, targets=with_first(images.targets, stated), labels=np.array(-1), classes=())
+
     def _names(self) -> Sequence[str] | None:
         """Return the name of each id. A dataset of masks begins with a background, which has no id in YOLO."""
         if by_id := self.request.rules.label_map:
@@ -163,7 +181,7 @@ class TargetReader:
         images, places = self.listing.take(self.kept), np.where(self.kept, np.cumsum(self.kept) - 1, -1)
         found = found and found.of_images(self.kept)
         read = self._masks if target.kind == "masks" else self._boxes
-        plain = read(replace(images, targets=without_columns(images.targets)), found, places, is_blank[self.kept])
+        plain = read(replace(images, targets=first_of(images.targets)), found, places, is_blank[self.kept])
         return _with_columns(plain, images)
 
     def _boxes(self, images: Listing, found: Found | None, places: Ints, _: Mask) -> Listing:
@@ -209,7 +227,7 @@ class TargetReader:
             among = found.images[found.numbers == number]
             documents.append((document, among[self.kept[among]]))
         names = (self._listed and self._listed.by_code) or self._names()
-        images = replace(self.listing, targets=without_columns(self.listing.targets))
+        images = replace(self.listing, targets=first_of(self.listing.targets))
         plain, taken = boxes.read_documents(images, self.rows.listing.keys, documents, names, self.request)
         is_lost = self.kept & ~np.isin(np.arange(len(images)), taken)
         self.ledger.leave_out(self.rows, is_lost, f"in no {documents[0][0].kind} file")
@@ -228,7 +246,7 @@ def _without_keys(files: Listing, is_image: Mask, found: Found) -> Listing:
 
 def _with_columns(plain: Listing, images: Listing) -> Listing:
     """Return `plain`, which has some of `images`, with their kept columns."""
-    if images.targets is without_columns(images.targets):
+    if images.targets is first_of(images.targets):
         return plain
     ours, theirs = (each.keys.hashes() ^ each.source_ids.astype(np.uint64) for each in (plain, images))
-    return replace(plain, targets=with_own(images.targets.take(find_last(ours, theirs)), plain.targets))
+    return replace(plain, targets=with_first(images.targets.take(find_last(ours, theirs)), plain.targets))

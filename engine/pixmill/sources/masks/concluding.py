@@ -16,7 +16,7 @@ from pixmill.sources.masks.meaning import Values, decide
 from pixmill.sources.masks.stated import StatedMasks
 from pixmill.sources.masks.survey import survey
 from pixmill.sources.request import Request
-from pixmill.targets.columns import WithColumns
+from pixmill.targets.fields import first_of, with_first
 from pixmill.targets.masks import distinct_classes
 from pixmill.targets.protocol import rarest_classes
 
@@ -25,7 +25,7 @@ MOST_CLASSES = 0xFFFF
 
 
 def conclude_masks(listing: Listing, request: Request) -> Listing:
-    stated, recipe, report = listing.masks, request.recipe, request.report
+    stated, recipe, report = first_of(listing.targets), request.recipe, request.report
     assert isinstance(stated, StatedMasks)
     if stated.are_drawn:
         classes, stated = _by_names(listing.classes, stated, request.known_classes)
@@ -40,7 +40,7 @@ def conclude_masks(listing: Listing, request: Request) -> Listing:
         report.warnings.append("the masks show only one class; check preview.png")
     if recipe.ignore_id is not None and recipe.ignore_id < len(classes):
         report.notes.append(f"the class {quoted(classes[recipe.ignore_id])} has the ignore id, so padding is that too")
-    targets = replace(listing.targets, inner=stated) if isinstance(listing.targets, WithColumns) else stated
+    targets = with_first(listing.targets, stated)
     return replace(listing, classes=classes, class_order="own", targets=targets, labels=rarest_classes(shown))
 
 

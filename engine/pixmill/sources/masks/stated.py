@@ -20,7 +20,7 @@ from pixmill.settings.recipe import MaskLegend, Recipe
 from pixmill.sources.listing import Content, Listing
 from pixmill.sources.locations import Unreadable
 from pixmill.sources.masks.class_lists import ClassList
-from pixmill.targets.masks import MASKS, StoredMasks, distinct_classes
+from pixmill.targets.masks import KIND, StoredMasks, distinct_classes
 from pixmill.targets.protocol import Fitted, Originals
 
 
@@ -58,7 +58,11 @@ class StatedMasks:
     """The values that are no class."""
     resizes: bool = False
     """Whether a file may show its image at another scale."""
-    kind = MASKS
+    kind = KIND
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self.are_drawn
 
     @staticmethod
     def of_files(files: Listing, listed: ClassList | None = None) -> StatedMasks:
@@ -101,9 +105,9 @@ class StatedMasks:
     def fault_rows(self, keys: TextColumn) -> Iterator[tuple[str, ...]]:
         return iter(())
 
-    def settle(self, recipe: Recipe, classes: int) -> Recipe:
+    def settled(self, recipe: Recipe, images: Listing) -> Recipe:
         """The recipe with what only the masks could tell."""
-        is_wide = classes > 255 + (recipe.ignore_id is not None) or (recipe.ignore_id or 0) > 255
+        is_wide = len(images.classes) > 255 + (recipe.ignore_id is not None) or (recipe.ignore_id or 0) > 255
         return replace(recipe, wide_masks=is_wide, mask_legend=self.record)
 
     def parcel(self, index: Index) -> StatedMasks:

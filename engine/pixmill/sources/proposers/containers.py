@@ -45,7 +45,7 @@ def propose_arrays(root: Root, request: Request) -> Draft | None:
                 return Draft(
                     root, "pixmill dataset", "has a pixmill manifest", [(-1, "**")], {"format": "dataset"}, True
                 )
-        if not request.recipe.has_masks and (not root.is_folder or cifar_folders(root.path)):
+        if request.recipe.task != "masks" and (not root.is_folder or cifar_folders(root.path)):
             from pixmill.sources.containers.cifar import has_batches
 
             if has_batches(root.path):

@@ -57,7 +57,7 @@ def format_of(root: Root, name: str, request: Request) -> str | None:
     if ending == "json":
         forms = {
             "coco": has(b'"images"', b'"annotations"')
-            and (has(b'"bbox"') or (request.recipe.has_masks and has(b'"segmentation"'))),
+            and (has(b'"bbox"') or (request.recipe.task == "masks" and has(b'"segmentation"'))),
             "label-studio": has(b'"rectanglelabels"') or has(b'"polygonlabels"'),
             "fiftyone": has(b'"bounding_box"', b'"labels"') and not has(b'"_cls"'),
             "createml": has(b'"coordinates"', b'"annotation', b'"label"', b'"image'),
@@ -73,9 +73,9 @@ def format_of(root: Root, name: str, request: Request) -> str | None:
 def load(root: Root, name: str, request: Request, form: str | None = None) -> Document | None:
     if not (form := form or format_of(root, name, request)):
         return None
-    if request.recipe.has_masks and form != "coco":
+    if request.recipe.task == "masks" and form != "coco":
         return None
-    file = document_of(root, name, form, request.recipe.has_masks, request.recipe.source)
+    file = document_of(root, name, form, request.recipe.task == "masks", request.recipe.source)
     return (root, form, file) if file else None
 
 
@@ -139,8 +139,8 @@ def propose_alone(documents: Sequence[Document], request: Request) -> list[Draft
     root.cover([relative(f"{folder}/", top).strip("/") for folder in (*folders, *map(posixpath.dirname, paths))])
     moved = []
     for (own, form, file), path in zip(documents, paths, strict=True):
-        root.parsed[relative(path, top), form, request.recipe.has_masks] = own.parsed.pop(
-            (file.path, form, request.recipe.has_masks)
+        root.parsed[relative(path, top), form, request.recipe.task == "masks"] = own.parsed.pop(
+            (file.path, form, request.recipe.task == "masks")
         )
         file.path = relative(path, top)
         moved.append((root, form, file))

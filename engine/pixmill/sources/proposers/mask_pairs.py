@@ -46,7 +46,7 @@ def _by_pixels(root: Root) -> Pairing | None:
 
 def propose(root: Root, request: Request) -> Draft | None:
     """Unasked, the masks' folder must be called so, or nearly every image must have one."""
-    is_asked = request.recipe.has_masks
+    is_asked = request.recipe.task == "masks"
     for pairs, is_sure in matching.pairings(root.tree.images, only_telling=not is_asked):
         paired = (pairs.found >= 0).sum()
         if is_asked or (is_sure and 2 * paired >= len(pairs.masks)) or 10 * paired >= 9 * len(pairs.images):

@@ -131,7 +131,7 @@ def gather(roots: Sequence[Root], used: Collection[str], looks_beside: bool, req
             for path, files in folders_beside([root.path for root in roots])
         ]
     for root, files, is_inside in places if images else ():
-        if is_inside and (used or request.recipe.has_masks):
+        if is_inside and (used or request.recipe.task == "masks"):
             files = files.take(
                 np.array([name not in used and not _VOC_LIST.search(name) for name in files.names], bool)
             )

@@ -81,9 +81,13 @@ def _draft(root: Root, preset: Preset, top: str, names: set[str], request: Reque
     targets = {
         name: target
         for name, target in keys.get("targets", {}).items()
-        if request.kind in (None, target["kind"])
+        if (request.kind in (None, target["kind"]) or name in request.recipe.by_field)
         and (not isinstance(file := target.get("file"), str) or Pattern(file).start in folders)
     }
+    first, *others = targets or [""]
+    if others and targets[first]["kind"] == "class" and not request.recipe.fields:  # It is known for its classes.
+        kinds = " or ".join(targets.pop(name)["kind"] for name in others)
+        request.report.notes.append(f"{preset.name}: only its classes are read; --task {kinds} reads the rest instead")
     if not patterns or not (targets or (request.kind in (None, "class") and "targets" not in keys)):
         return None
     keys |= {

@@ -128,7 +128,7 @@ def _by_format(root: Root, masks: Sequence[Path], request: Request) -> list[Draf
             )
         return [yolo.propose_alone(root.path, request)]
     if draft := containers.propose_arrays(root, request) or (
-        not recipe.has_masks and containers.propose_shards(root, request)
+        recipe.task != "masks" and containers.propose_shards(root, request)
     ):
         return [draft]
     if not len(root.tree.paths):
@@ -142,16 +142,16 @@ def _by_format(root: Root, masks: Sequence[Path], request: Request) -> list[Draf
         or options.keep_columns
         or options.group_column
     )
-    if is_open and not (request.is_older and recipe.has_masks) and (draft := presets.propose(root, request)):
+    if is_open and not (request.is_older and recipe.task == "masks") and (draft := presets.propose(root, request)):
         draft.is_whole = True
         return [draft]
     is_decided = recipe.layout != "auto" or (request.reads_cells and options.target_columns)
-    if recipe.has_masks or (recipe.reads_shapes and not is_decided):
+    if recipe.task == "masks" or (recipe.reads_shapes and not is_decided):
         try:
             drafts = next(filter(None, _with_shapes(root, request)), [])
         except SourceError as error:
             raise AmbiguityError(str(error), _WITHOUT_BOXES if request.kind is None else {}) from None
-        if drafts and (not request.labels or recipe.has_masks or _are_lists(drafts, request)):
+        if drafts and (not request.labels or recipe.task == "masks" or _are_lists(drafts, request)):
             for draft in drafts:
                 draft.is_unasked &= request.kind is None
                 draft.way_out = _WITHOUT_BOXES if request.kind is None and draft.target["kind"] == "boxes" else {}
@@ -195,7 +195,7 @@ def _with_shapes(root: Root, request: Request) -> Iterator[list[Draft]]:
     def listed(draft: Draft | None) -> list[Draft]:
         return [draft] if draft else []
 
-    has_masks = request.recipe.has_masks
+    has_masks = request.recipe.task == "masks"
     if has_masks:
         yield listed(mask_pairs.propose(root, request))
     if has(b".txt", b".json", b".xml", b".csv", b".tsv"):
@@ -251,7 +251,7 @@ def _layouts(roots: Sequence[Root], others: Sequence[Sequence[Draft]], request: 
             return find_levels(root.tree, str(root.path), recipe.layout, known)
         except SourceError:
             if (
-                not (request.labels or request.reads_cells or recipe.has_masks)
+                not (request.labels or request.reads_cells or recipe.task == "masks")
                 or recipe.layout != "auto"
                 or not root.outer
             ):
@@ -326,7 +326,7 @@ def _complete(
     doubt = next(
         (each.doubt for each in layouts if each.doubt and not options.label_pattern and not request.reads_cells), None
     )
-    if doubt and not named and not request.recipe.has_masks:
+    if doubt and not named and request.recipe.task != "masks":
         raise doubt
     is_plain, rows = all(draft.is_plain for draft in rest), rows_of(rest, request)
     has_labels = _with_tables(rest, trees, rows, named, only_listed, request)
@@ -386,7 +386,7 @@ def _with_tables(
         request.report.warnings.append(
             f"/{printable(beside)} is not read; for boxes, pass the folder above it, or data.yaml"
         )
-    if not (named or has_flags or request.recipe.has_masks or has_papers(roots, needs_labels)):
+    if not (named or has_flags or request.recipe.task == "masks" or has_papers(roots, needs_labels)):
         return False
     from pixmill.sources.proposers.papers import doubt_rest, gather
 
@@ -396,10 +396,10 @@ def _with_tables(
             doubt for doubt in papers.doubts if not doubt.files[0].endswith(".txt")
         ]  # Such as calibrations.
     has_labels = False
-    if named or has_flags or papers.naming or request.recipe.has_masks or any(draft.lists for draft in drafts):
+    if named or has_flags or papers.naming or request.recipe.task == "masks" or any(draft.lists for draft in drafts):
         from pixmill.sources.proposers.tables import add_runs, add_tables
 
-        if request.recipe.has_masks and is_plain:
+        if request.recipe.task == "masks" and is_plain:
             if len(drafts) == 1 and add_runs(drafts[0], rows, papers, named, request):
                 return True
             raise SourceError(

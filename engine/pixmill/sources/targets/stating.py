@@ -13,7 +13,7 @@ from pixmill.sources.targets.captions import with_captions
 from pixmill.sources.targets.cells import Cells
 from pixmill.sources.targets.tags import with_tags
 from pixmill.sources.targets.values import with_values
-from pixmill.targets.columns import with_own
+from pixmill.targets.fields import with_first
 
 _READERS = {"multilabel": with_tags, "values": with_values, "captions": with_captions}
 
@@ -21,7 +21,7 @@ _READERS = {"multilabel": with_tags, "values": with_values, "captions": with_cap
 def with_targets(listing: Listing, task: str, parts: Sequence[Cells], request: Request) -> Listing:
     """They take the place of any classes that the folders gave."""
     stated = _READERS[task](replace(listing, labels=np.array(-1)), parts, request)
-    return replace(stated, targets=with_own(listing.targets, stated.targets))
+    return replace(stated, targets=with_first(listing.targets, stated.targets))
 
 
 def typed_text(value: object) -> str:

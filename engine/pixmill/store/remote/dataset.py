@@ -22,7 +22,7 @@ from pixmill.store.dataset import FETCHERS, Dataset, PackedDataset
 from pixmill.store.pictured import Near
 from pixmill.store.remote.files import CachedFiles, SplitObjects
 from pixmill.store.remote.holding import HeldRows, RowFile
-from pixmill.store.rows.masks import MaskRows
+from pixmill.store.rows.fields import FieldRows
 from pixmill.store.rows.protocol import Layer, Rows
 from pixmill.store.rows.ragged import RaggedLayer
 from pixmill.store.split import DETAIL, open_keys, open_targets
@@ -77,9 +77,10 @@ class RemoteDataset(Dataset):
             Pixels, FetchedArray(self, self.manifest.shape, self.manifest.recipe.dtype, lambda near: near.rows.array)
         )
 
-    def _mask_array(self) -> Ints:
-        dtype = self._mask_layer().dtype
-        return cast(Ints, FetchedArray(self, self.manifest.shape[1:], dtype, lambda near: near.masks.array))
+    def _field_array(self, name: str) -> NDArray[Any]:
+        (raster,) = (layer.raster for layer in self.manifest.storage.fields if layer.field == name)
+        fetched = FetchedArray(self, raster.shape or (), raster.dtype, lambda near: near.fields[name].array)
+        return cast(NDArray[Any], fetched)
 
     def stored_rows(self) -> Rows:
         raise UsageError(f"{printable(self.path)}: is in a bucket; copy it to a folder with `pixmill pull` first")
@@ -116,8 +117,9 @@ class RemoteDataset(Dataset):
                     held.start(threads)
                 held.wait(numbers)
         storage, folder = self.manifest.storage, self.path / self.split
-        masks = MaskRows(storage.masks, folder, held.data[-1], held.rows) if storage.masks else None
-        return Near(storage.of_bytes(folder, held.data, held.rows), masks, numbers)
+        pairs = zip(reversed(storage.fields), reversed(held.data), strict=False)
+        fields = {each.field: FieldRows(each.raster, folder / each.file_name, data, held.rows) for each, data in pairs}
+        return Near(storage.of_bytes(folder, held.data, held.rows), fields, numbers)
 
     def _in_memory(self) -> list[HeldRows]:
         if self._process != os.getpid():  # A fork has none of the threads that were filling them.

@@ -20,7 +20,7 @@ from pixmill.imaging.sums import channel_sums
 from pixmill.settings.recipe import Size
 from pixmill.store import npy
 from pixmill.store.rows.extents import Extents
-from pixmill.store.rows.masks import MaskLayer
+from pixmill.store.rows.fields import FieldLayer
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -31,7 +31,7 @@ PLACEHOLDER_LEVEL = 128
 @dataclass(frozen=True)
 class FixedStorage:
     shape: tuple[int, int, int]
-    masks: MaskLayer | None = None
+    fields: tuple[FieldLayer, ...] = ()
     deep: Deep | None = None
     file_name = "images.npy"
 
@@ -40,8 +40,8 @@ class FixedStorage:
         return self.deep.dtype if self.deep else "uint8"
 
     @property
-    def companions(self) -> list[MaskLayer]:
-        return [self.masks] if self.masks else []
+    def companions(self) -> Sequence[FieldLayer]:
+        return self.fields
 
     @property
     def row_bytes(self) -> int:

@@ -21,8 +21,8 @@ from pixmill.imaging.deep.values import as_floats, eight_bit_view
 from pixmill.imaging.geometry import PLACEHOLDER_SIDE
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.store.npy import MEND
+from pixmill.store.rows.fields import FieldLayer
 from pixmill.store.rows.fixed import PLACEHOLDER_LEVEL
-from pixmill.store.rows.masks import MaskLayer
 from pixmill.store.rows.protocol import Layer
 from pixmill.store.rows.ragged import RaggedLayer
 
@@ -41,11 +41,11 @@ class PackedStorage(RaggedLayer):
     file_name: str = "images.bin"
     offsets_name: str = "offsets"
     recipe: Recipe = Recipe()  # noqa: RUF009
-    masks: MaskLayer | None = None
+    fields: tuple[FieldLayer, ...] = ()
 
     @property
     def companions(self) -> list[Layer]:
-        return [INDEX, self.masks] if self.masks else [INDEX]
+        return [INDEX, *self.fields]
 
     def placeholder(self) -> bytes:
         if not (deep := self.recipe.deep):
@@ -58,7 +58,7 @@ class PackedStorage(RaggedLayer):
     def expected_bytes(self, file_sizes: Ints) -> int:
         if self.recipe.max_side:
             file_sizes = np.minimum(file_sizes, int(self.recipe.max_side**2 * _BYTES_A_PIXEL))
-        return int(file_sizes.sum() * (_BOX_SHARE if self.recipe.task == "crops" else 1))
+        return int(file_sizes.sum() * (_BOX_SHARE if self.recipe.cuts_out else 1))
 
     def thumbnail(self, row: Bytes, side: int) -> tuple[Pixels, Size]:
         from pixmill.imaging.packing import thumbnail

@@ -15,7 +15,7 @@ from pixmill.base.arrays import Bytes, Floats, Ints, Pixels
 from pixmill.base.ragged import Ragged
 from pixmill.settings.recipe import Size
 from pixmill.store.rows.extents import Extents
-from pixmill.store.rows.masks import MaskLayer
+from pixmill.store.rows.fields import FieldLayer
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -77,8 +77,8 @@ class Storage(Layer, Protocol):
     def companions(self) -> Sequence[Layer]: ...
 
     @property
-    def masks(self) -> MaskLayer | None:
-        """The last of the companions, where there are masks."""
+    def fields(self) -> Sequence[FieldLayer]:
+        """The last of the companions: one for each field that has pixels."""
 
     def expected_bytes(self, file_sizes: Ints) -> int:
         """About what all its layers take for source files of these sizes. It errs on the low side."""

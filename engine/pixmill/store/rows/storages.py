@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from pixmill.base.arrays import Ints
 from pixmill.settings.recipe import Recipe, Size
+from pixmill.store.rows.fields import field_layers
 from pixmill.store.rows.fixed import FixedStorage
-from pixmill.store.rows.masks import mask_layer
 from pixmill.store.rows.packed import PackedStorage
 from pixmill.store.rows.protocol import Layer, Storage
 
@@ -18,10 +18,10 @@ class SizedLayer(NamedTuple):
 
 
 def storage_for(recipe: Recipe, size: Size) -> Storage:
-    masks = mask_layer(recipe, size)
+    fields = field_layers(recipe, size)
     if recipe.pack:
-        return PackedStorage(recipe=recipe, masks=masks)
-    return FixedStorage((recipe.channels, size[1], size[0]), masks, recipe.deep)
+        return PackedStorage(recipe=recipe, fields=fields)
+    return FixedStorage((recipe.channels, size[1], size[0]), fields, recipe.deep)
 
 
 def layers_of(recipe: Recipe) -> list[SizedLayer]:

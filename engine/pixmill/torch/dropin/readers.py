@@ -12,6 +12,7 @@ from pixmill.base.arrays import Ints
 from pixmill.base.errors import UsageError
 from pixmill.imaging.loose import pillow_rgb
 from pixmill.torch.seeding import SeededDataset
+from pixmill.train.fields import chosen_fields
 from pixmill.train.samples.arrays import ArraySamples
 from pixmill.train.samples.files import FileSamples
 from pixmill.train.samples.protocol import Samples, Selection
@@ -163,13 +164,16 @@ class StoredReader(_SamplesReader):
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset, dataset._samples)
-        if self._samples.ignore_id is not None:
-            raise NotNative("it has masks, which only TorchLoader moves natively")
-        self.has_random_targets |= self._samples.kind.collate is not None
+        kinds = [field.kind for field in chosen_fields(self._samples, dataset._names).values()]
+        for kind in (kind for kind in kinds if kind.follows_geometry):
+            raise NotNative(f"it has {kind.plural}, which only TorchLoader moves natively")
+        if dataset.transforms is not None:
+            raise NotNative("its transforms take the image and its targets together")
+        self.has_random_targets |= not all(kind.is_the_label for kind in kinds)
 
     def fields(self, row: int) -> tuple[Any, ...]:
         with self._samples.read_guard:
-            target, keys = self.dataset._target(row), self._keys(row)
+            target, keys = self.dataset._target(row, (0, 0), {}), self._keys(row)
         return self._target(target), *keys
 
 

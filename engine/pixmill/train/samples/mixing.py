@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
@@ -17,11 +17,11 @@ from pixmill.base.display import counted
 from pixmill.base.errors import UsageError
 from pixmill.store.manifest import Moments
 from pixmill.store.pictured import read_only
-from pixmill.store.rows.masks import MaskRows
-from pixmill.targets.protocol import Targets
+from pixmill.store.rows.fields import FieldRows
+from pixmill.targets.fields import Field
 from pixmill.train.batch_request import Spread
 from pixmill.train.samples.adapting import Servable, as_samples
-from pixmill.train.samples.joint_masks import MaskPart, id_table, join_masks, joint_ignore_id
+from pixmill.train.samples.joint_fields import Conversions, LayerPart, join_fields, join_layers
 from pixmill.train.samples.protocol import CropViews, Fetched, Release, Samples, Shares, in_turn
 from pixmill.train.samples.unconverted import moments_of
 
@@ -33,7 +33,7 @@ def mix(datasets: Sequence[Servable], weights: Sequence[float] | None = None) ->
     """Join several datasets into one that any loader takes. Classes that have the same name become one class.
 
     Without `weights`, the result is their concatenation. With them, each dataset gets its weight's share of every
-    epoch, whatever its size. No pixel is copied.
+    epoch, whatever its size. No pixel is copied. Of further fields, the mix has those that all datasets have.
     """
     if not isinstance(datasets, list | tuple) or not datasets:
         raise UsageError(f"mix takes a list of datasets, as in pixmill.mix([a, b]); got {datasets!r}")
@@ -94,17 +94,11 @@ class Mix(Samples):
         self.has_stored_moments = all(part.has_stored_moments for part in parts)
         self.positions, self.shares = _joint_positions(parts), _joint_shares(parts, weights)
 
-        self.classes = [*dict.fromkeys(name for part in parts for name in part.classes)]
-        numbers = {name: number for number, name in enumerate(self.classes)}
-        ids = [np.array([numbers[name] for name in part.classes], np.int64) for part in parts]
-        pairs = list(zip(parts, ids, strict=True))
         with self.read_guard:
-            self._labels = read_only(np.concatenate([_renumbered_labels(part, own) for part, own in pairs]))
+            self._fields, self._conversions = join_fields(parts, self.size)
             self._keys = TextColumn.concatenate([part.keys for part in parts])
-            annotations = [part.annotations.renumbered(own) for part, own in pairs]
-            self._annotations = annotations[0].concatenate(annotations)
-        self.ignore_id = ignore_id = joint_ignore_id(parts, self.classes)
-        self._id_tables = [] if ignore_id is None else [id_table(own, part.ignore_id, ignore_id) for part, own in pairs]
+        first = next(iter(self._fields.values()))
+        self.classes, self._labels = list(first.classes), read_only(first.labels)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mix, (self._parts, self._weights)
@@ -122,8 +116,8 @@ class Mix(Samples):
         return self._keys
 
     @property
-    def annotations(self) -> Targets:
-        return self._annotations
+    def fields(self) -> Mapping[str, Field]:
+        return self._fields
 
     @property
     def placeholders(self) -> Mask:
@@ -153,7 +147,7 @@ class Mix(Samples):
             _Piece(self._parts[number].fetch(own, spread), places, self._parts[number].channels, number)
             for number, places, own in self._divide(rows)
         ]
-        return _FetchedMix(pieces, len(rows), self, self._id_tables)
+        return _FetchedMix(pieces, len(rows), self, self._conversions)
 
     def fingerprint(self) -> str:
         digest = xxh3_64(repr([(part.fingerprint(), len(part), part.classes) for part in self._parts]).encode())
@@ -189,12 +183,6 @@ class Mix(Samples):
         for number in np.flatnonzero(np.bincount(owners)).tolist():
             places = np.flatnonzero(owners == number)
             yield number, places, rows[places] - self._starts[number]
-
-
-def _renumbered_labels(part: Samples, ids: Ints) -> Ints:
-    if part.labels.max(initial=-1) >= len(ids):
-        raise UsageError(f"{part!r} has labels without a name, and mix joins classes by name; give it its classes")
-    return np.asarray(np.append(ids, -1)[part.labels])
 
 
 def _joint_positions(parts: Sequence[Samples]) -> Ints | None:
@@ -239,8 +227,8 @@ class _Piece(NamedTuple):
 class _FetchedMix(Fetched):
     """A grey image among coloured ones gets three equal channels."""
 
-    def __init__(self, pieces: list[_Piece], count: int, mix: Mix, id_tables: list[Ints]) -> None:
-        self._pieces, self._mix, self._id_tables = pieces, mix, id_tables
+    def __init__(self, pieces: list[_Piece], count: int, mix: Mix, conversions: Conversions) -> None:
+        self._pieces, self._mix, self._conversions = pieces, mix, conversions
         self._owners, self._inner = np.empty((2, count), np.int64)
         for number, piece in enumerate(pieces):
             self._owners[piece.places], self._inner[piece.places] = number, np.arange(len(piece.places))
@@ -280,9 +268,11 @@ class _FetchedMix(Fetched):
             start += len(own)
         return images, numbers
 
-    def masks(self) -> tuple[MaskRows, Ints]:
-        if self._mix.ignore_id is None:
-            return super().masks()
-        parts = [MaskPart(*piece.fetched.masks(), self._id_tables[piece.dataset]) for piece in self._pieces]
+    def layer(self, name: str) -> tuple[FieldRows, Ints]:
+        parts, raster = [], self._mix.fields[name].raster
+        for piece in self._pieces:
+            own_name, convert = self._conversions[name][piece.dataset]
+            parts.append(LayerPart(*piece.fetched.layer(own_name), convert))
+        assert raster
         starts = np.cumsum([0, *(len(piece.places) for piece in self._pieces)])
-        return join_masks(parts, self._mix.size, self._mix.ignore_id), starts[self._owners] + self._inner
+        return join_layers(parts, raster), starts[self._owners] + self._inner

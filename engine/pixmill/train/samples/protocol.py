@@ -7,7 +7,7 @@ that gives their sizes and then their crops. Sizes come after the fetch because 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
@@ -20,15 +20,16 @@ from pixmill.base.arrays import Floats, Ints, Mask, Pixels, Take
 from pixmill.base.columns import TextColumn
 from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
-from pixmill.settings.recipe import Size
+from pixmill.settings.recipe import Recipe, Size
 from pixmill.store.labelled import NoArrayError
 from pixmill.store.levels import Normalize, restore_levels
 from pixmill.store.manifest import Moments
 from pixmill.store.picks import parse_index
 from pixmill.store.pictured import read_only
-from pixmill.store.rows.masks import MaskRows
-from pixmill.targets.classes import CLASSES, LabelOnly
-from pixmill.targets.protocol import Kind, Targets
+from pixmill.store.rows.fields import FieldRows
+from pixmill.targets.classes import LabelOnly
+from pixmill.targets.fields import Field
+from pixmill.targets.protocol import Kind
 from pixmill.train.batch_request import Spread
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 CropViews = Sequence[tuple[Floats, Pixels]]
 """For each view, the (n, 4) left, top, right and bottom of the crops, and the C-contiguous (n, C, H, W) to fill."""
 Release = Callable[[], None]
+_OF_CLASSES = Recipe()
 
 
 def in_turn(work: Callable[[slice], None], parts: Iterable[slice]) -> None:
@@ -72,9 +74,9 @@ class Fetched(ABC):
         positions = np.arange(len(self.sizes))
         return np.stack([self.image(position) for position in positions.tolist()]), positions
 
-    def masks(self) -> tuple[MaskRows, Ints]:
-        """Return rows that hold the masks, and each one's index among them."""
-        raise UsageError("these images have no masks")
+    def layer(self, name: str) -> tuple[FieldRows, Ints]:
+        """Return rows that hold the pixels of a field, and each image's index among them."""
+        raise UsageError(f"these images have no pixels in the field {name!r}")
 
 
 class Shares(NamedTuple):
@@ -96,9 +98,8 @@ class Samples(ABC):
     """What the images hold, unless it is 8-bit grey or RGB."""
     size: Size | None = None
     """The width and height of every image, or None where they may differ."""
-    kind: Kind = CLASSES
-    ignore_id: int | None = None
-    """What masks hold for pixels of no class. It is None where there are no masks."""
+    kind: Kind = LabelOnly.kind
+    """That of the first field."""
     positions: Ints | None = None
     """Where each row lies in its storage, unless all rows lie there in order. Neighbours are read together."""
     shares: Shares | None = None
@@ -143,9 +144,15 @@ class Samples(ABC):
         return self.deep.dtype if self.deep else "uint8"
 
     @property
-    def annotations(self) -> Targets:
-        """What the rows carry besides their labels, as the functions of `kind` take it."""
-        return LabelOnly()
+    def fields(self) -> Mapping[str, Field]:
+        """The targets by their names. The first gives `labels` and `classes`."""
+        return {LabelOnly.kind.name: Field(_OF_CLASSES, LabelOnly(), self.labels, tuple(self.classes))}
+
+    @property
+    def ignore_id(self) -> int | None:
+        """What the first masks hold for pixels of no class. It is None where there are no masks."""
+        ids = (getattr(field.raster, "ignore_id", None) for field in self.fields.values())
+        return next((each for each in ids if each is not None), None)
 
     @property
     def placeholders(self) -> Mask:
@@ -184,7 +191,7 @@ class Samples(ABC):
         """(N, K): uint8 with a 1 for each tag, or float32 values with NaN where one is missing."""
         if not self.kind.matrix:
             raise NoArrayError(f"{self!r} has {self.kind.plural}, and no tags or values; use its labels for classes")
-        return self.kind.matrix(self.annotations, len(self.classes))
+        return self.kind.matrix(next(iter(self.fields.values())).targets, len(self.classes))
 
     def denormalize(self, images: Any, normalize: Normalize = True, *, layout: str | None = None) -> Pixels:
         """Return the stored levels of a loader's batch, as `Dataset.denormalize` does."""
@@ -206,7 +213,7 @@ class Selection(Samples):
             rows, base = base.rows[rows], base.base
         self.base, self.rows, self.deep = base, rows, base.deep
         self.classes, self.channels, self.size = base.classes, base.channels, base.size
-        self.kind, self.ignore_id, self.has_stored_moments = base.kind, base.ignore_id, base.has_stored_moments
+        self.kind, self.has_stored_moments = base.kind, base.has_stored_moments
         self.row_bytes, self.total_bytes, self.reads_ahead = base.row_bytes, base.total_bytes, base.reads_ahead
         self.positions = rows if base.positions is None else base.positions[rows]
         self.shares = base.shares and base.shares._replace(groups=base.shares.groups[rows])
@@ -229,8 +236,8 @@ class Selection(Samples):
         return self.base.keys[self.rows]
 
     @cached_property
-    def annotations(self) -> Targets:
-        return self.base.annotations.take(self.rows)
+    def fields(self) -> Mapping[str, Field]:
+        return {name: field.take(self.rows) for name, field in self.base.fields.items()}
 
     @property
     def placeholders(self) -> Mask:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,9 +15,10 @@ from pixmill.base.columns import TextColumn
 from pixmill.store.dataset import Dataset
 from pixmill.store.guarding import ReadGuard
 from pixmill.store.manifest import Moments
-from pixmill.store.rows.masks import MaskRows
+from pixmill.store.rows.fields import FieldRows
 from pixmill.system import maps
-from pixmill.targets.protocol import Targets
+from pixmill.targets.fields import Field
+from pixmill.targets.kinds import needs_format_3
 from pixmill.train.batch_request import Spread
 from pixmill.train.readahead import ReadAhead
 from pixmill.train.samples.protocol import CropViews, Fetched, Release, Samples, in_turn
@@ -35,7 +37,6 @@ class StoredSamples(Samples):
         self._dataset, manifest = dataset, dataset.manifest
         storage = manifest.storage
         self.classes, self.channels, self.kind = dataset.classes, manifest.recipe.channels, manifest.kind
-        self.ignore_id = storage.masks.ignore_id if storage.masks else None
         self.deep = deep if (deep := manifest.recipe.deep) and not deep.is_picture else None
         if dataset.is_packed:  # Its index may be lost, which must not move the order, so it does not count.
             self.total_bytes = manifest.files[f"{dataset.split}/{storage.file_name}"].size
@@ -43,6 +44,9 @@ class StoredSamples(Samples):
         else:
             self.size, self.row_bytes = manifest.size, math.prod(manifest.shape) * np.dtype(self.dtype).itemsize
             self.total_bytes = self.row_bytes * len(dataset)
+        if needs_format_3(manifest.recipe):  # Saved states of earlier formats have an order that counts no masks.
+            self.total_bytes += sum(manifest.files[f"{dataset.split}/{each.file_name}"].size for each in storage.fields)
+            self.row_bytes = max(1, self.total_bytes // max(1, len(dataset)))
         self._readers = [] if dataset.is_in_bucket else _readers_of(dataset)
         self.reads_ahead = dataset.is_in_bucket or bool(self._readers)
 
@@ -64,8 +68,8 @@ class StoredSamples(Samples):
         return self._dataset.keys
 
     @property
-    def annotations(self) -> Targets:
-        return cast(Targets, self._dataset.own_targets())
+    def fields(self) -> Mapping[str, Field]:
+        return self._dataset.stored_fields
 
     @property
     def placeholders(self) -> Mask:
@@ -113,10 +117,10 @@ class StoredSamples(Samples):
 
 def _readers_of(dataset: Dataset) -> list[ReadAhead]:
     """Return one for each mapped file that holds something of every row."""
-    masks = dataset.near(np.arange(0)).masks
-    if not dataset.is_packed and not masks:
+    fields = dataset.near(np.arange(0)).fields
+    if not dataset.is_packed and not fields:
         return [reader] if (reader := ReadAhead.of(dataset.images)) else []
-    files = [*dataset.stored_rows().maps, *([masks.data] if masks else [])]
+    files = [*dataset.stored_rows().maps, *(own.data for own in fields.values())]
     layers = [(maps.mapping_of(layer.values), layer) for layer in files]
     return [ReadAhead(mapping, layer.values, layer.offsets.__getitem__) for mapping, layer in layers if mapping]
 
@@ -145,6 +149,6 @@ class _StoredRows(Fetched):
         near = self._dataset.near(self._rows)
         return cast(Pixels, near.rows.array), near.numbers
 
-    def masks(self) -> tuple[MaskRows, Ints]:
+    def layer(self, name: str) -> tuple[FieldRows, Ints]:
         near = self._dataset.near(self._rows)
-        return cast(MaskRows, near.masks), near.numbers
+        return near.fields[name], near.numbers

@@ -1,0 +1,118 @@
+"""The contract of a kind that has pixels of its own, which are stored as a layer of rows beside the images."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from pixmill.base.arrays import Bytes, Hashes, Index, Ints
+from pixmill.settings.recipe import Size
+from pixmill.targets.protocol import Overlay, Stated
+
+Conversion = Callable[[Bytes], Bytes]
+"""Turns a stored row of one raster into a row of another. A damaged row raises as in `Raster.decode`."""
+
+
+class StatedPixels(Stated, Protocol):
+    """What a source says of a field that has a raster. Its files travel to the workers, and count as content."""
+
+    @property
+    def digests(self) -> Hashes:
+        """Equal where two entries' pixels are."""
+
+    @property
+    def files(self) -> Any:
+        """A `Listing` with an entry for each image."""
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether reading `files` touches no disk."""
+
+    def versions(self) -> Hashes:
+        """Return hashes that change with whatever an entry's stored pixels depend on."""
+
+    def parcel(self, index: Index) -> StatedPixels:
+        """Return some entries with only what a worker needs."""
+
+    def read(self) -> Iterator[Any]:
+        """Yield for each entry what `Raster.load` takes, or a `Rejected`."""
+
+
+class Raster(ABC):
+    """How one field's pixels are kept beside rows of one size, or beside a pack. Making one must not import Pillow."""
+
+    stem: str
+    """Of its file, which is an array if rows have a `shape`."""
+    noun: str
+    """Names the array of offsets if they have none, and a row's file in an exported shard."""
+
+    @property
+    @abstractmethod
+    def dtype(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...] | None:
+        """That of every row, or None where a row is a string of bytes of its own length."""
+
+    @property
+    def padding(self) -> int:
+        """What `Serving.ids` puts where a sample shows nothing of its image."""
+        return 0
+
+    @abstractmethod
+    def placeholder(self) -> bytes:
+        """Return the row that keeps a reject's place."""
+
+    @abstractmethod
+    def load(self, content: Any, image: object, size: Size) -> tuple[Any, int]:
+        """Decode one entry's content to lie as its `image` of this upright `size` does, or raise `Rejected`.
+
+        Return what `fill` and `encode` take at any size, and a `Remark` on its orientation.
+        """
+
+    @abstractmethod
+    def fill(self, loaded: Any, size: Size, out: NDArray[Any]) -> None:
+        """Fit it into a row of `shape`, which holds the placeholder."""
+
+    @abstractmethod
+    def encode(self, loaded: Any, size: Size) -> bytes:
+        """Return its row, where there is no `shape`."""
+
+    @abstractmethod
+    def decode(self, row: Bytes) -> NDArray[Any]:
+        """Return the pixels of a stored row. A damaged one raises `ValueError` or `Rejected`."""
+
+    @abstractmethod
+    def overlay(self, pixels: NDArray[Any]) -> Overlay: ...
+
+    @abstractmethod
+    def file(self, pixels: NDArray[Any]) -> tuple[str, bytes]:
+        """Return an extension and a lossless file, for an export."""
+
+    @abstractmethod
+    def joined(
+        self, parts: Sequence[tuple[Any, Ints]], classes: int, size: Size | None
+    ) -> tuple[Raster, list[Conversion]]:
+        """Return the raster of a mix whose images have `size`, and how the rows of each dataset become its rows.
+
+        `parts` has each dataset's raster, and the id of each of its classes among the mix's `classes`.
+        """
+
+    def renumbering(self, ids: Ints, classes: Sequence[str]) -> Callable[[Bytes, Ints], None] | None:
+        """Return what gives class `c` the id `ids[c]`, in place, in rows of given lengths. None if no pixel changes."""
+        return None
+
+    def check_room(self, before: int, after: int) -> None:  # noqa: B027
+        """Raise `UsageError` if the classes cannot grow from one number to another."""
+
+    def class_list(self, classes: Sequence[str]) -> str | None:
+        """Return the text that names the values of exported files."""
+        return None
+
+    def measure(self, splits: Mapping[str, Iterable[NDArray[Any]]], classes: int) -> dict[str, Any]:
+        """Return entries of an audit's JSON. Each split's rows are decoded as they are iterated."""
+        return {}

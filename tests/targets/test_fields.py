@@ -1,0 +1,338 @@
+"""Several fields in one dataset, and paired pictures."""
+
+import json
+import re
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+import pixmill
+from many_fields import (
+    CELL,
+    COUNT,
+    HEIGHT,
+    TARGETS,
+    WIDTH,
+    assert_whole,
+    box,
+    cells,
+    convert,
+    depth,
+    make,
+    number_of,
+    outline,
+    places,
+    scene,
+    weather,
+)
+from pixmill import Augment, Loader, View
+from pixmill.targets.image import StoredPictures
+
+
+@pytest.fixture(scope="module", params=["fixed", "packed"])
+def ds(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fields")
+    return pixmill.open(convert(make(folder / "source"), folder / "out", request.param == "packed"), "train")
+
+
+def test_every_field_comes_back(ds):
+    assert ds.fields == [*TARGETS] and ds.classes == ["cat", "dog"] and ds.manifest.format_version == 3
+    assert ds[0][1] == number_of(ds.keys[0]) % 2
+    assert_whole(ds.path, range(COUNT))
+    assert np.array_equal(ds.subset([3]).field("sharp", 0), ds.field("sharp", 3))
+    with pytest.raises(pixmill.UsageError, match="has no field 'Sharp'; its fields are 'animal', "):
+        ds.field("Sharp", 0)
+
+
+def test_one_target_stays_format_2(tmp_path):
+    ds = pixmill.open(convert(make(tmp_path / "source", ["outline"]), tmp_path / "out"), "train")
+    assert (ds.fields, ds.manifest.format_version) == (["outline"], 2) and (ds.path / "train/masks.npy").exists()
+    assert np.array_equal(next(iter(Loader(ds, shuffle=False, fields=["outline"])))[1]["outline"], ds.masks)
+
+
+def assert_aligned(images, fields, numbers, nearest_steps=0):
+    """Read from each served pixel where it came from, and hold every field against that.
+
+    A step that copies the nearest pixel moves the image itself by up to half a pixel, which is 2 levels.
+    """
+    for sample, (image, number) in enumerate(zip(images.astype(float), numbers, strict=True)):
+        x, y = image[:2] / 4
+        inner = (image[2] == 255 - number) & (x > 3) & (x < WIDTH - 3) & (y > 3) & (y < HEIGHT - 3)
+        # Near padding and near the edge of a crop, filters of different widths see different things.
+        framed, reach = np.pad(inner, 3), range(7)
+        inner = np.all([framed[a : a + x.shape[0], b : b + x.shape[1]] for a in reach for b in reach], axis=0)
+        sharp = fields["sharp"][sample].reshape(3, x.shape[0], 2, x.shape[1], 2).mean(axis=(2, 4))
+        assert abs(sharp - image)[:, inner].max(initial=0) <= 3.5 + 2 * nearest_steps
+        deep = fields["depth"][sample].reshape(x.shape[0], 3, x.shape[1], 3).mean(axis=(1, 3))
+        assert abs(deep / 1000 - x)[inner].max(initial=0) <= 0.9 + 0.5 * nearest_steps
+        if inner.sum() > 100:
+            assert abs((sharp - image)[:2, inner].mean(axis=1)).max() <= 1.2
+        is_clear = inner & (abs(x % CELL - 4) < 2) & (abs(y % CELL - 4) < 2)
+        assert (fields["cells"][sample] == cells(x, y))[is_clear].all()
+        lines, columns = np.nonzero(fields["outline"][sample] == 1)
+        for _, label, *centred in fields["objects"][fields["objects"][:, 0] == sample]:
+            middle, sides = np.reshape(centred, (2, 2)) * x.shape[::-1]
+            assert label == number % 2
+            assert (abs(np.column_stack([columns, lines]) + 0.5 - middle) <= sides / 2 + 2.5).all()
+            if (
+                inner[int(middle[1]), int(middle[0])]
+                and (abs(middle - np.array(x.shape[::-1]) / 2) + sides / 2 < np.array(x.shape[::-1]) / 2 - 8).all()
+            ):
+                assert abs(image[:2, int(middle[1]), int(middle[0])] / 4 - (18 + number, 20)).max() < 4
+        assert (fields["objects"][:, 0] == sample).any() or len(lines) < 0.5 * x.size
+
+
+CROPS = st.sampled_from([{}, {"resized_crop": (0.3, 1)}, {"window": (1, 1)}, {"window": (0.7, 2)}])
+MOVES = st.fixed_dictionaries(
+    {},
+    optional={
+        name: st.just(value)
+        for name, value in {
+            "flip": 0.5,
+            "vertical_flip": 0.5,
+            "crop_padding": 5,
+            "rotate": 40,
+            "scale": (0.8, 1.3),
+        }.items()
+    },
+)
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=[*HealthCheck])
+@given(crop=CROPS, moves=MOVES, size=st.sampled_from([32, (56, 44)]), seed=st.integers(0, 99), views=st.booleans())
+def test_fields_stay_aligned_under_every_augment(ds, crop, moves, size, seed, views):
+    augment = Augment(**crop, **moves)
+    framing = {"views": [View(size, augment)] * 2} if views else {"size": size, "augment": augment}
+    if not (ds.is_packed or crop or views) and size == 32:
+        framing = {"augment": augment}
+    loader = Loader(ds, 4, normalize=False, seed=seed, threads=0, with_keys=True, fields=ds.fields, **framing)
+    images, fields, keys = next(iter(loader))
+    numbers = [*map(number_of, keys)]
+    assert fields["text"] == [f"scene {number}" for number in numbers]
+    assert [ds.field_classes("weather")[label] for label in fields["weather"]] == [*map(weather, numbers)]
+    for view in range(2) if views else ():
+        assert_aligned(images[view], {name: own[view] for name, own in fields.items()}, numbers)
+    if not views:
+        assert_aligned(images, fields, numbers)
+
+
+@pytest.mark.parametrize("interpolation", ["NEAREST", "BILINEAR"])
+def test_fields_stay_aligned_under_torchvision_transforms(ds, interpolation):
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+    mode = getattr(v2.InterpolationMode, interpolation)
+    affine = v2.RandomAffine(30, (0.1, 0.1), (0.9, 1.2), 10, interpolation=mode)
+    steps = [
+        v2.Pad(3),
+        v2.RandomHorizontalFlip(),
+        affine,
+        v2.RandomRotation(20, mode, expand=True),
+        v2.Resize((60, 60)),
+    ]
+    transform = v2.Compose([*steps, v2.RandomCrop(52), v2.PILToTensor()])
+    images, fields, keys = next(iter(Loader(ds, transform=transform, with_keys=True, fields=ds.fields)))
+    assert_aligned(images, fields, [*map(number_of, keys)], 2 * (interpolation == "NEAREST"))
+
+
+def test_patches_of_pairs_are_slices_of_the_files(ds):
+    augment = Augment(window=(1, 1), flip=0.5, brightness=0.5, cutout=8)
+    loader = Loader(ds, size=16, augment=augment, normalize=False, with_keys=True, with_crops=True, fields=ds.fields)
+    _, fields, keys, crops = next(iter(loader))
+    for sample, (left, top, side, _, flipped) in enumerate(crops.tolist()):
+        number = number_of(keys[sample])
+        for name, whole, scale in ("sharp", scene(number, 2), 2), ("depth", depth(number)[None], 3):
+            patch = whole[:, top * scale : (top + side) * scale, left * scale : (left + side) * scale]
+            assert np.array_equal(fields[name][sample], patch[..., :: 1 - 2 * flipped])
+        moved = np.clip(np.subtract(box(number), (left, top) * 2), 0, side) / side
+        moved[::2] = 1 - moved[2::-2] if flipped else moved[::2]
+        for row in fields["objects"][fields["objects"][:, 0] == sample]:
+            assert np.allclose(row[2:], [*(moved[:2] + moved[2:]) / 2, *moved[2:] - moved[:2]], atol=1e-5)
+
+
+def test_a_like_picture_is_normalised_and_a_depth_map_is_not(ds):
+    loader = Loader(ds, size=(WIDTH, HEIGHT), shuffle=False, layout="NHWC", fields=["sharp", "depth"])
+    fields, number = next(iter(loader))[1], number_of(ds.keys[0])
+    assert np.array_equal(ds.denormalize(fields["sharp"][0], layout="NHWC"), scene(number, 2).transpose(1, 2, 0))
+    assert fields["depth"].dtype == np.float32 and np.array_equal(fields["depth"][0, ..., 0], depth(number))
+    assert loader.show(2).width > 512 < ds.show(2).width
+    with pytest.raises(pixmill.UsageError, match="paired pictures, which MixUp cannot blend"):
+        Loader(ds, size=16, augment=Augment(mixup=1), fields=["animal", "sharp"])
+
+
+def test_pytorch_gets_every_field(ds):
+    torch, v2 = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms.v2")
+    from pixmill.torch import TorchDataset, TorchLoader
+
+    fields = next(iter(TorchLoader(ds, size=16, fields=ds.fields)))[1]
+    assert all(isinstance(own, list if name == "text" else torch.Tensor) for name, own in fields.items())
+    image, sample = TorchDataset(ds, fields=ds.fields, transforms=v2.RandomHorizontalFlip(1))[0]
+    number = number_of(ds.keys[0])
+    assert np.array_equal(image, scene(number, 1)[..., ::-1])
+    assert np.array_equal(sample["sharp"], scene(number, 2)[..., ::-1])
+    assert np.array_equal(sample["outline"], outline(number)[:, ::-1]) and sample["text"] == f"scene {number}"
+    assert np.allclose(sample["objects"]["boxes"], [[22 - number, 12, 38 - number, 28]], atol=1e-4)
+
+
+def test_a_mix_joins_every_field(ds, tmp_path):
+    source = make(tmp_path / "source", count=COUNT + 1)
+    joint = pixmill.mix([ds, pixmill.open(convert(source, tmp_path / "out"), "train").subset(slice(None))])
+    loader = Loader(joint, size=32, augment=Augment(window=(1, 1)), normalize=False, with_keys=True, fields=ds.fields)
+    images, fields, keys = next(iter(loader))
+    assert_aligned(images, fields, numbers := [*map(number_of, keys)])
+    assert [joint.fields["weather"].classes[label] for label in fields["weather"]] == [*map(weather, numbers)]
+
+
+@pytest.mark.parametrize("pack", [False, True])
+def test_append_and_edit_carry_every_field(tmp_path, pack):
+    source, out = make(tmp_path / "source"), tmp_path / "out"
+    convert(source, out, pack)
+    before = (out / "manifest.json").read_bytes()
+    convert(source, out, pack)
+    assert (out / "manifest.json").read_bytes() == before
+    make(source, count=COUNT + 2)
+    with pytest.raises(pixmill.PixmillError, match=r"no class .?fog"):
+        pixmill.append(source, out, workers=1)
+    assert pixmill.append(source, out, workers=1, new_classes=True).appended.added == 2
+    assert_whole(out, range(COUNT + 2))
+    pixmill.edit(out, split="train=0.5,test=0.5", rename={"cat": "lion"})
+    assert_whole(out, range(COUNT + 2))
+
+    Image.fromarray(depth(40)).save(source / "depth/1.png")
+    (source / "t.csv").write_text((source / "t.csv").read_text().replace("0,cat,sun", "0,cat,rain"))
+    appended = pixmill.append(source, out, workers=1, sync=True).appended
+    assert (appended.changed, appended.moved) == (1, 1)
+    make(source, count=COUNT + 2)
+    pixmill.append(source, out, workers=1, sync=True)
+    assert_whole(out, range(COUNT + 2))
+    with pytest.raises(pixmill.PixmillError, match=r"has no target .?weather"):
+        pixmill.append(make(source, ["animal"]), out, workers=1)
+
+
+def test_an_edit_of_the_first_masks_leaves_the_others(tmp_path):
+    out = convert(make(tmp_path / "source", ["cells", "outline"]), tmp_path / "out")
+    pixmill.edit(out, drop_classes=[pixmill.open(out, "train").classes[0]])
+    ds = pixmill.open(out, "train")
+    assert np.array_equal(ds.mask(0), cells(*places(1)) - np.uint8(1))
+    assert np.array_equal(ds.field("outline", 0), outline(number_of(ds.keys[0])))
+
+
+def test_exports_and_the_audit_lose_no_field(ds, tmp_path):
+    pixmill.export(ds.path, tmp_path / "folder", "folder")
+    assert np.array_equal(Image.open(tmp_path / "folder/train/depth.pictures/3.tif"), depth(3))
+    records = map(json.loads, (tmp_path / "folder/train/metadata.jsonl").read_text().splitlines())
+    (record,) = (each for each in records if each["file_name"] == "images/3.png")
+    assert (record["label"], record["weather"], record["text"]) == ("dog", "sun", ["scene 3"])
+    pixmill.export(ds.path, tmp_path / "shards", "webdataset")
+    with tarfile.open(tmp_path / "shards/train-000000.tar") as shard:
+        assert {"000000000.sharp.picture.png", "000000000.cells.mask.png"} <= {*shard.getnames()}
+    assert "pixel_shares" in pixmill.audit(ds.path, html=tmp_path / "audit.html").facts["fields"]["outline"]
+    with pytest.raises(pixmill.PixmillError, match="which would be lost"):
+        pixmill.convert(ds.path, tmp_path / "again")
+
+
+def test_verify_names_a_damaged_field(ds, tmp_path):
+    shutil.copytree(ds.path, tmp_path / "copy")
+    np.save(tmp_path / "copy/train/weather.labels.npy", np.full(COUNT, 9))
+    assert any(
+        "weather.labels.npy: has labels of no class" in each for each in pixmill.verify(tmp_path / "copy").problems
+    )
+
+
+def test_a_pair_that_does_not_fit_is_rejected(tmp_path):
+    source = make(tmp_path / "source", ["sharp"], 12)
+    (source / "sharp/1.png").unlink()
+    Image.new("RGB", (50, 40)).save(source / "sharp/9.png")
+    Image.fromarray(np.full((2 * HEIGHT, 2 * WIDTH), 999, np.uint16)).save(source / "sharp/3.png")
+    ds = pixmill.open(convert(source, tmp_path / "out", max_rejects=5), "train")
+    assert ds.manifest.rejects == {"no-pair": 1, "pair-form": 1, "pair-shape": 1}
+    assert np.array_equal(ds[0][1], scene(number_of(ds.keys[0]), 2))
+
+
+@pytest.mark.parametrize("form", [{"size": 32}, {"size": 32, "fit": "crop"}, {"pack": True, "max_side": 24}])
+def test_a_pair_is_fitted_as_its_image_is(tmp_path, form):
+    out = pixmill.convert(make(tmp_path / "source", ["sharp"]), tmp_path / "out", workers=1, **form).out
+    image, sharp = pixmill.open(out, "train")[0]
+    pooled = sharp.reshape(3, image.shape[1], 2, image.shape[2], 2).mean(axis=(2, 4))
+    assert abs(pooled - image).mean() < 2
+
+
+def test_a_kind_can_move_its_own_points_and_masks(ds, monkeypatch):
+    def batch(self, serving):
+        (view,), samples = serving.views, np.arange(len(serving.rows))
+        points, inside = view.move_points(np.tile([20.0, 21.0], (len(samples), 1)), samples)
+        return [(points, inside, view.mirrored, [view.move_mask(cells(*places(1)), each, 255) for each in samples])]
+
+    monkeypatch.setattr(StoredPictures, "batch", batch)
+    augment = Augment(resized_crop=(0.8, 1), flip=0.5, vertical_flip=0.5, rotate=20)
+    images, fields = next(iter(Loader(ds, size=96, augment=augment, normalize=False, fields=["sharp", "cells"])))
+    points, inside, mirrored, masks = fields["sharp"]
+    assert inside.all() and np.array_equal(masks, fields["cells"]) and 0 < mirrored.sum() < len(ds)
+    for image, (x, y), is_mirrored in zip(images[:, :2].astype(float), points.astype(int), mirrored, strict=True):
+        assert abs(image[:, y, x] / 4 - (20, 21)).max() <= 0.5
+        steps = [image[:, y, x + 5] - image[:, y, x - 5], image[:, y + 5, x] - image[:, y - 5, x]]
+        assert (np.linalg.det(steps) < 0) == is_mirrored
+
+
+def test_placeholders_several_sizes_and_like_keep_the_fields(tmp_path):
+    source = make(tmp_path / "source")
+    (source / "depth/2.png").write_bytes(b"no picture")
+    out = convert(source, tmp_path / "out", size=[f"{WIDTH}x{HEIGHT}", 16], keep_rejects=True, max_rejects=1)
+    ds = pixmill.open(out / "16", "train")
+    (row,) = np.flatnonzero(ds.placeholders)
+    assert ds.field("sharp", row).shape == (3, 32, 32) and (ds.field("outline", row) == 255).all()
+    assert (ds.field("weather", row), ds.field("text", row), len(ds.field("objects", row))) == (-1, [], 0)
+    model = convert(make(source), tmp_path / "model")
+    like = pixmill.convert(make(tmp_path / "other", count=2), tmp_path / "like", like=model, split="train", workers=1)
+    assert pixmill.open(like.out).field_classes("weather") == pixmill.open(model).field_classes("weather")
+    assert_whole(like.out, range(2))
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_a_pair_follows_a_turned_image(tmp_path, orientation):
+    source, exif = make(tmp_path / "source", ["sharp"], 1), Image.Exif()
+    exif[274] = orientation
+    Image.open(source / "images/0.png").copy().save(source / "images/0.png", exif=exif)
+    if orientation == 3:  # Its shape cannot say whether the picture is turned too.
+        with pytest.raises(pixmill.PixmillError, match="--no-upright-masks"):
+            convert(source, tmp_path / "out", True)
+    image, sharp = pixmill.open(convert(source, tmp_path / "out", True, upright_masks=False))[0]
+    assert abs(sharp[:, ::2, ::2].astype(int) - image).max() <= 1
+
+
+def test_presets_pair_div2k_and_levir(tmp_path):
+    def save(name, pixels):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels if pixels.ndim == 2 else pixels.transpose(1, 2, 0)).save(tmp_path / name)
+
+    for number, split in enumerate(["train", "train", "valid"]):
+        save(f"div/DIV2K_{split}_HR/{number}.png", scene(number, 4))
+        save(f"div/DIV2K_{split}_LR_bicubic/X2/{number}x2.png", scene(number, 2))
+        save(f"div/DIV2K_{split}_LR_bicubic/X4/{number}x4.png", scene(number, 1))
+        for folder, pixels in ("A", scene(number, 1)), ("B", scene(9 + number, 1)), ("label", 255 * outline(number)):
+            save(f"levir/{split.replace('valid', 'val')}/{folder}/{number}.png", pixels)
+    div, levir = (
+        pixmill.convert(tmp_path / name, tmp_path / f"{name}-out", pack=True, workers=1) for name in ("div", "levir")
+    )
+    assert div.splits == levir.splits == {"train": 2, "val": 1}
+    assert np.array_equal(pixmill.open(div.out, "val").field("original", 0), scene(2, 4))
+    ds = pixmill.open(levir.out, "val")
+    assert np.array_equal(ds.mask(0), outline(2)) and np.array_equal(ds.field("after", 0), scene(11, 1))
+
+
+def test_only_the_kinds_and_their_parsers_know_a_kind():
+    """The exceptions are the interfaces that are named after one kind, such as `DetectionLoader` and `ds.boxes`."""
+    engine = Path(pixmill.__file__).parent
+    branch = re.compile(
+        r"has_masks|has_boxes|storage\.masks|listing\.masks|\.task (==|!=|in|not in) [(\"]|kind\.name (==|!=|in) "
+        r"|pixmill\.targets\.(?!(protocol|kinds|fields|rasters|serving|columns|classes)\b)\w+ import"
+    )
+    files = {path.relative_to(engine).as_posix(): path.read_text("utf-8") for path in engine.rglob("*.py")}
+    found = {name for name, text in files.items() if branch.search(text)}
+    found = {name for name in found if not name.startswith(("targets/", "sources/", "settings/"))}
+    of_boxes = {"exporting/yolo.py", "store/labelled.py", "train/detection.py", "train/letterbox.py", "train/tiling.py"}
+    assert found <= of_boxes
