@@ -19,9 +19,9 @@ import pixmill
 from audit_duplicates import disguise
 from pixmill.base.columns import TextColumn
 from pixmill.imaging.sums import channel_sums
-from pixmill.preview.sheet import preview_png
 from pixmill.store.digests import digests
 from pixmill.store.manifest import Moments
+from pixmill.store.preview import preview_png
 from pixmill.store.split import DETAIL
 from pixmill.store.streaming import RowSource
 from pixmill.store.writer import Contents, write_dataset

@@ -20,10 +20,10 @@ from PIL import Image
 import pixmill
 from pixmill.base.columns import TextColumn
 from pixmill.base.hashing import hash_texts
-from pixmill.preview.sheet import preview_png
 from pixmill.store.digests import digests
 from pixmill.store.files import seal_of
 from pixmill.store.manifest import Manifest, Moments
+from pixmill.store.preview import preview_png
 from pixmill.store.split import DETAIL
 from pixmill.store.streaming import RowSource
 from pixmill.store.writer import Contents, write_dataset

@@ -34,7 +34,7 @@ RESULTS = {
     "Exported": "exporting.api",
     "Transferred": "store.remote.transfer",
 }
-BASES = {"Labelled": "store.labelled", "Pictured": "store.pictured", "EpochLoader": "train.epochs"}
+BASES = {"EpochLoader": "train.epochs"}
 """Classes whose members users meet in their subclasses."""
 INTERNAL = {"of_snapshot", "load", "near", "fetch_ahead", "own_targets", "is_in_bucket", "batch_sampler"}
 INTERNAL |= {

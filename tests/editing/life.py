@@ -17,7 +17,7 @@ from PIL import Image
 import pixmill
 from editing.life_model import Model
 from editing.mishaps import DONE, KILLED, REFUSED, run_with
-from pixmill.store.all_splits import open_splits
+from pixmill.store.opening import open_splits
 from systems import IS_WINDOWS
 
 FOLDERS = "abcd"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pixmill.preview.sheet import encode_png
+from pixmill.store.preview import encode_png
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (37, 5, 3)])

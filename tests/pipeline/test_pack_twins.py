@@ -7,7 +7,7 @@ from PIL import Image
 import pixmill
 from making import encoded, photo, rows_by_key, write_files
 from pixmill.imaging import packing
-from pixmill.preview import sheet
+from pixmill.store import preview as sheet
 
 SAVED_TWICE = {
     "comment": (("JPEG", {}), ("JPEG", {"comment": b"tagged"})),

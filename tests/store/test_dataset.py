@@ -105,3 +105,14 @@ def test_verify_names_the_damaged_file(own_copy, name):
     problems = pixmill.verify(own_copy).problems
     assert str(own_copy / name) in problems[0]
     assert ("outside -1 to 2" in problems[-1]) == ("labels" in name)
+
+
+def test_calling_the_class_points_to_open(tmp_path):
+    for args, kwargs, path in [
+        (["photos"], {}, "photos"),
+        (["photos", "val"], {"transform": None}, "photos"),
+        ([], {"root": tmp_path}, str(tmp_path)),
+        ([], {}, "out"),
+    ]:
+        with pytest.raises(pixmill.UsageError, match=re.escape(f"pixmill.open({path!r}")):
+            pixmill.Dataset(*args, **kwargs)

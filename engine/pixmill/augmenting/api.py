@@ -12,13 +12,13 @@ from pixmill.augmenting.rows import AugmentedRows
 from pixmill.base.display import byte_size, counted, printable
 from pixmill.base.errors import DatasetError, RunError, UsageError
 from pixmill.base.observer import Observer
-from pixmill.preview.sheet import preview_png
 from pixmill.settings.recipe import check_whole
-from pixmill.store.all_splits import open_splits
 from pixmill.store.batches import wants_batches
 from pixmill.store.dataset import Dataset
 from pixmill.store.describing import Reports
 from pixmill.store.manifest import AUGMENT_SETTINGS, Manifest, json_bytes
+from pixmill.store.opening import open_splits
+from pixmill.store.preview import preview_png
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.split import COPY
 from pixmill.store.transaction import Transaction, check_output, output_bytes

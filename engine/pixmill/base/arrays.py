@@ -29,3 +29,8 @@ Take = Callable[[int], Bytes]
 
 def new_bytes(count: int) -> Bytes:
     return np.empty(count, np.uint8)
+
+
+def read_only(values: NDArray[Item]) -> NDArray[Item]:
+    values.flags.writeable = False
+    return values

@@ -11,10 +11,10 @@ from pixmill.editing.classes import Renumbering
 from pixmill.editing.plan import Plan
 from pixmill.pipeline.appending.carrying import checked_read, find_unmoved, moments_of
 from pixmill.pipeline.appending.existing import ExistingRows
-from pixmill.preview.sheet import preview_png
 from pixmill.store.describing import Reports
 from pixmill.store.manifest import Manifest, dataset_name
 from pixmill.store.own_splits import SPLIT_FLAGS, split_flags
+from pixmill.store.preview import preview_png
 from pixmill.store.report import spelt
 from pixmill.store.streaming import RowSource
 from pixmill.store.transaction import Transaction

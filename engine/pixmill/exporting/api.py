@@ -15,10 +15,9 @@ from pixmill.exporting.coarse import CoarseMap, read_coarse_map
 from pixmill.exporting.destination import check_destination, staged
 from pixmill.exporting.export import Export, SplitRows
 from pixmill.settings.recipe import check_choice, check_whole
-from pixmill.store.all_splits import open_splits
 from pixmill.store.cifar.collection import read_collection
 from pixmill.store.cifar.dataset import CifarDataset, describe, split_batches
-from pixmill.store.opening import is_cifar
+from pixmill.store.opening import is_cifar, open_splits
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.steady import steadily
 from pixmill.system.machine import private_memory

@@ -14,13 +14,11 @@ from pixmill.base.display import printable
 from pixmill.imaging.deep.values import VIEW_CAPTION, eight_bit_view
 from pixmill.preview.fonts import Fonts
 from pixmill.preview.painting import class_colour, paint_mask
-from pixmill.store.writer import SplitView
 from pixmill.targets.fields import Field, tiles_of
 from pixmill.targets.protocol import Overlay
 
-_SHOWN = 20
-_COLUMNS = 5
-_TILE = 256
+COLUMNS = 5
+TILE = 256
 _GAP = 4
 _LINE, _MOST_LINES = 14, 4
 _MOST_NAMED = 30
@@ -55,32 +53,17 @@ def thinned(overlay: Overlay) -> Overlay:
     def thin(pixels: NDArray[Any] | None) -> NDArray[Any] | None:
         if pixels is None:
             return None
-        step = max(1, max(pixels.shape[-2:]) // (2 * _TILE))
+        step = max(1, max(pixels.shape[-2:]) // (2 * TILE))
         return pixels[..., ::step, ::step].copy()
 
     return replace(overlay, mask=thin(overlay.mask), picture=thin(overlay.picture))
 
 
-def first_samples(splits: Mapping[str, SplitView]) -> list[Sample]:
-    """Return some rows of each split in turn."""
-    samples: list[Sample] = []
-    for turns_left, split in enumerate(reversed([*splits.values()]), 1 - len(splits)):
-        rows = range(min(len(split.labels), _COLUMNS if turns_left else _SHOWN - len(samples)))
-        samples[:0] = [_sample(split, row) for row in rows]
-    return samples
-
-
-def _sample(split: SplitView, row: int) -> Sample:
-    return to_picture(split.thumbnail(row, _TILE)[0]), row_tiles(
-        split.fields, row, lambda name: split.pixels(name, row)
-    )
-
-
 def overlay_sheet(rows: Sequence[Sample]) -> Image.Image:
     """Draw the tiles of some rows. Those of one row stand side by side."""
     samples = [(picture, overlay) for picture, tiles in rows for overlay in tiles]
-    step, fonts, each = _TILE + _GAP, Fonts(11), len(rows[0][1])
-    columns = _COLUMNS if each == 1 else each * max(1, (_COLUMNS + 1) // each)
+    step, fonts, each = TILE + _GAP, Fonts(11), len(rows[0][1])
+    columns = COLUMNS if each == 1 else each * max(1, (COLUMNS + 1) // each)
     lines, texts = -(-len(samples) // columns), [overlay.text(overlay.classes or ()) for _, overlay in samples]
     rise = step + _LINE * min(_MOST_LINES, 1 + max(map(len, texts)) // 32) * any(texts) + _GAP * any(texts)
     sheet = Image.new("RGB", (_GAP + step * min(columns, len(samples)), _GAP + rise * lines), "#f4f4f4")
@@ -88,7 +71,7 @@ def overlay_sheet(rows: Sequence[Sample]) -> Image.Image:
         classes = overlay.classes or ()
         if (own := overlay.picture) is not None:
             picture = to_picture(own if own.dtype == np.uint8 and len(own) in (1, 3) else eight_bit_view(own))
-        width, height = (max(1, round(side * _TILE / max(picture.size))) for side in picture.size)
+        width, height = (max(1, round(side * TILE / max(picture.size))) for side in picture.size)
         tile = picture.resize((width, height), Image.Resampling.BILINEAR)
         if overlay.mask is not None:
             tile = paint_mask(tile, overlay.mask, classes, fonts)
@@ -118,6 +101,6 @@ def overlay_sheet(rows: Sequence[Sample]) -> Image.Image:
 def _write(sheet: Image.Image, corner: tuple[int, int], text: str, room: int, fonts: Fonts) -> None:
     """As many lines as there is `room` for, each no wider than a tile."""
     font, text = fonts.choose(printable(" ".join(text.split()))[: 60 * _MOST_LINES])
-    width = max(1, int(0.9 * _TILE * len(text) / max(1, font.getlength(text))))
+    width = max(1, int(0.9 * TILE * len(text) / max(1, font.getlength(text))))
     for number, line in enumerate(textwrap.wrap(text, width, max_lines=min(room, _MOST_LINES), placeholder="...")):
         ImageDraw.Draw(sheet).text((corner[0], corner[1] + number * _LINE), line, "#111111", font)

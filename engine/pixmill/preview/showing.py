@@ -1,14 +1,15 @@
 """`ds.show()` and `loader.show()`: a grid of samples with their targets."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from PIL import Image
 
-from pixmill.base.arrays import Ints, Pixels
+from pixmill.base.arrays import Pixels
+from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
 from pixmill.imaging.deep.values import as_floats, eight_bit_view
 from pixmill.preview.overlays import captioned, overlay_sheet, row_tiles, to_picture
-from pixmill.store.dataset import Dataset
+from pixmill.targets.fields import Field
 from pixmill.targets.protocol import Overlay
 
 Sample = tuple[Pixels, Sequence[Overlay]]
@@ -31,9 +32,8 @@ def grid(samples: Iterable[Sample], dataset: object) -> Image.Image:
     return captioned(sheet) if is_deep else sheet
 
 
-def stored_samples(dataset: Dataset, rows: Ints) -> Iterator[Sample]:
-    """The dataset's first samples, which are `rows` among its stored ones."""
-    near, deep = dataset.near(rows), dataset.manifest.recipe.deep
-    for index, number in enumerate(near.numbers):
-        image, pixels = near.rows.image(number), {name: own.pixels(number) for name, own in near.fields.items()}
-        yield as_floats(image, deep) if deep else image, row_tiles(dataset.stored_fields, index, pixels.get)
+def stored_sample(
+    image: Pixels, deep: Deep | None, fields: Mapping[str, Field], row: int, rasters: Mapping[str, Pixels]
+) -> Sample:
+    """Return a stored row as `grid` takes it. `rasters` has the row's pixels for each field that has any."""
+    return as_floats(image, deep) if deep else image, row_tiles(fields, row, rasters.get)

@@ -15,12 +15,12 @@ from pixmill.base.display import counted, printable
 from pixmill.base.hashing import draw
 from pixmill.base.version import __version__
 from pixmill.preview.overlays import overlay_sheet, row_tiles, to_picture
-from pixmill.preview.sheet import MAX_CLASSES
 from pixmill.review.findings import KINDS
 from pixmill.review.mislabels import Doubts
 from pixmill.review.result import Audit, RankedLabel
 from pixmill.review.rows import AllRows
 from pixmill.review.template import PAGE
+from pixmill.store.preview import MAX_CLASSES
 
 _MOST_SHOWN = 60
 _MOST_LISTED_CLASSES = 2000

@@ -19,9 +19,9 @@ from pixmill.base.hashing import draw
 from pixmill.imaging.deep.values import as_floats, eight_bit_view
 from pixmill.imaging.geometry import frame
 from pixmill.settings.recipe import SPLITS
-from pixmill.store.all_splits import open_splits
 from pixmill.store.dataset import Dataset
 from pixmill.store.digests import digests
+from pixmill.store.opening import open_splits
 from pixmill.store.split import COPY, PLACEHOLDER, fields_of
 from pixmill.targets.fields import Field
 from pixmill.targets.protocol import Targets

@@ -3,47 +3,66 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pixmill.base.addresses import as_typed
-from pixmill.base.arrays import Ints, Mask, Pixels, Records, Take, new_bytes
+from pixmill.base.arrays import Floats, Ints, Mask, Pixels, Records, Take, new_bytes, read_only
 from pixmill.base.columns import TextColumn, plain_index
 from pixmill.base.display import counted, printable
 from pixmill.base.errors import DatasetError, UsageError
-from pixmill.settings.recipe import check_whole
+from pixmill.imaging.geometry import stored_sizes
+from pixmill.settings.recipe import Size, check_whole
 from pixmill.store.folds import assign_folds
 from pixmill.store.guarding import ReadGuard, digest_of
-from pixmill.store.labelled import Labelled, NoArrayError
+from pixmill.store.levels import Normalize, restore_levels
 from pixmill.store.manifest import Manifest
-from pixmill.store.picks import PickedRows, parse_index
-from pixmill.store.pictured import Near, read_only
+from pixmill.store.picks import PickedRows, parse_box, parse_crop_size, parse_index
 from pixmill.store.rows.fields import FieldRows
 from pixmill.store.rows.fixed import FixedRows
 from pixmill.store.rows.protocol import Rows
 from pixmill.store.snapshot import Snapshot, StoredSplit
+from pixmill.store.split import PLACEHOLDER, fields_of
 from pixmill.store.steady import steadily
+from pixmill.targets.boxes import StoredBoxes, undo_placement
 from pixmill.targets.classes import LabelOnly
+from pixmill.targets.fields import Field, columns_of, first_of, named_field
 from pixmill.targets.protocol import Targets
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from pixmill.imaging.preprocess import Preprocessor
+
 FETCHERS = 48
 """The threads that `Dataset.fetch_ahead` can keep busy."""
 MOST_SHOWN = 200
+_FOR_MASKS = "convert with --task masks or --masks DIR"
+
+
+class NoArrayError(UsageError, AttributeError):
+    """Tools that look through an object's attributes pass over it."""
+
+
+class Near(NamedTuple):
+    """Rows that can be read at once, and the numbers among them of those that were asked for."""
+
+    rows: Rows
+    fields: Mapping[str, FieldRows]
+    numbers: Ints
 
 
 @dataclass(eq=False, repr=False)
-class Dataset(Labelled):
+class Dataset:
     """Made by `pixmill.open`. It pickles as its path and row count, never as pixels."""
 
     path: Path
@@ -61,6 +80,16 @@ class Dataset(Labelled):
     _rows: Rows | None = dataclasses.field(default=None, kw_only=True)
     _layers: Mapping[str, FieldRows] = dataclasses.field(default_factory=dict, kw_only=True)
     is_in_bucket: ClassVar[bool] = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        given = *args, *kwargs.values()
+        if cls is Dataset and not any(isinstance(each, Manifest) for each in given):
+            path = next((os.fspath(each) for each in given if isinstance(each, str | os.PathLike)), "out")
+            raise UsageError(
+                f'pixmill.Dataset is not called directly; open a dataset with pixmill.open({path!r}, "train"), '
+                "or first make one from a folder of images with pixmill.convert"
+            )
+        return super().__new__(cls)
 
     @staticmethod
     def of_snapshot(snapshot: Snapshot, split: str, in_memory: bool = False) -> Dataset:
@@ -94,6 +123,208 @@ class Dataset(Labelled):
 
     def __iter__(self) -> Iterator[tuple[Pixels, Any]]:
         return (self[index] for index in range(len(self)))
+
+    @property
+    def mean(self) -> tuple[float, ...] | None:
+        """For each channel of train, or None without train. uint8 has a 0-1 scale, and other dtypes their own."""
+        return self.manifest.moments.mean
+
+    @property
+    def std(self) -> tuple[float, ...] | None:
+        """Like `mean`."""
+        return self.manifest.moments.std
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether each image is kept encoded, at its own size."""
+        return self.manifest.row_shape is None
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """Read-only int64 (N, 2): the width and height of each `image`."""
+        originals = np.column_stack([self.details["width"], self.details["height"]]) * ~self.placeholders[:, None]
+        return read_only(stored_sizes(originals, self.manifest.size, self.manifest.recipe))
+
+    def image(self, index: int) -> Pixels:
+        """Upright (C, H, W), in uint8 unless the dataset has another `dtype`."""
+        near = self._near(index)
+        return near.rows.image(near.numbers[0])
+
+    def pil_image(self, index: int) -> Image:
+        """The same as a PIL image, in mode L or RGB."""
+        near = self._near(index)
+        return near.rows.pil_image(near.numbers[0])
+
+    def encoded(self, index: int) -> bytes:
+        """The file that a packed dataset keeps. A row of fixed size comes as a PNG, or as a TIFF if it is deep."""
+        near = self._near(index)
+        return near.rows.encoded(near.numbers[0])
+
+    def crop(self, index: int, box: Sequence[int], size: int | Sequence[int]) -> Pixels:
+        """The left, top, width and height `box` of `image`, resized to a side or a (width, height) as loaders do."""
+        near, (width, height) = self._near(index), parse_crop_size(size)
+        corners = parse_box(box, self.sizes[index])
+        out = np.empty((1, self.manifest.recipe.channels, height, width), self.manifest.recipe.dtype)
+        near.rows.crop(near.numbers, [(corners[None], out)], True)
+        return np.asarray(out[0])
+
+    @property
+    def placeholders(self) -> Mask:
+        """A mask of the rows that stand in for rejected images."""
+        return np.asarray(self.details["flags"] & PLACEHOLDER != 0)
+
+    def denormalize(self, images: Any, normalize: Normalize = True, *, layout: str | None = None) -> Pixels:
+        """The stored levels of a loader's batch, or of one image of it, in the same layout. It may be a tensor.
+
+        `normalize` is what the loader was given. `layout` is needed only where the shape fits both NCHW and NHWC.
+        """
+        recipe = self.manifest.recipe
+        return restore_levels(images, normalize, layout, self.manifest.moments, recipe.channels, recipe.deep)
+
+    def preprocess(self, image: object) -> Pixels:
+        """The (C, H, W) row that `convert` would store for a path, bytes, a PIL image or an HWC array."""
+        return self._preprocessor(image)
+
+    def prepare(
+        self,
+        images: object,
+        *,
+        size: int | str | Size | None = None,
+        crop_fraction: float | None = None,
+        normalize: Normalize = True,
+        layout: str = "NCHW",
+    ) -> NDArray[Any]:
+        """The batch that `Loader` would serve with these keywords, for one new image or several.
+
+        Each is what `preprocess` takes. The batch is float32, or as stored with `normalize=False`.
+        """
+        from pixmill.store.preparing import prepare
+
+        return prepare(self._preprocessor, self.manifest, images, size, crop_fraction, normalize, layout)
+
+    @cached_property
+    def _preprocessor(self) -> Preprocessor:
+        from pixmill.imaging.preprocess import Preprocessor
+
+        return Preprocessor(self.manifest.recipe, self.manifest.decoders, self.manifest.size)
+
+    @property
+    def classes(self) -> list[str]:
+        """The names, in the order of their ids."""
+        return list(self.manifest.classes)
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of the targets. The first gives `labels` and `classes`."""
+        return list(self.manifest.recipe.by_field)
+
+    def field(self, name: str, index: int) -> Any:
+        """Return one row's value in the field of this name, such as a class id, a mask or a paired picture."""
+        field, pixels = named_field(self.stored_fields, name, self), None
+        if field.raster:
+            near = self._near(index)
+            pixels = near.fields[name].pixels(near.numbers[0])
+        return field.targets.value(field, range(len(self))[index], pixels)
+
+    def field_classes(self, name: str) -> list[str]:
+        """Return the names of one field's classes, in the order of their ids."""
+        return list(named_field(self.stored_fields, name, self).classes)
+
+    @cached_property
+    def stored_fields(self) -> dict[str, Field]:
+        """The annotations of every field, as the files hold them."""
+        return fields_of(self.manifest, self.labels, self.stored_targets())
+
+    def _item(self, index: int) -> Any:
+        return int(self.labels[index]) if self.manifest.kind.label_serves else self.field(self.fields[0], index)
+
+    def _items(self, index: Any) -> Any:
+        """Return the first field of the rows that a slice or an array chooses."""
+        if self.manifest.kind.label_serves:
+            return self.labels[index]
+        if (raster := self.stored_fields[self.fields[0]].raster) and raster.shape:
+            return np.asarray(self._field_array(self.fields[0])[index])
+        items = [*map(self._item, np.arange(len(self))[index])]
+        return np.array(items) if items and self.manifest.kind.matrix else items
+
+    def own_targets(self) -> Any:
+        """Return the first field's targets, in its kind's own class."""
+        return first_of(self.stored_targets())
+
+    def _first_with(self, kind: str, fix: str) -> str:
+        """Return the name of the first field of a kind, for the accessor that is named after it."""
+        for name, own in self.manifest.kinds.items():
+            if own.name == kind:
+                return name
+        raise self._lacks(kind, fix)
+
+    @cached_property
+    def targets(self) -> NDArray[Any]:
+        """Read-only (N, K): uint8 with a 1 for each tag, or float32 values with NaN where one is missing."""
+        if not (matrix := self.manifest.kind.matrix):
+            raise self._lacks(
+                "tags or values", "use ds.labels for classes, or convert with --task multilabel or values"
+            )
+        return read_only(matrix(self.own_targets(), len(self.manifest.classes)))
+
+    @cached_property
+    def target_names(self) -> list[str]:
+        """Of the columns of `targets`."""
+        if not self.manifest.kind.matrix:
+            raise self._lacks("tags or values", "use ds.classes, or convert with --task multilabel or values")
+        return list(self.manifest.classes)
+
+    @cached_property
+    def captions(self) -> Sequence[list[str]]:
+        """A list for each row, which may be empty."""
+        name = self._first_with("captions", "convert with --task captions")
+        return cast(Sequence[list[str]], self.stored_fields[name].targets)
+
+    @cached_property
+    def columns(self) -> Mapping[str, NDArray[Any] | TextColumn]:
+        """Those of `--keep-column`: read-only int64 or float64 (N,), or a sequence of str."""
+        if not (kept := columns_of(self.stored_targets())):
+            raise self._lacks("kept columns", "convert with --keep-column NAME")
+        return {name: own.cells if own.numbers is None else read_only(own.numbers) for name, own in kept.items()}
+
+    def _lacks(self, what: str, fix: str) -> NoArrayError:
+        return NoArrayError(f"{self!r} has {self.manifest.kind.plural}, and no {what}; {fix}")
+
+    @property
+    def masks(self) -> Ints:
+        """Read-only (N, H, W) class ids: uint8, or uint16 where the classes or the ignore id need it."""
+        name = self._first_with("masks", _FOR_MASKS)
+        if self.is_packed:
+            raise NoArrayError(f"{printable(self.path)}: is packed, so its masks form no array; use ds.mask(i)")
+        return self._field_array(name)
+
+    def mask(self, index: int) -> Ints:
+        """The (H, W) class ids of `image`."""
+        return cast(Ints, self.field(self._first_with("masks", _FOR_MASKS), index))
+
+    @property
+    def ignore_id(self) -> int:
+        """What masks hold for padding, and for pixels of no class."""
+        return self.manifest.recipe.by_field[self._first_with("masks", _FOR_MASKS)].ignored_id
+
+    def boxes(self, index: int) -> Floats:
+        """A row's boxes as a new float32 (n, 5): class, cx, cy, w, h, relative to the stored image."""
+        return np.array(self.stored_boxes().boxes.item(range(len(self))[index]))
+
+    def to_original(self, index: int, boxes: ArrayLike, *, relative: bool = False) -> Floats:
+        """Map x1, y1, x2, y2 from a row's pixels to those of its upright original, and clip them to it.
+
+        Further columns, such as a score and a class, pass through. With `relative`, rows go in and out as `boxes`
+        gives them.
+        """
+        placement, detail = self.stored_boxes().placements[index], self.details[index]
+        original = int(detail["width"]), int(detail["height"])
+        return undo_placement(boxes, placement, tuple(self.sizes[index].tolist()), original, relative)
+
+    def stored_boxes(self) -> StoredBoxes:
+        """The boxes of all rows, as the files hold them."""
+        name = self._first_with("boxes", "convert a YOLO, COCO or Pascal VOC dataset")
+        return cast(StoredBoxes, self.stored_fields[name].targets)
 
     def stored_rows(self) -> Rows:
         """The pixels as the files hold them. For a subset, those of its `base`."""
@@ -158,10 +389,16 @@ class Dataset(Labelled):
 
     def show(self, count: int = 20) -> Image:
         """A grid of the first images with their targets, as a PIL image: a notebook displays it, and it has `save`."""
-        from pixmill.preview.showing import grid, stored_samples
+        from pixmill.preview.showing import Sample, grid, stored_sample
 
         count = min(check_whole("count", count, 1, MOST_SHOWN), len(self))
-        return grid(stored_samples(self, np.array([*map(self._row, range(count))], np.int64)), self)
+        near = self.near(np.array([*map(self._row, range(count))], np.int64))
+
+        def sample(index: int, number: int) -> Sample:
+            rasters = {name: rows.pixels(number) for name, rows in near.fields.items()}
+            return stored_sample(near.rows.image(number), self.manifest.recipe.deep, self.stored_fields, index, rasters)
+
+        return grid(map(sample, range(count), near.numbers), self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.path, self.manifest, self.split, self._digest)

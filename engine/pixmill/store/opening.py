@@ -54,6 +54,19 @@ def open(
     return Dataset.of_snapshot(snapshot, next(iter(snapshot.splits)), in_memory)
 
 
+def open_splits(path: Path, trusting: bool = False) -> list[Dataset]:
+    """Open every split of a dataset or of CIFAR files, all from the same version."""
+    if is_cifar(path):
+        from pixmill.store.cifar.collection import read_collection
+        from pixmill.store.cifar.dataset import CifarDataset, describe
+
+        collection = read_collection(path, None)
+        manifest = describe(collection)
+        return [CifarDataset.of(collection, manifest, split) for split in manifest.splits]
+    snapshot = Snapshot.open(path, trusting=trusting)
+    return [Dataset.of_snapshot(snapshot, split) for split in snapshot.splits]
+
+
 def _open_in_bucket(
     where: Path, split: str | None, in_memory: bool, cache: str | os.PathLike[str] | None, cache_size: int | str | None
 ) -> Dataset:

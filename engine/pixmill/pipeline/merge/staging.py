@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pixmill.pipeline.progress import Progress
-from pixmill.preview.sheet import preview_png
 from pixmill.store.batches import batch_cautions
 from pixmill.store.manifest import Manifest, dataset_name
+from pixmill.store.preview import preview_png
 from pixmill.store.streaming import RowSource
 from pixmill.store.transaction import Transaction
 from pixmill.store.unmoved import Unmoved

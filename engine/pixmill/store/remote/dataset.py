@@ -12,14 +12,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pixmill.base.arrays import Bytes, Ints, Mask, Pixels, Records, Take, new_bytes
+from pixmill.base.arrays import Ints, Mask, Pixels, Records, Take, new_bytes
 from pixmill.base.columns import TextColumn, plain_index
 from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError, UsageError
 from pixmill.base.prefetch import thread_pool
 from pixmill.store import npy
-from pixmill.store.dataset import FETCHERS, Dataset, PackedDataset
-from pixmill.store.pictured import Near
+from pixmill.store.dataset import FETCHERS, Dataset, Near, PackedDataset
 from pixmill.store.remote.files import CachedFiles, SplitObjects
 from pixmill.store.remote.holding import HeldRows, RowFile
 from pixmill.store.rows.fields import FieldRows
@@ -27,10 +26,6 @@ from pixmill.store.rows.protocol import Layer, Rows
 from pixmill.store.rows.ragged import RaggedLayer
 from pixmill.store.split import DETAIL, open_keys, open_targets
 from pixmill.targets.protocol import Targets
-
-
-def _fresh(size: int) -> Bytes:
-    return np.empty(size, np.uint8)
 
 
 class RemoteDataset(Dataset):
@@ -88,7 +83,7 @@ class RemoteDataset(Dataset):
     def load_rows(self) -> None:
         """Keep them all in memory."""
         with thread_pool(FETCHERS) as threads:
-            self.fetch_ahead(everything := np.arange(len(self)), threads, 0, True, _fresh)
+            self.fetch_ahead(everything := np.arange(len(self)), threads, 0, True, new_bytes)
             near = self.near(everything)
         if near.rows.array is not None:
             self.images = near.rows.array
@@ -110,7 +105,7 @@ class RemoteDataset(Dataset):
                 held.wait(numbers)
                 break
         else:
-            held = HeldRows(self._files, self._row_files, rows, 0, _fresh)
+            held = HeldRows(self._files, self._row_files, rows, 0, new_bytes)
             numbers = np.searchsorted(held.rows, rows)
             with thread_pool(FETCHERS) as threads:
                 if len(rows) > 1:

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_64
 
-from pixmill.base.arrays import Floats, Ints, Mask, Pixels, Take
+from pixmill.base.arrays import Floats, Ints, Mask, Pixels, Take, read_only
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted
 from pixmill.base.errors import UsageError
 from pixmill.store.manifest import Moments
-from pixmill.store.pictured import read_only
 from pixmill.store.rows.fields import FieldRows
 from pixmill.targets.fields import Field
 from pixmill.train.batch_request import Spread

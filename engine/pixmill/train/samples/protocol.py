@@ -16,16 +16,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pixmill.base.arrays import Floats, Ints, Mask, Pixels, Take
+from pixmill.base.arrays import Floats, Ints, Mask, Pixels, Take, read_only
 from pixmill.base.columns import TextColumn
 from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
 from pixmill.settings.recipe import Recipe, Size
-from pixmill.store.labelled import NoArrayError
+from pixmill.store.dataset import NoArrayError
 from pixmill.store.levels import Normalize, restore_levels
 from pixmill.store.manifest import Moments
 from pixmill.store.picks import parse_index
-from pixmill.store.pictured import read_only
 from pixmill.store.rows.fields import FieldRows
 from pixmill.targets.classes import LabelOnly
 from pixmill.targets.fields import Field

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from xxhash import xxh3_64
 
-from pixmill.base.arrays import Floats, Ints
+from pixmill.base.arrays import Floats, Ints, read_only
 from pixmill.base.errors import ImageError, UsageError
 from pixmill.base.prefetch import prefetched
 from pixmill.imaging.sums import channel_sums
 from pixmill.store.manifest import Moments
-from pixmill.store.pictured import read_only
 from pixmill.system import machine
 from pixmill.train.samples.protocol import Samples
 

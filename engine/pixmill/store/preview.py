@@ -11,16 +11,17 @@ from pixmill.base.arrays import Pixels
 from pixmill.base.columns import chunks
 from pixmill.base.display import counted, printable
 from pixmill.preview.fonts import Fonts
-from pixmill.preview.overlays import captioned, first_samples, overlay_sheet, to_picture
+from pixmill.preview.overlays import COLUMNS, TILE, Sample, captioned, overlay_sheet, row_tiles, to_picture
 from pixmill.store.manifest import Manifest
 from pixmill.store.writer import SplitView
 
 MAX_CLASSES = 100
 SAMPLES = 10
+_OVERLAY_SAMPLES = 20
 
 _MOST_PIXELS = 200_000_000
 """Once the samples come to this many pixels, no further column is drawn. So a pack of large photos shows fewer."""
-_TILE = 64
+_THUMBNAIL = 64
 _GAP = 4
 _NAME_WIDTH = 220
 _UP_FILTER = 2
@@ -31,7 +32,7 @@ def preview_png(manifest: Manifest, splits: Mapping[str, SplitView]) -> bytes:
     sheet = (
         _class_sheet(manifest, splits)
         if manifest.kind.is_the_label and not manifest.fields
-        else overlay_sheet(first_samples(splits))
+        else overlay_sheet(_first_samples(splits))
     )
     return encode_png(captioned(sheet) if manifest.recipe.deep else sheet)
 
@@ -48,6 +49,19 @@ def encode_png(image: Image.Image) -> bytes:
     return b"".join([b"\x89PNG\r\n\x1a\n", *framed])
 
 
+def _first_samples(splits: Mapping[str, SplitView]) -> list[Sample]:
+    """Return some rows of each split in turn."""
+    samples: list[Sample] = []
+    for turns_left, split in enumerate(reversed([*splits.values()]), 1 - len(splits)):
+        rows = range(min(len(split.labels), COLUMNS if turns_left else _OVERLAY_SAMPLES - len(samples)))
+        samples[:0] = [_sample(split, row) for row in rows]
+    return samples
+
+
+def _sample(split: SplitView, row: int) -> Sample:
+    return to_picture(split.thumbnail(row, TILE)[0]), row_tiles(split.fields, row, lambda name: split.pixels(name, row))
+
+
 def _class_sheet(manifest: Manifest, splits: Mapping[str, SplitView]) -> Image.Image:
     infos = manifest.splits.values()
     lines = [
@@ -57,7 +71,7 @@ def _class_sheet(manifest: Manifest, splits: Mapping[str, SplitView]) -> Image.I
     if unlabelled := sum(info.unlabelled for info in infos):
         lines.append((-1, "-1  (no label)", unlabelled))
     left_out = len(manifest.classes) - MAX_CLASSES
-    step = _TILE + _GAP
+    step = _THUMBNAIL + _GAP
     sheet = Image.new("RGB", (_NAME_WIDTH + SAMPLES * step, _GAP + step * len(lines) + 28 * (left_out > 0)), _PAPER)
     pen, fonts = ImageDraw.Draw(sheet), Fonts(15)
     chosen = _choose(splits, {label: min(count, SAMPLES) for label, _, count in lines})
@@ -72,10 +86,10 @@ def _class_sheet(manifest: Manifest, splits: Mapping[str, SplitView]) -> Image.I
     for column in range(SAMPLES):
         for line, (label, _, _) in enumerate(lines):
             for split, row in chosen[label][column : column + 1]:
-                pixels, (width, height) = split.thumbnail(row, _TILE)
+                pixels, (width, height) = split.thumbnail(row, _THUMBNAIL)
                 tile, decoded = _tile(pixels), decoded + width * height
                 left, top = _NAME_WIDTH + column * step, _GAP + line * step
-                sheet.paste(tile, (left + (_TILE - tile.width) // 2, top + (_TILE - tile.height) // 2))
+                sheet.paste(tile, (left + (_THUMBNAIL - tile.width) // 2, top + (_THUMBNAIL - tile.height) // 2))
         if decoded > _MOST_PIXELS:
             break
     if left_out > 0:
@@ -97,6 +111,6 @@ def _choose(splits: Mapping[str, SplitView], wanted: dict[int, int]) -> dict[int
 
 def _tile(row: Pixels) -> Image.Image:
     picture = to_picture(row)
-    scale = _TILE / max(picture.size)
+    scale = _THUMBNAIL / max(picture.size)
     size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
     return picture.resize(size, Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.BILINEAR)
