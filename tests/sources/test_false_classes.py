@@ -155,8 +155,8 @@ targets: {label: {kind: class, from: "{t.label}"}}
 def test_boxes_in_blocks_below_the_names_are_named(given, block):
     paths = each("0--Parade/p{}.jpg", "1--Riot/r{}.jpg")
     given({**{f"images/{path}": None for path in paths}, "split/gt.txt": "".join(f"{p}\n{block}" for p in paths)})
-    found = Pasted(CONVERT)
-    assert len(found.report.warnings) == 1 and "such as boxes, below each image's name" in found.warnings
+    with pytest.raises(pixmill.SourceError, match="such as boxes, below each image's name"):
+        Pasted(CONVERT)
     assert not Pasted(f"{CONVERT} --no-boxes").warnings
 
 

@@ -43,7 +43,8 @@ def _matters(doubt: Doubt, listing: Listing | None, request: Request) -> bool:
         return doubt.stake is Stake.ROWS
     if doubt.stake is Stake.LABELS:
         is_unlabelled = listing.targets.kind.is_the_label and not listing.classes
-        return is_unlabelled and request.is_open and not (recipe.source.target_columns or recipe.source.label_pattern)
+        is_declined = recipe.source.target_columns == ("none",) or recipe.source.label_pattern
+        return is_unlabelled and (request.is_open or bool(request.labels)) and not is_declined
     return doubt.stake is Stake.SPLITS and bool((listing.splits < 0).all()) and recipe.split is None
 
 

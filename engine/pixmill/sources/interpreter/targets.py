@@ -137,7 +137,10 @@ class TargetReader:
         target, found = self.target, self.found
         assert found
         is_image = np.isin(found.files.keys.hashes(), self.rows.listing.keys.hashes())
-        self._use_files(replace(found, files=_without_keys(found.files, is_image, found)), "paired picture")
+        endings = [each for value in target.files.values() for each in value.tokens[-1:] if isinstance(each, str)]
+        # A file that does not end as the template does may be another field's.
+        others = re.compile(rf"(?i)(?<!{re.escape(endings[0].rpartition('/')[2])})\Z") if endings else None
+        self._use_files(replace(found, files=_without_keys(found.files, is_image, found)), "paired picture", others)
         has_own = found.first(len(self.rows)) >= 0
         self._require(has_own | ~is_allowed(target.missing, self.listing.splits, ["skip"]), "with no paired picture")
         if len(bare := self.listing.keys[self.kept & ~has_own]):

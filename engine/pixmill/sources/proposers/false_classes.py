@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -20,8 +20,8 @@ from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.labels import class_name
 from pixmill.sources.listing import Listing
 from pixmill.sources.proposers import folder_kinds as kinds
-from pixmill.sources.proposers.draft import Draft
-from pixmill.sources.proposers.levels import MASKS, Layout, Meaning, stated_layout
+from pixmill.sources.proposers.draft import Draft, filled_folders
+from pixmill.sources.proposers.levels import CLASS, MASKS, Layout, Meaning, stated_layout
 from pixmill.sources.proposers.name_labels import NO_LABEL, pattern_choice
 from pixmill.sources.report import SOURCES, Doubt, Stake
 from pixmill.sources.request import Request
@@ -30,6 +30,9 @@ from pixmill.sources.split_words import short_splits, sure_short_splits, words_o
 _MOST_CLASSES = 12
 _PROBES = 8
 _MOST_HITS = 100
+_AS_GROUPS: dict[str, Flags] = {
+    "for no labels, with each folder in one split": {"label_pattern": NO_LABEL, "group_by": "^(.*)/"}
+}
 _VERSION = re.compile(
     "[hl][rq]|x|gt|low|high|blur(?:red|ry)?|sharp|noisy|clean|hazy|clear|(?:no)?rain|inputs?|outputs?|targets?|source"
     "|left|right|rgb|n?ir|thermal|infrared|visible|depth|before|after|originals?|aligned|cropped|resized|thumbnails"
@@ -57,9 +60,52 @@ def doubt_classes(rows: Rows, drafts: Sequence[Draft], request: Request) -> None
         doubt: Doubt | None = _doubt_shards(listing, folders)
     elif len(listing.classes) <= _MOST_CLASSES:
         doubt = _doubt_splits(listing, folders, request) or _doubt_versions(listing, folders, request)
+        doubt = doubt or _doubt_masks(listing, folders)
     else:
         doubt = None
     request.report.doubts += filter(None, [doubt or _doubt_scenes(listing, folders)])
+    if not doubt and (listing.splits < 0).all() and not (request.recipe.group_by or request.recipe.source.group_column):
+        has_groups = any("group" in draft.keys for draft in drafts)
+        request.report.doubts += filter(
+            None, [_doubt_records(listing, folders) or (None if has_groups else _doubt_depth(listing, folders))]
+        )
+
+
+def _doubt_masks(listing: Listing, folders: "_Folders") -> Doubt | None:
+    """Doubt a folder that is named after masks beside one that is named after images."""
+    images, masks = (
+        {name for name in listing.classes if not words.isdisjoint(words_of(name))}
+        for words in ({"img", "imgs", "image", "images"}, {"mask", "masks", "anno", "annotations", "gt"})
+    )
+    if not (images - masks and masks - images):
+        return None
+    message = f"the folder {quoted(min(masks - images))} may hold the masks of {quoted(min(images - masks))}"
+    return Doubt(Stake.ROWS, message, folders.as_classes)
+
+
+def _doubt_records(listing: Listing, folders: "_Folders") -> Doubt | None:
+    """Doubt folders that are all named like the records of patients or shots."""
+    if not all(map(kinds.is_record, listing.classes)):
+        return None
+    names = examples(listing.classes, len(listing.classes))
+    message = f"the folders {names} are named by several numbers, so they may be patients or scenes and not classes"
+    return Doubt(Stake.ROWS, message, folders.as_classes | _AS_GROUPS)
+
+
+def _doubt_depth(listing: Listing, folders: "_Folders") -> Doubt | None:
+    """Doubt class folders that divide twice more, or by ids: finer classes, patients or videos may lie below them."""
+    levels = folders.lower_levels()
+    are_ids = all(re.search("[0-9]{3}", name) for own in levels.values() for name in own)
+    if len(levels) < 2 and (not are_ids or all(kinds.are_parts(dict.fromkeys(own, "")) for own in levels.values())):
+        return None
+    choices = dict(folders.as_classes)
+    for depth, own in levels.items():
+        pattern, shown = f"^({'[^/]+/' * depth}[^/]+)/", examples(sorted(own, key=natural_key), len(own))
+        choices[f"to make them classes, with each of {shown} in one split"] = {"group_by": pattern}
+        choices[f"for a class for each of {shown}"] = {"label_pattern": pattern}
+    names = examples(listing.classes, len(listing.classes))
+    message = f"the folders {names} hold further folders, which may be the classes, or patients or videos"
+    return Doubt(Stake.ROWS, message, choices)
 
 
 def _doubt_scenes(listing: Listing, folders: "_Folders") -> Doubt | None:
@@ -70,8 +116,7 @@ def _doubt_scenes(listing: Listing, folders: "_Folders") -> Doubt | None:
         return None
     names = examples(listing.classes, len(listing.classes))
     message = f"the folders {names} each lie in one split only, so they may be no classes"
-    groups = {"for no labels, with each folder in one split": {"label_pattern": NO_LABEL, "group_by": "^(.*)/"}}
-    return Doubt(Stake.ROWS, message, {**folders.as_classes, **groups})
+    return Doubt(Stake.ROWS, message, folders.as_classes | _AS_GROUPS)
 
 
 class _Folders:
@@ -92,6 +137,19 @@ class _Folders:
         }
         found = {path: split for path, split in sorted(found.items()) if found.keys().isdisjoint(path.parents)}
         return found if all(map(access.is_folder, found)) else {}
+
+    def lower_levels(self) -> dict[int, set[str]]:
+        """Return the names at each place in the keys, below the classes, where most images' folders have siblings."""
+        levels = {}
+        for (_, tree), layout in self._sources:
+            meanings = ((tree.folders[n], layout.meanings[n]) for n in filled_folders(tree))
+            ways = [(folder, meaning.depth) for folder, meaning in meanings if meaning.token == CLASS and meaning.name]
+            for depth in range(max((len(folder) for folder, _ in ways), default=0)):
+                own = [folder[: depth + 1] for folder, top in ways if top < depth < len(folder)]
+                siblings = Counter(folder[:-1] for folder in {*own})
+                if 2 * sum(siblings[folder[:-1]] > 1 for folder in own) > len(ways):
+                    levels[depth - len(layout.wrapper)] = {folder[-1] for folder in own}
+        return {depth: names for depth, names in levels.items() if not all(map(kinds.is_storage, names))}
 
     def of_class(self, name: str) -> dict[Path, int]:
         return self.of(lambda meaning: meaning.name == name)

@@ -47,6 +47,12 @@ def names_a_thing(name: str) -> bool:
     )
 
 
+def is_record(name: str) -> bool:
+    """Return whether a name is a row of ids, as `0001_001_S6_00100` and `patient_004_node_4` are."""
+    numbers = re.findall("[0-9]+", name)
+    return len(numbers) > 3 or (len(numbers) > 1 and bool(re.match(PATIENT, name)))
+
+
 def is_plain(name: str) -> bool:
     """`images`, `JPEGImages` or `data_256` says nothing of what the pictures show."""
     return bool(_PLAIN.fullmatch("".join(words_of(name))))

@@ -20,6 +20,8 @@ from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 
 _FRAME = re.compile(r"(?i)(?:.*frame|img|image|im|in)?[-_ ]?0{2,}[01]\.\w+")
+_SLICE = re.compile(r"(?:^|/)([^/]*[0-9]{3}[^/]*)/\1[-_]0*[01]0?\.\w+$")
+"""The first in name order of files that are counted after their folder's id."""
 _MOST_JUDGED = 12
 
 
@@ -94,7 +96,7 @@ def grouping(drafts: Sequence[Draft], classes: Collection[str], request: Request
         return "{folder}"
     if not classes and not all(draft.is_plain for draft in drafts):
         message = (
-            f"the folders {examples(videos, len(videos))} may hold the frames of videos, which must not be divided"
+            f"the folders {examples(videos, len(videos))} may each hold a video or a scan, which must not be divided"
         )
         request.report.doubts.append(
             Doubt(Stake.SPLITS, message, {"to keep each in one split": {"group_by": "^(.*)/"}})
@@ -108,7 +110,8 @@ def _videos(tree: Tree) -> list[str]:
     found = []
     for number in numbers[:: len(numbers) // _MOST_JUDGED + 1] if len(numbers) > 3 else ():
         names = tree.paths[tree.folder_of == number]
-        if len(names) < 2 or len(tree.folders[number]) < 2 or not _FRAME.fullmatch(posixpath.basename(min(names))):
+        is_frame = _FRAME.fullmatch(posixpath.basename(first := min(names))) and len(tree.folders[number]) > 1
+        if len(names) < 2 or not (is_frame or _SLICE.search(first)):
             return []
         found.append("/".join(tree.folders[number]))
     return found if len({*map(posixpath.basename, found)}) > 2 else []

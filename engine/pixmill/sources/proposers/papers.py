@@ -30,6 +30,7 @@ from pixmill.sources.report import Doubt, Stake
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root, sample_texts
 from pixmill.sources.split_words import split_and_rest
+from pixmill.sources.tables.vocabulary import BLOCKS
 from pixmill.system.paths import absolute
 
 if TYPE_CHECKING:
@@ -51,7 +52,6 @@ _LABEL_ROW = re.compile(rb'(?i)[^\n{]{1,200}(?:[,;\t]"?(?:label|class)"?[,;\t\r\
 """The first line of a table of labels."""
 _LABEL_KEY = re.compile(r'(?i)["<]\w*(?:label|class|categor|object|annot|shape|box|region|point|tag|caption|text)')
 """A camera's or a photo library's file for each image has no such key."""
-_BLOCK = re.compile(r"\s*(?=\S*[./])[^\s,;]+ *[\r\n]+(?: *[0-9]+ *[\r\n]+)? *(?:-?[0-9.]+[ \t,]+){3}-?[0-9.]+")
 _TOKEN = re.compile(r"""[^\s,;|"'/\\\[\]{}<>=:]+""")
 
 
@@ -148,15 +148,16 @@ def gather(roots: Sequence[Root], used: Collection[str], looks_beside: bool, req
             papers.all.append(paper)
             if not _may_name_images(paper, stems, images, is_inside and looks_beside):
                 root.forget(paper.name)
-            elif not _BLOCK.match(paper.sample[:4096]):
+            elif not BLOCKS.match(paper.sample[:4096]):
                 papers.naming.append(paper)
             elif keywords.get("boxes", True):
                 papers.settled.add(paper.place)
                 reason = (
-                    "has lines of numbers, such as boxes, below each image's name, which is a format that is not read; "
-                    "for boxes, pass a CSV with the columns image,xmin,ymin,xmax,ymax,class as --labels"
+                    "has lines of numbers, such as boxes, below each image's name; for boxes, write a description "
+                    "that reads it as a table and names its `columns`"
                 )
-                papers.doubts.append(Doubt(Stake.LABELS, reason, {}, [paper.shown]))
+                stake = Stake.ROWS if is_inside and request.kind is None and not request.labels else Stake.LABELS
+                papers.doubts.append(Doubt(stake, reason, {"for no boxes": {"boxes": False}}, [paper.shown]))
     papers.naming.sort(key=lambda paper: natural_key(paper.place))
     return papers
 

@@ -83,6 +83,8 @@ def add_tables(
         families = [family for family in families if family not in keepers]
     if is_plain or named:
         _check_flags(plan, [guess for family in own for guess in family.guesses], request)
+    if named and is_plain and not request.known_classes and (plan.labels or not only_listed):
+        request.report.doubts += _doubt_bare(plan, request)
     if plan.guesses:
         _write(plan, drafts, bench, only_listed)
     for guess in plan.guesses:
@@ -129,6 +131,21 @@ def _named_plan(named: Named, bench: Bench, is_plain: bool) -> Plan:
         if guess.roles.split is not None or guess.is_given or (by_name and guess.split >= 0)
     ]
     return Plan(labels, dividing, guesses)
+
+
+def _doubt_bare(plan: Plan, request: Request) -> list[Doubt]:
+    """Return the doubt that stops the run if the user's tables give no label, unless they serve another purpose."""
+    options = request.recipe.source
+    has_purpose = plan.splits or options.group_column or options.keep_columns or not request.recipe.shuffle
+    return [
+        Doubt(
+            Stake.LABELS,
+            f"{guess.shown}: its label column is {'empty' if plan.labels else 'missing or empty'}; fill it in",
+            is_quiet=True,
+        )
+        for guess in plan.labels or (() if has_purpose else plan.guesses)
+        if guess.split != TEST
+    ]
 
 
 def _listed_plan(drafts: Sequence[Draft], bench: Bench, papers: Papers) -> Plan:
@@ -336,6 +353,12 @@ def _doubt(family: Family, plan: Plan, bench: Bench) -> Doubt:
         and (bench.labels[family.has_row] < 0).all()
     ):
         stake, choices["to leave its images unlabelled"] = Stake.ROWS, {"label_column": "none"}
+    is_unasked = bench.request.kind is None and not is_declined
+    if doubt and is_unasked and len(bench.classes) > 1 and (bench.listing.splits < 0).all():
+        named = np.unique(bench.labels[family.has_row])
+        if len(named) == 1 and 2 * family.has_row.sum() > (bench.labels == named[0]).sum():
+            reason += ". It is about one folder alone, so the other folders may hold masks or crops, and be no classes"
+            stake, choices["to make the folders classes"] = Stake.ROWS, {"layout": "classes"}
     is_excused = (
         family.is_output
         or bench.request.recipe.layout == "classes"

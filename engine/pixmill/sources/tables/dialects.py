@@ -1,8 +1,8 @@
-"""JSON and XML files that hold a table in a form of their own."""
+"""JSON, XML and text files that hold a table in a form of their own."""
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
@@ -10,11 +10,12 @@ from xml.etree import ElementTree
 
 from pixmill.base.columns import TextColumn
 from pixmill.base.errors import SourceError
+from pixmill.base.text import iter_lines
 from pixmill.sources.labels import whole_number
 from pixmill.sources.paths import has_extension
 from pixmill.sources.split_words import WORDS, split_and_rest
 from pixmill.sources.tables.delimited import Evidence
-from pixmill.sources.tables.grid import Grid
+from pixmill.sources.tables.grid import Grid, Row
 from pixmill.sources.tables.records import cell_text, flatten
 
 _UPLOAD = re.compile(r"/data/(?:local-files/\?d=(.*)|upload/(?:[0-9]+/)?((?:[0-9a-f]{8}-)?(.*)))")
@@ -166,6 +167,19 @@ def cvat_grid(text: str, where: str) -> Grid:
     if not any(label for _, label in rows):
         raise SourceError(f"{where}: is XML without CVAT's tags; save the labels as CSV")
     return replace(Grid.of(enumerate(rows, 1), where, "CVAT's tags"), header=("image", "label"), unit="record")
+
+
+def block_rows(text: str) -> Iterator[Row]:
+    """Yield a row for each name, and one for each line of numbers that begins with the name above it."""
+    name, is_empty = "", False
+    for number, line in enumerate(map(str.strip, iter_lines(text)), 1):
+        if line and not re.fullmatch(r"[-+0-9.eE\s,]+", line):
+            name, is_empty = line, False
+            yield number, [name]
+        elif line.isdigit():
+            is_empty = not line.strip("0")  # A line of zeros may follow a count of 0.
+        elif line and not is_empty:
+            yield number, [name, *line.replace(",", " ").split()]
 
 
 def without_addresses(grid: Grid, evidence: Evidence) -> Grid:

@@ -6,9 +6,10 @@ from pixmill.base.errors import SourceError
 from pixmill.base.text import decode_text
 from pixmill.sources.tables import matlab
 from pixmill.sources.tables.delimited import Evidence, text_grid
-from pixmill.sources.tables.dialects import cvat_grid, dialect_grid, without_addresses
+from pixmill.sources.tables.dialects import block_rows, cvat_grid, dialect_grid, without_addresses
 from pixmill.sources.tables.grid import Grid
 from pixmill.sources.tables.records import json_grid, xlsx_grid
+from pixmill.sources.tables.vocabulary import BLOCKS
 
 
 def read_grid(
@@ -33,6 +34,8 @@ def read_grid(
         grid = dialect_grid(text, where) or json_grid(text, where, encoding)
     elif re.match(r"\s*<(\?xml|annotations?>)", text):
         grid = cvat_grid(text, where)
+    elif BLOCKS.match(text[:4096]):
+        grid = Grid.of(block_rows(text), where, f"lines below names in {encoding}")
     else:
         grid = text_grid(text, where, encoding, delimiter, evidence, width)
     return without_addresses(grid, evidence)

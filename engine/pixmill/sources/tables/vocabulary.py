@@ -31,6 +31,8 @@ SPLIT_MARKS = {
 INDEX_WORDS = frozenset(["", "index", "idx", "unnamed0", "row", "no", "nr"])
 HEADER_WORDS = PATH_WORDS | ID_WORDS | LABEL_WORDS | SPLIT_WORDS | {"name"}
 NO_TARGETS = PATH_WORDS | ID_WORDS | INDEX_WORDS | SPLIT_WORDS
+BLOCKS = re.compile(r"\s*(?=\S*[./])[^\s,;]+ *[\r\n]+(?: *[0-9]+ *[\r\n]+)? *(?:-?[0-9.]+[ \t,]+){3}-?[0-9.]+")
+"""The start of a file that has each image's name on a line, perhaps a count, and a line of numbers for each object."""
 
 
 def plain(name: str) -> str:

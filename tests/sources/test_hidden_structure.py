@@ -1,0 +1,107 @@
+"""Sources that look like class folders and are more: each stops, or keeps its patients whole."""
+
+import re
+
+import pytest
+
+import pixmill
+from making import encoded, photo, write_files
+from masking import blocks, png
+from sources.pasting import Pasted, choices_of
+
+CONVERT = "pixmill convert set out"
+IMAGES = [f"a{n}.png" for n in range(6)]
+
+
+def test_classes_above_two_levels_of_folders_stop_and_offer_each_level(given):
+    people = {"benign": ["k17", "m40"], "tumour": ["b52", "x09"]}
+    given(f"{top}/{who}/{zoom}/{who}{zoom}.png" for top in people for who in people[top] for zoom in ("near", "far"))
+    choices = choices_of(CONVERT)
+    assert {len(Pasted(choice).classes) for choice in choices} == {2, 4, 8}
+    assert any("--group-by" in choice for choice in choices)
+
+
+def test_classes_above_folders_of_ids_stop(given):
+    given(f"{way}/{way[-3:]}x{k}.png" for way in ("ill/a2254", "ill/b2996", "well/c1413", "well/d2773") for k in "ab")
+    assert any("--group-by" in choice for choice in choices_of(CONVERT))
+
+
+def test_masks_that_are_named_unlike_their_images_are_no_class(given):
+    given([*(f"face-img/{n}.jpg" for n in range(3)), *(f"face-mask-anno/{n:05}_hair.png" for n in range(3))])
+    with pytest.raises(pixmill.SourceError, match="may hold the masks of"):
+        Pasted(CONVERT)
+
+
+def test_classes_above_one_level_of_folders_are_plain(given):
+    given(f"{way}/{way[-3:]}{n}.png" for way in ("cat/manx", "cat/rex", "dog/pug", "dog/husky") for n in range(2))
+    assert Pasted(CONVERT).classes == ("cat", "dog")
+
+
+@pytest.mark.parametrize("form", ["patient_00{0}_node_{0}", "000{0}_001_S6_00100_L"])
+def test_folders_named_like_records_are_classes_only_if_asked(given, form):
+    given(f"{form.format(n)}/shot{n}{k}.png" for n in range(3) for k in "ab")
+    assert {len(Pasted(choice).classes) for choice in choices_of(CONVERT)} == {0, 3}
+
+
+@pytest.mark.parametrize("folder", ["", "scenes/"])
+def test_a_table_about_one_folder_alone_puts_the_others_in_doubt(given, folder):
+    rows = "".join(f"{name};{n};2;{20 + n};{30 + n};{n % 2}\n" for n, name in enumerate(IMAGES))
+    crops = [f"{label}/c{label}{n}.png" for label in ("stop", "yield") for n in range(2)]
+    given({**dict.fromkeys([*crops, *(folder + name for name in IMAGES)]), "gt.txt": rows})
+    with pytest.raises(pixmill.SourceError, match="one folder alone"):
+        Pasted(CONVERT)
+    assert {"stop", "yield"} <= {*Pasted(f"{CONVERT} --layout classes").classes}
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "flags"),
+    [
+        ("image", "", ""),
+        ("image,label", ",", ""),
+        ("image,label", ",NaN", ""),
+        ("image,kind", ",", ""),
+        ("image,kind", ",", "--label-column kind"),
+        ("image,label", ",", "--task class"),
+    ],
+)
+def test_a_table_of_labels_that_gives_none_stops(given, header, cell, flags):
+    given({**dict.fromkeys(IMAGES), "t.csv": header + "".join(f"\n{name}{cell}" for name in IMAGES)})
+    with pytest.raises(pixmill.SourceError, match=r"t\.csv: its label column is"):
+        Pasted(f"{CONVERT} --labels set/t.csv {flags}")
+    assert len(Pasted(f"{CONVERT} --labels set/t.csv --label-column none").rows) == len(IMAGES)
+
+
+def test_slices_counted_after_their_folders_are_not_split_at_random(tmp_path):
+    stems = [f"scan_{490 + p}/scan_{490 + p}_{n}" for p in range(5) for n in (1, 2, 10, 11)]
+    files = {f"{stem}.png": encoded(photo(n), "PNG") for n, stem in enumerate(stems)}
+    source = write_files(tmp_path / "set", files | {f"{stem}_mask.png": png(blocks(0, (0, 255))) for stem in stems})
+    with pytest.raises(pixmill.SourceError, match=re.escape("^(.*)/")):
+        pixmill.convert(source, tmp_path / "out", size=16, workers=1, task="masks")
+    pixmill.convert(source, tmp_path / "out", size=16, workers=1, task="masks", group_by="^(.*)/")
+    train, test = ({key[:8] for key in pixmill.open(tmp_path / "out", split).keys} for split in ("train", "test"))
+    assert test and not train & test
+
+
+def test_lines_of_numbers_below_names_are_a_table(tmp_path):
+    listed = "a0.png\n2\n0 0 8 8 1 \n8 4 8 4 0 \na1.png\n0\n0 0 0 0 0 \na2.png\n1\n4 4 8 8 0 \n"
+    description = """
+images: {train: "*.png"}
+tables: {t: {file: gt.txt, columns: [image, x, y, w, h, blur], image: image}}
+targets: {faces: {kind: boxes, format: xywh, from: ["{t.x}", "{t.y}", "{t.w}", "{t.h}"], class: face}}
+"""
+    files = {name: encoded(photo(n, (16, 16)), "PNG") for n, name in enumerate(IMAGES[:3])}
+    source = write_files(tmp_path / "set", files | {"gt.txt": listed.encode(), "pixmill.yaml": description.encode()})
+    pixmill.convert(source, tmp_path / "out", size=16, workers=1)
+    ds = pixmill.open(tmp_path / "out", "train")
+    assert {key: (ds.field("faces", n)[:, 1:] * 16).round().tolist() for n, key in enumerate(ds.keys)} == {
+        "a0.png": [[4, 4, 8, 8], [12, 6, 8, 4]],
+        "a1.png": [],
+        "a2.png": [[8, 8, 8, 8]],
+    }
+
+
+def test_one_fields_pictures_are_no_orphans_of_another(given):
+    targets = ", ".join(f'im{n}: {{kind: image, file: "{{folder}}/im{n}.png"}}' for n in (2, 3))
+    files = {f"{clip}/im{n}.png": encoded(photo(n), "PNG") for clip in "ab" for n in (1, 2, 3)}
+    given(files | {"pixmill.yaml": f'images: "*/im1.png"\ntargets: {{{targets}}}'})
+    assert not Pasted(CONVERT).warnings
