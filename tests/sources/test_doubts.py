@@ -149,7 +149,7 @@ def test_captions_in_text_files_stop_only_where_there_are_no_classes(given):
 def test_before_and_after_folders_stop_with_a_command_for_the_masks(given):
     names = [f"{split}/{{}}/{split}_{n}.png" for split, count in (("train", 4), ("test", 2)) for n in range(count)]
     files = pictures(name.format(time) for name in names for time in "AB")
-    given(files | {name.format("label"): png(blocks(n, [0, 255])) for n, name in enumerate(names)})
+    given(files | {name.format("masks"): png(blocks(n, [0, 255])) for n, name in enumerate(names)})
     before, after, as_classes = choices_of(CONVERT)
     for line in before, after:
         found = Pasted(line)
