@@ -17,7 +17,7 @@ needs_kernel = pytest.mark.skipif(native.load() is None, reason="the kernels are
 def by_codec(data, **settings):
     """The (C, H, W) pixels, or None where Pillow would decide."""
     with suppress(Rejected):
-        return Resizer(Recipe(**{"scales": (), **settings}))._planes_by_codec(data)
+        return Resizer(Recipe(**{"scales": (), **settings}))._planes_without_pillow(data)
     return None
 
 

@@ -112,3 +112,10 @@ def test_lines_that_do_not_fit_their_data_are_refused(change):
     assert decoder.resize(lines._replace(data=bytes(47)), *rest) is None
     with pytest.raises(ValueError, match="do not fit"):
         decoder.resize(lines._replace(**change), *rest)
+
+
+@settings(max_examples=150)
+@given(st.integers(8, 90), st.integers(8, 90), st.integers(0, 2), st.integers(5, 100), st.booleans(), st.booleans())
+def test_a_whole_jpeg_has_pillows_pixels(width, height, subsampling, quality, progressive, is_grey):
+    image = noise(quality, (width, height)).convert("L" if is_grey else "RGB")
+    assert_taken(encoded(image, "JPEG", quality=quality, subsampling=subsampling, progressive=progressive))

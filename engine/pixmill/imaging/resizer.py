@@ -136,7 +136,7 @@ class Resizer:
         if self._deep:
             bands = read_bands(data, self.recipe, self.kernels, self._reserve)
             return row_values(bands, self.recipe), bands.size
-        if (planes := self._planes_by_codec(data)) is not None:
+        if (planes := self._planes_without_pillow(data)) is not None:
             return planes, (planes.shape[2], planes.shape[1])
         image, size = decode(data, self.recipe, self._reserve, reduce)
         planes = np.empty((self.recipe.channels, image.height, image.width), np.uint8)
@@ -147,11 +147,29 @@ class Resizer:
         """Return the same pixels as an image in mode L or RGB, without metadata."""
         if self._deep:
             return to_image(self.planes(data)[0])
-        if (planes := self._planes_by_codec(data)) is not None:
+        if (planes := self._planes_without_pillow(data)) is not None:
             return to_image(planes)
         image = decode(data, self.recipe, self._reserve, False).image.convert("L" if self.recipe.gray else "RGB")
         image.info.clear()
         return image
+
+    def _planes_without_pillow(self, data: bytes) -> Pixels | None:
+        return self._planes_of_jpeg(data) if data.startswith(b"\xff\xd8") else self._planes_by_codec(data)
+
+    def _planes_of_jpeg(self, data: bytes) -> Pixels | None:
+        """Decode an unturned JPEG to RGB as an unscaled crop, for which the kernel gives libjpeg's very pixels."""
+        recipe = self.recipe
+        if not self.kernels or recipe.gray or not (header := self.kernels.probe(data)):
+            return None
+        width, height, orientation = header
+        if orientation != 1 or width * height > recipe.max_pixels or (recipe.srgb and foreign_profile(data)):
+            return None
+        self._reserve(_JPEG_BYTES_A_PIXEL * width * height + 2 * len(data))
+        file, planes = np.frombuffer(data, np.uint8), np.empty((1, 3, height, width), np.uint8)
+        views, bounds = ((np.array([[0, 0, width, height]], np.float32), planes),), np.array([[0, len(data), 0, 0]])
+        decoder = native.thread_decoder(self.kernels)
+        (done,) = decoder.crop_encoded(file, file, bounds, views, True, False, recipe.max_pixels, "bilinear")
+        return planes[0] if done else None
 
     def _planes_by_codec(self, data: bytes) -> Pixels | None:
         if not (lines := self._read(data, None)):
