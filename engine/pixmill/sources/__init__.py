@@ -1,1 +1,1 @@
-"""What sources hold: names, labels and other targets, and where each image's bytes are."""
+"""Reads sources (folders, archives, shards, Python datasets) into a listing of images and their annotations."""

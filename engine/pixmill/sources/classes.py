@@ -1,4 +1,4 @@
-"""The user's own list of classes, which fixes their ids."""
+"""Reads `--classes`, the user's own list of classes, which fixes their ids."""
 
 import json
 import os
@@ -15,7 +15,10 @@ _MAX_BYTES = 64 << 20
 
 
 def read_classes(value: str | os.PathLike[str] | Sequence[str]) -> tuple[str, ...]:
-    """Names in id order, from a sequence or from a file: one name a line, a JSON list, or a `label_map.json`."""
+    """Return class names in id order, from a sequence or a file.
+
+    A file has one name a line, a JSON list, or is a `label_map.json`.
+    """
     if isinstance(value, str | os.PathLike):
         where = printable(value)
         text = read_text(Path(value), _MAX_BYTES).strip()
@@ -37,7 +40,7 @@ def read_classes(value: str | os.PathLike[str] | Sequence[str]) -> tuple[str, ..
 
 
 def _unquote(line: str) -> str:
-    """A spreadsheet puts quotes around a name that holds a comma."""
+    """Remove the quotes that a spreadsheet puts around a name with a comma."""
     return line[1:-1].replace('""', '"') if len(line) > 2 and line[0] == line[-1] == '"' else line
 
 

@@ -1,4 +1,4 @@
-"""What is left to do for targets other than the label, once all sources are joined."""
+"""Finishes boxes, tags, values and captions once all sources are joined: applies `--classes` and reports drops."""
 
 from collections import Counter
 from dataclasses import replace
@@ -19,7 +19,7 @@ _MOST_TOLD = 5
 
 
 def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Listing:
-    """Keep the targets of `--classes`, label each image with its rarest class, and tell of those that were dropped."""
+    """Keep the targets of `--classes`, label each image with its rarest class, and report the dropped targets."""
     classes = recipe.classes
     if classes is not None and not listing.targets.kind.balances and {*classes} != {*listing.classes}:
         raise UsageError(f"{listing.targets.kind.plural} have no classes to choose among; leave out --classes")
@@ -47,7 +47,7 @@ def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Li
 
 
 def as_tags(listing: Listing, report: ScanReport) -> Listing:
-    """An image is tagged with the classes of its boxes."""
+    """Replace each image's boxes by tags, one for each class of box that it has."""
     _tell_of_faults(listing, report)
     shown = listing.targets.shown_classes(listing.labels)
     return replace(

@@ -1,4 +1,4 @@
-"""Stops a conversion whose labels or splits are in doubt, and prints the counts and a command for each reading.
+"""Stops a conversion whose labels or splits are ambiguous, and prints a command for each interpretation.
 
 A proposer that cannot tell which of several readings is meant adds a `Doubt` and carries on. Whether that matters is
 known only once the description has been interpreted, since a table may yet give the labels or the splits.
@@ -27,7 +27,10 @@ _MOST_TOLD = 6
 
 
 def stop_for(listing: Listing | None, request: Request) -> None:
-    """Raise `AmbiguityError` for the doubts that would leave the dataset wrong. Some need no listing to be judged."""
+    """Raise `AmbiguityError` for the doubts that would leave the dataset wrong.
+
+    Some can be judged before there is a listing.
+    """
     if pressing := [each for each in request.report.doubts if _matters(each, listing, request)]:
         stake = min(each.stake for each in pressing)
         first, *others = sorted((each for each in pressing if each.stake is stake), key=lambda each: not each.choices)
@@ -91,13 +94,16 @@ def explain(error: AmbiguityError, command: Command, trial: Trial) -> SourceErro
 
 
 def doubted(error: SourceError, choices: list[Flags]) -> SourceError:
-    """Note on an error the flags of the readings that it offers, for `inspect --describe`."""
+    """Attach to an error the flags of the alternatives that it offers, for `inspect --describe`."""
     vars(error)["readings"] = choices
     return error
 
 
 def _tried(choices: Mapping[str, Flags], trial: Trial, depth: int) -> Iterator[tuple[str, tuple[Flags, str]]]:
-    """A choice that would only lead to another stop gives way to that stop's choices."""
+    """Yield each choice that works, with its flags and counts.
+
+    A choice that only leads to another `AmbiguityError` is replaced by that error's choices.
+    """
     for what, flags in choices.items():
         try:
             if len(listing := trial(flags)):

@@ -1,4 +1,4 @@
-"""`--exclude`: a file of keys, and the images that they name."""
+"""Reads the file of keys for `--exclude`, and finds the images that they name."""
 
 import csv
 import os
@@ -23,12 +23,12 @@ from pixmill.store.report import spelt, spelt_hashes, text_of
 MAX_BYTES = 2 << 30
 
 _HEADER_WITHIN = 30
-"""Lines. A title may stand above the header."""
+"""The number of lines searched for the header, since a title may stand above it."""
 _DELIMITERS = ",;\t|"
 
 
 def read_exclusions(path: str | os.PathLike[str]) -> TextColumn:
-    """The `key` column of a table, such as an audit's findings or `rejects.csv`, or else each line of a plain list."""
+    """Return the keys in a file: the `key` column of a table such as `rejects.csv`, or else each line."""
     text, where = read_text(Path(path).expanduser(), MAX_BYTES), printable(path)
     for number, line in enumerate(islice(iter_lines(text), _HEADER_WITHIN), 1):
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
@@ -64,7 +64,7 @@ def _plain_keys(lines: Iterable[str]) -> Iterator[str]:
 
 
 def find_named(keys: TextColumn, wanted: TextColumn, warnings: list[str]) -> Mask:
-    """Which of `keys` are among `wanted`.
+    """Return a mask of the `keys` that are among `wanted`.
 
     A key that matches nothing as it stands is tried in a looser spelling, and counts if that names just one.
     """
@@ -93,7 +93,7 @@ def _hashes(texts: Iterable[str]) -> Hashes:
 
 
 def _unwrapped(key: str) -> str:
-    """Without what programs put around a cell, and as it was before a spreadsheet took UTF-8 for Windows-1252."""
+    """Remove the quotes that programs put around a cell, and repair UTF-8 that was read as Windows-1252."""
     if match := re.fullmatch(r"""\s*(?:=?"(.*)"|'(.*)')\s*""", key, re.DOTALL):
         key = match[1] or match[2] or ""
     with suppress(UnicodeError):
@@ -102,6 +102,6 @@ def _unwrapped(key: str) -> str:
 
 
 def _loosely(key: str) -> str:
-    """The same for spellings that differ in outer spaces, line ends, slashes or how accents are composed."""
+    """Normalise a key's outer spaces, line ends, slashes and accents."""
     plain = spelt(key).strip().replace("\\", "/").replace("\r\n", "\n").replace("\r", "\n")
     return unicodedata.normalize("NFC", plain.removeprefix("./"))

@@ -1,4 +1,4 @@
-"""Read-only columns. One that holds a single value has a stride of zero, and takes no memory at any length."""
+"""Read-only numpy columns. A constant column has a stride of zero, so it takes no memory at any length."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ def _is_uniform(column: NDArray[Any]) -> bool:
 
 
 def freeze(values: NDArray[Any], dtype: DTypeLike, count: int) -> NDArray[Any]:
-    """A column of `count` rows. An array of no dimensions stands for its value in every row."""
+    """Return a read-only column of `count` rows. A scalar array is repeated in every row."""
     if values.ndim and len(values) != count:
         raise ValueError(f"a column has {len(values):,} rows, and its listing {count:,}")
     if values.ndim and _is_uniform(values):
@@ -26,13 +26,13 @@ def freeze(values: NDArray[Any], dtype: DTypeLike, count: int) -> NDArray[Any]:
 
 
 def compact(column: NDArray[Item]) -> NDArray[Item]:
-    """The same values, in no memory if they are all equal."""
+    """Return the column with a stride of zero if all its values are equal."""
     is_constant = len(column) and (column == column[0]).all()
     return np.broadcast_to(column[:1].copy(), column.shape) if is_constant else column
 
 
 def take(column: NDArray[Item], index: Index, count: int) -> NDArray[Item]:
-    """`count` is the number of rows that `index` chooses."""
+    """Return `column[index]`, which has `count` rows, without expanding a constant column."""
     return np.broadcast_to(column[:1], (count,)) if _is_uniform(column) else column[index]
 
 
@@ -44,9 +44,9 @@ def concatenate(columns: Sequence[NDArray[Item]]) -> NDArray[Item]:
 
 
 def save(folder: Path, name: str, column: NDArray[Item], durable: bool = True) -> NDArray[Item]:
-    """Write a column, and give it back as a map of its file. A uniform one is written as its one value.
+    """Write a column and return it memory-mapped. A constant column is written as its one value.
 
-    Unless it must be `durable`, the file is not synced, and a uniform column needs none.
+    Unless it must be `durable`, the file is not synced, and a constant column needs none.
     """
     if not durable and _is_uniform(column):
         return np.broadcast_to(column[:1].copy(), column.shape)

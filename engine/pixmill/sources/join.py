@@ -1,4 +1,4 @@
-"""Several listings as one, with one list of classes and no key twice."""
+"""Joins several listings into one, with one list of classes and unique keys."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +17,7 @@ from pixmill.targets.fields import with_further
 
 
 def merge_classes(lists: Sequence[tuple[Sequence[str], ClassOrder]]) -> tuple[tuple[str, ...], ClassOrder]:
+    """Merge lists of classes into one, and return it with what fixes its order."""
     names = {name for classes, _ in lists for name in classes}
     if any(classes and order == "number" for classes, order in lists):
         words = sorted(name for name in names if not _is_id(name))
@@ -35,7 +36,7 @@ def _is_id(name: str) -> bool:
 
 
 def ids_under(names: Sequence[str], classes: Sequence[str]) -> Ints:
-    """Return the id of each name among `classes`, or -1, and then -1 for the label -1."""
+    """Return a table from old ids to the ids in `classes`, or -1. It ends in -1, so the label -1 maps to itself."""
     ids = {name: number for number, name in enumerate(classes)}
     return np.array([*(ids.get(name, -1) for name in names), -1], np.int32)
 
@@ -71,6 +72,6 @@ def with_distinct_keys(listing: Listing) -> Listing:
 
 
 def join(parts: Sequence[Listing], names: Sequence[str]) -> Listing:
-    """Join listings of which each is a source of its own."""
+    """Join listings that each come from a different source."""
     whole = concatenate([replace(part, source_ids=np.array(number)) for number, part in enumerate(parts)], True)
     return with_distinct_keys(replace(whole, sources=tuple(names)))

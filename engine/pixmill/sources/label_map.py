@@ -1,4 +1,4 @@
-"""`--label-map`: the class name of each integer label."""
+"""Parses `--label-map`, which gives the class name of each integer label."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _MAX_BYTES = 64 << 20
 _SYNSET = re.compile("n[0-9]{8}")
 
 _Pair = tuple[str, int | None, str]
-"""Where it stands, the id, and the name."""
+"""The place in the file, the id, and the name."""
 
 
 def read_label_map(path: Path) -> dict[int, str]:
@@ -57,7 +57,7 @@ def _from_lines(text: str, where: str) -> Iterator[_Pair]:
     lines = ["\n" if re.match("#|sep=", line) else line for line in iter_lines(text)]
 
     def read(delimiter: str, strict: bool = False) -> list[tuple[int, list[str]]]:
-        # The delimiter "" parts a line at its last space, for a name that has spaces and stands first.
+        # The delimiter "" splits a line at its last space, for a name that has spaces and comes first.
         rows = split_rows(lines, delimiter, where, strict)
         parted = ((line, cells if delimiter else cells[0].rsplit(None, 1)) for line, cells in rows)
         tidy = ((line, [cell for cell in map(str.strip, cells) if cell]) for line, cells in parted)

@@ -1,4 +1,4 @@
-"""From labels as a source spells them to class ids."""
+"""Turns labels, as a source spells them, into class ids."""
 
 import re
 import unicodedata
@@ -30,6 +30,8 @@ _SYNSET_BOXES = re.compile(r"(n[0-9]{8})(?: [0-9]+){4}(?: \1(?: [0-9]+){4})*")
 
 @dataclass(frozen=True)
 class Labelling:
+    """A list of classes, and the class id of each row."""
+
     classes: tuple[str, ...]
     order: ClassOrder
     ids: Ints
@@ -40,16 +42,16 @@ class Labelling:
 class LabelRules:
     label_map: Mapping[int, str] | None = None
     classes: Sequence[str] | None = None
-    """Those of `--classes`. A label that is among them is a name, whatever it looks like."""
+    """The classes of `--classes`. A label that is among them is a name, whatever it looks like."""
 
 
 def class_name(text: str) -> str:
-    """Return one spelling for a name: macOS stores an accent apart from its letter."""
+    """Return a name in Unicode's NFC form, since macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", text)
 
 
 def whole_number(text: str) -> int | None:
-    """The value of `3`, `003` or a spreadsheet's `3.0`."""
+    """Parse an integer such as `3`, `003` or a spreadsheet's `3.0`. Return None for any other text."""
     text = folded(text)
     if _NUMBER.fullmatch(text) and (value := Decimal(text.replace(",", "."))) == value.to_integral_value():
         return int(value)
@@ -61,10 +63,13 @@ def numbered_classes(highest: int) -> tuple[str, ...]:
 
 
 class LabelColumn:
-    """Collects a label for each row. `where` turns a row's number into words, such as a file and a line."""
+    """Collects a label for each row, then assigns class ids.
+
+    `where` describes a row for messages, as by its file and line.
+    """
 
     def __init__(self, where: Callable[[int], str], are_tags: bool = False) -> None:
-        """`are_tags` says that the labels have been parted already, so that each is one name."""
+        """Start an empty column. `are_tags` says that the labels were split already, so each is one name."""
         self._where, self._are_tags = where, are_tags
         self._codes: dict[str, int] = {}
         self._rows = array("i")
@@ -100,6 +105,8 @@ _Found = tuple[dict[str, str], tuple[str, ...], ClassOrder]
 
 
 class _Meanings:
+    """Decides whether a column's labels are names or ids, and raises for those that cannot be classes."""
+
     def __init__(self, texts: list[str], rules: LabelRules, place: Callable[[str], str], warnings: list[str]) -> None:
         self._texts, self._rules, self._place, self._warnings = texts, rules, place, warnings
         self._known = set(rules.classes or ())

@@ -1,4 +1,4 @@
-"""What a scan finds: each image's key, label and place, in read-only columns."""
+"""The result of a scan: each image's key, label, split and location, in read-only columns."""
 
 from __future__ import annotations
 
@@ -42,17 +42,17 @@ _RECORDED = "sizes", "stamps", "ranks"
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """Images in the order that reads fastest. No byte of a dataset depends on that order.
+    """The images of some sources, in the order that reads fastest. No byte of a dataset depends on that order.
 
-    Columns are cast to their dtypes and are read-only. An array of no dimensions stands for its value in every row.
+    Columns are cast to their dtypes and are read-only. A scalar array is repeated in every row.
     """
 
     keys: TextColumn
     locations: Locations
     sizes: Ints = field(default_factory=lambda: np.array(0))
-    """Encoded bytes."""
+    """The size of each encoded image in bytes."""
     stamps: Ints = field(default_factory=lambda: np.array(0))
-    """Each changes when the content may have: a modification time or a checksum."""
+    """A modification time or checksum, which changes when the content may have."""
     labels: Ints = field(default_factory=lambda: np.array(-1))
     """Indexes into `classes`, or -1."""
     splits: Ints = field(default_factory=lambda: np.array(-1))
@@ -67,7 +67,7 @@ class Listing:
     sources: tuple[str, ...] = ()
     class_order: ClassOrder = "name"
     targets: Stated = field(default_factory=LabelOnly)
-    """What the source says of each entry besides its label, such as boxes."""
+    """Each entry's annotations besides its label, such as boxes."""
     contents: Hashes = field(default_factory=lambda: np.array(0))
     """Where an entry is a dataset's row, the digest of the file that it was made from. Else 0."""
     field_name: str | None = None
@@ -79,13 +79,13 @@ class Listing:
 
     @staticmethod
     def of(container: Container, names: TextColumn, offsets: Ints | None = None, **columns: Any) -> Listing:
-        """Entries of one container, whose keys are their names. `columns` are any other fields."""
+        """Make a listing of one container's entries, with their names as keys. `columns` are any other fields."""
         where = Locations((container,), names, offsets=np.array(0) if offsets is None else offsets)
         return Listing(names, where, **columns)
 
     @staticmethod
     def concatenate(parts: Sequence[Listing]) -> Listing:
-        """Labels and source ids stay as they are, under the classes and sources of the first part."""
+        """Join listings without renumbering labels or source ids. The first part gives the classes and sources."""
         if len(parts) == 1:
             return parts[0]
         keys = TextColumn.concatenate([part.keys for part in parts])
@@ -108,7 +108,7 @@ class Listing:
         return self.locations.names
 
     def further_fields(self) -> dict[str, Listing]:
-        """Return for each field after the first a listing that has no other."""
+        """Return a listing for each field after the first, with only that field's targets."""
         return {
             name: replace(
                 self, targets=own.targets, labels=own.labels, classes=own.classes, class_order=own.class_order
@@ -138,11 +138,11 @@ class Listing:
 
     @property
     def salts(self) -> Hashes:
-        """What the pixels of each entry's fields add to the digest of its content."""
+        """The hash that each entry's masks and paired images add to the digest of its content."""
         return self._salted(lambda stated: stated.digests)
 
     def versions(self) -> Ints:
-        """Return the stamps, which here also change with the pixels that an entry's fields would get."""
+        """Return the stamps, changed so that they also depend on each entry's masks and paired images."""
         return (
             self.stamps ^ self._salted(lambda own: own.versions()).view(np.int64) if self.pixel_fields else self.stamps
         )
@@ -153,11 +153,11 @@ class Listing:
         return sum((stated.files.sizes for stated in self.pixel_fields.values()), self.sizes)
 
     def located(self, **changes: Any) -> Listing:
-        """With other values in some fields of `locations`."""
+        """Return a copy with other values in some fields of `locations`."""
         return replace(self, locations=replace(self.locations, **changes))
 
     def below(self, prefix: bytes) -> Listing:
-        """With `prefix` before each name, and the names as keys."""
+        """Return a copy with `prefix` before each name, and the names as keys."""
         names = TextColumn.of_bytes(prefix + name for name in self.names.iter_raw())
         return replace(self, keys=names).located(names=names)
 
@@ -172,7 +172,7 @@ class Listing:
         return replace(self, keys=keys, locations=where, targets=self.targets.take(index), **taken(self, _COLUMNS))
 
     def parcel(self, index: Index) -> Listing:
-        """Some entries with only what is needed to read them, to be sent to a worker."""
+        """Return some entries with only what a worker needs to read them."""
         part = Listing(self.keys, self.locations, self.sizes, self.stamps).take(index)
         if parcels := {name: stated.parcel(index) for name, stated in self.pixel_fields.items()}:
             first, fields = parcels.pop("", part.targets), further_of(self.targets)
@@ -182,7 +182,7 @@ class Listing:
         return part.located(containers=tuple(self.locations.containers[n] for n in used), container_ids=numbers)
 
     def runs(self) -> Iterator[tuple[Container, slice]]:
-        """Each stretch of entries that lie in one container."""
+        """Yield each run of consecutive entries that are in one container."""
         numbers = self.locations.container_ids
         for start, stop in pairwise([*run_starts(numbers).tolist(), len(self)]):
             yield self.locations.containers[numbers[start]], slice(start, stop)
@@ -192,23 +192,23 @@ class Listing:
             yield from container.read(self if run.stop - run.start == len(self) else self.take(run))
 
     def in_reading_order(self, rows: Ints) -> Ints:
-        """The distinct `rows`, in the order that reads fastest: an archive is read forwards."""
+        """Return the distinct `rows` in the order that reads fastest: an archive is read forwards."""
         rows = np.unique(rows)
         return rows[np.lexsort((self.locations.offsets[rows], self.locations.container_ids[rows]))]
 
     def is_streamed(self, index: Index = slice(None)) -> Mask:
-        """Which of these entries can only be reached by passing over those before them."""
+        """Return a mask of the entries that can only be read sequentially, as in a compressed tar."""
         used, numbers = np.unique(self.locations.container_ids[index], return_inverse=True)
         containers = (self.locations.containers[number] for number in used)
         return np.array([isinstance(box, Streamable) and box.is_streamed for box in containers], bool)[numbers]
 
     def origins(self) -> Hashes:
-        """For each entry, a hash of where its container is, which tells apart two folders of one name."""
+        """Return a hash of each entry's container path, which tells apart two folders of one name."""
         hashes = hash_texts(TextColumn.of(map(ascii, self.locations.containers)))
         return np.broadcast_to(hashes, len(self)) if len(hashes) == 1 else hashes[self.locations.container_ids]
 
     def with_classes(self, classes: Sequence[str]) -> Listing:
-        """With labels that are indexes into `classes`, and -2 for a class that is not among them."""
+        """Return a copy whose labels index `classes`, with -2 for a class that is not among them."""
         classes = tuple(classes)
         if self.classes == classes[: len(self.classes)]:
             return replace(self, classes=classes)
@@ -217,7 +217,7 @@ class Listing:
         return replace(self, classes=classes, labels=table[self.labels], targets=self.targets.renumbered(table))
 
     def mapped(self, folder: Path) -> Listing:
-        """The same listing on maps of .npy files in `folder`, so it takes no private memory.
+        """Write the columns to .npy files in `folder` and return them memory-mapped, using no private memory.
 
         The files that `recorded` reads are synced.
         """
@@ -234,7 +234,10 @@ class Listing:
 
     @staticmethod
     def recorded(folder: Path) -> Listing:
-        """The keys, sizes, versions and ranks that `mapped` wrote. It has no containers, and cannot be read."""
+        """Load the keys, sizes, versions and ranks that `mapped` wrote.
+
+        The result has no containers, so it cannot be read.
+        """
         keys = frozen.load_texts(folder, "keys")
         names = "sizes", "versions" if (folder / "versions.npy").exists() else "stamps", "ranks"
         sizes, stamps, ranks = (frozen.load(folder, name, len(keys)) for name in names)

@@ -1,4 +1,4 @@
-"""Where the entries of a listing lie. Only `sources` looks inside."""
+"""Where the bytes of a listing's entries are stored. Only `sources` looks inside."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pixmill.base.faults import Fault, Rejected
 from pixmill.sources.frozen import freeze
 
 CROP = np.dtype([("corners", "<f8", (4,)), ("declared", "<i8", (2,))])
-"""A box as shares of its image, and the width and height that the label file states."""
+"""A box as fractions of its image, and the width and height that the label file states."""
 COLUMNS: dict[str, Any] = {"container_ids": np.int32, "offsets": np.int64, "crops": CROP}
 
 Content = bytes | Pixels | Rejected
@@ -22,7 +22,7 @@ Content = bytes | Pixels | Rejected
 
 
 class Container(Protocol):
-    """Something that holds images. It travels to the workers, so it is small and holds nothing open.
+    """A folder, archive or file that holds images. It is sent to workers, so it is small and keeps nothing open.
 
     Its `repr` says where it is, and append knows unchanged files by it.
     """
@@ -41,7 +41,7 @@ class Cursor(Protocol):
 
 @runtime_checkable
 class Streamable(Protocol):
-    """A container whose entries, where `is_streamed`, can only be reached by passing over those before them."""
+    """A container that may only be readable sequentially, which `is_streamed` tells."""
 
     @property
     def is_streamed(self) -> bool: ...
@@ -51,7 +51,7 @@ class Streamable(Protocol):
 
 @dataclass(frozen=True)
 class Unreadable:
-    """Holds the entries that are known to have no content."""
+    """A container for entries that are known to have no content. Reading one gives a `Rejected`."""
 
     fault: Fault
     note: int = 0
@@ -62,6 +62,8 @@ class Unreadable:
 
 @dataclass(frozen=True, eq=False)
 class Locations:
+    """The container of each entry of a listing, and its name and offset there."""
+
     containers: tuple[Container, ...]
     names: TextColumn
     """What each entry is called in its container. Mostly the very same object as the listing's keys."""

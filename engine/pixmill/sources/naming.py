@@ -1,4 +1,4 @@
-"""What the names of sources say: their formats and splits."""
+"""Works out a source's format and split from its file name."""
 
 import os
 import re
@@ -18,26 +18,26 @@ _SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|data|image
 
 
 def split_in_name(name: str) -> int:
-    """The one split among the words of `imagenet-val-0001.tar` or `trainLabels.csv`, or -1."""
+    """Return the split named in `imagenet-val-0001.tar` or `trainLabels.csv`, or -1 unless there is exactly one."""
     words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
     splits = {SPLIT_NAMES[word] for word in map(str.lower, words) if word in SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else -1
 
 
 def split_like(folder: str) -> int:
-    """The split of a folder called `val`, `train2017` or `test_images`, or -1."""
+    """Return the split of a folder called `val`, `train2017` or `test_images`, or -1."""
     match = _SPLIT_FOLDER.fullmatch(folder.lower())
     return SPLIT_NAMES[match[1]] if match else -1
 
 
 def split_of_file(path: Path) -> int:
-    """The split in a shard's name, or else the one that its folder is named after."""
+    """Return the split in a shard's name, or else the one that its folder is named after."""
     split = split_in_name(path.name)
     return split if split >= 0 else SPLIT_NAMES.get(path.parent.name.lower().removeprefix("partial-"), -1)
 
 
 def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
-    """A name that comes again gains a number."""
+    """Make names unique by adding a number to each repeat."""
     distinct: dict[str, None] = {}
     counts: dict[str, int] = {}
     for base in names:
@@ -55,16 +55,16 @@ def archive_stem(name: str) -> str:
 
 
 def label_folder(folder: str) -> str:
-    """The last `images` of a path becomes `labels`."""
+    """Return YOLO's label folder for a folder of images: the last `images` in the path becomes `labels`."""
     before, found, after = f"/{folder}/".rpartition("/images/")
     return f"{before}/labels/{after}".strip("/") if found else folder
 
 
 def from_root(path: Path) -> str:
-    """The absolute path without its first slash."""
+    """Return the absolute path without its first slash."""
     return rootless(os.path.abspath(path))
 
 
 def image_key(key: str) -> str:
-    """The key of the image that a crop was cut from."""
+    """Return the key of the image that a crop was cut from."""
     return key.rpartition("#")[0]

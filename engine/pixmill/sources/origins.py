@@ -1,4 +1,4 @@
-"""What an append must know of each entry's origin, to tell it among a dataset's rows."""
+"""Records which source each entry came from, so that an append can match it to a dataset's rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from pixmill.sources.report import ScanReport
 
 
 def all_keys(part: Listing, tree: Tree | None) -> TextColumn:
-    """The keys of a source's `part`, and those that the images which its reader passed over would have."""
+    """Return the keys of a source's `part`, plus those of the images that were skipped."""
     if tree is None or len(tree.paths) <= len(part) or not len(part):
         return part.keys
     name, key = part.names.raw(0), part.keys.raw(0)

@@ -1,4 +1,4 @@
-"""Paths inside a source, which are parted by `/` and have no `.` or `..`."""
+"""Helpers for paths inside a source, which are separated by `/` and have no `.` or `..`."""
 
 import posixpath
 import re
@@ -26,7 +26,7 @@ def stem(path: str) -> str:
 
 
 def has_extension(name: str) -> bool:
-    """Return whether a name ends as an image's does."""
+    """Return whether a name has an image extension."""
     _, dot, extension = name.rpartition(".")
     return bool(dot) and extension.lower() in _EXTENSIONS
 
@@ -52,7 +52,7 @@ def find(wanted: Iterable[str], among: TextColumn) -> Ints:
 
 
 def find_unique(wanted: TextColumn, among: TextColumn) -> Ints:
-    """As `find`, but a text that either side has twice matches nothing."""
+    """Return what `find` does, but -1 for a text that either side has twice."""
     found = find(wanted, among)
     found[is_repeated(wanted) | np.append(is_repeated(among), False)[found]] = -1
     return found

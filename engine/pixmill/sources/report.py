@@ -1,4 +1,4 @@
-"""What a scan has to tell besides its listing."""
+"""What a scan reports besides its listing: notes, warnings, ignored files and ambiguities."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -28,15 +28,15 @@ class Reading:
     reader: str
     reasons: tuple[str, ...]
     files: Sequence[str] = ()
-    """What was used besides the images, by the paths in the source."""
+    """The files that were used besides the images, by their paths in the source."""
 
 
 @dataclass(frozen=True)
 class Unused:
-    """A table, list or annotation file that names the images and plays no part."""
+    """A table, list or annotation file that names the images but was not used."""
 
     file: str
-    """Its path, by way of the source as that was typed."""
+    """Its path, starting with the source as the user typed it."""
     reason: str
     """It continues a sentence about the file."""
     hint: str = ""
@@ -44,7 +44,7 @@ class Unused:
 
 
 class Stake(IntEnum):
-    """What a doubt may cost, the gravest first."""
+    """What may be wrong in the dataset if a doubt is justified, the most serious first."""
 
     ROWS = 1
     """The rows or their classes may be wrong. It always stops the run."""
@@ -53,7 +53,7 @@ class Stake(IntEnum):
     SPLITS = 3
     """The source has splits that were not read. It stops a run that would split at random, unless --split asks to."""
     NOTHING = 4
-    """It is only told."""
+    """Nothing can be wrong, so it is only reported."""
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,17 @@ class Doubt:
     stake: Stake
     message: str
     choices: Mapping[str, Flags] = field(default_factory=dict)
-    """The flags of each other reading, under the words for what it gives."""
+    """The flags for each alternative, keyed by a phrase that says what it gives."""
     files: Sequence[str] = ()
-    """Those that are not used, if that is the doubt. `message` then continues a sentence about them."""
+    """The unused files, if the doubt is about such. `message` then continues a sentence about them."""
     is_quiet: bool = False
-    """Whether it is too faint for a warning, where it does not stop the run."""
+    """Whether to omit the warning when it does not stop the run."""
 
 
 @dataclass
 class ScanReport:
+    """Everything that a scan has to say to the user, and what an append needs to know about its sources."""
+
     ignored: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -83,9 +85,9 @@ class ScanReport:
     readings: list[Reading] = field(default_factory=list)
     """One for each source, then one for each label table."""
     unused: list[Unused] = field(default_factory=list)
-    """`warnings` tells of them too."""
+    """These also appear in `warnings`."""
     parts: list[dict[str, Any]] = field(default_factory=list)
-    """Those of the description that was interpreted, each with one root."""
+    """The parts of the description that was interpreted, each with one root."""
     names: dict[str, str] = field(default_factory=dict)
     """The name of each root that is a source."""
     is_described: bool = False
@@ -93,7 +95,7 @@ class ScanReport:
     datasets: dict[Path, Snapshot] = field(default_factory=dict)
     """The sources that are pixmill datasets."""
     numbers: dict[Path, range] = field(default_factory=dict)
-    """Each source's places among the listing's, where a dataset stands for all its own sources."""
+    """Each source's indexes into `Listing.sources`. A pixmill dataset has one for each source that it was made from."""
     held: dict[Path, TextColumn] = field(default_factory=dict)
     """The keys of all images in each source of which the listing lacks some."""
 

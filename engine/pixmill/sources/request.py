@@ -1,4 +1,4 @@
-"""What the user asks of a scan, besides the sources."""
+"""The settings and shared state of one scan."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,22 +14,24 @@ from pixmill.sources.roots import Roots
 
 @dataclass(frozen=True)
 class Request:
+    """The settings, report and open roots that all steps of one scan share."""
+
     recipe: Recipe
     rules: LabelRules
     report: ScanReport
     known_classes: Collection[str] = ()
-    """Those of the dataset that is appended to."""
+    """The classes of the dataset that is appended to."""
     command: Command = field(default_factory=Command)
     roots: Roots = field(default_factory=Roots)
     labels: Sequence[Path] = ()
     """The tables and annotation files that the user named."""
     masks: Sequence[Path] = ()
     is_older: bool = False
-    """Whether it is for a dataset from before descriptions, whose masks were read by no preset's conventions."""
+    """Whether the scan is for a dataset older than descriptions, whose masks were read without presets."""
 
     @property
     def is_open(self) -> bool:
-        """Whether the source may say for itself what kind of target it has."""
+        """Whether the kind of target may be detected from the source."""
         return self.recipe.task == "detect"
 
     @property

@@ -1,4 +1,4 @@
-"""The folders, archives and files that descriptions start from. Each is listed once, and only as far as needed."""
+"""Opens the folders, archives and files that descriptions start from, and lists each once, only as far as needed."""
 
 import os
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
@@ -31,15 +31,17 @@ _MOST_ILLUSTRATIONS = 20
 
 
 class Root:
+    """A folder, archive or file that a description's paths start from. It is listed lazily."""
+
     def __init__(self, path: Path, outputs: Collection[Path] = (), encoding: str | None = None) -> None:
         self.path, self.is_folder = path, access.is_folder(path)
         self._outputs, self._encoding = outputs, encoding
         self._within: Collection[str] | None = None
         self._raw: dict[str, bytes] = {}
         self.report = ScanReport()
-        """What listing it has found to tell."""
+        """The notes and warnings from listing it."""
         self.parsed: dict[Hashable, Any] = {}
-        """Tables and annotation files, so that a proposer and the interpreter parse each once."""
+        """A cache of parsed tables and annotation files, shared by the proposers and the interpreter."""
 
     @property
     def name(self) -> str:
@@ -58,7 +60,7 @@ class Root:
         return "outer" in vars(self)
 
     def cover(self, folders: Collection[str]) -> None:
-        """List no more of a folder than leads to these folders and lies below them. "" stands for all of it."""
+        """Limit the listing to these folders, their parents and their contents. "" stands for the whole root."""
         if self.is_listed:
             if self._within is None or all(f"{each}/".startswith(tuple(self._within)) for each in folders):
                 return
@@ -84,7 +86,7 @@ class Root:
 
     @cached_property
     def outer(self) -> Tree | None:
-        """The folder or archive with the archives in it left shut. None for any other file."""
+        """The files of the folder or archive, without opening the archives in it. None for any other file."""
         if self.is_folder:
             return self._without_illustrations(scan_folder(self.path, self.report, self._outputs, self._within))
         from pixmill.sources.fs.archives import index, nesting
@@ -125,7 +127,7 @@ class Root:
         return self.outer
 
     def _without_illustrations(self, tree: Tree) -> Tree:
-        """A published set often has a few figures, in one place, beside its much larger shards."""
+        """Leave out the few figures that a published dataset often has beside its much larger shards."""
         if not 0 < len(tree.paths) <= _MOST_ILLUSTRATIONS or len(sorted_distinct(tree.folder_of)) > 1:
             return tree
         archives, parquets = archives_in(tree), parquets_in(tree)
@@ -141,7 +143,7 @@ class Root:
         return printable(self.path / name)
 
     def has_file(self, name: str) -> bool:
-        """Return whether there is such a file that is no image. A folder is not listed for that."""
+        """Return whether the root has a non-image file of this name, without listing a folder for that."""
         if name in self._raw or (self.is_folder and not self.is_listed):
             return (
                 name in self._raw
@@ -176,12 +178,12 @@ class Root:
 
 @dataclass
 class Roots:
-    """Those that one scan has opened."""
+    """The roots that one scan has opened."""
 
     outputs: Collection[Path] = ()
-    """The folders to pass over."""
+    """The output folders, which are skipped."""
     encoding: str | None = None
-    """That of the names in a zip."""
+    """The encoding of the names in a zip."""
     matchers: dict[Hashable, Any] = field(default_factory=dict)
     """The index of each set of images that a table has been joined to."""
     _open: dict[Path, Root] = field(default_factory=dict)
@@ -197,14 +199,14 @@ def archives_in(tree: Tree) -> Listing:
 
 
 def parquets_in(tree: Tree) -> Listing:
-    """Return the Parquet files, but for those of addresses that img2dataset puts beside each tar."""
+    """Return the Parquet files, except the tables of URLs that img2dataset puts beside each tar."""
     files = with_suffix(tree.others, PARQUET_SUFFIXES)
     stems = set(map(archive_stem, archives_in(tree).names)) if len(files) else ()
     return files.take(np.array([name.rpartition(".")[0] not in stems for name in files.names], bool))
 
 
 def refusal_of(head: bytes) -> str | None:
-    """Return what is wrong with a file that people take for a source, by its first bytes."""
+    """Return why a file cannot be a source, if its first bytes show a common mistake."""
     refusals: dict[bytes | tuple[bytes, ...], str] = {
         b"7z\xbc\xaf": "is a 7z archive, which pixmill does not read; unpack it",
         b"Rar!": "is a RAR archive, which pixmill does not read; unpack it",
@@ -233,7 +235,7 @@ def texts_of(files: Listing, top: str, limit: int) -> Iterator[tuple[str, str | 
 
 
 def sample_texts(files: Listing, limit: int, count: int = 64) -> Iterator[str]:
-    """Yield the readable ones of some files from all over a set and of its largest, however they are listed."""
+    """Yield the texts of a sample of the files, including the largest. The sample does not depend on their order."""
     filled: Ints = np.flatnonzero((files.sizes > 0) & (files.sizes <= limit))
     drawn = filled[np.argsort(TextColumn.hashes(files.names)[filled])]
     largest = drawn[np.argsort(-files.sizes[drawn], kind="stable")[: count // 8]]

@@ -1,4 +1,4 @@
-"""From the sources that the user names to one listing: find or propose a description, and interpret it."""
+"""Scans the user's sources into one listing: finds or proposes a description, and interprets it."""
 
 import os
 from collections import Counter
@@ -34,7 +34,7 @@ from pixmill.sources.written import edited_by_flags, written_parts
 from pixmill.targets.fields import columns_of
 
 _MOST_ASKED_SINGLY = 8
-"""Objects of one folder, beyond which listing it tells of them all sooner."""
+"""With more sources than this in one folder of a bucket, listing the folder is faster than asking for each."""
 _MOST_MESSAGES = 40
 _PROPOSED_NAMES = ("label", "mask", "tags")
 """What proposers call a lone target. The field is then named after its kind, as in a dataset with no description."""
@@ -52,7 +52,7 @@ class GivenPath:
 
 
 def check_sources(paths: Sequence[os.PathLike[str]]) -> list[GivenPath]:
-    """Expand patterns, and refuse what can be refused before any work is done."""
+    """Expand wildcards, and check that the sources exist and do not overlap."""
     if not paths:
         raise UsageError("no source was given; name a folder of images")
     sources: list[GivenPath] = []
@@ -90,9 +90,9 @@ def scan(
     description: Mapping[Any, Any] | None = None,
     stored: Sequence[Description] | None = None,
 ) -> tuple[Listing, ScanReport]:
-    """Return the images of some sources with their splits and targets, and what there is to tell of them.
+    """Return the images of some sources with their splits and targets, and a report on the scan.
 
-    `outputs` are folders to leave out, and `known_classes` those of a dataset that is appended to. A `description`
+        `outputs` are folders to leave out, and `known_classes` those of a dataset that is appended to. A `description`
     takes the place of `paths`. So do the `stored` parts of a dataset's own, unless the sources bring one; an older
     dataset has an empty list. Doubts stop no append, and no scan that is not `is_for_dataset`.
     """
@@ -189,7 +189,7 @@ def _concluded(listing: Listing, holders: Sequence[Path], request: Request) -> L
 
 
 def _with_classes(listing: Listing, request: Request) -> Listing:
-    """Do what is left to do for the first field once all sources are joined."""
+    """Finish the first field's classes once all sources are joined."""
     if listing.targets.kind.name == "masks" and len(listing):
         from pixmill.sources.masks.concluding import conclude_masks
 
@@ -235,7 +235,10 @@ def _keep_classes(listing: Listing, classes: tuple[str, ...], report: ScanReport
 
 
 def _shortened(messages: list[str], noun: str) -> list[str]:
-    """Thousands of shards can each have the same to say. What is said last concerns them all."""
+    """Cut a long list of messages to its start and end.
+
+    Thousands of shards may each warn alike, and the last messages concern them all.
+    """
     distinct, half = list(dict.fromkeys(messages)), _MOST_MESSAGES // 2
     if len(distinct) <= _MOST_MESSAGES:
         return distinct

@@ -1,4 +1,4 @@
-"""Split words among the other words of a name, as in `seg_train`, `Final_Test` or `minival2014`."""
+"""Recognises the words for splits in names such as `seg_train`, `Final_Test` or `minival2014`."""
 
 import re
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ def words_of(name: str) -> list[str]:
 
 
 def split_and_rest(name: str) -> tuple[int, list[str]]:
-    """The one split that a name speaks of, or -1, and its other words."""
+    """Return the one split that a name mentions, or -1, and the name's other words."""
     matches = [(word, _SPLIT_WORD.fullmatch(word)) for word in words_of(name)]
     found = frozenset(match[1] for _, match in matches if match)
     splits = {WORDS[word] for word in found}
@@ -35,22 +35,25 @@ def split_and_rest(name: str) -> tuple[int, list[str]]:
 
 
 def splits_among(names: Collection[str]) -> dict[str, int]:
-    """The split of each name that speaks of one."""
+    """Return the split of each name that mentions one."""
     return {name: split for name in filter(_ANY.search, names) if (split := split_and_rest(name)[0]) >= 0}
 
 
 def subject(name: str) -> str:
-    """What a folder's name says besides its split: `seg` for `seg_train`, and nothing for `train_images2017`."""
+    """Return what a name says besides its split: `seg` for `seg_train`, and "" for `train_images2017`."""
     return "_".join(word for word in split_and_rest(name)[1] if not re.fullmatch(f"{_FILLERS}|[0-9]+", word))
 
 
 def speaks_of_split(name: str) -> bool:
-    """In a whole word or a shortened one."""
+    """Return whether a name mentions a split, in a whole word or an abbreviation."""
     return split_and_rest(name)[0] >= 0 or not _SHORT.keys().isdisjoint(words_of(name))
 
 
 def short_splits(names: Collection[str]) -> dict[str, int]:
-    """The names that differ only in a shortened split word, as `imagesTr` and `imagesTs` do. One must be train."""
+    """Return the splits of names that differ only in an abbreviation, as `imagesTr` and `imagesTs` do.
+
+    One must be train.
+    """
     alike: defaultdict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
     for name in names:
         words = words_of(name)
@@ -60,7 +63,7 @@ def short_splits(names: Collection[str]) -> dict[str, int]:
 
 
 def sure_short_splits(names: Collection[str], may_be_classes: bool) -> dict[str, int]:
-    """`short_splits`, where those are all the names and leave no doubt: `tr` and `flag_te` may speak of languages."""
+    """Return `short_splits` if it covers all names and is unambiguous: `tr` and `flag_te` may be languages."""
     short = short_splits(names) if len(names) < 4 else {}
     words = {word for name in short for word in words_of(name)}
     are_bare = all(word in _SHORT or re.fullmatch(_FILLERS, word) for word in words)
@@ -69,9 +72,9 @@ def sure_short_splits(names: Collection[str], may_be_classes: bool) -> dict[str,
 
 
 def split_folders(names: Collection[str], are_deep: bool) -> dict[str, int]:
-    """Which sibling folders are splits. `are_deep` says that some have folders of their own.
+    """Return the sibling folders that are splits. `are_deep` says that some have subfolders.
 
-    A longer name counts only beside its like for another split: `bullet_train` and `test_tube` are classes.
+    A longer name counts only beside a similar one for another split: `bullet_train` and `test_tube` are classes.
     """
     named = splits_among(names)
     if any("test" in name.lower() for name in named):

@@ -1,4 +1,4 @@
-"""Parcels for workers from containers that can only be read from their beginning."""
+"""Copies entries of sequential containers, such as compressed tars, to scratch files that workers can read."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from pixmill.sources.locations import Container, Content, Cursor, Streamable, Un
 
 
 class Spooler:
-    """Makes one pass over each stream if parcels are asked for in ascending order, and is right in any order.
+    """Cuts a listing into parts for workers, and copies the entries of sequential containers to scratch files.
 
-    The scratch folder holds the streamed members of the parcels that are not yet released, and nothing more.
+    It reads each stream once if parts are asked for in ascending order, and is correct in any order. The scratch folder
+    holds only the entries of parts that are not yet released.
     """
 
     def __init__(self, listing: Listing, scratch: Path) -> None:
@@ -91,7 +92,7 @@ class _HeldSpool:
 
 
 def carried(parcel: Listing, scratch: Path) -> Listing:
-    """With the bytes of its spools in it, for a worker that does not see `scratch`."""
+    """Return `parcel` with its scratch files loaded into memory, for a worker that cannot see `scratch`."""
     from pixmill.sources.fs.archives.files import ArchiveFiles
 
     def held(box: Container) -> Container:

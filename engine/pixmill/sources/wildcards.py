@@ -1,4 +1,4 @@
-"""The paths that a source with wildcards or braces stands for."""
+"""Expands the wildcards and braces in a source's path."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _BRACES = re.compile(r"\{(?:([0-9]{1,12})\.\.([0-9]{1,12})|([^{}]*,[^{}]*))\}")
 
 
 def expand(path: Path) -> list[Path]:
-    """The paths that brace ranges, brace lists and wildcards stand for. A path that exists stands for itself."""
+    """Expand brace ranges, brace lists and wildcards. A path that exists is returned as it is."""
     if _exists(path):
         return [path]
     found: list[Path] = []

@@ -61,7 +61,10 @@ def written_parts(
 
 
 def _read(path: Path, request: Request) -> list[Description] | None:
-    """An empty file is none, since a shell makes it before `inspect --describe` has printed anything."""
+    """Return the parts of the description that a source is or holds, or None.
+
+    An empty file counts as none, since a shell creates it before `inspect --describe` has printed anything.
+    """
     is_inside = not (path.name.lower().encode(errors="replace").endswith(YAML_SUFFIXES) and access.is_file(path))
     if is_inside and access.is_folder(path):
         access.file_system(path).will_walk(access.absolute(path))
@@ -82,7 +85,7 @@ def _read(path: Path, request: Request) -> list[Description] | None:
 
 
 def _placed(description: Description, folder: Path, is_confined: bool, request: Request) -> list[Description]:
-    """Return the parts with their roots as paths. One that was only found in a folder must not lead out of it."""
+    """Return the parts with their roots resolved. A description that was found in a folder must not lead out of it."""
 
     def paths(root: str) -> list[str]:
         path = Path(root) if is_remote(root) else folder / Path(root).expanduser()

@@ -1,1 +1,1 @@
-"""What a row is labelled with. `protocol.py` is the contract, and each kind has a file that `kinds.py` finds."""
+"""The kinds of target. `protocol.py` is their interface, and each kind has a module that `kinds.py` finds."""

@@ -1,4 +1,4 @@
-"""Boxes as a detection set stores them: one flat array with offsets, and where each original lies in its row."""
+"""Bounding boxes as a dataset stores them: one flat array with offsets, and where each original lies in its row."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _TINY = 4
 """In stored pixels: the shorter side below which a detector can hardly learn a box."""
 _GRID = 16
 LEAST_SHARE = 0.1
-"""The share of a box that a crop must leave."""
+"""The fraction of a box that a crop must leave for the box to be kept."""
 
 
 @dataclass(frozen=True)
@@ -111,12 +111,12 @@ class StoredBoxes(Targets):
 
 
 def box_overlay(boxes: Floats) -> Overlay:
-    """From (n, 5) class, cx, cy, w, h."""
+    """Return the overlay for (n, 5) rows of class, cx, cy, w, h."""
     return Overlay(boxes=[*zip(boxes[:, 0].astype(int).tolist(), to_corners(boxes[:, 1:]).tolist(), strict=True)])
 
 
 def _measure(stored: StoredBoxes, counted: Mask, sizes: Ints) -> dict[str, Any]:
-    """Sizes are in stored pixels. `centres` counts boxes on a grid over the stored image, top row first."""
+    """Return an audit's box statistics, in stored pixels. `centres` counts boxes on a grid, top row first."""
     if not len(stored.boxes.values):
         return {}
     _, x, y, widths, heights = stored.boxes.values.T
@@ -162,7 +162,7 @@ first_boxes = boxes[box_offsets[0] : box_offsets[1]]
 
 
 def to_corners(centred: Floats) -> Floats:
-    """From (n, 4) cx, cy, w, h to left, top, right, bottom."""
+    """Convert (n, 4) cx, cy, w, h to left, top, right, bottom."""
     middles, halves = centred[:, :2].astype(np.float64), centred[:, 2:] / 2
     return np.concatenate([middles - halves, middles + halves], axis=1)
 
@@ -172,13 +172,13 @@ def to_centred(corners: Floats) -> Floats:
 
 
 def picture_rects(placements: Floats, size: Size | Ints) -> Ints:
-    """The int64 left, top, right and bottom of what is no padding in each row."""
+    """Return the int64 left, top, right and bottom of the unpadded area of each row."""
     corners = np.concatenate([placements[:, :2], placements[:, :2] + placements[:, 2:]], axis=1)
     return np.asarray(np.rint(corners).clip(0, np.tile(size, 2)), np.int64)
 
 
 def undo_placement(boxes: ArrayLike, placement: Floats, size: Size, original: Size, relative: bool) -> Floats:
-    """What `Dataset.to_original` does for one row."""
+    """Map boxes from a stored row back to its original image, for `Dataset.to_original`."""
     given = np.array(boxes, np.float64)
     if not given.size:
         return given.astype(np.float32)

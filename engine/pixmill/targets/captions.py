@@ -1,4 +1,4 @@
-"""Any number of texts for each row."""
+"""Captions as a kind of target: any number of texts for each row."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _MOST_MEASURED = 100_000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Captions(Unfitted, Sequence[list[str]]):
-    """`captions[i]` is a list of str, which may be empty."""
+    """The captions of some rows. `captions[i]` is a list of str, which may be empty."""
 
     texts: TextColumn
     offsets: Ints
-    """Where each row's begin among `texts`."""
+    """Where each row's captions begin in `texts`."""
 
     @property
     def kind(self) -> Kind:
@@ -37,7 +37,7 @@ class Captions(Unfitted, Sequence[list[str]]):
 
     @staticmethod
     def of_rows(rows: Ints, texts: TextColumn, count: int) -> Captions:
-        """From the row of each text, or -1. Empty texts are left out, and the others keep their order."""
+        """Group texts by their row, or -1. Empty texts are left out, and the others keep their order."""
         kept = np.flatnonzero((rows >= 0) & (np.diff(texts.offsets) > 0))
         kept = kept[np.argsort(rows[kept], kind="stable")]
         return Captions(texts[kept], np.append(0, np.cumsum(np.bincount(rows[kept], minlength=count))))
@@ -72,7 +72,7 @@ class Captions(Unfitted, Sequence[list[str]]):
         return np.diff(self.offsets)
 
     def drawn(self, rows: Ints, draws: Hashes) -> list[str]:
-        """One for each of `rows`, or "" where it has none."""
+        """Return one caption for each of `rows`, chosen by `draws`, or "" where it has none."""
         starts = self.offsets[rows]
         counts = self.offsets[rows + 1] - starts
         chosen = starts + (draws % np.maximum(counts, 1).astype(np.uint64)).astype(np.int64)

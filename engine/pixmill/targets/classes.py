@@ -1,4 +1,4 @@
-"""One class for each row. The integer label says it all, so nothing else is stated or stored."""
+"""Classification as a kind of target. The integer label is all there is, so nothing else is stored."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ KIND = Kind(
 
 @dataclass(frozen=True)
 class LabelOnly(Unfitted):
-    """Both `Stated` and `Targets`, for any number of rows."""
+    """The empty targets of classification. It is both `Stated` and `Targets`, for any number of rows."""
 
     kind = KIND
 

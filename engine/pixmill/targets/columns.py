@@ -1,4 +1,4 @@
-"""The columns of `--keep-column`, which ride along with targets of any kind."""
+"""The columns of `--keep-column`, which are stored beside targets of any kind."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _ID = re.compile(rb"[-+]?0[0-9]|\+[0-9]{7}|-?[0-9]{16,}$")
 
 @dataclass(frozen=True)
 class Column:
-    """The cells are kept as they were written, so that a column loses nothing when an append makes it text."""
+    """One kept column. Its cells stay as they were written, so it loses nothing when an append makes it text."""
 
     cells: TextColumn
     numbers: NDArray[Any] | None

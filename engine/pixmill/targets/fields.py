@@ -1,4 +1,4 @@
-"""Named fields, and the bundle in which a dataset's further fields and kept columns ride along with its first field."""
+"""Named fields, and the bundle that holds a dataset's first field with its other fields and kept columns."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ class Field:
     """Each row's class, or -1. A further field keeps them only if they are its whole target."""
     classes: tuple[str, ...]
     class_order: Any = "own"
-    """That of a `Listing`, while sources are joined."""
+    """As in `Listing.class_order`, while sources are joined."""
     raster: Raster | None = None
-    """That of an opened dataset or a mix."""
+    """How the field's pixels are stored, in an opened dataset or a mix."""
 
     @property
     def kind(self) -> Kind:
@@ -159,7 +159,7 @@ class _Prefixed:
 
 @dataclass(frozen=True)
 class Bundle(Targets):
-    """The stated or stored targets of a first field, with the kept columns and the further fields of the same rows.
+    """The targets of a first field, with the kept columns and the further fields of the same rows.
 
     Whatever chooses or joins rows acts on all of them. Class ids are those of the first field.
     """
@@ -203,7 +203,7 @@ class Bundle(Targets):
         return replace(self, first=self.first.renumbered(ids))
 
     def cleared(self, rows: Mask) -> Bundle:
-        """A placeholder keeps its cells, which say what it stands for."""
+        """Clear the targets of placeholder rows. They keep their cells, which say what they stand for."""
 
         def clear(field: Field) -> Field:
             return replace(field, targets=field.targets.cleared(rows), labels=np.where(rows, -1, field.labels))

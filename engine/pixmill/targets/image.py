@@ -1,4 +1,4 @@
-"""A second picture for each row, at the size of its image or a whole multiple of it. It keeps its files' values."""
+"""Paired images as a kind of target. Each has its image's size or a multiple of it, and keeps its file's values."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Form(NamedTuple):
 @dataclass(frozen=True)
 class StoredPictures(Targets):
     digests: Hashes
-    """Equal where the source's files are."""
+    """Hashes that are equal where the source's files are."""
 
     @staticmethod
     def open(files: ArrayFiles, rows: int, classes: int) -> StoredPictures:
@@ -75,11 +75,11 @@ class StoredPictures(Targets):
 
 @dataclass(frozen=True)
 class PictureRaster(Raster):
-    """A (C, H, W) array beside rows of one size. A pack keeps the file itself, or else a lossless one."""
+    """Stores paired images: as (C, H, W) arrays, or in a pack as the file itself or a lossless one."""
 
     recipe: Recipe
     size: Size | None
-    """That of the images."""
+    """The size of the images' rows."""
     stem, noun = "pictures", "picture"
 
     @cached_property
@@ -133,7 +133,7 @@ class PictureRaster(Raster):
         return lossless_file(planes, self.decoding.deep)[1]
 
     def _resize(self, planes: Pixels, box: Sequence[float], rect: Sequence[int], out: Pixels) -> None:
-        """`box` and `rect` are those of the image."""
+        """Resize a paired image into `out`. `box` and `rect` are in the pixels of the main image."""
         from pixmill.imaging.resizer import Resizer
 
         target: Any = out, *(tuple(edge * self.form.scale for edge in edges) for edges in (box, rect))

@@ -10,7 +10,7 @@ from pixmill.settings.recipe import Recipe, flag
 from pixmill.targets.protocol import Kind
 
 _MODULES = {"classify": "classes", "crops": "classes", "detect": "boxes", "multilabel": "tags"}
-"""Those that are not named as their task is."""
+"""The modules that are not named after their task."""
 _IN_FORMAT_2 = {*_MODULES, "values", "captions", "masks"}
 
 
@@ -37,7 +37,7 @@ def needs_format_3(recipe: Recipe) -> bool:
 
 
 def kind_in(facts: Mapping[str, Any]) -> Kind:
-    """Return the first kind of the dataset that a command's JSON tells of."""
+    """Return the first kind of the dataset that a command's JSON describes."""
     return kind_of("detect" if facts["box_counts"] else facts.get("task", "classify"))
 
 

@@ -1,4 +1,4 @@
-"""A class for each pixel. The pixels are a layer of rows; these columns say what each mask holds without reading it."""
+"""Segmentation masks as a kind of target. Their pixels are stored as rows, and each mask's classes as columns."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _MOST_ID = 65535
 
 
 def distinct_classes(ids: Ragged[np.int64]) -> Ragged[np.int64]:
-    """Each row's ids once and in rising order, without the negative ones."""
+    """Return each row's distinct ids in rising order, without the negative ones."""
     pairs = np.unique((ids.owners << 32 | ids.values)[ids.values >= 0])
     return Ragged.of_counts(pairs & 0xFFFFFFFF, np.bincount(pairs >> 32, minlength=len(ids)))
 
@@ -41,7 +41,7 @@ class StoredMasks(Targets):
     shown: Ragged[np.int64]
     """The classes that the source gives each row. The fit may have left no pixel of one."""
     digests: Hashes
-    """Equal where the source's masks are."""
+    """Hashes that are equal where the source's masks are."""
 
     @staticmethod
     def open(files: ArrayFiles, rows: int, classes: int) -> StoredMasks:
@@ -101,7 +101,7 @@ class StoredMasks(Targets):
 
 @dataclass(frozen=True)
 class MaskRaster(Raster):
-    """A class id for each pixel: an array beside rows of one size, and runs beside packed ones."""
+    """Stores a class id for each pixel: as arrays, or in a pack as run lengths."""
 
     recipe: Recipe
     size: Size | None
@@ -162,7 +162,10 @@ class MaskRaster(Raster):
     def joined(
         self, parts: Sequence[tuple[Any, Ints]], classes: int, size: Size | None
     ) -> tuple[Raster, list[Conversion]]:
-        """The datasets keep their ignore id if they agree and no joint class needs it. Otherwise it is 255 or 65535."""
+        """Return the raster of a mix, and each dataset's conversion to it.
+
+        The datasets keep their ignore id if they agree and no joint class needs it. Otherwise it is 255 or 65535.
+        """
         if classes > _MOST_ID:
             raise UsageError(f"masks hold up to {_MOST_ID:,} classes, and these datasets have {classes:,} together")
         is_free = self.ignore_id >= classes or all(np.array_equal(ids, range(classes)) for _, ids in parts)
@@ -186,7 +189,7 @@ class MaskRaster(Raster):
         return row
 
     def renumbering(self, ids: Ints, classes: Sequence[str]) -> Callable[[Bytes, Ints], None] | None:
-        """The pixels of a dropped class are ignored."""
+        """Return a function that renumbers stored masks in place. The pixels of a dropped class become ignored."""
         if (ids == np.arange(len(ids))).all():
             return None
         if self.ignore_id < len(ids) and ids[self.ignore_id] != self.ignore_id:

@@ -1,4 +1,4 @@
-"""The contract of a kind that has pixels of its own, which are stored as a layer of rows beside the images."""
+"""The interface of a kind that has pixels of its own, such as masks. They are stored as rows beside the images."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ Conversion = Callable[[Bytes], Bytes]
 
 
 class StatedPixels(Stated, Protocol):
-    """What a source says of a field that has a raster. Its files travel to the workers, and count as content."""
+    """The annotations of a field with pixels. Its files are sent to the workers, and count as the entry's content."""
 
     @property
     def digests(self) -> Hashes:
-        """Equal where two entries' pixels are."""
+        """Hashes that are equal where two entries' pixels are."""
 
     @property
     def files(self) -> Any:
@@ -45,7 +45,7 @@ class Raster(ABC):
     """How one field's pixels are kept beside rows of one size, or beside a pack. Making one must not import Pillow."""
 
     stem: str
-    """Of its file, which is an array if rows have a `shape`."""
+    """The stem of its file, which is an array if rows have a `shape`."""
     noun: str
     """Names the array of offsets if they have none, and a row's file in an exported shard."""
 
@@ -56,7 +56,7 @@ class Raster(ABC):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...] | None:
-        """That of every row, or None where a row is a string of bytes of its own length."""
+        """The shape of every row, or None where each row is bytes of its own length."""
 
     @property
     def padding(self) -> int:
@@ -76,11 +76,11 @@ class Raster(ABC):
 
     @abstractmethod
     def fill(self, loaded: Any, size: Size, out: NDArray[Any]) -> None:
-        """Fit it into a row of `shape`, which holds the placeholder."""
+        """Resize loaded pixels into `out`, a row of `shape` that holds the placeholder."""
 
     @abstractmethod
     def encode(self, loaded: Any, size: Size) -> bytes:
-        """Return its row, where there is no `shape`."""
+        """Return loaded pixels as a row of bytes, where there is no `shape`."""
 
     @abstractmethod
     def decode(self, row: Bytes) -> NDArray[Any]:
@@ -103,7 +103,10 @@ class Raster(ABC):
         """
 
     def renumbering(self, ids: Ints, classes: Sequence[str]) -> Callable[[Bytes, Ints], None] | None:
-        """Return what gives class `c` the id `ids[c]`, in place, in rows of given lengths. None if no pixel changes."""
+        """Return a function that renumbers class `c` to `ids[c]` in place, or None if no pixel changes.
+
+        It takes rows and their lengths.
+        """
         return None
 
     def check_room(self, before: int, after: int) -> None:  # noqa: B027

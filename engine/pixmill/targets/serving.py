@@ -1,4 +1,4 @@
-"""What a loader offers each field of a batch. The operations have been drawn once, and the field applies them."""
+"""The interface through which a loader lets each field apply a batch's augmentations, which are drawn once."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Geometry(Protocol):
         """Return (m, 2) points in the served images, and which of them no step has cut off."""
 
     def move_boxes(self, corners: Floats, samples: Ints) -> tuple[Floats, Floats]:
-        """Return (m, 4) left, top, right and bottom in the served images, and the share of each that is left."""
+        """Return (m, 4) left, top, right and bottom in the served images, and the fraction of each that is left."""
 
     def move_mask(self, mask: NDArray[Any], sample: int, padding: int = 0) -> Ints:
         """Return any (H, W) mask of one stored image, moved by copying the nearest pixels, as uint16."""
@@ -56,14 +56,14 @@ class Serving(Protocol):
 
     @property
     def views(self) -> Sequence[Geometry]:
-        """Only a kind that `follows_geometry` has any."""
+        """The geometry of each view. Only a kind that `follows_geometry` has any."""
 
     @property
     def shares(self) -> Floats | None:
         """With MixUp or CutMix, how much of each image is that of the sample before it."""
 
     def draws(self) -> Hashes:
-        """Return a random number for each sample, which is another in each epoch."""
+        """Return a random number for each sample, which differs in each epoch."""
 
     def pixels(self, sample: int) -> NDArray[Any]:
         """Return one sample's decoded raster, as it is stored."""

@@ -1,4 +1,4 @@
-"""Any number of tags for each row. They are stored as lists of ids, since few of thousands are ever set."""
+"""Multi-label tags as a kind of target. They are stored as lists of ids, since few of thousands are ever set."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Tags(Unfitted):
     ids: Ragged[np.int32]
-    """Rising within each row."""
+    """The class ids, rising within each row."""
 
     @property
     def kind(self) -> Kind:
@@ -32,7 +32,7 @@ class Tags(Unfitted):
 
     @staticmethod
     def of_pairs(rows: Ints, ids: Ints, count: int) -> Tags:
-        """Pairs may repeat, and one with a negative number counts for nothing."""
+        """Build tags from pairs of a row and a class id. Repeats and pairs with a negative number are ignored."""
         pairs = sorted_distinct((rows.astype(np.int64) << 32 | ids)[(rows >= 0) & (ids >= 0)])
         return Tags(Ragged.of_counts(pairs.astype(np.int32), np.bincount(pairs >> 32, minlength=count)))
 
@@ -45,7 +45,7 @@ class Tags(Unfitted):
         return {"tags": self.ids.values, "tag_offsets": self.ids.offsets}
 
     def marks(self, classes: int, dtype: type[Item]) -> NDArray[Item]:
-        """(N, classes), with 1 for each tag."""
+        """Return the multi-hot (N, classes) matrix."""
         marks = np.zeros((len(self.ids), classes), dtype)
         marks[self.ids.owners, self.ids.values] = 1
         return marks

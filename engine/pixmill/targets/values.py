@@ -1,4 +1,4 @@
-"""Some numbers for each row, any of which may be missing. The dataset's classes are their names."""
+"""Regression values as a kind of target: some numbers for each row, or NaN. The dataset's classes name them."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Values(Unfitted):
         return Values(np.full((rows, self.numbers.shape[1]), np.nan, np.float32))
 
     def renumbered(self, ids: Ints) -> Values:
-        """Of columns that are merged, the first that has a number gives it."""
+        """Return a copy with column `c` as `ids[c]`. Of merged columns, the first that has a number gives it."""
         numbers = np.full((len(self.numbers), int(ids.max(initial=-1)) + 1), np.nan, np.float32)
         for column, new in zip(self.numbers.T, ids.tolist(), strict=False):
             if new >= 0:
@@ -106,13 +106,13 @@ class Values(Unfitted):
 
 
 def _correct(old: Values, new: Values, rows: Mask, classes: Mask | None) -> Values:
-    """An empty cell takes nothing away."""
+    """Overwrite old values with new ones. An empty cell keeps the old value."""
     before, after = np.split(Values.concatenate([old, new]).numbers, 2)
     return Values(np.where(np.isnan(after), before, after))
 
 
 def _quantiles(values: Values) -> Ints:
-    """Each row's cell in a grid of the first columns' quantiles. NaN has a level of its own."""
+    """Return each row's cell in a grid of the first columns' quantiles. NaN has a level of its own."""
     columns, cells = values.numbers.T[:_STRATIFIED], np.zeros(len(values.numbers), np.int64)
     levels = max(2, int(min(len(cells) // _STRATUM_ROWS, _MOST_STRATA) ** (1 / max(1, len(columns)))))
     for column in columns:

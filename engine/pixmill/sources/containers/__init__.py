@@ -1,1 +1,1 @@
-"""Files that hold many images with their labels: Parquet, Arrow, WebDataset shards, CIFAR batches and datasets."""
+"""Readers for files that hold many images and labels: Parquet, Arrow, WebDataset, CIFAR and pixmill datasets."""

@@ -1,4 +1,4 @@
-"""The Arrow files that Hugging Face's `save_to_disk` writes."""
+"""Reads the Arrow files that Hugging Face's `save_to_disk` writes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ from pixmill.sources.roots import Root
 
 
 def files_in(root: Root) -> list[str]:
-    """`map` and `shuffle` leave their results in the folder that they were loaded from."""
+    """Return a root's Arrow files, without the caches that `map` and `shuffle` leave there."""
     names = with_suffix(root.outer.others, (b".arrow",)).names if root.is_folder and root.outer else [root.path.name]
     return [name for name in names if not (root.is_folder and name.rpartition("/")[2].startswith("cache-"))]
 
@@ -61,7 +61,7 @@ class _Scan(Columns):
         super().__init__(path, table.schema, leaves, table.num_rows, values)
 
     def shard(self, wanted: Wanted) -> Shard:
-        """An image is a range of the file's bytes, so workers read it as they do a member of a tar."""
+        """List the file's images as byte ranges, so that workers read them like members of a tar."""
         image, whole, version = self.image_column(wanted.image), self._whole, access.stat(self._path).version
         edges = [np.zeros((2, 0), np.int64)]
         for chunk in self._flat[image if image in self._leaves else f"{image}.bytes"].chunks:

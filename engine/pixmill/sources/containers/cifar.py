@@ -1,4 +1,4 @@
-"""CIFAR batches: a file, a folder or an archive of them. Their class ids and splits are kept."""
+"""Reads CIFAR batches from a file, a folder or an archive, keeping their class ids and splits."""
 
 import os
 import tarfile
@@ -32,7 +32,7 @@ _PEEK_BYTES = 8 << 20
 
 
 def has_batches(path: Path) -> bool:
-    """Images anywhere near a batch make that a stray file."""
+    """Return whether a path holds CIFAR batches. A batch with image files near it is only a stray file."""
     try:
         if access.is_folder(path):
             return bool(cifar_folders(path)) and not _may_hold_images(os.fsencode(path))
@@ -79,11 +79,11 @@ def _archive_holds_batches(path: Path) -> bool:
                     found = True
                 elif (file := tar.extractfile(info)) and _is_image(name, file.read(HEAD_BYTES)):
                     return False
-                # What lies behind a large member costs much to reach. A loose `train.pkl` is too little to go on.
+                # Reading past a large member is slow. A lone `train.pkl` is too little evidence.
                 if info.size > _PEEK_BYTES:
                     return is_batch_name(name) and not name.endswith((".p", ".pkl", ".pickle"))
     except (EOFError, tarfile.TarError, zlib.error):
-        pass  # The scan names the damage.
+        pass  # The scan reports the damage.
     return found
 
 
@@ -120,6 +120,6 @@ def read(source: Root, field: str, request: Request) -> tuple[Listing, list[str]
 
 
 def _spelt_alike(classes: Sequence[str]) -> tuple[str, ...]:
-    """In the spelling that other sources use, unless that would join two classes."""
+    """Normalise class names as for other sources, unless that would merge two classes."""
     names = tuple(map(class_name, classes))
     return names if len(set(names)) == len(names) else tuple(classes)

@@ -1,4 +1,4 @@
-"""The columns and keys of a file whose rows hold images: Parquet or Arrow."""
+"""Reads the columns and keys of a Parquet or Arrow file whose rows hold images."""
 
 import json
 import re
@@ -25,7 +25,7 @@ from pixmill.sources.targets.cells import grid_of
 
 
 class Columns:
-    """`leaves` are the dotted paths to the plain fields, and `values` gives those of one."""
+    """The columns of one file. `leaves` are the dotted paths of its plain fields, and `values` reads one."""
 
     def __init__(
         self, path: Path, schema: Any, leaves: list[str], rows: int, values: Callable[[str], Iterator[Any]]
@@ -90,7 +90,10 @@ class Columns:
         )
 
     def _keys(self, image: str) -> TextColumn:
-        """The image's file name, or else the row's id, or else its number. One that is not unique gains the number."""
+        """Return each row's key: the image's file name, else the row's id, else its number.
+
+        A key that is not unique gains the number.
+        """
         rows, stem = self._count, self._path.stem
         columns = [f"{image}.path"] * (f"{image}.path" in self._leaves)
         simple = [f.name for f in self._schema if f.name in self._leaves and "binary" not in str(f.type)]
@@ -106,13 +109,13 @@ class Columns:
 
 
 def _relative(path: str) -> str:
-    """The writer's own folders are no part of a key."""
+    """Reduce an absolute path or URL to its file name, since the writer's folders are no part of a key."""
     path = path.replace("\\", "/")
     return path.rpartition("/")[2] if path.startswith("/") or ":/" in path else path
 
 
 def _class_names(metadata: dict[bytes, bytes], are_listed: bool = False) -> dict[str, list[str]]:
-    """The names of each `ClassLabel` column, or of each column that holds lists of those."""
+    """Return the class names of each `ClassLabel` column, or with `are_listed` of each column of such lists."""
     try:
         features = json.loads(metadata.get(b"huggingface", b"{}"))["info"]["features"]
         if are_listed:
@@ -127,7 +130,7 @@ def _class_names(metadata: dict[bytes, bytes], are_listed: bool = False) -> dict
 
 
 def _distinct(names: Sequence[str]) -> tuple[str, ...]:
-    """ImageNet has two classes called "crane"."""
+    """Add its id to each repeated class name. ImageNet has two classes called "crane"."""
     classes: dict[str, None] = {}
     for number, name in enumerate(map(class_name, names)):
         classes[f"{name} ({number})" if name in classes else name] = None

@@ -1,4 +1,4 @@
-"""Another pixmill dataset. Its class ids, splits, groups, targets and columns are kept."""
+"""Reads another pixmill dataset as a source, keeping its class ids, splits, groups, targets and columns."""
 
 import os
 from contextlib import suppress
@@ -38,7 +38,7 @@ def is_dataset(source: Root) -> bool:
 
 
 def _refuse_in_bucket(source: Root) -> None:
-    """Its rows would otherwise be passed over, and its preview be taken for the one image."""
+    """Raise for a dataset in a bucket, whose preview would otherwise be read as the source's only image."""
     access.file_system(source.path).will_walk(os.fsencode(source.path))
     if access.is_file(path := source.path / "manifest.json") and b'"format": "pixmill"' in access.read_head(path, 200):
         raise SourceError(f"{printable(source.path)}: is a dataset; copy it to a folder with `pixmill pull` first")
@@ -92,7 +92,7 @@ def read(root: Root, _column: str, request: Request) -> tuple[Listing, list[str]
 
 
 def _stated(targets: Targets, path: Path, request: Request) -> Stated:
-    """With the columns that `--keep-column` names, or else with all."""
+    """Return the targets with the columns that `--keep-column` names, or else with all."""
     columns = columns_of(targets)
     wanted = request.recipe.source.keep_columns or columns
     if lacking := [name for name in wanted if name not in columns]:

@@ -1,4 +1,4 @@
-"""Parquet files that hold encoded images, as Hugging Face publishes them."""
+"""Reads Parquet files that hold encoded images, as Hugging Face publishes them."""
 
 import os
 from collections.abc import Iterator
@@ -86,14 +86,14 @@ class _Scan(Columns):
         )
 
     def _without_bytes(self, leaf: str, group: int, rows: int, chunk: Any) -> Mask:
-        """Only a row group with rows of both kinds has to be read."""
+        """Return a mask of a row group's rows with no image bytes. Only a group with both kinds has to be read."""
         nulls = chunk.statistics.null_count if chunk.statistics else 0
         if nulls in (0, rows, None):
             return np.full(rows, bool(nulls))
         return np.fromiter((value is None for value in column_values(self._file, leaf, [group], 32)), bool)
 
     def _by_path(self, listing: Listing, column: str, is_bare: Mask, allow_outside: bool) -> Listing:
-        """`to_parquet` writes only the path of an image that is a file."""
+        """Locate the images that are stored as paths, which `to_parquet` writes for an image that is a file."""
         folder, names = access.resolve(self._path.parent), TextBuilder()
         sizes, stamps, is_file = listing.sizes * ~is_bare, listing.stamps.copy(), is_bare.copy()
         for row, text in enumerate(self._texts(column)):

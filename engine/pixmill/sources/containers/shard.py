@@ -1,4 +1,4 @@
-"""What the readers of Parquet, Arrow and WebDataset files are asked for, and what they return."""
+"""The request and the result that the Parquet, Arrow and WebDataset readers share."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -12,6 +12,8 @@ from pixmill.sources.tables.records import cell_text
 
 @dataclass(frozen=True)
 class Wanted:
+    """The columns to read from a shard."""
+
     image: str = ""
     """The column of the images, or the ending of their members. It may be left out where there is only one."""
     columns: Sequence[str] = ()
@@ -36,8 +38,10 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Shard:
+    """The images of one container file, and their columns."""
+
     name: str
-    """What a key gains that another shard has too."""
+    """The prefix for keys that another shard has too."""
     listing: Listing
     grid: Grid
     """The wanted columns that it has, with a row for each image."""

@@ -1,4 +1,4 @@
-"""WebDataset shards: tar files in which the members that share a name up to its first dot are one sample."""
+"""Reads WebDataset shards: tar files whose members form one sample if their names agree up to the first dot."""
 
 import json
 import re
@@ -42,7 +42,7 @@ def files_in(root: Root) -> list[str]:
 
 
 def _parts(name: bytes) -> tuple[bytes, bytes]:
-    """The sample's name and the field's."""
+    """Split a member's name into that of its sample and that of its field."""
     dot = name.find(b".", name.rfind(b"/") + 1)
     return (name, b"") if dot < 0 else (name[:dot], name[dot + 1 :].lower())
 
@@ -53,7 +53,7 @@ def samples_of(names: TextColumn, has_dots: bool = False) -> Hashes:
 
 
 def _has_dots(tree: Tree) -> bool:
-    """Whether samples are named like `cat.7`, so that only the last dot ends the name."""
+    """Return whether samples are named like `cat.7`, so that only the last dot ends the name."""
     if not any(b"." in _parts(name)[1] for name in tree.paths.iter_raw()):
         return False
     if not len(tree.others):
@@ -69,7 +69,7 @@ def read(root: Root, name: str, wanted: Wanted, request: Request) -> Shard:
 
 
 def read_shard(tree: Tree, name: str, shown: str, wanted: Wanted, report: ScanReport, most: int | None = None) -> Shard:
-    """With `most`, read only the first samples, and every field that they have."""
+    """List a shard's images and the wanted columns. With `most`, read only the first samples, but all fields."""
     has_dots = not wanted.image and _has_dots(tree)
     images = (tree if has_dots else _one_image_each(tree, shown, wanted.image, report)).take(slice(most))
     samples, columns, used = samples_of(images.paths, has_dots), dict[str, TextColumn](), [TextColumn.of(())]
@@ -102,7 +102,7 @@ def read_shard(tree: Tree, name: str, shown: str, wanted: Wanted, report: ScanRe
 
 
 def _one_image_each(tree: Tree, shown: str, wanted: str | None, report: ScanReport) -> Tree:
-    """Beside `7.jpg`, `7.mask.png` is a sidecar."""
+    """Keep one image for each sample: beside `7.jpg`, `7.mask.png` is dropped."""
     samples = samples_of(tree.paths)
     fields = (_parts(name)[1] for name in tree.paths.iter_raw())
     if wanted:

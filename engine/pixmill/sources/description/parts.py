@@ -1,4 +1,4 @@
-"""A description as a list of parts and back, and the form of it that a manifest stores."""
+"""Converts a description to a list of parts and back, and to the form that a manifest stores."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from pixmill.sources.description.syntax import Description, where_is
 from pixmill.sources.fs import access
 
 KEYS = ("root", "format", "column", "images", "exclude", "strip", "key", "tables", "split", "group", "targets", "keep")
-"""Those of a part, in the order in which they are written."""
+"""The keys of a part, in the order in which they are written."""
 
 
 def parts_of(description: Description) -> Iterator[Description]:
@@ -51,7 +51,7 @@ def holders_of_roots(part: Description) -> Iterator[Description]:
 
 
 def with_roots(parts: Sequence[Description], names: Mapping[str, str] | None = None) -> Description:
-    """Return plain data with each root as its source's name among `names`, or without those as its absolute path."""
+    """Return the description as plain data, with each root as its name in `names` or else its absolute path."""
 
     def spelt(root: str) -> str:
         if names is not None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 MAX_FIELDS = 32
 _MOST_LOOSE = 2
-"""A regular expression backtracks once more for each field whose end is not fixed. With more, `_search` matches."""
+"""A regular expression backtracks once more for each field of open length. With more, `_search` is used."""
 _TOKEN = re.compile(r"\{\{|\}\}|\{\*\}|\{([^{}]*)\}|\*\*|[*{}]|[^*{}]+")
 _FORM = re.compile(r"(.*):(0?[0-9]{0,2}d|w|\*\*)")
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,5}\Z")
@@ -55,7 +55,7 @@ def parse(text: str) -> list[Token]:
 
 
 def composed(text: str) -> str:
-    """Return one spelling for a name: macOS stores an accent apart from its letter."""
+    """Return a text in Unicode's NFC form, since macOS stores an accent apart from its letter."""
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
@@ -89,7 +89,10 @@ class Matcher:
         return names
 
     def _search(self, text: str, number: int, start: int, names: Names, failed: set[tuple[int, int]]) -> Names | None:
-        """Each token is tried once at each place, which bounds the time."""
+        """Match from token `number` at position `start`.
+
+        Each token is tried once at each position, which bounds the time.
+        """
         if number == len(self._tokens):
             return names if start == len(text) else None
         if (number, start) in failed:
@@ -112,7 +115,7 @@ class Matcher:
 
 
 def _with_folders(tokens: Sequence[Token]) -> list[Token]:
-    """A `**` between slashes takes the slash after it, so that it can stand for no folder at all."""
+    """Merge a `**` between slashes with the slash after it, so that it can match no folder at all."""
     result = [*tokens]
     for number, (token, after) in enumerate(pairwise(tokens)):
         before = tokens[number - 1] if number else "/"
@@ -136,13 +139,13 @@ def _expression(tokens: Sequence[Token]) -> str:
 
 
 class Pattern:
-    """A pattern for paths. Its folders are matched once for each folder, and names only where it says anything of them.
+    """A pattern for paths. It matches each folder once, and file names only if it says anything about them.
 
     An extension matches in any letter case.
     """
 
     def __init__(self, text: str, where: str = "") -> None:
-        """`where` is its place in the description, for messages. Raises `ValueError`."""
+        """Parse a pattern, or raise `ValueError`. `where` is its place in the description, for messages."""
         self.text, self.where = text, where
         path = composed(text).removeprefix("./")
         tokens = parse(path + "/*" if path == DEEP or path.endswith("/**") else path + "**/*" * path.endswith("/"))

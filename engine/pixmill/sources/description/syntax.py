@@ -1,4 +1,4 @@
-"""A description as YAML or as a dict. Every value is text as it was written, and nothing is executed."""
+"""Reads and writes descriptions as YAML or dicts. Every value stays text, and nothing is executed."""
 
 import json
 import os

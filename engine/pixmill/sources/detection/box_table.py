@@ -1,4 +1,4 @@
-"""Tables with a row for each box, as Roboflow, TensorFlow, Open Images and Make Sense write them."""
+"""Parses tables with a row for each box, as Roboflow, TensorFlow, Open Images and Make Sense write them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from pixmill.sources.tables.grid import Grid
 from pixmill.sources.tables.vocabulary import ID_WORDS, LABEL_WORDS, PATH_WORDS, SPLIT_WORDS, plain
 
 SIGN = rb"(?i)x[ _]?(?:max|2|br)|right|bbox_width|\.[a-z]{3,4}\W+(?:[\d.e]+\W+){4}"
-"""Stands near the top of any such table."""
+"""A pattern that matches near the top of any such table."""
 
 _CORNERS = (
     "xmin ymin xmax ymax",
@@ -44,7 +44,7 @@ class _Columns(NamedTuple):
 
 
 def parse(text: str, path: str, shown: str, options: SourceOptions) -> BoxFile | None:
-    """None for a table of anything else."""
+    """Parse a table of boxes. Return None for a table of anything else."""
     grid = text_grid(text, shown, "", options.delimiter, lambda _: 0)
     for top in range(min(len(grid), _MOST_TITLES)):
         is_bare = _is_bare(grid.take(slice(top, top + 100)))
@@ -56,7 +56,7 @@ def parse(text: str, path: str, shown: str, options: SourceOptions) -> BoxFile |
 
 
 def _is_bare(grid: Grid) -> bool:
-    """Whether the rows are `image,x1,y1,x2,y2,class`, as for RetinaNet. Widths and heights would not be so ordered."""
+    """Return whether the rows are RetinaNet's `image,x1,y1,x2,y2,class`. Widths and heights would not be so ordered."""
     rows = [grid.row(row) for row in range(len(grid)) if grid.widths[row] > 1]
     if not rows or formats.extension(encode(grid.row(0)[0])) not in formats.EXTENSIONS:
         return False
@@ -101,7 +101,7 @@ def _corners(cells: Sequence[str], is_sized: bool) -> Corners | str:
 
 
 def _images(grid: Grid, columns: _Columns) -> Iterator[tuple[str, int, Drawing]]:
-    """A row without corners lists a background."""
+    """Yield each row's image, split and box. A row without corners lists a background image."""
     for row, line in enumerate(grid.lines.tolist()):
         cells = dict[int | None, str](enumerate(grid.row(row)))
         drawing, box = Drawing(), [cells.get(number, "") for number in columns.box]
@@ -124,7 +124,7 @@ def _is_size_of(corners: Corners, size: tuple[float, float]) -> bool:
 
 
 def parse_lines(text: str, path: str, shown: str) -> BoxFile:
-    """The lines of Keras YOLO: an image, then `x1,y1,x2,y2,class` for each box."""
+    """Parse the lines of Keras YOLO: an image, then `x1,y1,x2,y2,class` for each box."""
 
     def images() -> Iterator[tuple[str, int, Drawing]]:
         for number, line in enumerate(map(str.strip, text.split("\n")), 1):

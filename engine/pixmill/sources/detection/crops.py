@@ -1,4 +1,4 @@
-"""Each box as an image of its own, with the box's class."""
+"""Implements `--crops`: each box becomes an image of its own, with the box's class."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from pixmill.targets.stated_boxes import StatedBoxes
 
 @dataclass(frozen=True)
 class Cutouts:
-    """Reads an image once for all its crops that follow each other."""
+    """A container that reads an image once for all its consecutive crops."""
 
     files: Container
 
@@ -36,7 +36,10 @@ class Cutouts:
 
 
 def cut(listing: Listing, report: ScanReport) -> Listing:
-    """A crop's key is its image's, then `#` and its corners as shares. The crops of an image form a group."""
+    """Return a listing with an entry for each box.
+
+    A crop's key is its image's, then `#` and its corners as fractions. The crops of an image form a group.
+    """
     stated = listing.targets
     if not isinstance(stated, StatedBoxes) or not len(stated.boxes.values):
         raise SourceError("--crops needs boxes, and the source has none; pass a YOLO, COCO or Pascal VOC dataset")

@@ -1,4 +1,4 @@
-"""KITTI: a text file for each image, whose rows have a class, three numbers, the box in pixels, and then more."""
+"""Parses KITTI label files, whose rows have a class, three numbers, the box in pixels, and then more."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""One LabelMe file: the shapes that were drawn on an image."""
+"""Parses a LabelMe file into the shapes that were drawn on its image."""
 
 import math
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Shape:
 
 
 def parse(text: str, shown: str) -> tuple[tuple[float, float], list[Shape]]:
-    """The image's width and height, or zeros, and the shapes in the order of drawing."""
+    """Return the image's width and height, or zeros, and the shapes in drawing order."""
     top = load_json(text, shown)
     with written_by("LabelMe", shown):
         shapes = [

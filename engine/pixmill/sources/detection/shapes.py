@@ -1,4 +1,4 @@
-"""What people draw on an image, as any labelling tool states it."""
+"""The types and helpers that the parsers of box formats share."""
 
 import json
 import math
@@ -15,10 +15,10 @@ Corners = tuple[float, float, float, float]
 
 class Box(NamedTuple):
     place: int | str
-    """A line's number, or words."""
+    """A line number or a phrase, for messages."""
     label: str
     corners: Corners | str
-    """Or else why it has none."""
+    """The corners, or the reason that they could not be read."""
 
 
 @dataclass
@@ -26,10 +26,10 @@ class Drawing:
     """The boxes of one image."""
 
     size: tuple[float, float] = (0, 0)
-    """The image's, as the label file states it."""
+    """The image's width and height, as the label file states them."""
     boxes: list[Box] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
-    """A noun for each shape that is no object's box, such as a line."""
+    """The kind of each shape that gives no box, such as a line."""
 
 
 def bounds(points: Iterable[Sequence[float]]) -> Corners:
@@ -38,7 +38,7 @@ def bounds(points: Iterable[Sequence[float]]) -> Corners:
 
 
 def rotated(corners: Corners, degrees: float, about: tuple[float, float]) -> Corners:
-    """The bounds of a box that is turned clockwise."""
+    """Return the bounding box of a box that is rotated clockwise."""
     if not degrees:
         return corners
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
@@ -57,7 +57,7 @@ def load_json(text: str, shown: str, **options: Any) -> Any:
 
 @contextmanager
 def written_by(tool: str, shown: str) -> Iterator[None]:
-    """For code that takes a parsed file to have the form that `tool` gives it."""
+    """Turn the errors of code that assumes `tool`'s file structure into a `SourceError`."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:

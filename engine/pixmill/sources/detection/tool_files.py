@@ -1,4 +1,4 @@
-"""The JSON and XML in which labelling tools export the boxes of many images."""
+"""Parses the box exports of labelling tools: Create ML, FiftyOne, Label Studio and CVAT."""
 
 import math
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def create_ml(text: str, path: str, shown: str) -> BoxFile:
 
 
 def create_ml_sidecar(text: str, shown: str) -> Drawing:
-    """As LabelImg writes it, with one image to a file."""
+    """Parse a Create ML file with one image, as LabelImg writes it."""
     with written_by("Create ML", shown):
         ((_, _, drawing),) = _create_ml_images(load_json(text, shown))
         return drawing
@@ -74,7 +74,7 @@ def label_studio(text: str, path: str, shown: str) -> BoxFile:
 
 
 def _label_studio_images(tasks: Any) -> _Images:
-    """From the export called JSON, or from JSON-MIN. A task that nobody has finished is not listed."""
+    """Yield the images of a JSON or JSON-MIN export. A task that nobody has finished is skipped."""
     seen = set[str]()
     for task in tasks:
         drawing, data = Drawing(), task.get("data", task)
@@ -103,7 +103,7 @@ def _label_studio_images(tasks: Any) -> _Images:
 
 
 def _add_region(value: dict[str, Any], name: str, number: int, drawing: Drawing) -> None:
-    """Label Studio counts in percent, and turns a box about its top left corner."""
+    """Add one region's boxes. Label Studio counts in percent, and rotates a box about its top left corner."""
     width, height = float(value.get("original_width") or 1), float(value.get("original_height") or 1)
     if "polygonlabels" in value:
         labels, corners = value["polygonlabels"], bounds((float(x) / 100, float(y) / 100) for x, y in value["points"])

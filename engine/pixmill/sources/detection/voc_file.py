@@ -1,4 +1,4 @@
-"""Pascal VOC: an XML file for each image."""
+"""Parses Pascal VOC annotations, which are an XML file for each image."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -20,11 +20,11 @@ _FRACTION = re.compile(r"(?i)<[xy]m(?:in|ax)>\s*-?\d*[.,]\d")
 class VocFile:
     size: dict[str, str] = field(default_factory=dict)
     objects: list[tuple[int, dict[str, str]]] = field(default_factory=list)
-    """The line of each, and its name and corners."""
+    """The line, name and corners of each object."""
 
 
 def parse(text: str, shown: str) -> VocFile:
-    """Entities are refused, so nothing is expanded and no other file is opened."""
+    """Parse one XML file. Entities are refused, so nothing is expanded and no other file is opened."""
     parser, document, way, pieces = expat.ParserCreate(), VocFile(), list[str](), list[str]()
     body = text.lstrip()
     skipped = text.count("\n", 0, len(text) - len(body))
@@ -60,13 +60,13 @@ def parse(text: str, shown: str) -> VocFile:
 
 
 def parser(sample: Sequence[str]) -> Callable[[str, str], Drawing]:
-    """Boxes that touch the border show where a set's counting begins."""
+    """Return a parser for a dataset. Boxes at the border in `sample` show whether it counts from 0 or 1."""
     at_zero, at_one = (sum(bool(corner.search(text)) for text in sample) for corner in (_AT_ZERO, _AT_ONE))
     return lambda text, shown: _drawing(text, shown, _shift(text, at_zero > at_one))
 
 
 def _shift(text: str, starts_at_zero: bool) -> tuple[int, int]:
-    """What the first and the last corner exceed the box's edges by. The devkit counts from 1, both ends included."""
+    """Return what to subtract from the first and last corner. The devkit counts from 1, both ends included."""
     if re.search(r"<database>\s*roboflow", text):
         return 1, 1
     if re.search(r"<database>\s*The VOC", text):

@@ -1,4 +1,4 @@
-"""A YOLO `data.yaml`. It is read as plain text values: no tag builds an object, and `download` is never run."""
+"""Parses a YOLO `data.yaml` as plain text values: no tag builds an object, and `download` is never run."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The rows of one YOLO label file."""
+"""Parses the rows of a YOLO label file."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,7 +25,7 @@ class Extra(Enum):
 
 
 def words_of(line: str) -> list[str]:
-    """Empty for a blank line or a comment."""
+    """Split a line into its values. A blank line or a comment has none."""
     line = line.partition("#")[0]
     if "," not in line and ";" not in line and '"' not in line:
         return line.split()
@@ -36,12 +36,12 @@ def words_of(line: str) -> list[str]:
 
 
 def rows_of(text: str) -> Iterator[tuple[int, list[str]]]:
-    """The number and the words of each line that has any."""
+    """Yield the number and the values of each line that has any."""
     return ((line, words) for line, words in enumerate(map(words_of, text.split("\n")), 1) if words)
 
 
 def parse_row(words: Sequence[str], names: Sequence[str] | None, extra: Extra = Extra.BOX_SCORE) -> Row:
-    """Raises ValueError with the cause in words."""
+    """Return a row's class and bounding box, or raise `ValueError` with a message for the user."""
     may_be_even = extra in (Extra.SCORE, Extra.KEYPOINTS) or (extra is Extra.BOX_SCORE and len(words) == 6)
     if len(words) < 5 or (len(words) % 2 == 0 and not may_be_even):
         raise ValueError(f"it has {len(words)} values; a box is `class cx cy w h`, and a polygon has x y pairs")
@@ -75,7 +75,7 @@ def _class_id(word: str, names: Sequence[str] | None) -> int:
 
 
 def looks_like_rows(text: str, most: float) -> bool:
-    """Whether any of the first lines could be a box, with no corner past `most`."""
+    """Return whether any of the first lines could be a box, with no corner past `most`."""
     for line in text.split("\n", 8)[:8]:
         with suppress(ValueError):
             if max(parse_row(words_of(line), None, Extra.KEYPOINTS)[1]) <= most:
@@ -84,7 +84,7 @@ def looks_like_rows(text: str, most: float) -> bool:
 
 
 def guess_extra(texts: Iterable[str]) -> Extra:
-    """From a sample of a set's label files. One row cannot tell: the same numbers may be a polygon or a pose."""
+    """Guess from some label files what their long rows hold. One row alone could be a polygon or a pose."""
     rows = []
     for line in (line for text in texts for line in text.split("\n", 100)[:100]):
         with suppress(ValueError):
@@ -96,7 +96,7 @@ def guess_extra(texts: Iterable[str]) -> Extra:
 
 
 def _are_poses(rows: list[list[float]], step: int) -> bool:
-    """Keypoints lie in the box that the row begins with, and its width and height, taken as a point, need not."""
+    """Return whether rows are poses: keypoints lie in the row's box, while its size taken as a point need not."""
 
     def holds(row: list[float], x: float, y: float) -> bool:
         return abs(x - row[0]) <= 0.6 * row[2] + 0.01 and abs(y - row[1]) <= 0.6 * row[3] + 0.01

@@ -1,1 +1,1 @@
-"""Where bytes are: file systems, and the folders, zips and tars on them as trees of files."""
+"""File access: local disks and buckets, and the folders, zips and tars on them as trees of files."""

@@ -1,4 +1,4 @@
-"""Which file system a path belongs to, and what is commonly asked of it."""
+"""Finds the file system of a path, and wraps the common operations on it."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from pixmill.sources.fs.protocol import FileKind, FileSystem, Status
 AnyPath = bytes | str | os.PathLike[str]
 
 FILE_SYSTEMS: dict[bytes, FileSystem] = {b"": LocalFileSystem()}
-"""By the scheme that a path begins with. All clouds share one, which is made on first use."""
+"""The file system for each URL scheme. All clouds share one, which is made on first use."""
 _BUCKETS = b"buckets"
 
 
@@ -29,7 +29,7 @@ def file_system(path: AnyPath) -> FileSystem:
 
 @contextmanager
 def one_view() -> Iterator[None]:
-    """What is seen of buckets is remembered in here, and no longer."""
+    """Cache the listings and metadata of buckets for the duration of this block."""
     FILE_SYSTEMS.pop(_BUCKETS, None)
     try:
         yield
@@ -50,7 +50,7 @@ def stat(path: AnyPath) -> Status:
 
 
 def kind_of(path: AnyPath) -> FileKind | None:
-    """None where the path leads nowhere."""
+    """Return what kind of file a path is, or None if it does not exist."""
     with suppress(OSError, ValueError):
         return stat(path).kind
     return None
@@ -70,10 +70,10 @@ def read_head(path: AnyPath, size: int) -> bytes:
 
 
 def read_whole(path: str | os.PathLike[str], limit: int) -> bytes:
-    """A file or a pipe of at most `limit` bytes. Raises `SourceError`."""
+    """Read a file or a pipe of at most `limit` bytes, or raise `SourceError`."""
     try:
         with file_system(path).stream(os.fsencode(path)) as file:
-            # A read reserves all that it asks for, so a small file is not asked for the whole limit.
+            # A read allocates all that it asks for, so a small file is not asked for the whole limit.
             raw = file.read(min(limit, stat(path).size or limit) + 1)
     except OSError as error:
         raise SourceError(f"{printable(path)}: cannot be read ({error.strerror}); check the path") from None
@@ -83,5 +83,5 @@ def read_whole(path: str | os.PathLike[str], limit: int) -> bytes:
 
 
 def read_text(path: str | os.PathLike[str], limit: int) -> str:
-    """With every line ending as a newline."""
+    """Read a text file, with every line ending as a newline."""
     return decode_text(read_whole(path, limit), printable(path))[0]

@@ -60,7 +60,7 @@ class BucketFile(ObjectFile):
         return kept[:size] if size <= len(kept) else super().read_at(offset, size)
 
     def read_soon(self, offset: int, size: int) -> None:
-        """It reads ahead by itself, and much further."""
+        """Do nothing, since this file reads ahead by itself, and much further."""
 
     def keep(self, offset: int, size: int) -> None:
         if size <= _MOST_KEPT and self._system.kept_bytes < _MOST_KEPT_IN_ALL:
@@ -213,7 +213,7 @@ def _has_children(listing: Objects, key: bytes) -> bool:
 
 @contextmanager
 def _denied_as_on_a_disk(bucket: Bucket) -> Iterator[None]:
-    """Credentials that work may be good for one prefix alone, and a look beside it is then no failure."""
+    """Turn a refusal into `PermissionError` once the bucket has answered, since access may be limited to one prefix."""
     try:
         yield
     except Denied:
@@ -244,7 +244,7 @@ def _status_in(listing: Objects, address: Address) -> Status | None:
 
 
 def _children_in(listing: Objects, prefix: bytes) -> tuple[Objects, set[bytes]]:
-    """The digit 0 follows the slash, so that it ends the keys of a folder."""
+    """Return the files and subfolders right below `prefix`. "0" sorts after "/", so it ends a folder's keys."""
     row, stop = (listing.place(prefix), listing.place(prefix[:-1] + b"0")) if prefix else (0, len(listing))
     rows, folders = [], set()
     while row < stop:

@@ -1,4 +1,4 @@
-"""A folder as a tree of files."""
+"""Lists a folder as a tree of files, and reads those files."""
 
 import os
 from array import array
@@ -57,6 +57,8 @@ def scan_folder(
 
 
 class _Walk:
+    """Walks a folder and collects its files, skipping hidden files, outputs and link loops."""
+
     def __init__(
         self, root: Path, report: ScanReport, outputs: Collection[Path], within: Collection[str] | None
     ) -> None:
@@ -161,7 +163,7 @@ class _Walk:
             self._report.warnings.append(f"{printable(self._shown)} has {counted(len(paths), noun)}{rest}: {names}")
 
     def _without_output_holders(self, tree: Tree) -> Tree:
-        """A folder that is only there to hold outputs must not become an empty class."""
+        """Hide the folders that hold only outputs, so that they do not become empty classes."""
         ways = [tuple(decode(path).split("/")) for path in self._datasets]
         holders = {way[:depth] for way in ways for depth in range(1, len(way))}
         if holders:

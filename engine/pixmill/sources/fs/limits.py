@@ -1,4 +1,4 @@
-"""Which large files are worth reading whole. Every kind of container asks here before it reads one."""
+"""Decides which large files may be read whole. Every kind of container asks here before it reads one."""
 
 from collections.abc import Callable
 

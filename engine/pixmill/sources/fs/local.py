@@ -1,4 +1,4 @@
-"""The machine's own disks."""
+"""The file system for local disks."""
 
 import glob
 import io
@@ -68,10 +68,10 @@ class LocalFile:
         read_soon(self._descriptor, offset, size)
 
     def will_read(self, start: int, stop: int) -> None:
-        """`read_soon` serves a disk better."""
+        """Do nothing, since `read_soon` serves a disk better."""
 
     def keep(self, offset: int, size: int) -> None:
-        """The page cache does."""
+        """Do nothing, since the page cache keeps the bytes."""
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -102,7 +102,7 @@ class LocalFileSystem:
                 yield _page(path, entries)
 
     def will_walk(self, path: bytes) -> None:
-        """A disk is listed folder by folder."""
+        """Do nothing, since a disk is listed folder by folder."""
 
     def glob(self, pattern: str) -> Iterator[str]:
         return glob.iglob(pattern, recursive=True)

@@ -1,4 +1,4 @@
-"""The rows of a Parquet file as a container of images."""
+"""Reads encoded images from the rows of a Parquet file."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ def open_parquet(path: str, version: Version | None = None) -> Any:
 
 
 def column_values(file: Any, column: str, groups: Sequence[int] | None = None, rows: int = 4096) -> Iterator[Any]:
-    """`column` is a name, or the dotted path to a field of a struct."""
+    """Yield a column's values. `column` is a name, or the dotted path to a field of a struct."""
     for batch in file.iter_batches(rows, groups, [column], use_threads=False):
         values = batch.column(0)
         yield from (values if batch.schema.names[0] == column else values.flatten()[0]).to_pylist()
@@ -52,7 +52,7 @@ def column_values(file: Any, column: str, groups: Sequence[int] | None = None, r
 
 @dataclass(frozen=True)
 class ParquetImages:
-    """An entry's offset is its row."""
+    """A container for one image column of a Parquet file. An entry's offset is its row."""
 
     path: str
     column: str

@@ -1,4 +1,4 @@
-"""Files that hold pixels already, as containers of images."""
+"""Containers for sources that are datasets already: CIFAR batches and pixmill's own rows."""
 
 import gzip
 import os
@@ -41,7 +41,7 @@ class StoredFile:
     is_gzip: bool = False
 
     def pieces(self, offsets: Sequence[int], sizes: Sequence[int]) -> Iterator[Bytes]:
-        """No one image is to blame for what fails here, so it stops the run."""
+        """Yield byte ranges of the file. A failure here is not one image's fault, so it stops the run."""
         changed = SourceError(f"{printable(self.path)}: has changed since it was scanned; run again with --restart")
         with (
             as_source_errors(),
@@ -64,7 +64,7 @@ class StoredFile:
 
 @lru_cache(maxsize=1)
 def _gzip_stream(stored: StoredFile, _process: int) -> gzip.GzipFile:
-    """Kept from shard to shard, so that a worker decompresses its way forward once. A fork opens its own."""
+    """Open a gzip file once for each process, so that a worker decompresses it once across shards."""
     return gzip.GzipFile(stored.path)
 
 

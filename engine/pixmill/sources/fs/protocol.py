@@ -1,4 +1,4 @@
-"""The contract of a place that holds files. Paths are bytes, parted by `/`, and a file's failure is an `OSError`.
+"""The interface of a file system. Paths are bytes separated by `/`, and a file's failure is an `OSError`.
 
 A failure of the network is a `StorageError`, which nothing takes for a bad file.
 """
@@ -44,10 +44,10 @@ class FileChanged(SourceError):
 
 class Status(NamedTuple):
     kind: FileKind
-    """That of what a link leads to."""
+    """For a link, the kind of its target."""
     size: int
     stamp: int
-    """It changes when the content may have."""
+    """A number that changes when the content may have."""
     identity: Hashable
     """The same for all paths that lead to one file or folder."""
 
@@ -58,7 +58,7 @@ class Status(NamedTuple):
 
 @dataclass(frozen=True)
 class Page:
-    """Some of what lies right in a folder. All but `others` have an item for each regular file."""
+    """A batch of a folder's direct entries. All columns but `others` have an item for each regular file."""
 
     names: list[bytes]
     sizes: Ints
@@ -70,38 +70,38 @@ class Page:
 
 class File(Protocol):
     def read_at(self, offset: int, size: int) -> bytes:
-        """Fewer than `size` bytes only at the end."""
+        """Read a range. It returns fewer than `size` bytes only at the end of the file."""
 
     def read_soon(self, offset: int, size: int) -> None:
-        """A hint that this range is wanted next."""
+        """Hint that this range will be read next."""
 
     def will_read(self, start: int, stop: int) -> None:
-        """A hint that this stretch is read from its start to its end."""
+        """Hint that this range will be read from its start to its end."""
 
     def keep(self, offset: int, size: int) -> None:
-        """A hint that this range, which a scan is passing, is wanted again before the scan ends."""
+        """Hint that this range, which a scan is passing, will be read again before the scan ends."""
 
     def close(self) -> None: ...
 
 
 class FileSystem(Protocol):
     def absolute(self, path: bytes) -> bytes:
-        """A spelling that leads to the same file from any process."""
+        """Return a path that leads to the same file from any process."""
 
     def resolve(self, path: bytes) -> bytes:
-        """The absolute path with no link in it."""
+        """Return the absolute path with no link in it."""
 
     def stat(self, path: bytes) -> Status: ...
 
     def list(self, path: bytes) -> Iterator[Page]: ...
 
     def will_walk(self, path: bytes) -> None:
-        """A hint that all folders below this one are listed next."""
+        """Hint that all folders below this one will be listed next."""
 
     def glob(self, pattern: str) -> Iterator[str]: ...
 
     def read_heads(self, paths: Iterable[bytes], size: int) -> Iterator[bytes]:
-        """The first bytes of each file, or none where it cannot be read."""
+        """Yield the first bytes of each file, or b"" where it cannot be read."""
 
     def open(self, path: bytes, version: Version | None = None) -> File:
         """Open a file for reading ranges. With `version`, a read of any other version raises `FileChanged`."""
@@ -110,7 +110,7 @@ class FileSystem(Protocol):
         """Open a file as a seekable file object, for libraries that want one. `version` is as for `open`."""
 
     def read_files(self, files: Iterable[tuple[bytes, int, int]]) -> Iterator[Content]:
-        """Read each file whole, with later ones on their way meanwhile.
+        """Read each file whole, prefetching the later ones.
 
         A file is given by its path and by the size and stamp that the scan saw. A stamp of 0 is unknown.
         """

@@ -1,4 +1,4 @@
-"""Reading encoded bytes, so that a failing disk is never taken for a damaged image."""
+"""Retries failed reads, so that a failing disk is never mistaken for a damaged image."""
 
 import errno
 import time

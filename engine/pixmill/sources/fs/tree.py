@@ -1,4 +1,4 @@
-"""The image files of a source with their folders, before any folder has a meaning."""
+"""The files and folders of a source, before any folder is taken for a class or a split."""
 
 from array import array
 from collections import Counter
@@ -31,12 +31,14 @@ def is_hidden(name: bytes) -> bool:
 
 
 def ignored_kind(extension: bytes) -> str:
-    """The heading under which a file that is no image is counted."""
+    """Return the heading under which a file that is no image is counted."""
     return f".{decode(extension)}" if extension.isalpha() or extension in (b"mp3", b"mp4", b"cr2") else "other"
 
 
 @dataclass(frozen=True)
 class Tree:
+    """The images, other files and folders of one source."""
+
     images: Listing
     """Their keys are their paths."""
     folders: list[Folder]
@@ -70,7 +72,7 @@ class TreeBuilder:
         self._folders: dict[bytes, int] = {}
 
     def folder(self, path: bytes) -> int:
-        """The number of the folder at `path`, which is new if need be. The top is the empty path."""
+        """Return the number of the folder at `path`, adding it if it is new. The top is the empty path."""
         return self._folders.setdefault(path, len(self._folders))
 
     def add(self, path: bytes, folder: int, size: int, stamp: int) -> None:
@@ -81,7 +83,7 @@ class TreeBuilder:
         self._stamps.append(stamp)
 
     def add_files(self, prefix: bytes, folder: int, page: Page, rows: Ints) -> None:
-        """Some files of a folder, whose path and a slash are `prefix`."""
+        """Add some files of a folder. `prefix` is the folder's path and a slash."""
         names = [page.names[row] for row in rows.tolist()]
         lengths = np.fromiter(map(len, names), np.int64, len(names)) + len(prefix)
         self._ends.frombytes((len(self._blob) + np.cumsum(lengths)).tobytes())
@@ -99,7 +101,7 @@ class TreeBuilder:
 
 
 def with_suffix(files: Listing, suffixes: tuple[bytes, ...]) -> Listing:
-    """The files whose names end in one of `suffixes`, in any letter case."""
+    """Return the files whose names end in one of `suffixes`, in any letter case."""
     blob, ends, chosen = files.names.blob, files.names.offsets[1:], np.zeros(len(files), bool)
     for suffix in suffixes:
         rows = np.flatnonzero(ends - files.names.offsets[:-1] >= len(suffix))
@@ -110,5 +112,5 @@ def with_suffix(files: Listing, suffixes: tuple[bytes, ...]) -> Listing:
 
 
 def count_as_read(files: Listing, report: ScanReport) -> None:
-    """These files were counted as ignored, and have found a use."""
+    """Remove files that turned out to be used from the counts of ignored files."""
     report.ignored -= Counter(ignored_kind(extension(name)) for name in files.names.iter_raw())

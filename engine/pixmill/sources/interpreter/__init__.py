@@ -1,1 +1,1 @@
-"""Turns a description into a listing. It does what the description says, or stops; it never chooses a reading."""
+"""Turns a description into a listing. It does what the description says or stops, and never guesses."""

@@ -1,4 +1,4 @@
-"""Targets that lie in cells or text files: tags, values, captions and one-hot classes, and the kept columns."""
+"""Reads tags, values, captions, one-hot classes and kept columns from table cells or text files."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -107,7 +107,7 @@ def as_classes(parts: Sequence[Cells], count: int, is_one_hot: bool) -> tuple[li
 
 
 def kept_columns(rows: Rows, keep: Mapping[str, Value]) -> dict[str, Column]:
-    """An image with no row has empty cells."""
+    """Return the columns that `keep` names. An image with no row has empty cells."""
     columns = {}
     for name, value in keep.items():
         cells, (table, dot, column) = rows.fill(value).column(), value.name.partition(".")

@@ -1,4 +1,4 @@
-"""A target of one class for each image."""
+"""Reads a target that is one class for each image."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _PADDED = re.compile("0[0-9]+")
 def read_classes(
     rows: Rows, target: TargetSpec, choices: Sequence[Texts], own: Sequence[str], request: Request
 ) -> tuple[Labelling, Mask]:
-    """Return each image's class, which is the first of its `choices` that is not empty, and which images have any.
+    """Return each image's class, the first non-empty of its `choices`, and a mask of the images that have one.
 
     `own` are the classes whose order is stated.
     """
@@ -63,7 +63,7 @@ def read_classes(
 
 
 def _in_order_of_map(value: Value) -> tuple[str, ...]:
-    """A map from 0, 1, 2 and so on keeps those ids."""
+    """Return the classes of a `map` from 0, 1, 2 and so on, which keep those ids."""
     pairs: Mapping[str, str] = value.map or {}
     is_counted = pairs.keys() == {*map(str, range(len(pairs)))}
     return (
@@ -72,7 +72,7 @@ def _in_order_of_map(value: Value) -> tuple[str, ...]:
 
 
 def _are_names(texts: Texts, distinct: TextColumn, target: TargetSpec, rules: LabelRules) -> bool:
-    """Whether each text is a class as it is written. `007` is no number, since that would lose its zeros."""
+    """Return whether the texts are class names and not ids. `007` is a name, since an id would lose its zeros."""
     if rules.label_map:
         return texts.sort == "name" and any(whole_number(name) not in rules.label_map for name in distinct if name)
     is_padded = texts.sort == "cell" and not rules.classes and any(map(_PADDED.fullmatch, distinct))
@@ -82,7 +82,7 @@ def _are_names(texts: Texts, distinct: TextColumn, target: TargetSpec, rules: La
 def _from_cells(
     cells: Sequence[tuple[Texts, Ints, TextColumn, Ints]], rules: LabelRules, rows: Rows, request: Request
 ) -> Labelling:
-    """Return a label for each distinct text of each, with numbers as ids and slips of the pen refused."""
+    """Return a label for each distinct text of each column. Numbers are ids, and likely typos are refused."""
 
     def where(number: int) -> str:
         for texts, numbers, distinct, places in cells:

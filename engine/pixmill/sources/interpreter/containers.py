@@ -1,4 +1,4 @@
-"""The images inside containers, with their own columns as the table `row`."""
+"""Selects the images inside Parquet files and other containers, with their own columns as the table `row`."""
 
 from dataclasses import replace
 from importlib import import_module
@@ -24,7 +24,7 @@ from pixmill.sources.roots import Root
 
 
 def select_contents(root: Root, part: PartSpec, request: Request, ledger: Ledger) -> tuple[Selection, list[Sheet]]:
-    """`images` matches the container files in a folder, or the name of a root that is one."""
+    """Return a part's images and their columns. `images` matches the container files, or a root that is one."""
     module = import_module(f"pixmill.sources.containers.{part.format}")
     if part.format in WITH_LABELS:
         listing, used = module.read(root, part.column, request)

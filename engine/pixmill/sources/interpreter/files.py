@@ -1,4 +1,4 @@
-"""The files that a target's template names for each image."""
+"""Finds the files that a target's template names for each image."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ _MOST_TRIED = 500
 
 @dataclass(frozen=True)
 class Found:
+    """The files that a target's templates name, as pairs of an image and a file."""
+
     files: Listing
     """All files that could be meant. Their keys are their paths."""
     homes: Ints
@@ -57,14 +59,17 @@ class Found:
         return replace(self, images=images, numbers=self.numbers[own], classes=self.classes[own])
 
     def are_among(self, listing: Listing) -> Mask:
-        """Return which images of a listing are themselves the file of another."""
+        """Return a mask of a listing's images that are themselves another image's target file."""
         used = sorted_distinct(self.numbers)
         ours = listing.keys.hashes() ^ listing.source_ids.astype(np.uint64)
         return np.isin(ours, self.files.keys[used].hashes() ^ self.homes[used].astype(np.uint64))
 
 
 def find_files(rows: Rows, target: TargetSpec, request: Request) -> Found:
-    """Of a list of templates, each image takes the first that names a file. A wildcard may name several."""
+    """Find each image's target files.
+
+    Of several templates the first that matches wins, and a wildcard may match many.
+    """
     sources = sorted_distinct(rows.listing.source_ids).tolist()
     homes = {-1: request.roots.open(target.root)} if target.root else {source: rows.roots[source] for source in sources}
     files, owners, pairs = list[Listing](), list[Ints](), [np.zeros((3, 0), np.int64)]
@@ -129,7 +134,10 @@ class _Files:
         return rows, found[places][rows]
 
     def _glob(self, paths: list[str], value: Value) -> Iterator[list[int]]:
-        """Only the files that begin as the path does, or as its last part does, are tried."""
+        """Yield the files that match each path.
+
+        Only those that share its start, its name's start or its end are tried.
+        """
         names, budget = [*self._plain], _MOST_TRIED * (len(paths) + len(self._plain))
         views: list[Callable[[str], str]] = [str, posixpath.basename, lambda path: path[::-1]]
         indexes = [sorted((view(name), number) for number, name in enumerate(names)) for view in views]
@@ -150,7 +158,10 @@ class _Files:
 
 
 def _tidy(path: str) -> str:
-    """An empty `{folder}` leaves a slash at the start. A path on this machine is absolute in earnest."""
+    """Normalise a filled template.
+
+    An empty `{folder}` leaves a leading slash, which stays only on a real local path.
+    """
     path = path.replace("\\", "/")
     if path.startswith("/") and not (path.count("/") > 2 and os.path.isdir(os.path.dirname(path))):
         path = path.lstrip("/")
@@ -158,7 +169,7 @@ def _tidy(path: str) -> str:
 
 
 def tell_of_orphans(found: Found, noun: str, report: ScanReport, but: re.Pattern[str] | None = None) -> TextColumn:
-    """Report the files that lie among the used ones, end as they do, and belong to no image. Returns them."""
+    """Report and return the files that have the folder and extension of used ones but belong to no image."""
 
     def kind(path: str) -> tuple[str, str]:
         return path.rpartition("/")[0], path.rpartition(".")[2]

@@ -177,7 +177,7 @@ def folder_name(cell: str) -> str:
 
 
 def _by_folder(table: Table, column: str, rows: Rows) -> Table:
-    """A row is about all images below the folder whose path ends in its cell."""
+    """Join each row to all images below the folder whose path ends in its cell."""
     lines, paths = defaultdict[str, list[int]](list), Paths.of(rows.listing.keys)
     for row, cell in enumerate(table.column(column)):
         lines[folder_name(cell)].append(row)
@@ -192,7 +192,10 @@ def _by_folder(table: Table, column: str, rows: Rows) -> Table:
 
 
 def _by_values(table: Table, wanted: Mapping[str, Texts], rows: Rows, spec: TableSpec) -> Table:
-    """Texts must be equal. Only those that find no partner so are tried as a spreadsheet may have changed them."""
+    """Join rows to images by equal texts.
+
+    Texts without a partner are tried again as a spreadsheet may have changed them.
+    """
     if any("number" in value.names() for value in spec.match.values()) and ROW_NUMBER in spec.match:
         table = replace(table, key="")
     sources = np.repeat([sheet.source for sheet in table.sheets], np.diff(table.starts))

@@ -1,4 +1,4 @@
-"""What became of each file and table row. It is told at the end, since a later part may take what one leaves."""
+"""Tracks which files and table rows were used. It reports at the end, since a later part may use what one leaves."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Ledger:
+    """Records the used files and left-out images of all parts."""
+
     def __init__(self) -> None:
         self.used = defaultdict[Root, list[TextColumn]](list)
         self._known = defaultdict[Root, list[TextColumn]](list)
@@ -34,7 +36,7 @@ class Ledger:
         self._sheets: dict[Hashable, tuple[Table, int, int, Mask]] = {}
 
     def use(self, root: Root, names: Iterable[str], is_read: bool = True) -> None:
-        """Record files that have a use, or else that were told of."""
+        """Record files that were used or, without `is_read`, that were reported already."""
         column = names if isinstance(names, TextColumn) else TextColumn.of(names)
         self._known[root].append(column)
         self.used[root] += [column] * is_read
@@ -58,7 +60,7 @@ class Ledger:
                     earlier |= has_image
 
     def tell(self, listing: Listing, roots: Iterable[Root], report: ScanReport) -> None:
-        """`listing` has the images that got a row."""
+        """Report what was left out. `listing` has the images that were kept."""
         own = ScanReport()
         for root in dict.fromkeys([*roots, *self._known]):
             names = TextColumn.concatenate([TextColumn.of(()), *self._known[root]]).distinct()[0]

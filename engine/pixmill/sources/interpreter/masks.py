@@ -1,4 +1,4 @@
-"""Targets of masks: from mask files, or from run lengths in cells."""
+"""Reads masks from mask files, or from run-length encodings in table cells."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -23,7 +23,7 @@ from pixmill.sources.request import Request
 def read_files(
     images: Listing, found: Found, is_blank: Mask, target: TargetSpec, listed: ClassList | None, request: Request
 ) -> Listing:
-    """An image with no file is all background where it `is_blank`, and is otherwise rejected."""
+    """Attach mask files to images. An image with no file is all background where `is_blank`, and else rejected."""
     used, numbers = np.unique(found.numbers, return_inverse=True)
     files, names = within_reach(found.files.take(used)), [*target.files]
     order = replace(found, numbers=numbers).first(len(images))
@@ -52,7 +52,7 @@ def read_files(
 
 
 def within_reach(files: Listing) -> Listing:
-    """Masks in a compressed tar lie in another order than their images, and are small, so they are held in memory."""
+    """Load masks from a compressed tar into memory, since they are small and in another order than their images."""
     if not files.is_streamed().any():
         return files
     order = files.in_reading_order(np.arange(len(files)))

@@ -1,4 +1,4 @@
-"""Paths that leave their root, which only `--allow-outside` lets a description or a table's cell do."""
+"""Handles paths that leave their root, which a description or a table may only use with `--allow-outside`."""
 
 import os
 import posixpath

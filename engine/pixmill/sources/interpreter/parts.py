@@ -1,4 +1,4 @@
-"""From the parts of a description to one listing."""
+"""Interprets the parts of a description, and joins them into one listing."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -84,7 +84,7 @@ def _all_keys(listing: Listing, number: int, root: Root, count: int) -> TextColu
 
 
 def _batches(parts: Sequence[Description]) -> Iterator[list[Description]]:
-    """Neighbours that differ only in their images are read together, so that a table is joined to them all at once."""
+    """Group consecutive parts that differ only in their images, so that a table is joined to them all at once."""
 
     def shared(part: Description) -> object:
         is_own = part.get("format") in WITH_LABELS or "'file':" in repr(part.get("targets"))
@@ -207,7 +207,7 @@ def _chosen_targets(root: Root, spec: PartSpec, request: Request) -> list[Target
 def _read_batch(
     parts: Sequence[Part], roots: Sequence[Root], first_rank: int, request: Request, ledger: Ledger
 ) -> tuple[Listing, int]:
-    """Returns the listing, and how many ranks it has used."""
+    """Read a group of parts. Return the listing, and how many ranks it has used."""
     spec, rows = parts[0][1], select_rows(parts, roots, request, ledger)
     if not len(rows):
         return rows.listing, 0
@@ -326,7 +326,7 @@ def _keys(rows: Rows, parts: Sequence[Part], kept: Mask) -> TextColumn:
 
 
 def _each_once(listing: Listing, request: Request) -> Listing:
-    """Of several parts that have one image, the first keeps it."""
+    """Drop the images that an earlier part has too."""
     firsts = np.unique(listing.keys.hashes() ^ listing.source_ids.astype(np.uint64), return_index=True)[1]
     is_first = np.isin(np.arange(len(listing)), firsts)
     if is_first.all():

@@ -1,4 +1,4 @@
-"""Targets of the kind `image`: the file that is paired with each image."""
+"""Reads targets of the kind `image`: a second image that is paired with each one."""
 
 from __future__ import annotations
 
@@ -56,11 +56,11 @@ def read_pictures(images: Listing, found: Found, target: TargetSpec) -> StatedPi
 class StatedPictures:
     files: Listing
     digests: Hashes
-    """Of each file's bytes when it was scanned."""
+    """The hash of each file's bytes when it was scanned."""
     dtype: str = ""
     channels: int = 0
     nodata: int | None = None
-    """These three are what the description states."""
+    """`dtype`, `channels` and `nodata` are as the description states them."""
     kind = KIND
     is_in_memory = False
 
@@ -101,7 +101,7 @@ class StatedPictures:
         )
 
     def _probe(self, images: Listing, recipe: Recipe) -> Iterator[tuple[Bands, int, str]]:
-        """Yield for some pairs from all over the source: the picture, its scale or else 0, and their sizes in words."""
+        """Yield for a sample of the pairs the paired image, its scale or else 0, and a phrase with both sizes."""
         order = images.keys.argsort()
         for part in filter(len, np.array_split(order[self.digests[order] != 0], _PROBED)):
             for row in part[:_PROBED, None]:
@@ -137,7 +137,7 @@ class StatedPictures:
 
 
 def _dtype_of(values: Pixels) -> str:
-    """Pillow gives some 16-bit files as int32."""
+    """Return the smallest stored dtype that holds the values. Pillow gives some 16-bit files as int32."""
     if np.can_cast(values.dtype, np.uint8):
         return "uint8"
     return "uint16" if values.dtype.kind in "iu" and 0 <= values.min() <= values.max() <= 0xFFFF else "float32"

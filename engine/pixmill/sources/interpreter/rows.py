@@ -1,4 +1,4 @@
-"""The images of some parts with all that templates can name, and the filling of templates."""
+"""Fills a description's templates for each selected image."""
 
 from __future__ import annotations
 
@@ -31,16 +31,18 @@ if TYPE_CHECKING:
 WILDCARDS = {"*": "\0", "**": "\1"}
 """What stands for each in a filled template. No path has a NUL, and a name that holds `*` stays a name."""
 LEFT_OUT = -2
-"""Among splits, that of an image which gets no row."""
+"""The split number of an image that is left out."""
 _UNKNOWN = "\0"
 
 
 @dataclass(frozen=True)
 class Rows:
+    """The selected images, with the names and joined tables that templates can refer to."""
+
     listing: Listing
     """Its keys are the images' paths below their roots."""
     roots: Sequence[Root]
-    """By `listing.source_ids`."""
+    """Indexed by `listing.source_ids`."""
     names: Mapping[str, Texts] = field(default_factory=dict)
     tables: Mapping[str, Table] = field(default_factory=dict)
     empty: Sequence[Names] = ()
@@ -56,7 +58,10 @@ class Rows:
         return replace(self, listing=self.listing.take(index), names=names)
 
     def by_table_row(self, values: Sequence[Value]) -> tuple[Ints, list[Texts]]:
-        """Fill values once for each row that an image has in the first table that they use. Returns the images too."""
+        """Fill values once for each row that an image has in their first table.
+
+        Return the rows' images and the texts.
+        """
         used = [name for value in values for name in value.names()]
         if not (table := next((self.tables[name.partition(".")[0]] for name in used if "." in name), None)):
             return np.arange(len(self)), [*map(self.fill, values)]
@@ -119,7 +124,7 @@ class Rows:
         return Texts(TextColumn.of(form % each for each in cells), np.where(is_known, codes, -1))
 
     def _mapped(self, texts: Texts, value: Value, pairs: Mapping[str, str]) -> Texts:
-        """A spreadsheet writes 1 as 1.0, and True as TRUE."""
+        """Apply a value's `map`. It allows for a spreadsheet writing 1 as 1.0, and True as TRUE."""
         lower = {old.casefold(): new for old, new in pairs.items()}
         lower = lower if len(lower) == len(pairs) else {}
 

@@ -1,4 +1,4 @@
-"""Which files of a root a part's patterns match, and the names that they give each."""
+"""Selects the files of a root that a part's patterns match, and records the names that each match gives."""
 
 import os
 import posixpath
@@ -69,6 +69,8 @@ class Paths:
 
 @dataclass(frozen=True)
 class Selection:
+    """The images that one part's patterns match."""
+
     listing: Listing
     """Its keys are the paths, and its splits those that the patterns are listed under."""
     names: dict[str, Texts]
@@ -76,7 +78,7 @@ class Selection:
     """What the patterns give for the folders that hold nothing."""
     excluded: Mask = field(default_factory=lambda: np.zeros(0, bool))
     is_matched: Mask = field(default_factory=lambda: np.zeros(0, bool))
-    """These two have an item for each of the root's images."""
+    """`excluded` and `is_matched` have an item for each of the root's images."""
 
 
 def select(files: Listing, paths: Paths, part: PartSpec, root: Root) -> Selection:
@@ -107,7 +109,7 @@ def select_images(root: Root, part: PartSpec) -> Selection:
 
 
 def _empty_folders(tree: Tree, paths: Paths, part: PartSpec) -> Iterator[Names]:
-    """A class keeps its id where its folder is empty."""
+    """Yield the names that the patterns give for empty folders, so that an empty class keeps its id."""
     is_filled = np.bincount(tree.folder_of, minlength=len(tree.folders)) > 0
     if not (empty := {paths.folders[number] for number in np.flatnonzero(~is_filled).tolist()} - {""}):
         return

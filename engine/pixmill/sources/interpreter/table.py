@@ -49,6 +49,8 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Table:
+    """The files of one table, and the pairs of an image and a row that the join found."""
+
     name: str
     where: str
     sheets: Sequence[Sheet]
@@ -58,7 +60,7 @@ class Table:
     key: str = ""
     """The column that names the images, if every row is about images of its own."""
     taken: frozenset[str] = frozenset()
-    """The columns that have a use besides the targets."""
+    """The columns that are used for something other than targets."""
 
     @cached_property
     def starts(self) -> Ints:

@@ -1,4 +1,4 @@
-"""A text for each image. Images that share one, as those of a folder do, cost no Python object each."""
+"""A column with a text for each image, stored as codes so that shared texts cost no Python object each."""
 
 from __future__ import annotations
 
@@ -14,11 +14,13 @@ from pixmill.base.columns import TextColumn
 
 @dataclass(frozen=True)
 class Texts:
+    """A text for each image, as an index into a column of texts."""
+
     texts: TextColumn
     codes: Ints
     """Each image's index into `texts`, or -1 where it lacks the name or the table row."""
     sort: Literal["name", "cell", "number"] = "name"
-    """As a label, a name is a class whatever it looks like. In the others, whole numbers are class ids."""
+    """As a label, a "name" is a class whatever it looks like. In the others, integers are class ids."""
     place: Callable[[int], str] | None = None
     """Gives the file and line of one of `texts`, if they are a table's column."""
     spare: Ints = field(default_factory=lambda: np.zeros(0, np.int64))

@@ -1,1 +1,1 @@
-"""Masks as a source states them, and what their values mean for a whole dataset."""
+"""Reads segmentation masks, and decides which class each pixel value stands for."""

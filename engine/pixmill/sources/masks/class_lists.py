@@ -1,4 +1,4 @@
-"""The files beside masks that name their classes, by id or by colour."""
+"""Parses the files that name classes, by id or by colour."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ class ClassList(NamedTuple):
     """Where it comes from, for messages."""
     names: tuple[str, ...]
     values: tuple[int, ...] | None = None
-    """What each name is in the masks, where the list says so."""
+    """Each class's pixel value, if the list states them."""
     are_colours: bool = False
     by_code: dict[str, str] | None = None
     """The name of each code such as `/m/01g317`, in a list of those."""
@@ -70,7 +70,7 @@ def agreed(lists: list[ClassList]) -> ClassList | None:
 
 
 def parse(text: str, shown: str) -> ClassList | None:
-    """None for a file that is no list of classes, such as a table of images."""
+    """Parse a list of classes. Return None for any other file, such as a table of images."""
     lines = [line.replace('"', "").strip().rstrip(",;").strip() for line in text.split("\n")]
     lines = [line for line in lines if line and not re.match(r"#(?![0-9a-fA-F]{6}\b)|sep=", line)]
     for pattern in (*_COLOUR_LINES, *_ID_LINES):

@@ -1,4 +1,4 @@
-"""Giving masks their classes, once all sources are joined."""
+"""Assigns classes to the masks' values, once all sources are joined."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -49,7 +49,7 @@ def _background_in(names: Collection[str]) -> str | None:
 
 
 def _by_names(names: Sequence[str], stated: StatedMasks, known: Collection[str]) -> tuple[tuple[str, ...], StatedMasks]:
-    """What no shape covers is the first class."""
+    """Assign classes to drawn shapes by their names. Pixels that no shape covers are the first class."""
     own = [name for name in names if _background_in([name])]
     background = _background_in(known) or next(iter(own), BACKGROUND)
     others = [name for name in names if name not in own]
@@ -103,7 +103,7 @@ def _firm(values: Ragged[np.int64], legend: Legend) -> Ragged[np.int64]:
 
 
 def _chosen(classes: tuple[str, ...], stated: StatedMasks, request: Request) -> tuple[tuple[str, ...], StatedMasks]:
-    """The classes of `--classes`, after the source's background if that list has none."""
+    """Keep the classes of `--classes`, after the source's background if that list has none."""
     wanted, background = request.recipe.classes or (), _background_in(classes)
     if background and not _background_in(wanted):
         wanted = (background, *wanted)

@@ -1,4 +1,4 @@
-"""Outlines from label files, as the drawings that `imaging/masks/outlines.py` describes."""
+"""Converts polygons and run lengths from label files to the drawings that `imaging/masks/outlines.py` describes."""
 
 import json
 import re
@@ -38,11 +38,11 @@ class _Shape(NamedTuple):
     name: str | None
     kind: str
     data: str
-    """As JSON."""
+    """The shape's coordinates, as JSON."""
 
 
 class _Drawings:
-    """An image for which nothing is added has no mask."""
+    """Collects a drawing for each image. An image for which nothing is added has no mask."""
 
     def __init__(self, images: Listing, report: ScanReport) -> None:
         self._images, self._report = images, report
@@ -62,7 +62,7 @@ class _Drawings:
         self._boxes += sum(shape.kind.endswith("box") for shape in shapes)
 
     def spoil(self, image: int, cause: object) -> None:
-        """With a shape left out, the mask would call an object background."""
+        """Reject an image with an unreadable shape, since its mask would call that object background."""
         self._places[image] = -2
         self._report.warnings.append(f"{cause}. Its image is rejected")
 
@@ -84,7 +84,7 @@ class _Drawings:
 
 
 def from_coco(document: BoxFile, images: Listing, numbers: Ints, report: ScanReport) -> Listing:
-    """`numbers` has each listed image's place among `images`, or -1."""
+    """Attach COCO's segmentations to images. `numbers` has each listed image's index in `images`, or -1."""
     if document.outlines is None:
         raise SourceError(f"{document.shown}: masks are not read from {document.kind} files; export COCO or PNG masks")
     drawings, order = _Drawings(images, report), np.argsort(document.owners, kind="stable")
@@ -106,7 +106,7 @@ def from_coco(document: BoxFile, images: Listing, numbers: Ints, report: ScanRep
 def from_yolo(
     images: Listing, texts: Texts, names: Sequence[str] | None, extra: Extra, is_blank: Mask, request: Request
 ) -> Listing:
-    """An image with no label file is all background where it `is_blank`."""
+    """Attach YOLO polygons to images. An image with no label file is all background where `is_blank`."""
     drawings, texts, is_bare = _Drawings(images, request.report), [*texts], is_blank.copy()
     if by_id := request.rules.label_map:
         classes = tuple(dict.fromkeys(by_id[number] for number in sorted(by_id)))
@@ -127,7 +127,7 @@ def from_yolo(
 
 
 def _names_by_id(names: Sequence[str], texts: Texts, report: ScanReport) -> Sequence[str]:
-    """Ids past the names show that the files count otherwise, and then every name would be wrong."""
+    """Return the name of each id, checking for ids past the names, which may mean that every name is wrong."""
     files = {int(word): file for _, file, text in texts if isinstance(text, str) for word in _CLASS_ID.findall(text)}
     if (highest := max(files, default=0)) < len(names):
         return names
@@ -166,7 +166,7 @@ def _yolo_shapes(text: str | SourceError, shown: str, names: Sequence[str] | Non
 
 
 def from_labelme(images: Listing, texts: Texts, names: Sequence[str], is_blank: Mask, report: ScanReport) -> Listing:
-    """Labels that are not among `names` follow those."""
+    """Attach LabelMe shapes to images. Labels that are not among `names` get the next ids."""
     drawings = _Drawings(images, report)
     for image in np.flatnonzero(is_blank).tolist():
         drawings.add(image, (0, 0), [])
@@ -193,7 +193,7 @@ def _labelme_shape(shape: labelme_file.Shape, shown: str) -> _Shape:
 def from_runs(
     images: Listing, rows: Iterable[tuple[int, str, str, str]], kind: str, is_blank: Mask, request: Request
 ) -> Listing:
-    """`rows` have an image, a class, the pairs of a start and a length, and their place for messages."""
+    """Attach run-length masks to images. Each of `rows` has an image, a class, the runs, and a place for messages."""
     drawings, by_id = _Drawings(images, request.report), request.rules.label_map or {}
     shapes: dict[int, list[_Shape]] = {image: [] for image in np.flatnonzero(is_blank).tolist()}
     for image, label, cell, where in rows:

@@ -1,4 +1,4 @@
-"""Joining the masks of an image that has one file for each object, such as `7_mask.png` and `7_mask_1.png`."""
+"""Merges the masks of an image that has one file for each object, such as `7_mask.png` and `7_mask_1.png`."""
 
 from io import BytesIO
 
@@ -45,7 +45,7 @@ def join(files: Listing, max_pixels: int, ids: Ints | None = None) -> bytes:
 
 
 def _overlap(first: Ints, second: Ints) -> bool:
-    """Objects may touch, but masks that share much of their area are rival annotations of one object."""
+    """Return whether two masks conflict. Objects may touch, but a large overlap means two annotations of one object."""
     shared = (first > 0) & (second > 0)
     smaller = min(np.count_nonzero(first), np.count_nonzero(second))
     return bool(2 * shared.sum() > smaller or (first != second)[shared].any())

@@ -1,4 +1,4 @@
-"""From the values that all mask files hold to their classes. Where there is doubt it stops, or says what it took."""
+"""Decides which class each value in the mask files stands for. If that is ambiguous, it stops or reports its choice."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,16 +19,16 @@ TWO_CLASSES = ("background", "foreground")
 
 _WIDE_WHITE = 0xFFFF
 _MOST_UNLISTED = 200
-"""Colours or levels. More than these are no classes, unless the user says so."""
+"""More colours or grey levels than this are not taken for classes, unless the user says so."""
 _LEAST_BLENDS = 8
 _DENSE_IDS = 36
 """Up to here, any numbers are ids. Higher ones are if they leave few gaps."""
 _LEAST_STEP = 16
-"""Between levels that were chosen to be seen."""
+"""The smallest gap between grey levels that were chosen to be visible."""
 _JPEG_TOLERANCE = 40
 _VOC_CLASSES = 21
 _SPECK = 4
-"""The most pixels of a value in one mask that count as a slip of the brush."""
+"""A value with at most this many pixels in each mask counts as a slip of the brush."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Values:
 
     @cached_property
     def is_blend(self) -> Mask:
-        """Which distinct values are only the in-between colours of smoothed edges."""
+        """A mask of the distinct values that occur only on anti-aliased edges."""
         is_faint = 20 * self.solid < self.pixels
         faint, firm = self.distinct[is_faint], self.distinct[~is_faint]
         is_many = len(faint) >= max(_LEAST_BLENDS, len(firm) + 1) and not _are_dense(self.distinct[:-1], _DENSE_IDS)
@@ -77,7 +77,7 @@ class Values:
 
     @cached_property
     def is_stray(self) -> Mask:
-        """Which distinct values are only specks among levels that were chosen to be seen, such as 0 and 255."""
+        """A mask of the distinct values that are only specks among visible levels such as 0 and 255."""
         most = np.zeros(len(self.distinct), np.int64)
         np.maximum.at(most, np.searchsorted(self.distinct, self.each), self.survey.found.values["pixels"])
         is_speck = (most <= _SPECK) & (self.distinct != 0)
@@ -90,7 +90,7 @@ class Values:
 
     @property
     def are_black_and_white(self) -> bool:
-        """But for noise and edges."""
+        """Whether the masks are black and white, apart from noise and edges."""
         channels = channels_of(self.distinct)
         is_black, is_white = channels.max(axis=1) < 8, channels.min(axis=1) > WHITE - 8
         others = self.solid[~is_black & ~is_white].sum()
@@ -98,7 +98,7 @@ class Values:
         return bool(max(100 * others, 20 * low_ids) < self.pixels[is_white].sum())
 
     def example(self, value: int | None = None) -> str:
-        """A file with this value, or else a lossy one."""
+        """Return the quoted name of a file with this value, or else of a lossy one."""
         owners = self.survey.found.owners[self._is_lossy if value is None else self.each == value]
         return quoted(min(self._files[owners[:1000]]))
 
@@ -111,7 +111,7 @@ def spelt(value: int) -> str:
 
 
 def decide(values: Values, listed: ClassList | None, recipe: Recipe, report: ScanReport) -> Meaning:
-    """`recipe.mask_legend` is that of the dataset which is appended to."""
+    """Return the class of each pixel value. `recipe.mask_legend` is that of the dataset that is appended to."""
     asked, is_lossy = recipe.mask_values, bool(values.survey.is_lossy.any())
     if values.do_palettes_differ:
         report.warnings.append("the masks' palettes give one index several colours, so the colours are the classes")
@@ -155,7 +155,7 @@ def decide(values: Values, listed: ClassList | None, recipe: Recipe, report: Sca
 
 
 def _has_noise(values: Ints) -> bool:
-    """Whether values that are too high for ids are all but equal."""
+    """Return whether some values that are too high for ids are nearly equal, as JPEG noise is."""
     channels = channels_of(values[(values == 0) | (values >= _DENSE_IDS)][:1000])
     return bool((abs(channels[:, None] - channels).max(axis=2) <= 2).sum() > len(channels))
 
@@ -236,7 +236,10 @@ def _by_list(
 
 
 def _voc_colours(firm: Ints, listed: ClassList | None) -> Meaning | None:
-    """Pascal VOC's palette deals an id's bits to the channels in turn, from their highest bit down."""
+    """Return the classes if all colours are from Pascal VOC's palette.
+
+    That palette deals an id's bits to the channels in turn, from their highest bit down.
+    """
     ids = np.append(np.arange(min(len(listed.names) if listed else _VOC_CLASSES, WHITE)), WHITE)
     channels = (sum((ids >> (3 * bit + channel) & 1) << (7 - bit) for bit in range(3)) for channel in range(3))
     *colours, void = colour_values(*map(np.asarray, channels)).tolist()
@@ -248,7 +251,7 @@ def _voc_colours(firm: Ints, listed: ClassList | None) -> Meaning | None:
 
 
 def _voids(firm: Ints, listed: ClassList | None, recipe: Recipe) -> list[int]:
-    """The highest value that a file can hold marks what to ignore, as does the ignore id."""
+    """Return the values that mean "ignore": the highest that a file can hold, and the ignore id."""
     is_wide = firm[-1] > WHITE or _earlier(recipe)[1].get(WHITE) or (listed and len(listed.names) > WHITE)
     is_wide = is_wide and not (firm[-1] == _WIDE_WHITE and firm[:-1].max(initial=0) < WHITE)
     return [_WIDE_WHITE, *[WHITE] * (not is_wide), *filter(None, [recipe.ignore_id])]
@@ -327,7 +330,7 @@ def _refuse_instances(values: Values) -> None:
 
 
 def _in_turn(form: str, firm: Ints, listed: ClassList | None, recipe: Recipe, report: ScanReport) -> Meaning:
-    """Each value is a class, from the darkest up."""
+    """Make each value a class, from the darkest up."""
     earlier, told = _earlier(recipe)[1], examples(map(spelt, firm.tolist()), len(firm), 8)
     kept = [value for value in firm.tolist() if not value or value != recipe.ignore_id]
     if len(kept) > _MOST_UNLISTED and recipe.mask_values == "auto":

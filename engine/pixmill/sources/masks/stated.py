@@ -1,4 +1,4 @@
-"""Where each entry's mask is, and what its values mean."""
+"""The masks of a listing: where each entry's mask is, and what its values mean."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from pixmill.targets.protocol import Fitted, Originals
 
 @dataclass(frozen=True)
 class Held:
-    """Holds contents that are in memory. Each entry's name is its content."""
+    """A container for contents that are in memory. Each entry's name is its content."""
 
     def read(self, files: Listing) -> Iterator[Content]:
         return files.names.iter_raw()
@@ -42,15 +42,15 @@ class StatedMasks:
     """A mask's file or drawing for each entry."""
     are_drawn: bool
     values: Ragged[np.int64]
-    """The distinct ones of each mask, as a legend knows them. Those of files are known once all have been surveyed."""
+    """The distinct values of each mask, as a legend knows them. For files they are known only after the survey."""
     digests: Hashes
-    """Of each mask, and of its classes' names."""
+    """A hash of each mask and of its classes' names."""
     lists: tuple[ClassList, ...] = ()
     legend: Legend = Legend((0,), (0,))  # noqa: RUF009
     record: MaskLegend | None = None
     """What the dataset keeps of the legend, so that an append reads files alike."""
     checksums: Hashes | None = None
-    """Of each file's bytes when it was surveyed."""
+    """The hash of each file's bytes when it was surveyed."""
 
     form: str = "auto"
     """One of `--mask-values`, as the description states it."""
@@ -106,7 +106,7 @@ class StatedMasks:
         return iter(())
 
     def settled(self, recipe: Recipe, images: Listing) -> Recipe:
-        """The recipe with what only the masks could tell."""
+        """Return the recipe with the id width and the legend that the masks need."""
         is_wide = len(images.classes) > 255 + (recipe.ignore_id is not None) or (recipe.ignore_id or 0) > 255
         return replace(recipe, wide_masks=is_wide, mask_legend=self.record)
 
@@ -115,7 +115,7 @@ class StatedMasks:
         return replace(part, files=part.files.parcel(slice(None)), lists=(), record=None)
 
     def versions(self) -> Hashes:
-        """They change with whatever a mask's stored ids depend on."""
+        """Return hashes that change with whatever a mask's stored ids depend on."""
         ids = self.legend.ids_of(self.values.values)
         sums = np.zeros(len(self.digests), np.uint64)
         np.add.at(sums, self.values.owners, mix(draw(self.values.values, "value") + ids.astype(np.uint64)))

@@ -1,4 +1,4 @@
-"""One pass over all mask files, before any image is decoded: no single file shows what its values mean."""
+"""Counts the values in all mask files before any image is decoded, since no single file shows what they mean."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -21,11 +21,11 @@ MODES = ("none", "1", "P", "L", "I", "RGB")
 """The first is that of a file that cannot be read."""
 
 _MOST_COLOURS = 300
-"""Of the noise and blends in one file. There are thousands, of which the most frequent tell enough."""
+"""The most colours kept of one file. Noise and edges give thousands, and the most frequent tell enough."""
 _MOST_THREADS = 8
 _FILES_A_TASK = 16
 _LEAST_THREADED = 1 << 16
-"""The pixels of a mask. Smaller ones are mostly Python's work, which threads only slow down."""
+"""Masks with fewer pixels are mostly Python's work, which threads only slow down."""
 
 _Result = tuple[bytes, int, int, bool, int, int]
 """A file's tallies, its pixels, and its items of `Survey`."""
@@ -33,19 +33,19 @@ _Result = tuple[bytes, int, int, bool, int, int]
 
 @dataclass(frozen=True)
 class Survey:
-    """Each has an item for each file."""
+    """What was found in the mask files. Each column has an item for each file."""
 
     found: Ragged[np.void]
     """A `TALLY` for each distinct value."""
     modes: Ints
     is_lossy: Mask
     digests: Hashes
-    """Of the samples, whatever the format."""
+    """A hash of the pixel values, whatever the file format."""
     checksums: Hashes
-    """Of the file's bytes, so that a worker sees whether it reads the file that was surveyed."""
+    """A hash of the file's bytes, so that a worker can check that it reads the file that was surveyed."""
 
     def are(self, *modes: str) -> Mask:
-        """Which of all the found values come from files in these modes."""
+        """Return a mask of the found values that come from files in these modes."""
         return np.repeat(np.isin(self.modes, [*map(MODES.index, modes)]), self.found.counts)
 
 
@@ -77,7 +77,7 @@ def _examine(content: Content, max_pixels: int, wanted: Collection[int] | None) 
     checksum = xxh3_64_intdigest(content)
     try:
         file = read_mask(content, max_pixels)
-    except Rejected:  # The worker says so.
+    except Rejected:  # The worker reports it.
         return b"", 0, 0, False, checksum, checksum
     (runs, found), mode = take_census(file), file.coding.mode
     if mode == "RGB":

@@ -1,1 +1,1 @@
-"""All guessing about sources. A proposer looks at a source and writes a description of it, or raises a doubt."""
+"""Guesses the layout of sources. A proposer looks at a source and writes a description of it, or records a doubt."""

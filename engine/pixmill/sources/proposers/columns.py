@@ -1,4 +1,4 @@
-"""What a column holds, where its name does not say that it is the label."""
+"""Guesses what a table's column holds, where its name does not say that it is the label."""
 
 import re
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _MARKS = {"1": 1, "1.0": 1, "1,0": 1, "true": 1, "0": 0, "0.0": 0, "0,0": 0, "fa
 
 
 class Holds(Enum):
-    """The value continues the words "the column holds"."""
+    """What a column holds. Each value continues the words "the column holds"."""
 
     CLASSES = "classes"
     CAPTIONS = "captions"
@@ -36,7 +36,7 @@ class Holds(Enum):
 
 
 def what_it_holds(name: str, cells: Sequence[str]) -> Holds:
-    """By its name, which is empty if it has none, and some of its cells."""
+    """Classify a column by its name, which is empty if it has none, and some of its cells."""
     cells, words = [*filter(None, cells)], words_of(name)
     if any(map(_CAPTION.fullmatch, words)):
         return Holds.CAPTIONS
@@ -57,12 +57,12 @@ def what_it_holds(name: str, cells: Sequence[str]) -> Holds:
 
 
 def are_marks(cells: Sequence[str]) -> bool:
-    """Whether each cell only says yes or no."""
+    """Return whether each cell only says yes or no."""
     return {cell.lower() for cell in cells} <= _MARKS.keys()
 
 
 def one_hot(columns: Sequence[TextColumn]) -> Ints | None:
-    """Each row's marked column, or -1. None if a row has several marks, or most have none."""
+    """Return each row's marked column, or -1. Return None if a row has several marks, or most have none."""
     chosen = np.full(len(columns[0]), -1)
     for number, column in enumerate(columns):
         _, firsts, kinds = np.unique(hash_texts(column), return_index=True, return_inverse=True)
@@ -76,7 +76,7 @@ def one_hot(columns: Sequence[TextColumn]) -> Ints | None:
 
 
 def pairing(first: Ints, second: Ints) -> dict[int, int] | None:
-    """Which value of `second` goes with each of `first`. None unless the two make the same groups."""
+    """Return the one-to-one map from the values of `first` to those of `second`, or None if there is none."""
     values, firsts, kinds = np.unique(first, return_index=True, return_inverse=True)
     partners = second[firsts]
     if (partners[kinds] != second).any() or len(np.unique(partners)) < len(partners):

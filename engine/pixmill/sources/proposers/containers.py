@@ -1,4 +1,4 @@
-"""Sources that are containers. Their format says what they are, which leaves the choice of columns."""
+"""Proposes descriptions for Parquet, Arrow, WebDataset, CIFAR and pixmill sources, and chooses their columns."""
 
 import posixpath
 import re
@@ -36,7 +36,7 @@ _SAMPLED = 400
 
 
 def propose_arrays(root: Root, request: Request) -> Draft | None:
-    """For a pixmill dataset or CIFAR batches."""
+    """Return a draft if the root is a pixmill dataset or CIFAR batches."""
     with suppress(OSError):
         if root.is_folder and (is_remote(root.path) or datasets_in(root.path)):
             from pixmill.sources.containers.dataset import is_dataset
@@ -55,7 +55,7 @@ def propose_arrays(root: Root, request: Request) -> Draft | None:
 
 
 def propose_shards(root: Root, request: Request) -> Draft | None:
-    """For Parquet, Arrow or WebDataset files. `choose_columns` completes the drafts."""
+    """Return a draft if the root is Parquet, Arrow or WebDataset files. `choose_columns` completes it."""
     tree, is_bare = root.outer, root.is_folder and root.outer and not len(root.outer.paths)
     if tree is None and (
         root.head.startswith(b"PAR1") or (root.is_named(*PARQUET_SUFFIXES) and not refusal_of(root.head))
@@ -112,7 +112,10 @@ def _why_shards(root: Root, recipe: Recipe) -> str:
 
 
 def _why_shard(tree: Tree, name: str, recipe: Recipe) -> str | None:
-    """An archive is one if its samples have labels, or it is numbered and does not look like class folders."""
+    """Return why a tar is a WebDataset shard, or None.
+
+    It is one if its samples have labels, or if it is numbered and does not look like class folders.
+    """
     from pixmill.sources.containers.webdataset import samples_of
 
     if getattr(tree.container, "is_zip", True) or recipe.layout != "auto":
@@ -229,7 +232,10 @@ def choose_columns(drafts: Sequence[Draft], request: Request) -> None:
 
 
 def _cell_columns(grid: "Grid", free: list[int], is_shard: bool, request: Request) -> tuple[str, Sequence[int]]:
-    """A shard's caption is its `.txt` member, unless a field is named or its `.json` lists them all."""
+    """Return the task and the columns of tags, values or captions.
+
+    A shard's caption is its `.txt` member, unless a field is named or its `.json` lists them all.
+    """
     from pixmill.sources.proposers.target_columns import PLURALS, TargetColumns, named_choice
 
     options, task, names = request.recipe.source, request.recipe.task, grid.header or ()

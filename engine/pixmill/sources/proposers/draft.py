@@ -1,4 +1,4 @@
-"""One part of a description while it is being proposed, and the patterns that cover given folders and files."""
+"""A part of a description while it is being proposed, and helpers that write patterns for given folders and files."""
 
 import re
 import sys
@@ -31,6 +31,8 @@ _MOST_SPELT = 3
 
 @dataclass
 class Draft:
+    """One part of a description while it is being proposed, with what later proposers need to know."""
+
     root: Root
     reader: str
     reason: str
@@ -42,13 +44,13 @@ class Draft:
     is_plain: bool = False
     """Whether tables may give it labels."""
     used: set[str] = field(default_factory=set)
-    """The files that have a use."""
+    """The files that the description uses."""
     lists: Sequence[tuple[str, int]] = ()
     """The files that its format takes splits from, each with its split."""
     has_own_lists: bool = False
     """Whether the source itself names those files."""
     way_out: Mapping[str, Flags] = field(default_factory=dict)
-    """What to offer if it cannot be read."""
+    """The alternatives to offer if it cannot be read."""
 
     layout: Layout | None = None
     """What its folders mean, if it is plain folders."""
@@ -86,7 +88,7 @@ def one_or_all(items: Sequence[Any]) -> Any:
 
 
 def quietly(request: Request) -> Request:
-    """Return a request whose messages are heard by nobody."""
+    """Return a request whose notes and warnings are discarded."""
     return replace(request, report=ScanReport())
 
 

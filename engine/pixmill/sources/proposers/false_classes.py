@@ -1,4 +1,4 @@
-"""Class folders that may be something else: shards, splits, or versions of one set of pictures."""
+"""Detects class folders that may be something else: shards, splits, or versions of the same images."""
 
 import posixpath
 import re
@@ -109,7 +109,7 @@ def _doubt_depth(listing: Listing, folders: "_Folders") -> Doubt | None:
 
 
 def _doubt_scenes(listing: Listing, folders: "_Folders") -> Doubt | None:
-    """Classes are in every split. Folders that each lie in one are more likely videos, patients or places."""
+    """Return a doubt if each class folder is in one split only, as videos, patients or places would be."""
     counts = np.bincount(listing.labels * 4 + listing.splits + 5, minlength=4 * len(listing.classes) + 4)
     is_in = counts.reshape(-1, 4)[1:, 1:] > 0
     if (is_in.sum(axis=1) > 1).any() or (is_in.sum(axis=0) > 1).sum() < 2:
@@ -181,7 +181,10 @@ def _doubt_shards(listing: Listing, folders: _Folders) -> Doubt:
 
 
 def _are_remainders(listing: Listing) -> bool:
-    """As `00` to `99` are in IMDB-WIKI. Where names begin with their folder's own number, that is their class."""
+    """Return whether folders are the last digits of their files' ids, as `00` to `99` are in IMDB-WIKI.
+
+    Where names begin with their folder's own number, that is their class.
+    """
     classes = listing.classes
     if len(classes) < 10 or {*map(len, classes)} not in ({2}, {3}) or not all(map(str.isdigit, classes)):
         return False
@@ -239,7 +242,7 @@ def _doubt_versions(listing: Listing, folders: _Folders, request: Request) -> Do
 
 
 def _namesakes(listing: Listing, core: re.Pattern[str], are_pairs: bool) -> tuple[str, str] | None:
-    """One pair of keys, if most names of the smallest class come again in another, and that means something."""
+    """Return an example pair of keys if most names in the smallest class repeat in another, not just by counting."""
     counts = np.bincount(listing.labels + 1, minlength=len(listing.classes) + 1)[1:]
     rows = np.flatnonzero(listing.labels == np.argmin(np.where(counts, counts, len(listing) + 1)))
     if len(rows) < _PROBES // 2:
@@ -269,7 +272,7 @@ def _core(key: str, core: re.Pattern[str]) -> str:
 
 
 def _namesake(listing: Listing, row: int, core: re.Pattern[str]) -> int | None:
-    """It is searched for in the bytes of all keys, which takes no Python object for each."""
+    """Find an image of the same name in another class. It searches the keys' bytes, which needs no object for each."""
     keys, wanted = listing.keys, _core(listing.keys[row], core)
     start = re.compile(b"/" + re.escape(encode(wanted)) + b"(?![0-9])")
     for hit in islice(start.finditer(keys.blob.data, keys.offsets[0], keys.offsets[-1]), _MOST_HITS):

@@ -1,4 +1,4 @@
-"""Tables that belong together, such as `train1.txt` and `test1.txt`, and what each such family says of the images."""
+"""Groups related tables, such as `train1.txt` and `test1.txt`, and works out the labels and splits of each group."""
 
 import posixpath
 import re
@@ -47,7 +47,7 @@ class Bench:
         self.classes = tuple(dict.fromkeys(texts.texts[np.unique(texts.codes[texts.is_filled])]))
         ids = {name: number for number, name in enumerate(self.classes)}
         self.labels = texts.numbers(lambda name: ids.get(name, -1), -1)
-        """These two are what the folders give."""
+        """`classes` and `labels` are those that the folders give."""
 
     def guess(self, root: Root, name: str, given: int = -1, is_alone: bool = True, **options: Any) -> Guess:
         recipe = replace(self.request.recipe, source=replace(self.request.recipe.source, **options))
@@ -89,16 +89,18 @@ class Bench:
 
 @dataclass(eq=False)
 class Family:
+    """A group of related tables, with the labels and splits that they give the images."""
+
     papers: list[Paper]
     guesses: list[Guess] = field(default_factory=list)
     fault: str = ""
-    """Why it says nothing, as a whole sentence."""
+    """Why it cannot be read, as a whole sentence."""
     choices: Mapping[str, Flags] = field(default_factory=dict)
-    """What may get around the `fault`."""
+    """The flags that may let it be read despite the `fault`."""
     has_row: Mask = field(default_factory=lambda: np.zeros(0, bool))
     labelling: Labelling | None = None
     splits: Ints = field(default_factory=lambda: np.zeros(0, np.int8))
-    """These three have an item for each image."""
+    """`has_row`, `labelling` and `splits` have an item for each image."""
 
     @property
     def shown(self) -> str:
@@ -125,7 +127,7 @@ class Family:
 
     @property
     def is_output(self) -> bool:
-        """Whether it is named like what a program made of the images."""
+        """Whether it is named like a program's output, such as predictions."""
         return any(_OUTPUT.search(stem(posixpath.basename(paper.name))) for paper in self.papers)
 
     @property
@@ -134,12 +136,12 @@ class Family:
 
     @property
     def is_sure(self) -> bool:
-        """Whether its labels are called so, or stand alone beside the names."""
+        """Whether its label column is named as one, or is the only column beside the image names."""
         return any(each.label.is_sure or (each.has_classes and not each.grid.header) for each in self.guesses)
 
 
 def find_families(papers: Sequence[Paper], bench: Bench) -> list[Family]:
-    """Return those that name the images."""
+    """Group files into related tables, and return the groups that name the images."""
     filled = {
         (root, above)
         for root in bench.rows.roots
@@ -200,7 +202,7 @@ def read_family(family: Family, bench: Bench) -> Family:
 
 
 def state(family: Family, bench: Bench) -> None:
-    """Find each image's class and split under a family."""
+    """Fill in the class and split that a group of tables gives each image."""
     wording = bench.wording(family.guesses)
     splits = [value for guess in family.guesses if (value := wording.split(guess, by_name=True))]
     givers = [guess for guess in family.guesses if guess.has_classes]
@@ -216,7 +218,7 @@ def state(family: Family, bench: Bench) -> None:
 
 
 def _guess(paper: Paper, bench: Bench) -> Guess:
-    """The flags for columns are meant for the tables that have those."""
+    """Guess a table's columns. Flags that name columns apply only to the tables that have those."""
     options = bench.request.recipe.source
     try:
         guess = bench.guess(paper.root, paper.name)
@@ -244,7 +246,10 @@ def _guess(paper: Paper, bench: Bench) -> Guess:
 
 
 def _are_about(family: Family, share: float, bench: Bench) -> bool:
-    """`share` of its rows name an image. Small numbers are in any table, so they must name most of a split."""
+    """Return whether tables are about these images, given that `share` of their rows name one.
+
+    Small numbers occur in any table, so they must name most of a split.
+    """
     if 2 * family.has_row.sum() >= bench.touched(family.has_row).sum():
         return True
     cells = (cell for each in family.guesses for cell in each.grid.column(each.roles.image or 0)[:100])

@@ -1,4 +1,4 @@
-"""Finds masks whatever they are called: files of few flat values that are named after photos of the same shape."""
+"""Finds masks whatever they are called: images with few flat values, named after photos of the same shape."""
 
 import posixpath
 import re
@@ -32,7 +32,7 @@ class Look(NamedTuple):
 
 
 def look_at(images: Listing, rows: list[int]) -> dict[int, Look]:
-    """Return what some images are like. Those that cannot be read are absent."""
+    """Return the size of some images and whether each is flat or a photo. Unreadable ones are left out."""
     order = images.in_reading_order(np.array(rows, np.int64))
     looks = zip(order.tolist(), map(_look, images.take(order).read()), strict=True)
     return {row: look for row, look in looks if look}
@@ -100,7 +100,7 @@ def _is_pair(image: Look | None, mask: Look | None) -> bool:
 
 
 def _contrasts(every: Listing, free: Ints) -> Iterator[tuple[int, int]]:
-    """Yield a few pairs of a photo and a flat namesake. Only files with related names are opened."""
+    """Yield a few pairs of a photo and a flat image of a related name. No other files are opened."""
     names = every.names
     some = [row for row in free[:: len(free) // 64 | 1].tolist() if names[row].lower().endswith(_LOSSLESS)]
     probes = {row: _namesakes(names, row) for row in some[:: len(some) // _PROBES + 1]}
@@ -111,7 +111,7 @@ def _contrasts(every: Listing, free: Ints) -> Iterator[tuple[int, int]]:
 
 
 def _namesakes(names: TextColumn, row: int) -> list[int]:
-    """They are searched for in the bytes of all names, which takes no Python object for each."""
+    """Return the files with related names. It searches the names' bytes, which needs no object for each."""
     folder, own = posixpath.dirname(names[row]), stem(posixpath.basename(names[row]))
     numbers = [number for number in re.findall("[0-9]+", own) if number.strip("0")] or re.findall(r"[^\W_]+", own)
     if not numbers:

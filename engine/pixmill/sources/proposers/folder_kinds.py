@@ -1,4 +1,4 @@
-"""Folders that are no classes, known by their names."""
+"""Recognises by their names the folders that are not classes."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -54,12 +54,12 @@ def is_record(name: str) -> bool:
 
 
 def is_plain(name: str) -> bool:
-    """`images`, `JPEGImages` or `data_256` says nothing of what the pictures show."""
+    """Return whether a name such as `images`, `JPEGImages` or `data_256` says nothing about the content."""
     return bool(_PLAIN.fullmatch("".join(words_of(name))))
 
 
 def holds_papers(name: str) -> bool:
-    """Whether lists and annotations are kept in a folder of this name."""
+    """Return whether lists and annotations are kept in a folder of this name."""
     return bool(_PAPERS.fullmatch(name.lower()))
 
 
@@ -73,7 +73,7 @@ def are_before_and_after(names: Collection[str]) -> bool:
 
 
 def mask_folders(names: Collection[str]) -> set[str]:
-    """Those of some sibling folders that hold masks. Beside `hats` or `no_mask`, `masks` is a class."""
+    """Return the sibling folders that hold masks. Beside `hats` or `no_mask`, `masks` is a class."""
 
     def says_masks(name: str) -> bool:
         words = [word for word in split_and_rest(name)[1] if not word.isdigit()]
@@ -91,7 +91,7 @@ def mask_folders(names: Collection[str]) -> set[str]:
 
 
 def are_parts(samples: Mapping[str, str]) -> bool:
-    """Whether sibling folders only cut a set into pieces. `samples` has the name of one image below each."""
+    """Return whether sibling folders only cut a set into pieces. `samples` has the name of one image in each."""
     if all(_PART.fullmatch(name.lower()) or is_plain(name) or re.fullmatch(PATIENT, name) for name in samples):
         return True
     return len(samples) > 1 and all(map(is_shard, samples, samples.values()))
@@ -109,7 +109,7 @@ def is_shard(name: str, file: str) -> bool:
 
 
 def is_index(inner: Mapping[str, Collection[str]]) -> bool:
-    """Whether folders sort the folders inside them by their first letter, as `a/abbey` does."""
+    """Return whether folders sort the folders inside them by their first letter, as `a/abbey` does."""
     return all(
         len(letter) == 1
         and letter.isalpha()

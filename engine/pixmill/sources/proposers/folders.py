@@ -1,4 +1,4 @@
-"""Plain folders: which are splits and which are classes, and which hold one patient or one video."""
+"""Proposes a description for plain folders: their splits, their classes, and groups for patients or videos."""
 
 import posixpath
 import re
@@ -26,7 +26,7 @@ _MOST_JUDGED = 12
 
 
 def draft_of(root: Root, layout: Layout, request: Request, is_relabelled: bool) -> Draft:
-    """`is_relabelled` says that the labels are to come from elsewhere than the folders."""
+    """Return the draft for a layout of folders. `is_relabelled` says that the labels will come from elsewhere."""
     tree, report, shown = root.tree, request.report, printable(root.path)
     meanings, filled = layout.meanings, filled_folders(root.tree)
     is_out = np.array([bool(meaning.left_out) for meaning in meanings], bool)[tree.folder_of]
@@ -55,7 +55,7 @@ def draft_of(root: Root, layout: Layout, request: Request, is_relabelled: bool) 
     draft.keys["targets"] = {"label": target}
     if bare := [number for number in kept if meanings[number].name is None]:
         target["missing"] = "keep"
-        # A split folder that has no class folders at all is a contest's test set, and nothing is astray in it.
+        # A split folder with no class folders at all is a contest's test set, so its images need no warning.
         labelled = {-1, *(mark.tag for mark in marks.values() if mark.depth >= 0)}
         strays = tree.paths[np.isin(tree.folder_of, [n for n in bare if meanings[n].split in labelled]) & ~is_out]
         if len(strays) and not is_relabelled:

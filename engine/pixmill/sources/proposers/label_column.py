@@ -1,4 +1,4 @@
-"""Which of a table's columns gives the labels."""
+"""Chooses the column of a table that gives the labels."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +20,8 @@ _MOST_CHOICES = 3
 
 @dataclass(frozen=True)
 class LabelChoice:
+    """The labels of a table, or why it has none."""
+
     labels: TextColumn | None = None
     told: str = "no label"
     is_sure: bool = False
@@ -31,13 +33,13 @@ class LabelChoice:
     doubt: str = ""
     """Why there are no labels, though there are columns. It continues a sentence about the table."""
     columns: Mapping[str, Flags] = field(default_factory=dict)
-    """What could be asked for instead."""
+    """The flags for the columns that could be used instead."""
     may_be_classes: bool = False
-    """Whether any of those looks like classes."""
+    """Whether any of those columns looks like classes."""
     number: int | None = None
-    """The column of `labels`, if they are one."""
+    """The column of `labels`, if they come from a single one."""
     targets: Choice | None = None
-    """What it holds in place of classes."""
+    """The tags, values or captions that the table holds in place of classes."""
 
 
 def taken(grid: Grid, number: int, is_sure: bool = True) -> LabelChoice:
@@ -48,11 +50,11 @@ def taken(grid: Grid, number: int, is_sure: bool = True) -> LabelChoice:
 
 
 def choose_label(grid: Grid, free: Sequence[int], folders: Collection[str]) -> LabelChoice:
-    """`free` are the columns that have no other role, and `folders` the classes that the folders give."""
+    """Choose the label column among the `free` ones. `folders` are the classes that the folders give."""
     sample = grid.sample()
     names = [words.plain(grid.name(n)) if n < len(grid.header or ()) else "?" for n in range(grid.width)]
     named = [n for n in free if names[n] == "label"] or [n for n in free if names[n] in words.LABEL_WORDS]
-    named = named or [n for n in free if names[n] == "choice"]  # Label Studio's.
+    named = named or [n for n in free if names[n] == "choice"]  # Label Studio's name for it.
     holds = {n: what_it_holds(grid.name(n), sample.column(n)) for n in free}
     if not grid.header and len(numbers := [n for n in free if "".join(sample.column(n)).isdigit()]) > 3:
         holds |= dict.fromkeys(numbers, Holds.MEASUREMENTS)  # The corners of a box.
@@ -88,7 +90,7 @@ def choose_label(grid: Grid, free: Sequence[int], folders: Collection[str]) -> L
 
 
 def _one_of_equals(grid: Grid, numbers: list[int]) -> list[int]:
-    """`class_id` beside `class_name` says the same twice. The names are taken."""
+    """Keep only the column of names where several say the same, as `class_id` and `class_name` do."""
     first, *others = (hash_texts(grid.column(number)) for number in numbers)
     worded = [number for number in numbers if not grid.column(number)[0].isdigit()]
     is_same = len(worded) == 1 and all(pairing(first, other) for other in others)

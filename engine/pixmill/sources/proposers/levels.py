@@ -1,4 +1,4 @@
-"""Which level of a tree's folders holds the splits, which the classes, and which means nothing."""
+"""Works out which level of a tree's folders holds the splits, which the classes, and which means nothing."""
 
 import re
 from collections import Counter, defaultdict
@@ -34,7 +34,7 @@ CLASS, DEEP_CLASS = "{class}", "{class:**}"
 
 
 class Meaning(NamedTuple):
-    """Of a folder's images."""
+    """The split and class that a folder gives its images."""
 
     split: int = -1
     name: str | None = None
@@ -53,13 +53,15 @@ MASKS = Meaning(left_out="in a folder of masks")
 
 @dataclass(frozen=True)
 class Layout:
+    """The meaning of every folder of a tree."""
+
     wrapper: Folder
     meanings: Sequence[Meaning]
-    """For each of the tree's folders."""
+    """One for each of the tree's folders."""
     parts: Sequence[str] = ()
     """The folders that stand where classes would, and only cut the set into pieces."""
     doubt: AmbiguityError | None = None
-    """To be raised unless the labels come from elsewhere."""
+    """The error to raise unless the labels come from elsewhere."""
     parts_may_be_classes: bool = False
     """Whether some parts are named after more than their place in storage, as `2019` and `patient7` are."""
     parts_are_classes: bool = False
@@ -85,7 +87,7 @@ def splits_or_classes(shown: str, splits: Collection[str], others: Collection[st
 
 
 def find_levels(tree: Tree, shown: str, mode: str = "auto", known: Collection[str] = ()) -> Layout:
-    """`mode` is the value of `--layout`. A folder that is named like a `known` class is one."""
+    """Return the meaning of each folder. `mode` is `--layout`, and a folder named like a `known` class is one."""
     return _Levels(tree, printable(shown), mode, known).layout()
 
 
@@ -95,26 +97,28 @@ def _token(name: str) -> str:
 
 
 def _are_scenes(meanings: list[Meaning]) -> bool:
-    """In a set with masks, folders that each lie in one split only are its cities or videos."""
+    """Return whether a set with masks has each folder in one split only, as its cities or videos would be."""
     named = {meaning for meaning in meanings if meaning.name} if MASKS in meanings else set()
     are_apart = len({meaning.name for meaning in named}) == len(named)
     return are_apart and len({meaning.split for meaning in named}) > 1
 
 
 class _Levels:
+    """Descends a tree from its top, and decides what each level of folders means."""
+
     def __init__(self, tree: Tree, shown: str, mode: str, known: Collection[str]) -> None:
         self._tree, self._shown, self._mode, self._known = tree, shown, mode, set(known)
         starts = run_starts(tree.folder_of)
         numbers, firsts = np.unique(tree.folder_of[starts], return_index=True)
         self._filled = {tree.folders[n]: row for n, row in zip(numbers.tolist(), starts[firsts].tolist(), strict=True)}
         self._inner: defaultdict[Folder, dict[str, int]] = defaultdict(dict)
-        """For each folder, those in it that lead to images, each with one of them."""
+        """For each folder, its subfolders that lead to images, each with the index of one such image."""
         for folder, row in self._filled.items():
             while folder and folder[-1] not in (inner := self._inner[above := folder[:-1]]):
                 inner[folder[-1]], folder = row, above
         self._found: dict[Folder, Meaning] = {}
         self._stated: dict[Folder, Meaning] = {}
-        """It holds for a folder and all below it."""
+        """Meanings that apply to a folder and everything below it."""
         self._holders: dict[Folder, int] = {}
         """The folders in which any other folder is a class, with their splits."""
         self._parts: set[str] = set()
@@ -180,7 +184,7 @@ class _Levels:
         return {name for inner in self._inner.values() if len(inner) > 1 for name in inner}
 
     def _pictures_in(self, folder: Folder) -> dict[str, int]:
-        """The folders in it that lead to images which are no masks."""
+        """Return the subfolders that lead to images other than masks."""
         inner = self._inner[folder]
         if not 1 < len(inner) < 20:
             return inner
@@ -191,7 +195,10 @@ class _Levels:
         return {name: row for name, row in inner.items() if name not in masks}
 
     def _said(self, folder: Folder, name: str) -> str:
-        """`Set-TR/Set-TR-Image` says no more than `Image`. `face/face_mask` may be a kind of face."""
+        """Return a name without its parent split's prefix: `Image` for `Set-TR/Set-TR-Image`.
+
+        Other prefixes stay, since `face/face_mask` may be a kind of face.
+        """
         is_repeated = folder and speaks_of_split(folder[-1])
         rest = name.removeprefix(folder[-1]) if is_repeated else name
         return rest[1:] if rest != name and rest[:1] in ("-", "_", " ") else name
@@ -235,7 +242,7 @@ class _Levels:
             self._take_classes(folder, tops, split, is_sure=self._mode == "splits")
 
     def _is_filler(self, folder: Folder, tops: Collection[str]) -> bool:
-        """A lone folder below a split or a part, such as `val/images` or `seg_train/seg_train`."""
+        """Return whether a split or part has a lone folder that adds nothing, as `val/images` does."""
         if len(tops) != 1 or folder == self._wrapper:
             return False
         (top,) = tops

@@ -1,4 +1,4 @@
-"""Which of the paths that an annotation file mentions exist: in a source, or on the whole disk."""
+"""Resolves the paths that an annotation file mentions, within a source or on the whole disk."""
 
 import os
 import posixpath
@@ -26,7 +26,7 @@ _KEY = re.compile(r"""(?:^|[{,])\s*["']?(names|nc|train|val|path)["']?\s*:""", r
 
 
 class Lookup:
-    """A folder or archive, outside which nothing is looked for."""
+    """Resolves paths within one folder or archive."""
 
     def __init__(self, root: Root) -> None:
         self._root, self.path = root, root.path
@@ -40,7 +40,7 @@ class Lookup:
         return np.concatenate([self._root.tree.others.names.hashes(), self._root.tree.paths.hashes()])
 
     def join(self, folder: str, name: str) -> str | None:
-        """Where `name`, as a label file spells it, leads from `folder`. None if that is outside the source."""
+        """Return where `name`, as a label file spells it, leads from `folder`, or None if outside the source."""
         name, top = from_any_drive(name.replace("\\", "/")), from_any_drive(os.path.abspath(self.path)) + "/"
         if name.startswith("/"):
             folder, name = "", posixpath.relpath(name, top)
@@ -61,7 +61,7 @@ class Lookup:
 
 
 class DiskLookup(Lookup):
-    """The whole disk, for an annotation file that was named as the source."""
+    """Resolves paths on the whole disk, for an annotation file that was given as the source."""
 
     def __init__(self) -> None:
         self.path = Path("/")
@@ -81,7 +81,7 @@ class DiskLookup(Lookup):
 
 
 def candidates(root: Root, suffixes: tuple[bytes, ...]) -> Listing:
-    """The files with these endings that may describe a whole dataset."""
+    """Return the files with these endings that may describe a whole dataset."""
     files = with_suffix(root.tree.others, suffixes)
     if len(files) > _MOST_CANDIDATES:
         files = files.take(np.array([bool(_TELLING.search(name.rpartition("/")[2])) for name in files.names]))
@@ -89,7 +89,7 @@ def candidates(root: Root, suffixes: tuple[bytes, ...]) -> Listing:
 
 
 def find_config(root: Root) -> str | None:
-    """The outermost YAML file that has a dataset's keys."""
+    """Return the outermost YAML file that has a dataset's keys."""
     paths = []
     for path, text in texts_of(candidates(root, YAML_SUFFIXES), "", 4 << 20):
         keys = set(_KEY.findall(text)) if isinstance(text, str) else set()

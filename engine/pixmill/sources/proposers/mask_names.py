@@ -1,4 +1,4 @@
-"""Which files are masks, and which image each belongs to, by their paths alone."""
+"""Works out from paths alone which files are masks, and which image each belongs to."""
 
 import posixpath
 import re
@@ -49,7 +49,7 @@ def holds_pictures(folder: str) -> bool:
 
 
 def folder_ranks(paths: TextColumn, top: str) -> Ints:
-    """`top` is the folder that all lie in, whose name tells nothing."""
+    """Return what each path's folders say that they hold. The name of their common folder `top` is ignored."""
     return np.fromiter((folder_rank(folder[len(top) :]) for folder in _folders_of(paths)), np.int8, len(paths))
 
 
@@ -58,14 +58,14 @@ def _folders_of(paths: TextColumn) -> list[str]:
 
 
 def _may_have_masks(paths: TextColumn) -> bool:
-    """By runs of neighbours from all over, since a mask that lies among the images is next to its own."""
+    """Test a sample of the paths for masks. It takes runs of neighbours, since a mask may sort next to its image."""
     starts = np.arange(0, len(paths), max(3, len(paths) // 200))
     some = paths[np.minimum(starts[:, None] + np.arange(3), len(paths) - 1).ravel()]
     return bool(folder_ranks(some, common_folder(some)).any() or are_marked(some).any())
 
 
 def are_marked(paths: TextColumn) -> Mask:
-    """Which names say that they are masks, as `7_mask.png` and `7_mask_2.png` do."""
+    """Return a mask of the names that say they are masks, as `7_mask.png` and `7_mask_2.png` do."""
     names = (stem(posixpath.basename(path)) for path in paths)
     marks = (_MASK_MARK.search(name) or _MASK_MARK.search(re.sub(r"[-_ ]\d+$", "", name)) for name in names)
     return np.fromiter(map(bool, marks), bool, len(paths))
@@ -79,7 +79,7 @@ class Pairing(NamedTuple):
 
 
 def pairings(every: Listing, only_telling: bool) -> Iterator[tuple[Pairing, bool]]:
-    """The ways to part some files into images and masks, the likeliest first, and whether a folder says `masks`.
+    """Yield the ways to divide files into images and masks, the likeliest first, and whether a folder says `masks`.
 
     With `only_telling`, the images' folders or the masks' names must show that the two are not classes.
     """
@@ -116,12 +116,12 @@ class MaskSet(NamedTuple):
 
     @property
     def is_by_product(self) -> bool:
-        """Whether its name says that it numbers objects, or is coloured for the eye."""
+        """Whether its name says that it holds instance ids, or colours for viewing."""
         return bool(_BY_PRODUCT.search(posixpath.basename(self.folders[0]).lower()))
 
 
 def rival_sets(images: Listing, masks: Listing, top: str) -> list[MaskSet]:
-    """Return the sets of `masks` that have a mask for an image that another set also has one for."""
+    """Return the sets of `masks` that compete, by having masks for the same images."""
     folders = _folders_of(masks.names)
     if len(distinct := set(folders)) < 2:
         return []
@@ -155,14 +155,17 @@ def _set_of(folder: str, top: str, shared: set[str], is_whole: bool) -> tuple[st
 
 
 def match(images: TextColumn, masks: TextColumn) -> Ints:
-    """Each image's mask, or -1: in the like folder, or else anywhere. A name that could mean two files means none."""
+    """Return each image's mask, or -1: from the matching folder, or else from anywhere.
+
+    Ambiguous names match nothing.
+    """
     found = _match(images, masks, _plain_folder)
     return found if (found >= 0).any() else _match(images, masks, lambda _: "")
 
 
 @lru_cache(maxsize=4096)
 def _plain_folder(folder: str) -> str:
-    """`train` for both `images/train` and `train_masks`."""
+    """Return a folder's path without words such as `images`: `train` for `images/train` and `train_masks`."""
     return "/".join(filter(None, _ANY_KIND.sub("", folder.lower()).split("/")))
 
 

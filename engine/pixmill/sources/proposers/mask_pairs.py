@@ -1,4 +1,4 @@
-"""Images with mask files, which lie in the source or under `--masks`."""
+"""Proposes a description for images with mask files, which are in the source or under `--masks`."""
 
 import posixpath
 import re
@@ -45,7 +45,10 @@ def _by_pixels(root: Root) -> Pairing | None:
 
 
 def propose(root: Root, request: Request) -> Draft | None:
-    """Unasked, the masks' folder must be called so, or nearly every image must have one."""
+    """Return a draft if the root has mask files.
+
+    Without `--task masks`, their folder must say so or nearly every image have one.
+    """
     is_asked = request.recipe.task == "masks"
     for pairs, is_sure in matching.pairings(root.tree.images, only_telling=not is_asked):
         paired = (pairs.found >= 0).sum()
@@ -116,7 +119,7 @@ def _place_in(root: Root, folder: Path) -> str | None:
 
 
 def propose_named(root: Root, home: Root, places: Sequence[str], request: Request) -> Draft | None:
-    """For the masks below `places` in `home`."""
+    """Return a draft for the masks below `places` in `home`."""
     every = root.tree.images
     is_mask: Mask = is_below(every.names, places if home is root else ())
     is_other = matching.folder_ranks(every.names, common_folder(every.names)) != matching.NO_MASK

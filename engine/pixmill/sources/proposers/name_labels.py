@@ -1,4 +1,4 @@
-"""Labels and splits in the names of the images themselves."""
+"""Finds labels and splits in the images' file names."""
 
 import re
 from collections import Counter
@@ -70,7 +70,7 @@ def _some_names(keys: TextColumn, count: int) -> list[str]:
 
 
 def pattern_choice(keys: TextColumn) -> dict[str, Flags]:
-    """The pattern, if any, by which the names fall into a few groups, under the words for what it gives."""
+    """Offer a `--label-pattern` by which the names fall into a few groups, if there is one."""
     names = _some_names(keys, _SAMPLE)
     for pattern in _USUAL:
         counts = Counter(match[1] for match in map(re.compile(pattern).search, names) if match)

@@ -1,4 +1,4 @@
-"""The folders beside the sources, and a quick test of which names may be those of images."""
+"""Lists the folders beside the sources, and tests quickly which names may be those of images."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -34,7 +34,7 @@ def has_papers(roots: Sequence[Root], looks_beside: bool) -> bool:
 
 
 def folders_beside(sources: Collection[Path]) -> Iterator[tuple[Path, Listing]]:
-    """The folders that hold the sources, and those in them with names such as `meta` or `annotations`."""
+    """Yield the folders that hold the sources, and their subfolders with names such as `meta` or `annotations`."""
     above = {Path(os.path.normpath(path / "..")) for path in sources}
     for folder in sorted(above) if len(above) <= _MOST_PLACES else ():
         files, inner = _listed(folder)
@@ -45,7 +45,7 @@ def folders_beside(sources: Collection[Path]) -> Iterator[tuple[Path, Listing]]:
 
 
 def _listed(folder: Path) -> tuple[Listing, list[str]]:
-    """One page is enough: a folder that holds more is no dataset's top."""
+    """Return the files and subfolders on a folder's first page. A folder that holds more is not a dataset's top."""
     root, names, sizes, inner = access.absolute(folder), [], [], []
     with suppress(OSError, StopIteration):
         page = next(iter(access.file_system(folder).list(root)))
@@ -72,7 +72,7 @@ class Stems:
         return {folder[-1] for tree in self._trees for folder in tree.folders if folder}
 
     def has(self, names: TextColumn) -> Mask:
-        """Each of `names` must end in an extension."""
+        """Return a mask of the `names` that may be those of images. Each must end in an extension."""
         ends = _stem_ends(names)
         found: Mask = self._known[np.searchsorted(self._known, ends) % len(self._known)] == ends
         return found

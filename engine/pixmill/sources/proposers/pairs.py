@@ -1,4 +1,4 @@
-"""What sets with a file for each image share: the templates that lead from images to files, and their splits."""
+"""Helpers for datasets with a label file for each image: templates from images to files, and lists of splits."""
 
 import posixpath
 import re
@@ -23,7 +23,7 @@ from pixmill.sources.roots import Root, texts_of
 from pixmill.sources.split_words import split_folders, sure_short_splits
 
 TRAINVAL = 3
-"""Among the splits of lists, that of one which repeats train and val."""
+"""The split number of a list that repeats train and val."""
 _MOST_RULES = 16
 _LEAST_SHARE = 0.1
 _KIND_FOLDER = re.compile(r"(?<![^/])(?:annotations?|(?:jpeg|png)?images|labels|xmls?)/", re.IGNORECASE)
@@ -34,10 +34,10 @@ _LISTS = {**SPLIT_NAMES, "trainval": TRAINVAL}
 
 
 class Rule(NamedTuple):
-    """Leads from an image's path to that of its file."""
+    """Turns an image's path into that of its label file."""
 
     before: str
-    """Before the image's stem. It may hold `{folder}`."""
+    """The text before the image's stem. It may hold `{folder}`."""
     after: str
     replace: tuple[tuple[str, str], ...] = ()
 

@@ -1,4 +1,4 @@
-"""The files in and beside the sources that may be tables, lists or annotations, judged by their first bytes."""
+"""Finds the files in and beside the sources that may be tables, lists or annotations, by their first bytes."""
 
 import io
 import posixpath
@@ -57,6 +57,8 @@ _TOKEN = re.compile(r"""[^\s,;|"'/\\\[\]{}<>=:]+""")
 
 @dataclass(eq=False)
 class Paper:
+    """A file that may be a table, a list or annotations, with its first bytes."""
+
     root: Root
     name: str
     is_inside: bool
@@ -92,7 +94,10 @@ class Paper:
         return Counter(_TOKEN.findall(re.sub("#[0-9]+\t", " ", self.sample)))
 
     def is_about(self, hits: Collection[str], images: int) -> bool:
-        """Return whether these of its tokens are enough to say that it names the images. Small numbers are anywhere."""
+        """Return whether `hits` are enough tokens to say that the file names the images.
+
+        Small numbers occur anywhere.
+        """
         lines = sum(1 for line in self.sample.splitlines() if line.strip())
         count = sum(self.tokens[hit] if has_extension(hit) else 1 for hit in hits)
         is_most = 2 * count >= min(images, max(lines, len(self.tokens) // 16))
@@ -110,16 +115,21 @@ def _is_small(token: str) -> bool:
 
 @dataclass
 class Papers:
+    """The files in and beside the sources that may be tables."""
+
     all: list[Paper] = field(default_factory=list)
     naming: list[Paper] = field(default_factory=list)
-    """Those that may name the images."""
+    """The files that may name the images."""
     settled: set[str] = field(default_factory=set)
-    """The places of those that have a use, or were told of."""
+    """The paths of the files that are used or were reported."""
     doubts: list[Doubt] = field(default_factory=list)
 
 
 def gather(roots: Sequence[Root], used: Collection[str], looks_beside: bool, request: Request) -> Papers:
-    """`used` are the files that a format has taken. Beside the sources, tables matter only if those lack labels."""
+    """Collect the files that may be tables, except those `used` already.
+
+    `looks_beside` adds the neighbouring folders.
+    """
     papers, stems, keywords = Papers(), Stems([root.tree for root in roots]), request.command.keywords
     images = sum(len(root.tree.paths) for root in roots)
     given = [keywords.get(name) for name in ("exclude", "label_map", "classes")]
@@ -165,7 +175,7 @@ def gather(roots: Sequence[Root], used: Collection[str], looks_beside: bool, req
 def _without_sidecars(
     root: Root, files: Listing, is_inside: bool, stems: Stems, images: int, papers: Papers, request: Request
 ) -> Listing:
-    """Files that are named after the images are no tables, and may be their labels."""
+    """Leave out the files that are named after the images. They are not tables, but may be unread labels."""
     if not len(files):
         return files
     is_sidecar = stems.has(files.names)
@@ -196,7 +206,7 @@ def _without_sidecars(
 
 
 def _opened(root: Root, files: Listing, is_inside: bool) -> Iterator[Paper]:
-    """Yield those nearest to the top. Of a large file on a disk, only the start is read."""
+    """Open the files nearest to the top. Of a large file on a disk, only the start is read."""
 
     def is_worth(path: bytes, size: int) -> bool:
         name = decode(path.rpartition(b"/")[2]).lower()
@@ -240,7 +250,10 @@ def _sheet_text(raw: bytes) -> bytes:
 
 
 def _may_name_images(paper: Paper, stems: Stems, images: int, is_needed: bool) -> bool:
-    """Where a table `is_needed`, it is enough that it names any images, since ours may come later in it."""
+    """Return whether a file's start names the images.
+
+    If a table `is_needed`, any image names do, as ours may come later.
+    """
     is_cut = len(paper.head) >= _SAMPLE_BYTES
     if paper.head.startswith(b"MATLAB ") or (is_needed and is_cut and _TELLING.search(paper.name)):
         return paper.is_inside

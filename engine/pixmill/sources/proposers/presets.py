@@ -1,4 +1,4 @@
-"""Famous datasets, each described by a file in `sources/presets` whose first lines say how to know it."""
+"""Recognises well-known datasets. Each has a file in `sources/presets`, whose first lines say how to detect it."""
 
 import json
 import posixpath
@@ -24,7 +24,7 @@ class Preset(NamedTuple):
 
 @cache
 def presets() -> list[Preset]:
-    """Only their first two lines are parsed, so other sources never import a YAML parser."""
+    """Load the presets. Only their first two lines are parsed, so other sources never import a YAML parser."""
     texts = (path.read_text("utf-8") for path in sorted((Path(__file__).parents[1] / "presets").glob("*.yaml")))
     heads = ((*text.split("\n", 2)[:2], text) for text in texts)
     return [Preset(name[2:].strip(), json.loads(markers.partition(":")[2]), text) for name, markers, text in heads]
@@ -57,7 +57,7 @@ def propose(root: Root, request: Request) -> Draft | None:
 
 
 def _draft(root: Root, preset: Preset, top: str, names: set[str], request: Request) -> Draft | None:
-    """Splits, tables and targets whose files the download lacks are left out."""
+    """Return a preset's draft, without the splits, tables and targets whose files the download lacks."""
     keys = json.loads(json.dumps(from_yaml(preset.text, preset.name)))
     folders = {"/".join(way[:depth]) for way in root.tree.folders for depth in range(len(way) + 1)}
 

@@ -1,4 +1,4 @@
-"""Which columns of a table hold the image, label, split and group."""
+"""Chooses the columns of a table that hold the image, label, split and group."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -78,7 +78,7 @@ class _Chooser:
         return None
 
     def coded_split(self, taken: Sequence[int | None], file_name: str) -> int | None:
-        """A column of marks such as `is_train`, or of words and numbers that only its name shows to be splits."""
+        """Find a split column of flags such as `is_train`, or of codes that only its name shows to be splits."""
         for number in self._numbers[:_MOST_GUESSED_COLUMNS]:
             name, cells = self._names[number], [cell.lower() for cell in self._sample.column(number)]
             if number in taken:
@@ -111,7 +111,7 @@ def find_roles(
     is_alone: bool,
     file_name: str,
 ) -> Roles:
-    """The label is only that of `--label-column`."""
+    """Return the column for each role. The label column is set only from `--label-column`."""
     chooser = _Chooser(grid, matcher, options)
     image = chooser.flagged("--image-column", options.image_column)
     split = chooser.flagged("--split-column", options.split_column)

@@ -1,4 +1,4 @@
-"""Which of the tables in a source give its labels and splits, where the user named none."""
+"""Chooses the tables in a source that give its labels and splits, where the user named none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,6 +19,8 @@ NO_LABELS: dict[str, Flags] = {"for no labels": {"label_column": "none"}}
 
 @dataclass
 class Choice:
+    """The groups of tables that give labels, that give splits, and that only agree with those."""
+
     labels: list[Family] = field(default_factory=list)
     splits: list[Family] = field(default_factory=list)
     agreeing: list[Family] = field(default_factory=list)
@@ -37,7 +39,10 @@ def flags_for(family: Family, lists: Sequence[Family], flags: Flags | None = Non
 
 
 def choose(families: Sequence[Family], bench: Bench, takes_labels: bool) -> Choice:
-    """Take the families one by one. Each adds to the others, repeats them, is left unused, or is their rival."""
+    """Choose among groups of tables.
+
+    Each adds to the earlier ones, repeats them, is unused, or conflicts and raises.
+    """
     choice, rivals = Choice(), list[tuple[Family, Family]]()
     giver = _giver(families, bench) if takes_labels else None
     takes_labels &= not giver and not bench.request.reads_cells
@@ -105,7 +110,7 @@ def choose(families: Sequence[Family], bench: Bench, takes_labels: bool) -> Choi
 
 
 def _giver(families: Sequence[Family], bench: Bench) -> Family | None:
-    """Return the family whose tags, values or captions are used. Unasked, those give way to any classes."""
+    """Return the tables whose tags, values or captions are used. Unless those were asked for, classes come first."""
     request, every = bench.request, [family for family in families if family.has_targets]
     families = [family for family in families if not family.is_output]
     givers = [
@@ -128,7 +133,7 @@ def _giver(families: Sequence[Family], bench: Bench) -> Family | None:
 
 
 def _sound_splits(family: Family, named: set[int], bench: Bench) -> Ints | None:
-    """A table's name is a split only beside a table of another, or where it holds a few images out."""
+    """Return the splits that tables give. A file name counts only beside another split's, or if it holds out a few."""
     listing = bench.listing
     own, stated = listing.splits[family.has_row], family.splits[family.has_row]
     if {*(bench.request.recipe.source.source_splits or ())} - {"auto"}:
@@ -180,7 +185,7 @@ def _fitting_labels(family: Family, splits: Ints, choice: Choice, bench: Bench) 
 
 
 def _refuse_doubts(families: Sequence[Family], choice: Choice, bench: Bench) -> None:
-    """A source without classes may have them in a table that has several likely columns."""
+    """Raise `AmbiguityError` if a source has no classes and a table has columns that may be them."""
     if bench.classes or any(guess.label.is_sure for family in choice.labels for guess in family.guesses):
         return
     ranked = sorted(
@@ -204,7 +209,7 @@ def _is_numbered(labelling: Labelling) -> bool:
 
 
 def _differ(first: Labelling, second: Labelling) -> bool:
-    """Other names for the same groups of the same images are no difference, unless they have changed places."""
+    """Return whether two labellings conflict. Other names for the same groups do not, unless they are swapped."""
     both = (first.ids >= 0) & (second.ids >= 0)
     if (pairs := pairing(first.ids[both], second.ids[both])) is None:
         return True

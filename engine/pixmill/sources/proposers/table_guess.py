@@ -1,4 +1,4 @@
-"""What one table holds, and how a description names its columns."""
+"""Guesses what one table holds, and writes the description's names for its columns."""
 
 import posixpath
 import re
@@ -37,23 +37,25 @@ _RUNS = re.compile(r"(?:[0-9]+ [0-9]+ ?)+")
 
 @dataclass(eq=False)
 class Guess:
+    """What one table seems to hold."""
+
     root: Root
     name: str
     keys: Description
-    """Those of its table, but for the file."""
+    """The keys of its table in a description, except `file`."""
     grid: Grid
     columns: Sequence[str]
-    """What a template calls each."""
+    """What a template calls each column."""
     roles: Roles
     label: LabelChoice
     split: int
-    """The one that it is given, or named after."""
+    """The split that it was given or is named after."""
     is_given: bool
     is_submission: bool
     has_spare_columns: bool
     note: str
     rank: int = 0
-    """Lists that name the same images are tables of their own, of which the first goes first."""
+    """Lists that name the same images become separate tables, and the lowest rank wins."""
 
     @property
     def shown(self) -> str:
@@ -65,7 +67,7 @@ class Guess:
 
     @property
     def form(self) -> object:
-        """Files of one form are one table."""
+        """What files must share to be written as one table."""
         label = self.label.number, self.label.marks, self.label.targets
         return (
             self.root,
@@ -81,10 +83,10 @@ class Guess:
 
 
 class Wording:
-    """The `tables` for some files, and the values that lead to their columns."""
+    """Writes the `tables` section for some files, and the templates that refer to their columns."""
 
     def __init__(self, guesses: Sequence[Guess], home: Root | None) -> None:
-        """`home` is the root of the images, if they have only one."""
+        """Name a table for each form of file. `home` is the root of the images, if they have only one."""
         self.tables: Description = {}
         self.names: dict[Guess, str] = {}
         for guess in guesses:
@@ -144,7 +146,10 @@ class Wording:
 def guess_table(
     root: Root, name: str, given: int, matcher: Matcher, classes: Sequence[str], request: Request, is_alone: bool = True
 ) -> Guess:
-    """`classes` are those of the folders. Unless it `is_alone`, a table with no column to spare may lack the labels."""
+    """Work out a table's header, image column and labels.
+
+    `classes` are those of the folders. Unless it `is_alone`, a table with no spare column may lack the labels.
+    """
     options, plain_name = request.recipe.source, vocabulary.plain(stem(posixpath.basename(name)))
     keys: Description = {key: value for key in ("delimiter", "encoding") if (value := getattr(options, key))}
     whole = whole_grid(root, name, parse_table({"file": "-", "image": "-", **keys}), matcher.evidence)
@@ -203,7 +208,7 @@ def _named_split(root: Root, name: str, is_submission: bool) -> int:
 
 
 def _has_header(whole: Grid, options: SourceOptions, is_alone: bool) -> bool | None:
-    """A flag that names a column shows that there is one."""
+    """Return whether the flags imply a header, as one that names a column does. None means unknown."""
     flags = (options.image_column, options.label_column, options.split_column, options.group_column)
     names_column = any(flag and flag != "none" and not flag.isdigit() for flag in flags)
     names_column &= is_alone or whole.width > 2 or any(flags[:1] + flags[2:])

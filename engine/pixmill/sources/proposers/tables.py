@@ -1,4 +1,4 @@
-"""Writes tables into the drafts: those that the user named, or else those that were chosen in the source."""
+"""Adds tables to the drafts: those that the user named, or else those that were chosen in the source."""
 
 import posixpath
 from collections.abc import Sequence
@@ -33,9 +33,11 @@ Named = Sequence[tuple[Root, str, int]]
 
 @dataclass
 class Plan:
+    """The tables to write into a description, by what each gives."""
+
     labels: list[Guess] = field(default_factory=list)
     splits: list[tuple[Guess, bool]] = field(default_factory=list)
-    """Each with whether its name counts as a split. Earlier ones go first."""
+    """Each table with whether its name counts as a split. Earlier ones win."""
     others: list[Guess] = field(default_factory=list)
     choice: Choice | None = None
     """None where the user named the tables."""
@@ -50,7 +52,10 @@ class Plan:
 def add_tables(
     drafts: Sequence[Draft], rows: Rows, papers: Papers, named: Named, only_listed: bool, request: Request
 ) -> bool:
-    """Return whether a table gives the labels. Those that name the images and go unused become doubts."""
+    """Add tables to the drafts, and return whether one gives the labels.
+
+    Unused ones that name the images become doubts.
+    """
     options, is_plain = request.recipe.source, all(draft.is_plain for draft in drafts)
     if not is_plain:  # Its targets are settled, so a table gives only splits, groups and kept columns.
         request = replace(request, recipe=replace(request.recipe, task="classify"))
@@ -110,7 +115,7 @@ def _named_plan(named: Named, bench: Bench, is_plain: bool) -> Plan:
         {each.label.targets.task for each in guesses if each.label.targets},
     )
     if is_plain and bench.request.recipe.source.target_columns and not has_classes and not tasks:
-        bench.guess(*named[0])  # Says that it lacks the column.
+        bench.guess(*named[0])  # This raises the error that it lacks the column.
     if len(tasks) + has_classes > 1 and not any(each.label.targets and each.split == TEST for each in guesses):
         choices: dict[str, Flags] = {f"with --task {task}": {"task": task} for task in sorted(tasks)}
         raise AmbiguityError(f"{guesses[0].shown}: the tables hold targets of different kinds", choices)
@@ -189,7 +194,7 @@ def _listed_plan(drafts: Sequence[Draft], bench: Bench, papers: Papers) -> Plan:
 
 
 def _check_flags(plan: Plan, found: Sequence[Guess], request: Request) -> None:
-    """A flag that does nothing would leave the user with other labels than they asked for."""
+    """Raise `UsageError` for a column flag that had no effect, since the labels would not be those asked for."""
     options = request.recipe.source
     effects = {
         "label_column": options.label_column == "none" or plan.labels,

@@ -1,4 +1,4 @@
-"""Which of a table's columns hold tags, values or captions. Each choice looks at a sample of the rows."""
+"""Chooses the columns of a table that hold tags, values or captions, from a sample of its rows."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -14,7 +14,7 @@ from pixmill.sources.tables.grid import Grid
 from pixmill.sources.targets.cells import are_mostly_marks, list_items, lists_labels
 
 PLURALS = {"multilabel": "tags", "values": "values", "captions": "captions"}
-"""The tasks whose targets lie in cells."""
+"""The tasks whose targets are in table cells."""
 
 _CAPTION = re.compile(r"(?:captions?|texts?|txt|sentences?|prompts?|comments?)[0-9]*")
 _MOST_CHOICES = 3
@@ -37,7 +37,7 @@ def is_caption(name: str) -> bool:
 
 
 class TargetColumns:
-    """`free` are the columns that have no other role, and `known` the classes of a dataset that is appended to."""
+    """Chooses target columns among the `free` ones. `known` are the classes of a dataset that is appended to."""
 
     def __init__(self, grid: Grid, free: Sequence[int], known: Collection[str] = ()) -> None:
         self._grid, self._known, sample = grid, known, grid.sample()
@@ -93,7 +93,10 @@ class TargetColumns:
         return [Choice(task, numbers) for numbers in finders[task]()]
 
     def choose(self, task: str, takes_any: bool = True) -> Choice | None:
-        """For a task that the user named. With `takes_any`, a lone column serves whatever it looks like."""
+        """Return the columns for a task that the user named.
+
+        With `takes_any`, a lone column serves whatever it holds.
+        """
         labels = [number for number in self._others if self._names[number] in words.LABEL_WORDS - {"y"}]
         unasked = TargetColumns(self._grid, labels).sure(is_label=True) if len(labels) == 1 else None
         if unasked and unasked.task == task and not self._known:  # As the same command finds without --task.
@@ -113,7 +116,7 @@ class TargetColumns:
         return {"task": choice.task} if is_implied else choice.flags(self._grid)
 
     def offers(self) -> dict[str, Flags]:
-        """What the table could give, each with the flags for it."""
+        """Return the targets that the table could give, each with its flags."""
         values = [each for each in self.candidates("values") if not {*each.numbers} <= {*self._marks}]
         choices = [*self.candidates("multilabel")[:2], *self.candidates("captions")[:2], *values[:2]]
         if not choices and len(self._others) == 1 and self._share(self._others[0], r"[^\W\d_]") > 0.5:
@@ -122,7 +125,7 @@ class TargetColumns:
         return {f"for the {choice.told(self._grid)}": self._flags(choice) for choice in choices}
 
     def sure(self, is_label: bool = False) -> Choice | None:
-        """Targets that cannot be classes, in a table that has nothing else which could.
+        """Return targets that cannot be classes, if no other column of the table could be.
 
         Where the one column `is_label`, by its name or by a flag, only its cells can say otherwise.
         """
@@ -142,7 +145,7 @@ class TargetColumns:
         return Choice("values", others) if 2 * len(fractions) > len(filled) else None
 
     def task_of_all(self) -> str:
-        """For several columns that the user named, and no task."""
+        """Return the task for several columns that the user named without a task."""
         if all(are_mostly_marks(self._grid.sample().column(number)) for number in self._names):
             return "multilabel"
         cells = [cell for number in self._names for cell in self._grid.sample().column(number)]
@@ -154,7 +157,7 @@ class TargetColumns:
 
 
 def _are_lists(cells: Sequence[str], are_tags: bool) -> bool:
-    """Whether a good part of the cells list names. Commas and spaces count only under a name that says `are_tags`."""
+    """Return whether a good part of the cells list names. Commas and spaces count only if `are_tags`."""
     lists = [items for cell in cells if (items := list_items(cell)) is not None]
     if any(isinstance(item, float | list | dict) for items in lists for item in items):
         return False
@@ -168,7 +171,7 @@ def _are_lists(cells: Sequence[str], are_tags: bool) -> bool:
 
 
 def named_choice(grid: Grid, task: str, names: Sequence[str]) -> Choice:
-    """The columns of `--label-column`. Several show by themselves which task they are for."""
+    """Return the columns of `--label-column`. If there are several, their cells decide the task."""
     numbers = [grid.require(name, "--label-column") for name in names]
     if task not in (*PLURALS, "detect"):
         raise UsageError("an image has one class, so give --label-column once, or pass --task multilabel or values")

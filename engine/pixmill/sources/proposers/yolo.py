@@ -1,4 +1,4 @@
-"""YOLO datasets with a `data.yaml`, whose paths were often written for another machine or working folder."""
+"""Proposes a description from a YOLO `data.yaml`, whose paths were often written for another machine or folder."""
 
 import posixpath
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def propose_found(root: Root, request: Request) -> Draft | None:
 
 
 def propose_alone(path: Path, request: Request) -> Draft:
-    """For a data.yaml that was named as the source. The root is the folder that holds it and all its images."""
+    """Return a draft for a data.yaml that was given as the source. Its root holds both it and all its images."""
     return _propose(DiskLookup(), from_root(path), request)
 
 
@@ -89,7 +89,7 @@ def _propose(lookup: Lookup, path: str, request: Request) -> Draft:
 
 
 def _listed(lookup: Lookup, path: str, home: str, split: int, request: Request) -> Iterator[str]:
-    """The images of a list file. Its paths lead from its folder or one above, perhaps after a stale beginning."""
+    """Yield the images of a list file. Its paths start at its folder or one above, perhaps after a stale prefix."""
     lines = [line.strip().strip('"').replace("\\", "/") for line in lookup.text(path).split("\n") if line.strip()]
     own = posixpath.dirname(path)
     ways = [(base, skip) for skip in range(12) for base in dict.fromkeys([own, home, *list(parents(own))[:2]])]
@@ -113,7 +113,7 @@ class Config:
     values: dict[str, Any]
 
     def places(self, lookup: Lookup, request: Request) -> Iterator[tuple[int, str]]:
-        """Each split's folders and list files, train first."""
+        """Yield each split's folders and list files, train first."""
         keys = sorted((key for key in self.values if key.lower() in SPLIT_NAMES), key=lambda k: SPLIT_NAMES[k.lower()])
         bases = self._bases(lookup, request, [self.values[key] for key in keys[:1]])
         for key in keys:
@@ -133,7 +133,10 @@ class Config:
                 request.report.warnings.append(f"{told}, so that split is left out")
 
     def _bases(self, lookup: Lookup, request: Request, first: list[Any]) -> list[str]:
-        """The folders that paths may lead from. A relative `path` was meant for a working folder, or for this one."""
+        """Return the folders that paths may start from.
+
+        A relative `path` was meant for a working folder, or this one.
+        """
         home, base, shown = posixpath.dirname(self.path), self.values.get("path"), lookup.shown(self.path)
         if not isinstance(base, str) or base in NOTHING:
             return [home]
@@ -170,7 +173,7 @@ def _is_same(*folders: str) -> bool:
 
 
 def _locate(lookup: Lookup, bases: list[str], entry: str) -> str | None:
-    """A path that was written on another machine, or for another working folder, is found by its end."""
+    """Find a path that may have been written for another machine or working folder, by its last steps."""
     steps = entry.replace("\\", "/").rstrip("/").split("/")
     for skipped in range(len(steps)):
         # The last step alone could be any folder's, unless only `..` came before it.

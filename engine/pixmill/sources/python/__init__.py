@@ -1,1 +1,1 @@
-"""Datasets and iterables of the calling program, as sources."""
+"""Reads the calling program's Python datasets and iterables as sources."""

@@ -45,7 +45,7 @@ class Fetched(NamedTuple):
 
 @dataclass(frozen=True)
 class Chunk:
-    """What a run of items gave. The stamp of an image that is no file is a hash of its content."""
+    """The result of fetching a run of items. The stamp of an image that is no file is a hash of its content."""
 
     start: int
     spool: Path
@@ -54,7 +54,7 @@ class Chunk:
     names: TextColumn
     """Each image's path, or the name that its dataset gives it, or else nothing."""
     errors: dict[int, str]
-    """By the item's number."""
+    """The error messages, by the item's number."""
     seconds: float
     """The median time of an item."""
     opened: dict[str, tuple[int, int]] = field(default_factory=dict)
@@ -196,7 +196,7 @@ def fault_of(place: int) -> tuple[Fault, int]:
 
 @dataclass(frozen=True)
 class Spool:
-    """The images of one chunk. An entry's offset counts bytes."""
+    """A container for the images of one chunk. An entry's offset counts bytes."""
 
     path: Path = field(repr=False)  # The stamps say all about the content, wherever it waits.
 
@@ -210,7 +210,10 @@ class Spool:
 
 @dataclass(frozen=True)
 class Refetched:
-    """Items for which the disk had no room. An entry's offset is its index, and its name the label that it had."""
+    """A container for items that did not fit on the disk, and are fetched again.
+
+    An entry's offset is its index, and its name the label that it had.
+    """
 
     pickled: PickledDataset = field(repr=False)
     recipe: Recipe = field(repr=False)

@@ -200,7 +200,10 @@ class _Columns:
 
 
 class _ArrowRows(_Columns):
-    """The same with the images undecoded. Neighbouring rows are taken from Arrow together, which is far quicker."""
+    """The two columns with the images undecoded.
+
+    Neighbouring rows are read from Arrow together, which is far quicker.
+    """
 
     def __init__(self, data: Any, image: str, label: str | None) -> None:
         super().__init__(data.with_format("arrow"), image, label)

@@ -36,7 +36,7 @@ class Item(NamedTuple):
 
 
 class UnclearItem(SourceError):
-    """An item has no one meaning. This stops the run, since the others are bound to be like it."""
+    """An item is ambiguous. This stops the run, since the other items are bound to be like it."""
 
 
 class NoImage(Exception):
@@ -185,7 +185,7 @@ def _from_array(array: NDArray[Any], recipe: Recipe) -> bytes | Pixels:
 
 
 def _from_samples(samples: NDArray[Any], recipe: Recipe) -> bytes | Pixels:
-    """`samples` are (H, W, C). Those that are deeper than 8 bits get the dataset's scale, as TIFF files do."""
+    """Convert (H, W, C) samples. Those deeper than 8 bits get the dataset's scale, as TIFF files do."""
     kind, width = samples.dtype.kind, samples.dtype.itemsize
     if recipe.deep and (recipe.kept_channels == "all" or samples.shape[2] != 4):
         return to_tiff(samples.transpose(2, 0, 1), compress=False)

@@ -104,7 +104,7 @@ def _keys(part: Part, names: TextColumn, is_file: Mask, entries: Records) -> Ite
 
 
 def _check_files(names: TextColumn, entries: Records) -> None:
-    """Files are read after all items are listed, so a generator must not write each image to the same file."""
+    """Raise if a generator wrote several images to the same file, since files are read after all items are listed."""
     is_file = entries["place"] == places.FILE
     paths, stamps = names[is_file], entries["stamp"][is_file] ^ entries["size"][is_file]
     hashes = hash_texts(paths)
@@ -115,7 +115,7 @@ def _check_files(names: TextColumn, entries: Records) -> None:
 def _classes(
     part: Part, labels: TextColumn, rules: LabelRules, report: ScanReport, where: Callable[[int], str]
 ) -> Labelling:
-    """Integer labels are indexes into the dataset's class names, or else into those of `classes`."""
+    """Return the items' class ids. Integer labels index the dataset's class names, or else those of `classes`."""
     distinct = {*labels} - {"", "-1"}
     are_numbers = all(text.isascii() and text.isdigit() for text in distinct)
     names = _distinct_names(part.classes) if _has_own_labels(part, labels) else ()
@@ -152,7 +152,7 @@ def _has_own_labels(part: Part, labels: TextColumn) -> bool:
 
 
 def _distinct_names(names: Sequence[str]) -> tuple[str, ...]:
-    """ImageNet has two classes called "crane"."""
+    """Add its id to each repeated class name. ImageNet has two classes called "crane"."""
     classes: dict[str, None] = {}
     for number, name in enumerate(names):
         classes[f"{name} ({number})" if name in classes else name] = None

@@ -30,7 +30,7 @@ class PickledDataset:
 
     @staticmethod
     def write(dataset: Any, path: Path) -> "PickledDataset":
-        """Raises whatever pickling does."""
+        """Pickle a dataset to `path`. Errors from pickling are passed on."""
         digest, spans, held, stream = xxh3_128(), [], list[pickle.PickleBuffer](), _Pieces()
         _Pickler(stream, 5, held.append).dump(dataset)
         with path.open("wb") as file:

@@ -1,1 +1,1 @@
-"""Parsers for tables as people save them, and the rule by which a cell names an image."""
+"""Parsers for tables as people save them, and the matching of their cells to images."""

@@ -1,4 +1,4 @@
-"""Which rows of a grid are titles, which is the header, and which are data."""
+"""Finds which rows of a table are titles, which is the header, and which are data."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -33,7 +33,7 @@ def under_names(grid: Grid, needed: Collection[str]) -> Grid:
 
 
 def with_names(grid: Grid, names: Sequence[str]) -> Grid:
-    """Return a grid that has no header under these names. One that a program has added to the file is dropped."""
+    """Give a grid these names as its header. A header row that a program has added to the file is dropped."""
     top = [[*map(words.plain, grid.row(index))] for index in range(min(len(grid), _MOST_TITLE_ROWS))]
     if (plain := [*map(words.plain, names)]) in top:
         grid = _under(grid, top.index(plain))
@@ -45,7 +45,7 @@ def looks_like_id(cell: str) -> bool:
 
 
 def find_body(grid: Grid, matcher: Matcher, has_header: bool | None) -> Grid:
-    """The data rows with their header, if any, and without the titles above them."""
+    """Return the data rows with their header, if any, and without the titles above them."""
     if grid.header is not None:
         return grid
     top = [grid.row(index) for index in range(min(len(grid), _MOST_TITLE_ROWS))]
@@ -80,7 +80,7 @@ def _is_header(row: Sequence[str], usual: int, matcher: Matcher) -> bool:
 
 
 def _is_like_body(grid: Grid, index: int, names_image: bool = False) -> bool:
-    """Whether a row is made like those at the table's end."""
+    """Return whether a row looks like the rows at the table's end."""
     row = grid.row(index)
     if any(map(has_extension, row)):
         return not row[0].startswith("#")
@@ -102,7 +102,7 @@ def _is_like_body(grid: Grid, index: int, names_image: bool = False) -> bool:
 
 
 def _recurs(grid: Grid, index: int) -> bool:
-    """A label comes again further down, and a column's name does not."""
+    """Return whether a row's last cell occurs again below, as a label does and a column's name does not."""
     last = int(grid.widths[index]) - 1
     return grid.row(index)[last] in set(grid.take(slice(index + 1, index + 20 * SAMPLE_ROWS)).column(last))
 
@@ -118,7 +118,7 @@ def _under(grid: Grid, index: int) -> Grid:
 
 
 def check_widths(grid: Grid) -> None:
-    """A row with a cell too many has a delimiter inside a value, and its later cells are in the wrong columns."""
+    """Raise for a row with too many cells. A delimiter inside a value would shift its later cells."""
     counts = np.bincount(grid.widths, minlength=3)
     width = len(grid.header) if grid.header else max(2, len(counts) - 1 - int(counts[::-1].argmax()))
     for row in map(int, np.flatnonzero(grid.widths > width)):

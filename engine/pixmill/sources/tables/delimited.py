@@ -1,4 +1,4 @@
-"""Tables as lines of text: which sign parts the cells, and the cells."""
+"""Parses delimited text such as CSV, and detects the delimiter."""
 
 import csv
 import re
@@ -14,7 +14,7 @@ from pixmill.sources.tables.grid import Grid, Row
 from pixmill.sources.tables.vocabulary import HEADER_WORDS, plain
 
 PAIR, SPACE, NONE = "pair", " ", ""
-"""A pair is an image and a label, parted by spaces that either may also hold."""
+"""`PAIR` is an image and a label, separated by spaces that either may also contain."""
 
 _NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", SPACE: "space"}
 _SAMPLE_LINES = 300
@@ -44,7 +44,7 @@ def text_grid(text: str, where: str, encoding: str, delimiter: str | None, evide
 
 
 def _refuse_third_column(grid: Grid) -> None:
-    """A label with spaces would swallow the columns after it."""
+    """Raise if a space-separated table seems to have more columns, which a label with spaces would swallow."""
     labels = [label.split() for label in grid.take(slice(_SAMPLE_LINES)).column(1)]
     has_splits = 2 * sum(len(words) > 1 and words[-1].lower() in SPLIT_NAMES for words in labels) > len(labels)
     is_header = plain(grid.row(0)[0]) in HEADER_WORDS and len(labels[0]) > 1 and plain(labels[0][0]) in HEADER_WORDS
@@ -76,7 +76,7 @@ def split_rows(lines: Iterable[str], delimiter: str, where: str, strict: bool = 
 
 
 def _unwrap(cell: str) -> str:
-    """`="007"` keeps a spreadsheet from dropping the zeros, and some programs quote with apostrophes."""
+    """Remove the wrapping of `="007"`, which keeps a spreadsheet from dropping zeros, and of `'007'`."""
     match = re.fullmatch(r"""="(.*)"\s*|'(.*)'\s*""", cell)
     return match[1] or match[2] or "" if match else cell
 
@@ -89,7 +89,7 @@ def _split_plain(line: str, delimiter: str) -> list[str]:
 
 
 def _detect(text: str, candidates: Sequence[str], evidence: Evidence, wanted: int) -> str:
-    """Prefer the one that gives `wanted` columns, then that lays bare the images' names, then that parts evenly."""
+    """Choose the delimiter that gives `wanted` columns, then that exposes image names, then that splits evenly."""
     lines = [line[: 1 << 16] for line in islice(filter(str.strip, iter_lines(text)), _SAMPLE_LINES)]
     if sum(line.startswith("#") for line in lines) > 5:
         lines = [line for line in lines if not line.startswith("#")] or lines

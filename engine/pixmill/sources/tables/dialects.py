@@ -24,7 +24,7 @@ _Records = Iterable[dict[str, Any]]
 
 
 def dialect_grid(text: str, where: str) -> Grid | None:
-    """None for any other JSON. A row's line is its record's number."""
+    """Parse JSON in one of the known formats, or return None. A row's line is its record's number."""
     if re.match(r"\s*\[", text) and '"annotations"' not in text[: 1 << 16]:
         return None
     try:
@@ -97,7 +97,7 @@ def _label_studio(stored: Any) -> _Records | None:
 
 
 def _captions(stored: Any) -> _Records | None:
-    """COCO's captions."""
+    """Read COCO's captions."""
     if (
         not isinstance(stored, dict)
         or "caption" not in (stored.get("annotations") or [{}])[0]
@@ -111,7 +111,7 @@ def _captions(stored: Any) -> _Records | None:
 
 
 def _categories(stored: Any) -> _Records | None:
-    """COCO's form without boxes, as iNaturalist has it. A test set has only the images."""
+    """Read COCO's format without boxes, as iNaturalist has it. A test set has only the images."""
     if not isinstance(stored, dict) or not isinstance((stored.get("images") or [None])[0], dict):
         return None
     if "categories" not in stored or not stored.get("annotations"):
@@ -128,7 +128,7 @@ def _categories(stored: Any) -> _Records | None:
 
 
 def _lists(stored: Any) -> _Records | None:
-    """From each split, or each class, to its images."""
+    """Read a map from each split, or each class, to its images."""
     if not isinstance(stored, dict) or not all(isinstance(items, list) for items in stored.values()):
         return None
     are_splits = all(split_and_rest(name)[0] >= 0 for name in stored)
@@ -158,7 +158,7 @@ _DIALECTS = {
 
 
 def cvat_grid(text: str, where: str) -> Grid:
-    """The tags of a file in the form "CVAT for images"."""
+    """Read the tags of a file in the format "CVAT for images"."""
     try:
         images = [] if "<!ENTITY" in text else ElementTree.fromstring(text.lstrip()).findall("image")
     except ElementTree.ParseError as error:
@@ -183,7 +183,7 @@ def block_rows(text: str) -> Iterator[Row]:
 
 
 def without_addresses(grid: Grid, evidence: Evidence) -> Grid:
-    """Label Studio names an image by its address there, and puts a random word before the name of an upload."""
+    """Replace Label Studio's URLs by file names, allowing for the random prefix that it gives an upload."""
     if b"/data/" not in grid.cells.blob[: 1 << 16].tobytes():
         return grid
 

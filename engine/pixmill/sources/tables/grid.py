@@ -24,18 +24,18 @@ Row = tuple[int, Sequence[str]]
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows that are not blank, without the empty cells at their ends. Cell 0 is empty, and fills short rows."""
+    """A table's non-blank rows, without their trailing empty cells. Cell 0 is empty, and fills short rows."""
 
     where: str
     form: str
-    """What was detected, in words."""
+    """The detected format, for messages."""
     cells: TextColumn
     starts: Ints
     widths: Ints
     lines: Ints
     header: tuple[str, ...] | None = None
     classes: tuple[str, ...] = ()
-    """In the order of their ids, where the file states one."""
+    """The class names in id order, if the file states them."""
     unit: str = "line"
     """What `lines` counts."""
     names: TextColumn | None = None
@@ -92,7 +92,7 @@ class Grid:
         return self.header[number] if self.header and number < len(self.header) else ""
 
     def find(self, wanted: str) -> int | None:
-        """A column by its name, also that of a kept one, then in any spelling, then by its number from 1."""
+        """Find a column by its name or that of a kept column, then in any spelling, then by its number from 1."""
         header = self.header or ()
         same = [number for number, name in enumerate(header) if name in (wanted, f"columns.{wanted}")]
         same = same or [number for number, name in enumerate(header) if plain(name) == (plain(wanted) or None)]
@@ -103,7 +103,7 @@ class Grid:
         return same[0] if same else None
 
     def require(self, wanted: str, flag: str) -> int:
-        """The column that a flag names. Its exact name outranks that of a kept column."""
+        """Return the column that a flag names, or raise. Its exact name wins over that of a kept column."""
         if self.header and self.header.count(wanted) == 1:
             return self.header.index(wanted)
         if (number := self.find(wanted)) is None:

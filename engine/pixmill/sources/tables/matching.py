@@ -1,4 +1,4 @@
-"""Which image a cell of a table names."""
+"""Matches the cells of a table to the images that they name."""
 
 import os
 import posixpath
@@ -35,12 +35,12 @@ def _stem(path: str) -> str:
 
 
 def fold(path: str) -> str:
-    """A spreadsheet or pandas also writes the id 7 as 7.0."""
+    """Normalise a path's letter case, and the id 7.0, which a spreadsheet or pandas writes for 7."""
     return folded(path[:-2] if path.endswith(".0") and path[:-2].isdigit() else path)
 
 
 def _loose(path: str) -> str:
-    """What a file and any cell that names it have in common."""
+    """Return a name without folder, case or extension, which a file shares with any cell that names it."""
     name = fold(path.rpartition("/")[2])
     while has_extension(name):
         name = name.rpartition(".")[0]
@@ -56,14 +56,17 @@ def _tail(path: str, depth: int) -> str:
 
 
 class Matcher:
-    """`roots` holds the absolute path of each source, which for an archive is that of the folder it would unpack to."""
+    """An index of a listing's images by name.
+
+    `roots` holds the absolute path of each source, which for an archive is that of the folder it would unpack to.
+    """
 
     def __init__(self, listing: Listing, roots: Sequence[str]) -> None:
         self.listing, self._roots = listing, [class_name(root).rstrip("/") + "/" for root in roots]
         self._loose = _hashes(_loose(class_name(name)) for name in listing.keys)
         self._known = np.unique(self._loose)
         self.known: dict[object, tuple[Ints, TextColumn]] = {}
-        """What `match` gave for some columns, and their tidy paths."""
+        """A cache of what `match` gave for some columns, with their normalised paths."""
 
     @staticmethod
     def of(paths: TextColumn) -> "Matcher":
@@ -81,11 +84,11 @@ class Matcher:
         return found
 
     def resembles(self, cells: Iterable[str]) -> Mask:
-        """Which cells have the name of some image, whatever its folder, letter case and extension."""
+        """Return a mask of the cells that name some image, whatever its folder, letter case and extension."""
         return self._is_known(_hashes(_loose(tidy_path(cell)) for cell in cells))
 
     def evidence(self, cells: Sequence[str]) -> int:
-        """How strongly a few cells point to the images. A cell that repeats counts once, as labels repeat."""
+        """Score how strongly a few cells point to the images. A cell that repeats counts once, as labels repeat."""
         paths = [*map(tidy_path, set(cells))]
         folders = (path.rpartition("/")[0].rpartition("/")[2].casefold() for path in paths)
         return sum(
@@ -98,10 +101,10 @@ class Matcher:
         return len(np.unique(hashes[self._is_known(hashes)]))
 
     def match(self, paths: TextColumn, base: str, splits: Ints, place: Callable[[int], str]) -> Ints:
-        """Each tidy path's entry, or -1. The table's folder, `base`, or a row's split chooses among equal names.
+        """Return each path's entry, or -1. The table's folder, `base`, or a row's split chooses among equal names.
 
-        A path is tried from the table's folder, from each source's top, then as the end of an image's path: first
-        as it is, then as a stem, then both again in any letter case.
+                A path is tried from the table's folder, from each source's top, then as the end of an image's path:
+        first as it is, then as a stem, then both again in any letter case.
         """
         found, loose = np.full(len(paths), -1, np.int64), _hashes(map(_loose, paths))
         depths = np.fromiter((path.count(b"/") + 1 for path in paths.iter_raw()), np.int32, len(paths))
@@ -168,7 +171,7 @@ def _anchored(fold: _Form, base: str, path: str) -> str:
 
 
 def shared_prefixes(paths: TextColumn) -> Iterator[str]:
-    """Ever longer runs of the folders that all paths begin with, up to one that is named after a split."""
+    """Yield ever longer prefixes of folders that all paths share, up to one that is named after a split."""
     prefix = ""
     for name, other in zip(min(paths).split("/")[:-1][:32], max(paths).split("/")[:-1], strict=False):
         if name != other or name.lower() in SPLIT_NAMES:

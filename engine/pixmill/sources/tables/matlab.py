@@ -1,4 +1,4 @@
-"""Tables in MATLAB files, as the Stanford and Oxford sets have them."""
+"""Parses tables in MATLAB files, as the Stanford and Oxford datasets have them."""
 
 import io
 import warnings
@@ -18,7 +18,7 @@ _Columns = dict[str, list[str]]
 
 
 def read_columns(raw: bytes, where: str) -> _Columns:
-    """Each vector, and each field of a vector of structs."""
+    """Return each vector of the file as a column, and each field of a vector of structs."""
     try:
         from scipy.io import loadmat
     except ImportError:

@@ -1,4 +1,4 @@
-"""From a table's bytes to its cells, in whatever form it was saved."""
+"""Detects a table's file format, and parses its bytes into cells."""
 
 import re
 
@@ -20,7 +20,7 @@ def read_grid(
     encoding: str | None = None,
     width: int = 0,
 ) -> Grid:
-    """`evidence` tells which cells name images, and `width` how many columns there are, if that is known."""
+    """Parse a table in any format. `evidence` scores cells as image names, and `width` is the column count if known."""
     if raw.startswith(matlab.MAGIC):
         return matlab.matlab_grid(raw, where)
     if raw.startswith(b"PK\x03\x04"):

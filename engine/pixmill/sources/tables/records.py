@@ -1,4 +1,4 @@
-"""Tables whose cells have types: JSON Lines, JSON and xlsx."""
+"""Parses tables whose cells have types: JSON Lines, JSON and xlsx."""
 
 import io
 import json
@@ -17,7 +17,10 @@ MAX_SHEET_ROWS = 1 << 20
 
 
 def cell_text(value: object) -> str:
-    """A list of one is its item. Longer lists stay lists, so that they are refused as labels."""
+    """Return a value as a cell.
+
+    A list of one is its item, and longer lists stay lists so that they are refused as labels.
+    """
     if isinstance(value, list) and len(value) < 2:
         value = value[0] if value else None
     if value is None:
@@ -30,7 +33,7 @@ def cell_text(value: object) -> str:
 
 
 def flatten(record: Mapping[str, object], prefix: str = "") -> dict[str, object]:
-    """A nested field is named by its path, as in `meta.label`."""
+    """Flatten nested dicts. A nested field is named by its path, as in `meta.label`."""
     flat: dict[str, object] = {}
     for name, value in record.items():
         flat.update(flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {prefix + name: value})
@@ -38,7 +41,7 @@ def flatten(record: Mapping[str, object], prefix: str = "") -> dict[str, object]
 
 
 def json_grid(text: str, where: str, encoding: str) -> Grid:
-    """Objects one after another, a list of them, or one object from images to labels."""
+    """Parse JSON Lines, a list of objects, or one object from images to labels."""
     columns: dict[str, int] = {}
 
     def rows() -> Iterator[Row]:
@@ -95,7 +98,7 @@ def _records(text: str, where: str) -> Iterator[tuple[int, Any]]:
 
 
 def _is_mapping(record: dict[str, Any]) -> bool:
-    """Its keys are mostly ids or paths, and so no names of fields."""
+    """Return whether an object's keys are mostly ids or paths, and so not names of fields."""
     return 2 * sum(any(sign in name for sign in "./0123456789") for name in record) > len(record)
 
 
@@ -106,7 +109,7 @@ def _mapping_rows(record: dict[str, Any], text: str, line: int) -> Iterator[tupl
 
 
 def xlsx_grid(raw: bytes, where: str, names_images: Callable[[Grid], bool]) -> Grid:
-    """The one sheet that has cells, or else the one that names images."""
+    """Parse the one sheet that has cells, or else the one that names images."""
     try:
         import openpyxl
     except ImportError:
@@ -141,7 +144,7 @@ def _sheet_rows(sheet: Any) -> Iterable[Row]:
 
 
 def _shown(cell: Any) -> str:
-    """An id that a sheet shows as 007 is the number 7 with the format 000."""
+    """Return a cell as the sheet displays it: the id 007 is the number 7 with the format 000."""
     text = cell_text(cell.value)
     if text.isdigit() and set(cell.number_format or "-") == {"0"}:
         return text.zfill(len(cell.number_format))

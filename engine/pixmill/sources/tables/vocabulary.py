@@ -36,10 +36,10 @@ BLOCKS = re.compile(r"\s*(?=\S*[./])[^\s,;]+ *[\r\n]+(?: *[0-9]+ *[\r\n]+)? *(?:
 
 
 def plain(name: str) -> str:
-    """`Image ID`, `image_id` and `# imageId` are one name."""
+    """Normalise a column's name, so that `Image ID`, `image_id` and `# imageId` are equal."""
     return re.sub(r"[\W_]+", "", folded(name))
 
 
 def are_numbered_splits(cells: Sequence[str]) -> bool:
-    """0, 1 and 2, as in CelebA. Folds are numbered too, but they are of one size."""
+    """Return whether cells are the splits 0, 1 and 2, as in CelebA. Folds are numbered too, but are equally large."""
     return {*cells} == {"0", "1", "2"} and cells.count("0") > min(len(cells) / 2, 2 * cells.count("1"))

@@ -1,1 +1,1 @@
-"""Tags, values, captions and kept columns, from the cells or files that state them."""
+"""Parses tags, values and captions from table cells."""

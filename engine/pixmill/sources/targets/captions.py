@@ -1,4 +1,4 @@
-"""Captions from cells. A cell holds one, or a list of them, and an image may have several rows."""
+"""Parses captions from cells. A cell holds one or a list of them, and an image may have several rows."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,7 +33,7 @@ def _unpacked(column: TextColumn, owners: Ints) -> tuple[Ints, TextColumn]:
 
 
 def split_captions(cell: str) -> list[str]:
-    """A cell that is no list of texts is one caption, whatever brackets it has."""
+    """Return the captions in a cell. One that is not a list of texts is a single caption, whatever its brackets."""
     items = list_items(cell) if cell.startswith("[") else None
     texts: list[Any] = [
         next((item[field] for field in _FIELDS if field in item), 0) if isinstance(item, dict) else item

@@ -1,4 +1,4 @@
-"""Some columns of a table with the image of each row, and what one cell may hold."""
+"""Target columns of a table with each row's image, and parsers for single cells."""
 
 import ast
 import json
@@ -41,7 +41,7 @@ class Cells:
         return self.grid.name(number) or f"column {number + 1}"
 
     def told(self, number: int, row: int) -> str:
-        """The start of a sentence about one cell."""
+        """Return the start of an error message about one cell."""
         return f"{self.grid.place(row)}: {quoted(self.grid.column(number)[row][:80])} in {self.grid.title(number)}"
 
     def refuse(self, number: int, row: int, fault: str) -> NoReturn:
@@ -49,7 +49,7 @@ class Cells:
 
 
 def locate(columns: Sequence[tuple[Cells, int]], row: int) -> tuple[Cells, int, int]:
-    """The table, column and row of a cell, among those of some columns that are laid end to end."""
+    """Return the table, column and row of a cell, given its index in some concatenated columns."""
     starts = np.cumsum([0, *(len(part.grid) for part, _ in columns)])
     which = int(np.searchsorted(starts, row, side="right")) - 1
     return *columns[which], row - int(starts[which])
@@ -61,7 +61,7 @@ def told_among(columns: Sequence[tuple[Cells, int]], row: int) -> str:
 
 
 def grid_of(columns: Mapping[str, TextColumn], rows: int, where: str, unit: str) -> Grid:
-    """For sources whose cells come column by column. Rows count from 0."""
+    """Build a grid from whole columns. Rows count from 0."""
     cells = TextColumn.concatenate([TextColumn.of([""]), *columns.values()])
     by_row = np.append(0, 1 + np.arange(len(columns) * rows).reshape(len(columns), rows).T)
     starts, widths = 1 + len(columns) * np.arange(rows), np.full(rows, len(columns))
@@ -69,14 +69,14 @@ def grid_of(columns: Mapping[str, TextColumn], rows: int, where: str, unit: str)
 
 
 def mark_of(cell: str) -> int | None:
-    """1 for yes, 0 or -1 for no, and None for any other cell."""
+    """Return 1 for yes, 0 or -1 for no, and None for any other cell."""
     if (word := cell.lower()) in _YES or word in _NO:
         return int(word in _YES)
     return number if (number := whole_number(cell.replace("−", "-"))) in (-1, 0, 1) else None
 
 
 def list_items(cell: str) -> list[Any] | None:
-    """Those of a list as JSON, Python or numpy write it. None for any other cell."""
+    """Parse a list as JSON, Python or numpy write it. Return None for any other cell."""
     if cell.startswith("["):
         with suppress(ValueError, RecursionError):
             return list(json.loads(cell))
@@ -87,14 +87,14 @@ def list_items(cell: str) -> list[Any] | None:
 
 
 def check_agreement(owners: Ints, values: NDArray[Any], refuse: Callable[[int, int], NoReturn]) -> None:
-    """`refuse` gets two rows of one image whose values differ."""
+    """Call `refuse` with two rows of one image if their values differ."""
     lasts = find_last(owners, owners)
     if len(clashes := np.flatnonzero((owners >= 0) & (values != values[lasts]))):
         refuse(int(clashes[0]), int(lasts[clashes[0]]))
 
 
 def are_mostly_marks(cells: Sequence[str]) -> bool:
-    """A stray cell must be refused by name, and not hide its column."""
+    """Return whether nearly all cells say yes or no. A stray cell must get an error, and not hide its column."""
     filled = [cell.lower() for cell in cells if cell.lower() not in MISSING]
     strays = {cell for cell in set(filled) if mark_of(cell) is None}
     return len(strays) < 3 and 4 * sum(cell in strays for cell in filled) <= len(filled)

@@ -1,4 +1,4 @@
-"""Tags from columns of marks, from cells that list them, and from rows that repeat an image."""
+"""Parses tags from yes/no columns, from cells that list them, and from rows that repeat an image."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ from pixmill.sources.targets.cells import Cells, are_mostly_marks, list_items, l
 from pixmill.targets.tags import Tags
 
 _SEPARATORS = ("|", ";", "\n", "\t", ",", "，", "、")
-"""The first that a column holds parts its cells."""
+"""The first of these that occurs in a column splits its cells."""
 _BLANK, _STRANGE = 2, 3
 
 _Found = tuple[Ints, Labelling]
@@ -56,7 +56,7 @@ def are_marks(part: Cells) -> bool:
 
 
 def marks_of(column: TextColumn) -> Ints:
-    """1, 0, -1, `_BLANK` or `_STRANGE`. Cells of one byte, which most are, never become Python objects."""
+    """Return 1, 0, -1, `_BLANK` or `_STRANGE` for each cell. One-byte cells never become Python objects."""
 
     def meaning(cell: str) -> int:
         return mark if (mark := mark_of(cell)) is not None else _BLANK if cell.lower() in MISSING else _STRANGE
@@ -97,7 +97,7 @@ def _marked(part: Cells, request: Request) -> _Found:
 
 
 def _listed(parts: Sequence[Cells], request: Request) -> _Found:
-    """A row without a file still declares its tags, so that a part of the images gets the ids of the whole."""
+    """Read cells that list tags. A row without a file still declares its tags, so a subset gets the same ids."""
     columns = [(part, number) for part in parts for number in part.numbers]
     cells, places = TextColumn.concatenate([part.grid.column(number) for part, number in columns]).distinct()
     owners = np.concatenate([np.where(_are_denied(part), -1, part.owners) for part, _ in columns])
@@ -125,7 +125,7 @@ def _listed(parts: Sequence[Cells], request: Request) -> _Found:
 
 
 def _are_denied(part: Cells) -> Ints:
-    """Open Images lists the tags that an image was found to lack, with a confidence of 0."""
+    """Return a mask of the rows with a confidence of 0, by which Open Images lists tags that an image lacks."""
     for number in range(part.grid.width):
         if part.grid.name(number).lower() == "confidence" and number not in part.numbers:
             marks = marks_of(part.grid.column(number))
@@ -141,9 +141,9 @@ def _are_denied(part: Cells) -> Ints:
 def split_tags(
     cells: Sequence[str], known: Collection[str] = (), rows_repeat: bool = False
 ) -> tuple[list[list[str]], tuple[int, str] | None]:
-    """The tags in each of a column's distinct cells, and a cell that is in doubt, with the reason.
+    """Return the tags in each distinct cell, and any ambiguous cell with the reason.
 
-    A `known` name is never parted. Where an image has a row for each tag, neither spaces nor commas part any.
+    A `known` name is never split. Where an image has a row for each tag, spaces and commas split nothing.
     """
     lists = {number: items for number, cell in enumerate(cells) if (items := list_items(cell)) is not None}
     odd = [number for number, items in lists.items() if any(isinstance(item, list | dict) for item in items)]
@@ -181,7 +181,7 @@ def _are_words_tags(texts: Sequence[str], known: Collection[str]) -> bool:
 
 
 def _from_marks(split: list[list[str]]) -> list[list[str]] | None:
-    """`[0, 1, 1]` has a mark for each tag, and so stands for the tags 1 and 2."""
+    """Read lists such as `[0, 1, 1]` as multi-hot vectors, here for the tags 1 and 2. Return None if they are not."""
     filled = [tags for tags in split if tags]
     if len({*map(len, filled)}) != 1 or not all(whole_number(tag) in (-1, 0, 1) for tags in filled for tag in tags):
         return None

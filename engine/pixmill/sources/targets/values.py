@@ -1,4 +1,4 @@
-"""Values from columns of numbers."""
+"""Parses regression values from columns of numbers."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -56,7 +56,7 @@ def _fill(column: Floats, name: str, pieces: Sequence[tuple[Cells, int, Floats]]
 
 
 def _columns(part: Cells, number: int, commas: Sequence[str]) -> Iterator[tuple[str, Floats]]:
-    """A column of lists, such as points, gives one for each of their items."""
+    """Yield the name and numbers of a column. A column of lists, such as points, gives one for each item."""
     column, name = part.grid.column(number), class_name(part.name(number))
     if ord("[") not in column.blob:
         yield name, _numbers(part, number, column, commas)
@@ -73,7 +73,7 @@ def _columns(part: Cells, number: int, commas: Sequence[str]) -> Iterator[tuple[
 
 
 def _numbers(part: Cells, number: int, column: TextColumn, commas: Sequence[str]) -> Floats:
-    """Where a table has commas, its other columns may show what a comma or a point means in this one."""
+    """Parse a column of numbers. `commas` are cells of other columns, which may show what a comma or point means."""
     found = read_numbers(column)
     if commas:
         joint = read_numbers([*column, *commas])

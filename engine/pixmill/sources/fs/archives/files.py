@@ -1,4 +1,4 @@
-"""Reading the members that a scan listed."""
+"""Reads the archive members that a scan has listed."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -22,7 +22,7 @@ _MOST_PACKED = (1 << 31) - 1
 
 
 def zip_stamp(packed: int, crc: int) -> int:
-    """A zip member's stamp is its packed size and its checksum, which is also what reading it needs."""
+    """Return a zip member's stamp. It holds the compressed size and the CRC, which reading the member needs."""
     return min(packed, _MOST_PACKED) << 32 | crc
 
 
@@ -37,7 +37,7 @@ def zip_head(data: Ranges, offset: int, stamp: int) -> bytes:
 
 @dataclass(frozen=True)
 class ArchiveFiles:
-    """An entry's offset is that of a zip's local header, or that of the plain bytes."""
+    """A container for an archive's members. An entry's offset is that of a zip's local header, or of the bytes."""
 
     place: Place
     is_zip: bool = False
@@ -68,7 +68,7 @@ class ArchiveCursor(Opener):
             yield with_retries(partial(self._read_one, container, files.names, row, offset, size, stamp))
 
     def _announce(self, container: ArchiveFiles, offsets: list[int], sizes: list[int]) -> None:
-        """One request where the entries lie together, as they mostly do."""
+        """Prefetch some entries with one request if they lie together, as they mostly do."""
         if offsets:
             start, stop = offsets[0], offsets[-1] + sizes[-1]
             if start < stop <= start + min(64 << 20, 2 * sum(sizes) + (1 << 20)):

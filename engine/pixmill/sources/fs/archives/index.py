@@ -1,4 +1,4 @@
-"""One archive as a tree: the same that unpacking it and scanning the folder would give."""
+"""Lists an archive as the same tree that unpacking it and scanning the folder would give."""
 
 import re
 from array import array
@@ -123,7 +123,7 @@ class _Index:
         return self._finish(tree)
 
     def _folder(self, path: bytes) -> int:
-        """The folder's number, or -1 if it is hidden. Archives often leave out the folders above a file."""
+        """Return the folder's number, or -1 if it is hidden. Parents are added, since archives often omit them."""
         number = self._folders.get(path)
         if number is None:
             if path.count(b"/") >= MAX_DEPTH:
@@ -149,7 +149,7 @@ class _Index:
         return True
 
     def _with_links(self, container: ArchiveFiles) -> Tree:
-        """A link stands for the file that it leads to. One to a folder is followed once, as in a folder on disk."""
+        """Return the tree with its links resolved. A link to a folder is followed once, as on a disk."""
         if not self._links.targets:
             return self._tree(container)
         ends = dict(self._link_ends())
@@ -174,7 +174,7 @@ class _Index:
         )
 
     def _link_ends(self) -> Iterator[tuple[bytes, bytes | None]]:
-        """Each path that a link adds to the tree, and the member that it stands for."""
+        """Yield each path that a link adds to the tree, and the member that it stands for."""
         links, repeats, followed = self._links, [], set[bytes]()
         paths = sorted({*links.hidden().iter_raw(), *links.targets})
         waiting = [(path, path) for path in sorted(links.targets, reverse=True)]
@@ -223,7 +223,7 @@ class _Index:
 
 
 def _tidy(name: bytes) -> bytes:
-    """A name as unpacking would read it, without a leading `/`, `./` or `../`."""
+    """Return a name as unpacking would read it, without a leading `/`, `./` or `../`."""
     if len(name) > MAX_NAME_BYTES:
         raise SourceError(
             f"has a name over {MAX_NAME_BYTES:,} bytes long, {printable(decode(name[:40]))}...; shorten it"

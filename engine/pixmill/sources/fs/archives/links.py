@@ -1,4 +1,4 @@
-"""The links among an archive's members. They lead only to other members, so nothing outside it is ever read."""
+"""Resolves the links among an archive's members. They lead only to other members, so nothing outside is read."""
 
 from array import array
 from collections.abc import Iterator
@@ -33,12 +33,12 @@ class Links:
         self.targets[path] = b".." if target.startswith(b"/") or not target else above + b"/" + target
 
     def add_hidden(self, path: bytes, member: Member) -> None:
-        """Caches such as DVC's and git-annex's keep the real files in hidden folders."""
+        """Record a hidden member as a possible link target. DVC and git-annex keep the real files in hidden folders."""
         self._hidden_paths.add(path)
         self._hidden.extend(member)
 
     def resolve(self, path: bytes) -> bytes | None:
-        """The path with no link in it. None if it leaves the archive or loops."""
+        """Return the path with all links resolved, or None if it leaves the archive or loops."""
         ahead, done, hops = path.split(b"/")[::-1], list[bytes](), 0
         while ahead:
             step = ahead.pop()
@@ -59,7 +59,7 @@ class Links:
         return self._hidden_paths.finish()
 
     def members(self, paths: TextColumn, shown: Listing) -> Iterator[Member | None]:
-        """The file at each path, among those `shown` and the hidden ones."""
+        """Yield the member at each path, from among those `shown` and the hidden ones."""
         rows = find_last(hash_texts(paths), np.concatenate([hash_texts(shown.names), hash_texts(self.hidden())]))
         own = np.column_stack([shown.locations.offsets, shown.sizes, shown.stamps])
         table = np.concatenate([own, np.array(self._hidden, np.int64).reshape(-1, 3)])

@@ -1,4 +1,4 @@
-"""Archives inside a folder or another archive, such as ImageNet's tar of class tars."""
+"""Lists archives inside a folder or another archive, such as ImageNet's tar of class tars."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -48,7 +48,7 @@ def _on_disk(path: bytes, shown: str) -> Archive:
 
 
 def open_inner(tree: Tree, shown: str, report: ScanReport, encoding: str | None) -> list[tuple[str, Tree]]:
-    """The path and tree of each archive in `tree`. One that holds only more archives gives way to those."""
+    """Return the path and tree of each archive in `tree`. One that holds only archives is replaced by those."""
     found: list[tuple[str, Tree]] = []
 
     def descend(holder: Tree, above: str, where: str, depth: int) -> None:
@@ -89,7 +89,10 @@ def _index_alone(encoding: str | None, named: tuple[str, Archive]) -> tuple[str,
 
 
 def _archives(files: Listing, shown: str, opener: Opener) -> Iterator[tuple[str, Archive]]:
-    holder, files = files.locations.containers[0], files.take(files.locations.container_ids == 0)  # No lost link.
+    holder, files = (
+        files.locations.containers[0],
+        files.take(files.locations.container_ids == 0),
+    )  # Dangling links are in another container.
     if isinstance(holder, FolderFiles):
         for name in sorted(files.names):
             yield name, _on_disk(holder.root + b"/" + encode(name), f"{shown}/{name}")
@@ -111,7 +114,7 @@ def _archives(files: Listing, shown: str, opener: Opener) -> Iterator[tuple[str,
 
 
 def graft(outer: Tree, inner: Sequence[tuple[str, Tree]], shown: str) -> Tree:
-    """One tree, in which each archive has become the folder that it is named after."""
+    """Merge trees into one, in which each archive is a folder of the same name."""
     folders: dict[Folder, int] = {folder: number for number, folder in enumerate(dict.fromkeys(outer.folders))}
     images, folder_of, others = [], [], [outer.others]
     for name, tree in inner:
@@ -133,7 +136,10 @@ def graft(outer: Tree, inner: Sequence[tuple[str, Tree]], shown: str) -> Tree:
 
 
 def _way(name: str, tree: Tree) -> Folder:
-    """`train.zip` that holds `train/` is not named twice, and `part1.zip` that holds folders is not named at all."""
+    """Return the folder for an archive's contents.
+
+    `train.zip` that holds `train/` adds no second `train`, and `part1.zip` that holds folders adds no name at all.
+    """
     *above, base = name.split("/")
     stem = archive_stem(base)
     tops = {tree.folders[number][:1] for number in np.unique(tree.folder_of).tolist()}

@@ -1,4 +1,4 @@
-"""Bytes by offset: those of a file, or those that a compressed stretch of it unpacks to."""
+"""Reads bytes by offset, from a file or from the decompressed form of a range of it."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Place:
-    """A file, and the stretches to unpack, each inside the one before, to reach some bytes."""
+    """A file, and the nested compressed ranges to unpack in order to reach some bytes."""
 
     path: bytes
     steps: tuple[Step, ...] = ()
@@ -69,7 +69,7 @@ def decompressor(codec: str) -> Any:
 
 
 class _ZipLzma:
-    """Zip's LZMA is the `.lzma` format with four bytes put before it and the size left out."""
+    """Decompresses zip's LZMA, which is the `.lzma` format with four bytes before it and the size left out."""
 
     def __init__(self) -> None:
         self._inner = lzma.LZMADecompressor(lzma.FORMAT_ALONE)
@@ -102,7 +102,7 @@ class FileBytes:
 
 
 class UnpackedBytes:
-    """Reading on from the last offset is cheap. Going back starts again from the beginning."""
+    """Reads a compressed range by offset. Reading forwards is cheap, and going back restarts from the beginning."""
 
     def __init__(self, parent: Ranges, step: Step) -> None:
         self.place: Place = parent.place.inside(step)
@@ -156,7 +156,7 @@ Ranges = FileBytes | UnpackedBytes
 
 
 class Opener:
-    """Holds one place open. The next place takes over the steps that it shares, with their positions."""
+    """Keeps one `Place` open. The next one reuses the decompressors that it shares, with their positions."""
 
     def __init__(self) -> None:
         self._file: FileBytes | None = None

@@ -1,4 +1,4 @@
-"""The headers of a tar file. `tarfile` is several times slower, and can take a cut file for a whole one."""
+"""Parses tar headers. `tarfile` is several times slower, and can take a truncated file for a whole one."""
 
 import zlib
 from collections.abc import Iterator
@@ -47,7 +47,10 @@ def _is_header(block: bytes) -> bool:
 
 
 def tar_members(data: Ranges, start: int, stop: int) -> Iterator[TarMember]:
-    """Reads only forward, and on past end blocks, since tar files can be joined. One without them is damaged."""
+    """Yield a tar's members, reading only forwards.
+
+    It reads past end blocks, since tar files can be concatenated. A file without end blocks is damaged.
+    """
     position, padding = start, 0
     extended: dict[bytes, bytes] = {}
     while position + BLOCK <= stop and len(block := data.read_at(position, BLOCK)) == BLOCK:

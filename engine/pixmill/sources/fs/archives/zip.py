@@ -1,4 +1,4 @@
-"""The directory and members of a zip file. `zipfile` would keep some 500 bytes for each member, in each worker."""
+"""Parses zip directories and members. `zipfile` would keep some 500 bytes for each member, in each worker."""
 
 import struct
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class ZipMember(NamedTuple):
     name: bytes
     is_unicode: bool
     offset: int
-    """That of its local header."""
+    """The offset of its local header."""
     size: int
     packed: int
     crc: int
@@ -66,7 +66,7 @@ class ZipDirectory:
         self._base = start
 
     def members(self, encoding: str | None) -> Iterator[ZipMember]:
-        """With names in UTF-8. `encoding` is tried first for names that do not state theirs."""
+        """Yield the members with their names in UTF-8. `encoding` is tried first for names that state none."""
         chosen = None
         for member in self._records():
             if not member.is_unicode and not member.name.isascii():
@@ -133,7 +133,7 @@ class ZipDirectory:
 
 
 def locate(data: Ranges, offset: int, packed: int) -> Step:
-    """Where the member with its header at `offset` has its bytes. The codec is empty if they are stored as they are."""
+    """Return the byte range and codec of the member whose header is at `offset`. A stored one has no codec."""
     header = data.read_at(offset, _LOCAL.size)
     if len(header) < _LOCAL.size:
         raise ArchiveDamage(CUT)
@@ -145,7 +145,7 @@ def locate(data: Ranges, offset: int, packed: int) -> Step:
 
 
 def read_member(data: Ranges, offset: int, packed: int, size: int, crc: int) -> bytes:
-    """Never unpacks more than the `size` that the directory states."""
+    """Return a member's checked content. It never unpacks more than the `size` that the directory states."""
     start, _, codec = locate(data, offset, packed)
     content = data.read_at(start, packed)
     if codec and size:
