@@ -15,6 +15,7 @@ TARGETS = {
     "cells": '{kind: masks, file: "cells/{name}.png", values: ids}',
     "outline": '{kind: masks, file: "outline/{name}.png", values: binary}',
     "objects": '{kind: boxes, format: yolo, file: "boxes/{name}.txt", classes: [left, right]}',
+    "things": "{kind: instances, format: coco, file: coco.json}",
     "sharp": '{kind: image, file: "sharp/{name}.png"}',
     "depth": '{kind: image, file: "depth/{name}.png"}',
     "text": '{kind: captions, from: "{t.text}"}',
@@ -54,6 +55,20 @@ def weather(number):
     return ("sun", "rain", "snow")[number % 3] if number < COUNT else "fog"
 
 
+def coco(count):
+    images = [{"id": 100 + n, "file_name": f"{n}.png", "width": WIDTH, "height": HEIGHT} for n in range(count)]
+    annotations = [
+        {
+            "image_id": 100 + n,
+            "category_id": 5,
+            "bbox": [*box(n)[:2], 16, 16],
+            "segmentation": [[box(n)[side] for side in (0, 1, 2, 1, 2, 3, 0, 3)]],
+        }
+        for n in range(count)
+    ]
+    return {"images": images, "annotations": annotations, "categories": [{"id": 5, "name": "square"}]}
+
+
 def make(root, names=TARGETS, count=COUNT):
     for number in range(count):
         pictures = {
@@ -69,6 +84,8 @@ def make(root, names=TARGETS, count=COUNT):
         (root / "boxes").mkdir(exist_ok=True)
         shares = f"{(18 + number) / WIDTH} {20 / HEIGHT} {16 / WIDTH} {16 / HEIGHT}"
         (root / f"boxes/{number}.txt").write_text(f"{number % 2} {shares}\n")
+    if any("coco.json" in TARGETS[name] for name in names):
+        (root / "coco.json").write_text(json.dumps(coco(count)))
     rows = (f"{n},{('cat', 'dog')[n % 2]},{weather(n)},scene {n},{n + 0.5}\n" for n in range(count))
     (root / "t.csv").write_text("id,animal,weather,text,age\n" + "".join(rows))
     head = 'images: "images/{name}.png"\ntables:\n  t: {file: t.csv, match: {id: "{name}"}}\ntargets:\n'
@@ -98,6 +115,8 @@ def assert_whole(out, numbers, splits=()):
             assert ds.field_classes("weather")[value["weather"]] == weather(number)
             assert np.array_equal(value["cells"], cells(*places(1)))
             assert np.array_equal(value["outline"], outline(number))
+            assert np.array_equal(value["things"]["masks"], [outline(number)])
+            assert value["things"]["image_id"] == 100 + number
             assert np.array_equal(value["sharp"], scene(number, 2))
             assert value["depth"].dtype == np.uint16 and np.array_equal(value["depth"][0], depth(number))
             assert np.allclose(value["objects"], [[number % 2, (18 + number) / WIDTH, 0.5, 1 / 3, 0.4]])

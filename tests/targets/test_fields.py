@@ -34,6 +34,9 @@ from many_fields import (
 from pixmill import Augment, Loader, View
 from pixmill.targets.image import StoredPictures
 
+LISTED = ("text", "things")
+"""The fields of which a batch is a list."""
+
 
 @pytest.fixture(scope="module", params=["fixed", "packed"])
 def ds(request, tmp_path_factory):
@@ -76,6 +79,11 @@ def assert_aligned(images, fields, numbers, nearest_steps=0):
         is_clear = inner & (abs(x % CELL - 4) < 2) & (abs(y % CELL - 4) < 2)
         assert (fields["cells"][sample] == cells(x, y))[is_clear].all()
         lines, columns = np.nonzero(fields["outline"][sample] == 1)
+        things = fields["things"][sample]
+        assert np.array_equal(things["masks"].any(axis=0), fields["outline"][sample] == 1)
+        if len(lines):
+            bounds = columns.min(), lines.min(), columns.max() + 1, lines.max() + 1
+            assert abs(things["boxes"] - bounds).max() <= 2.5
         for _, label, *centred in fields["objects"][fields["objects"][:, 0] == sample]:
             middle, sides = np.reshape(centred, (2, 2)) * x.shape[::-1]
             assert label == number % 2
@@ -169,7 +177,7 @@ def test_pytorch_gets_every_field(ds):
     from pixmill.torch import TorchDataset, TorchLoader
 
     fields = next(iter(TorchLoader(ds, size=16, fields=ds.fields)))[1]
-    assert all(isinstance(own, list if name == "text" else torch.Tensor) for name, own in fields.items())
+    assert all(isinstance(own, list if name in LISTED else torch.Tensor) for name, own in fields.items())
     image, sample = TorchDataset(ds, fields=ds.fields, transforms=v2.RandomHorizontalFlip(1))[0]
     number = number_of(ds.keys[0])
     assert np.array_equal(image, scene(number, 1)[..., ::-1])

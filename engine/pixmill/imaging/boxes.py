@@ -60,26 +60,36 @@ def may_need_turning(declared: Ints, sizes: Ints, exif: bool) -> Mask:
 
 
 def follow_orientation(corners: Floats, declared: Size, data: object, recipe: Recipe) -> Floats:
-    """Relative (n, 4) corners, as they lie on the decoded image.
+    """Relative (n, 4) corners, as they lie on the decoded image."""
+    return turn_corners(corners, orientation_to_follow(declared, data, recipe))
+
+
+def orientation_to_follow(declared: Size, data: object, recipe: Recipe) -> int:
+    """Return the EXIF orientation that turns annotations as their decoded image lies.
 
     They were drawn on the image as labelling tools show it, unless their file states the other shape.
     """
     if recipe.exif and not all(declared):
-        return corners
+        return 1
     (width, height), orientation = header = read_header(data) or ((1, 1), 1)
     is_shown_turned = trusts_xmp(recipe) or read_header(data, xmp=False) == header
     agreement = (declared[0] - declared[1]) * (width - height) if orientation > 4 else 0
     is_drawn_turned = agreement > 0 if agreement else is_shown_turned
     if is_drawn_turned == (recipe.exif and is_shown_turned):
+        return 1
+    return {6: 8, 8: 6}.get(orientation, orientation) if is_drawn_turned else orientation
+
+
+def turn_points(points: Floats, orientation: int) -> Floats:
+    """Apply an EXIF orientation to points whose last axis has x and y, as shares of the image."""
+    points = points[..., ::-1] if orientation > 4 else points
+    return np.where([orientation in (2, 3, 6, 7), orientation in (3, 4, 7, 8)], 1 - points, points)
+
+
+def turn_corners(corners: Floats, orientation: int) -> Floats:
+    if orientation == 1:
         return corners
-    if is_drawn_turned:
-        orientation = {6: 8, 8: 6}.get(orientation, orientation)
-    corners = corners[:, [1, 0, 3, 2]] if orientation > 4 else corners.copy()
-    if orientation in (2, 3, 6, 7):
-        corners[:, [0, 2]] = 1 - corners[:, [2, 0]]
-    if orientation in (3, 4, 7, 8):
-        corners[:, [1, 3]] = 1 - corners[:, [3, 1]]
-    return corners
+    return np.sort(turn_points(corners.reshape(-1, 2, 2), orientation), axis=1).reshape(-1, 4)
 
 
 def placements(sizes: Ints, target: Size, fit: str) -> Floats:

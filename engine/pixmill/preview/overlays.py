@@ -13,7 +13,7 @@ from pixmill.base.arrays import Pixels
 from pixmill.base.display import printable
 from pixmill.imaging.deep.values import VIEW_CAPTION, eight_bit_view
 from pixmill.preview.fonts import Fonts
-from pixmill.preview.painting import class_colour, paint_mask
+from pixmill.preview.painting import class_colour, paint_instances, paint_mask
 from pixmill.targets.fields import Field, tiles_of
 from pixmill.targets.protocol import Overlay
 
@@ -56,7 +56,7 @@ def thinned(overlay: Overlay) -> Overlay:
         step = max(1, max(pixels.shape[-2:]) // (2 * TILE))
         return pixels[..., ::step, ::step].copy()
 
-    return replace(overlay, mask=thin(overlay.mask), picture=thin(overlay.picture))
+    return replace(overlay, mask=thin(overlay.mask), instances=thin(overlay.instances), picture=thin(overlay.picture))
 
 
 def overlay_sheet(rows: Sequence[Sample]) -> Image.Image:
@@ -75,6 +75,8 @@ def overlay_sheet(rows: Sequence[Sample]) -> Image.Image:
         tile = picture.resize((width, height), Image.Resampling.BILINEAR)
         if overlay.mask is not None:
             tile = paint_mask(tile, overlay.mask, classes, fonts)
+        if overlay.instances is not None:
+            tile = paint_instances(tile, overlay.instances)
         pen = ImageDraw.Draw(tile)
         for count, (label, shares) in enumerate(overlay.boxes):
             box = [share * side for share, side in zip(shares, tile.size * 2, strict=True)]

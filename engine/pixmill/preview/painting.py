@@ -35,3 +35,11 @@ def paint_mask(picture: Image.Image, mask: Ints, classes: Sequence[str], fonts: 
         pen.rectangle(pen.textbbox(corner, text, font), class_colour(label) if label else "#cccccc")
         pen.text(corner, text, "#111111", font)
     return painted
+
+
+def paint_instances(picture: Image.Image, instances: Ints) -> Image.Image:
+    """Tint each object in a colour of its own, and leave the pixels that are 0 as they are."""
+    numbers = np.asarray(Image.fromarray(instances.astype(np.int32)).resize(picture.size, Image.Resampling.NEAREST))
+    colours = np.array([*map(class_colour, range(int(numbers.max()) + 1))], np.uint8)
+    paint = np.where(numbers[..., None] > 0, colours[numbers], np.asarray(picture))
+    return Image.blend(picture, Image.fromarray(paint), 0.5)

@@ -48,6 +48,7 @@ TASK_NAMES = {
     "masks": "masks",
     "captions": "captions",
     "image": "image",
+    "instances": "instances",
 }
 """The kinds of target: from the word in a description and in `--task` to the task that a recipe stores.
 
@@ -297,7 +298,7 @@ class Recipe:
     @property
     def reads_shapes(self) -> bool:
         """Whether the task's targets may lie in the files of labelling tools."""
-        return self.task in ("detect", "crops", "masks", "multilabel")
+        return self.task not in ("classify", "values", "captions", "image")
 
     @property
     def cuts_out(self) -> bool:

@@ -321,6 +321,18 @@ class Dataset:
         original = int(detail["width"]), int(detail["height"])
         return undo_placement(boxes, placement, tuple(self.sizes[index].tolist()), original, relative)
 
+    def to_coco(self, index: int, prediction: Mapping[str, Any], field: str | None = None) -> list[dict[str, Any]]:
+        """Turn a torchvision model's prediction for one row into COCO results, with the source's ids and pixels.
+
+        `prediction` has `boxes`, `labels` and `scores`, and may have `masks` or `keypoints`, all in the row's pixels.
+        `field` is needed only where several fields have objects.
+        """
+        for name in self.fields if field is None else [field]:
+            own = named_field(self.stored_fields, name, self)
+            if (results := own.targets.results(own, range(len(self))[index], prediction)) is not None:
+                return cast(list[dict[str, Any]], results)
+        raise self._lacks("ids to score by", "convert with --task instances or --task keypoints")
+
     def stored_boxes(self) -> StoredBoxes:
         """The boxes of all rows, as the files hold them."""
         name = self._first_with("boxes", "convert a YOLO, COCO or Pascal VOC dataset")

@@ -48,6 +48,8 @@ class Overlay:
     """What stands below it: a class or -1, and a text that follows the class's name."""
     mask: Ints | None = None
     """A class id for each pixel, at any scale. An id of no class is ignored."""
+    instances: Ints | None = None
+    """For each pixel, at any scale, the number from 1 of the object that covers it, or 0."""
     lines: Sequence[tuple[int, Sequence[float]]] = ()
     """A class, and the x and y of some points as shares of the picture. A single point is drawn as a dot."""
     picture: NDArray[Any] | None = None
@@ -143,6 +145,18 @@ class Targets(ABC):
     def sample(self, field: Field, row: int, pixels: Any, size: Size, draw: Callable[[], Hashes]) -> Any:
         """Return what `TorchDataset` gives for an image of `size`. Its arrays, `Typed` or not, become tensors."""
         return self.value(field, row, pixels)
+
+    def movable(self, sample: Any, row: int) -> Any:
+        """Return a `sample` in the form in which torchvision's v2 transforms can move it."""
+        return sample
+
+    def moved(self, sample: Any, size: Size) -> Any:
+        """Return the finished sample, from the tensors that the transforms made of `movable` for an image of `size`."""
+        return sample
+
+    def results(self, field: Field, row: int, prediction: Mapping[str, Any]) -> list[dict[str, Any]] | None:
+        """Return what `ds.to_coco` gives, or None if the kind has no ids to score by."""
+        return None
 
     def plain(self, row: int, classes: Sequence[str]) -> dict[str, Any]:
         """Return a row as JSON values, for an export."""

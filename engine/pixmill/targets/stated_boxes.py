@@ -12,7 +12,7 @@ from pixmill.base.arrays import Index, Ints, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples
 from pixmill.base.ragged import Ragged
-from pixmill.imaging.boxes import follow_orientation, may_need_turning, placements, read_header
+from pixmill.imaging.boxes import may_need_turning, orientation_to_follow, placements, read_header, turn_corners
 from pixmill.imaging.geometry import stored_sizes
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.targets.boxes import KIND, LEAST_SHARE, StoredBoxes, to_centred
@@ -56,43 +56,50 @@ class StatedBoxes:
         return Ragged(self.boxes.values["label"].astype(np.int64), self.boxes.offsets)
 
     def fault_rows(self, keys: TextColumn) -> Iterator[tuple[str, ...]]:
-        faulty = np.flatnonzero(np.diff(self.faults.offsets))
-        for image in faulty[keys[faulty].argsort()].tolist():
-            yield from ((keys[image], *json.loads(line)) for line in self.faults[image].splitlines())
+        return fault_rows(self.faults, keys)
 
     def settled(self, recipe: Recipe, images: object) -> Recipe:
         return recipe
 
     def fitted(self, originals: Originals) -> Fitted:
-        recipe, (boxes, is_crosswise) = originals.recipe, self._upright(originals)
+        recipe, boxes = originals.recipe, self.boxes.take(slice(None))
+        orientations, cautions = find_orientations(self.declared, boxes.counts > 0, originals)
+        for image in np.flatnonzero(orientations != 1).tolist():
+            own = boxes.item(image)
+            own["corners"] = turn_corners(own["corners"], orientations[image])
         by_size = [_fit(boxes, originals.sizes, size, recipe.fit) for size in recipe.sizes]
         if recipe.pack:
             stored = stored_sizes(originals.sizes, recipe.sizes[0], recipe).astype(np.float32)
             by_size = [replace(by_size[0], placements=np.pad(stored, ((0, 0), (2, 0))))]
-        declared, sizes, cautions = np.sort(self.declared), np.sort(originals.sizes), []
-        is_other = is_crosswise | (declared != sizes).any(axis=1)
-        if len(odd := np.flatnonzero(declared.all(axis=1) & sizes.all(axis=1) & is_other)):
-            cautions.append(
-                f"{counted(len(odd), 'image')} of another size than the label file states, so the boxes were scaled "
-                f"to match; check them in preview.png: {examples(originals.keys[odd[:3]], len(odd))}"
-            )
         if recipe.fit == "crop" and (lost := len(boxes.values) - len(by_size[0].boxes.values)):
             cautions.append(f"--fit crop cut off {counted(lost, 'box', 'boxes')}; --fit letterbox keeps all")
         return Fitted([*by_size], cautions)
 
-    def _upright(self, originals: Originals) -> tuple[Ragged[np.void], Mask]:
-        """The boxes, and which images are stated to lie crosswise with no orientation to explain it.
 
-        Reads the header of an image whose boxes may have been drawn on it in another orientation.
-        """
-        is_crosswise = may_need_turning(self.declared, originals.sizes, True)
-        boxes, exif = self.boxes.take(slice(None)), originals.recipe.exif
-        suspects = np.flatnonzero(may_need_turning(self.declared, originals.sizes, exif) & (boxes.counts > 0))
-        for image, content in zip(suspects.tolist(), originals.read(suspects), strict=True):
-            own = boxes.item(image)
-            own["corners"] = follow_orientation(own["corners"], tuple(self.declared[image]), content, originals.recipe)
-            is_crosswise[image] &= (read_header(content) or (None, 1))[1] < 5
-        return boxes, is_crosswise
+def fault_rows(faults: TextColumn, keys: TextColumn) -> Iterator[tuple[str, ...]]:
+    faulty = np.flatnonzero(np.diff(faults.offsets))
+    for image in faulty[keys[faulty].argsort()].tolist():
+        yield from ((keys[image], *json.loads(line)) for line in faults[image].splitlines())
+
+
+def find_orientations(declared: Ints, wanted: Mask, originals: Originals) -> tuple[Ints, list[str]]:
+    """Return the orientation that each image's annotations must follow, and a caution about sizes that disagree.
+
+    It reads the header of each `wanted` image that may have been annotated in another orientation.
+    """
+    is_crosswise, orientations = may_need_turning(declared, originals.sizes, True), np.ones(len(declared), np.int64)
+    suspects = np.flatnonzero(may_need_turning(declared, originals.sizes, originals.recipe.exif) & wanted)
+    for image, content in zip(suspects.tolist(), originals.read(suspects), strict=True):
+        orientations[image] = orientation_to_follow(tuple(declared[image]), content, originals.recipe)
+        is_crosswise[image] &= (read_header(content) or (None, 1))[1] < 5
+    declared, sizes = np.sort(declared), np.sort(originals.sizes)
+    is_other = is_crosswise | (declared != sizes).any(axis=1)
+    if not len(odd := np.flatnonzero(declared.all(axis=1) & sizes.all(axis=1) & is_other)):
+        return orientations, []
+    return orientations, [
+        f"{counted(len(odd), 'image')} of another size than the label file states, so the boxes were scaled "
+        f"to match; check them in preview.png: {examples(originals.keys[odd[:3]], len(odd))}"
+    ]
 
 
 def _fit(boxes: Ragged[np.void], sizes: Ints, target: Size, fit: str) -> StoredBoxes:

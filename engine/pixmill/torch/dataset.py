@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from pixmill.base.arrays import Hashes
 from pixmill.base.errors import UsageError
@@ -38,6 +39,7 @@ class TorchDataset(SampleDataset):
 
     `fields` names some of the dataset's targets, and the label's place then holds a dict of them. Boxes come as the
     target of torchvision's detection models, and a paired picture as its image does. `transforms` moves them all.
+    Instances and keypoints come as such a target too, without their crowd regions.
     """
 
     def __init__(
@@ -98,8 +100,19 @@ class TorchDataset(SampleDataset):
             target = self._target(row, size, types)
         image, target = self._transformed(image, target)
         if self.transforms is not None:
-            image, target = map(_unwrapped, self.transforms(*_wrapped(image, target, types, size)))
+            image, target = self.transforms(*_wrapped(image, target, types, size))
+            image, target = _unwrapped(image), _unwrapped(self._finished(target, _size_of(image) or size))
         return image, target, *keys
+
+    def _finished(self, target: Any, size: Size) -> Any:
+        """Let each field complete what `transforms` has moved."""
+        fields = chosen_fields(self._samples, self._names)
+        if self._names is None:
+            return _as_tensors(fields.popitem()[1].targets.moved(target, size), {})
+        if not isinstance(target, dict):
+            return target
+        own = {name: field.targets.moved(target[name], size) for name, field in fields.items() if name in target}
+        return target | _as_tensors(own, {})
 
     def _target(self, row: int, size: Size, types: dict[tuple[str, ...], str]) -> Any:
         samples, values = self._samples, {}
@@ -111,6 +124,8 @@ class TorchDataset(SampleDataset):
                 stored, numbers = samples.fetch(np.array([row])).layer(name)
                 pixels = stored.pixels(numbers[0])
             values[name] = field.targets.sample(field, row, pixels, size, self._draw)
+            if self.transforms is not None:
+                values[name] = field.targets.movable(values[name], row)
         return _as_tensors(values.popitem()[1] if self._names is None else values, types)
 
     def _draw(self) -> Hashes:
@@ -174,6 +189,12 @@ def _wrapped(image: Any, target: Any, types: dict[tuple[str, ...], str], size: S
     # Beside an Image, torchvision no longer takes the first plain tensor for one.
     is_hidden = "Image" in types.values() and isinstance(image, torch.Tensor)
     return module.Image(image) if is_hidden else image, wrap(target, ())
+
+
+def _size_of(image: Any) -> Size | None:
+    if isinstance(image, torch.Tensor):
+        return image.shape[-1], image.shape[-2]
+    return image.size if isinstance(image, Image.Image) else None
 
 
 def _unwrapped(value: Any) -> Any:

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from pixmill.base.arrays import Floats, Ints
+from pixmill.base.arrays import Floats, Ints, Mask
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.masks.files import open_mask
 from pixmill.settings.recipe import Size
@@ -34,6 +34,7 @@ _MOST_OUTSIDE = 4
 """In sides of the image."""
 _MOST_STEPS = 1 << 23
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
+_BAD_OUTLINE = "its `segmentation` is neither polygons on the image nor run lengths that fill it"
 
 
 def draw(shapes: Sequence[Any], size: Size, id_of: Callable[[str | None], int], background: int) -> Ints:
@@ -139,3 +140,60 @@ def _draw_labelme(image: Image.Image, kind: str, data: Any, number: int) -> None
             pen.ellipse((x - radius, y - radius, x + radius, y + radius), number, number)
     elif len(points) > 2:
         pen.polygon(points, number, number)
+
+
+def draw_bits(outlines: Sequence[Any], size: Size) -> Ints:
+    """Return up to eight objects as the bits of a uint8 (H, W) plane. Raises `ValueError`.
+
+    An outline is a COCO `segmentation`, or the flat list of a YOLO polygon.
+    """
+    columns = np.zeros(size[0] * size[1], np.uint8)
+    for bit, outline in enumerate(outlines):
+        for edges in filter(len, _object_edges(outline, size)):
+            values = np.zeros(len(edges) - 1, np.uint8)
+            values[::2] = 1 << bit
+            columns[edges[0] : edges[-1]] |= np.repeat(values, np.diff(edges))
+    return columns.reshape(size).T
+
+
+def _object_edges(outline: Any, size: Size) -> list[Ints]:
+    try:
+        is_coco = isinstance(outline, dict) or isinstance(outline[0], list)
+        return _edges("coco" if is_coco else "yolo", outline, *size)
+    except Rejected:
+        raise ValueError(f"its run lengths are not for the image's size, {size[0]}x{size[1]}") from None
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        raise ValueError(_BAD_OUTLINE) from None
+
+
+def outline_bounds(outline: Any, size: Size) -> list[float]:
+    """Return the corners of a COCO `segmentation`. Raises `ValueError` with the cause if it cannot be drawn."""
+    if isinstance(outline, dict):
+        mask = draw_bits([outline], size)
+        xs, ys = (np.flatnonzero(mask.max(axis=axis)).tolist() for axis in (0, 1))
+        return [xs[0], ys[0], xs[-1] + 1, ys[-1] + 1] if xs else [0, 0, 0, 0]
+    try:
+        if not all(isinstance(polygon, list) for polygon in outline):
+            raise TypeError
+        points = np.concatenate([np.array(polygon, float).reshape(-1, 2) for polygon in outline])
+        corners: list[float] = [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
+    except (ArithmeticError, TypeError, ValueError):
+        raise ValueError(_BAD_OUTLINE) from None
+    if not all(abs(place) <= _MOST_OUTSIDE * max(size) for place in corners):
+        raise ValueError(_BAD_OUTLINE)
+    if len(points) * _FINE * (max(corners) - min(corners) + 1) > _MOST_STEPS:
+        _object_edges(outline, size)  # Only tracing it shows whether it is too long.
+    return corners
+
+
+def to_run_lengths(mask: Mask) -> dict[str, Any]:
+    """Return an (H, W) mask as COCO's compressed run lengths, which `_unpack_counts` describes."""
+    counts = np.diff(np.flatnonzero(np.diff(mask.T.ravel(), prepend=False)), prepend=0, append=mask.size)
+    counts[3:] -= counts[1:-2].copy()
+    letters = bytearray()
+    for number in counts.tolist():
+        while not -16 <= number < 16:
+            letters.append(48 + 32 + (number & 31))
+            number >>= 5
+        letters.append(48 + (number & 31))
+    return {"size": [*mask.shape], "counts": letters.decode()}

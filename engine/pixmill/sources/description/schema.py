@@ -25,7 +25,11 @@ WITH_LABELS = ("cifar", "dataset")
 SIDECARS = ("yolo", "yolo-pose", "voc", "kitti", "labelme", "createml-each")
 DOCUMENTS = ("coco", "cvat", "label-studio", "fiftyone", "createml", "keras", "csv")
 CORNERS = ("xyxy", "xywh", "cxcywh")
+OBJECT_KEYS = {"instances": "segmentation"}
+"""The kinds that give each object a box and a shape, with the shape's key in a COCO annotation."""
+COCO_KEYS = {"masks": "segmentation", **OBJECT_KEYS}
 _FORMATS = {
+    **dict.fromkeys(OBJECT_KEYS, ("coco", "yolo", "yolo-pose")),
     "class": ("names", "one-hot"),
     "multilabel": (*SIDECARS, *DOCUMENTS),
     "values": (),
@@ -238,8 +242,8 @@ def parse_target(name: str, node: Any, known: Collection[str] | None = None) -> 
     needs_file = form in (*SIDECARS, *DOCUMENTS) or (kind in IN_IMAGES and not form)
     if (needs_file and "from" in node) or ("file" in node and form.startswith((*CORNERS, "rle", "one-hot"))):
         _refuse(name, f"this target is read from {'a `file`' if needs_file else 'the cells that `from` names'}")
-    if kind == "boxes" and not form:
-        _refuse(name, f"boxes need a `format`: {', '.join(_FORMATS[kind])}")
+    if kind in ("boxes", *OBJECT_KEYS) and not form:
+        _refuse(name, f"{kind} need a `format`: {', '.join(_FORMATS[kind])}")
     if kind == "image" and {*_missing(node).values()} & {"keep", "background"}:
         _refuse(name, "nothing can stand in for a paired picture, so `missing` is reject or skip")
     edits = {key: node[key] for key in _VALUE_KEYS[1:] if key in node}

@@ -4,13 +4,25 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pixmill.base.arrays import Floats, Ints
+from pixmill.base.arrays import Floats, Ints, Mask
 from pixmill.base.columns import TextBuilder, TextColumn
 from pixmill.sources.detection.shapes import Drawing
 from pixmill.sources.labels import class_name
+
+
+class CocoDetails(NamedTuple):
+    """What a COCO file says besides boxes and shapes."""
+
+    image_ids: TextColumn
+    """As JSON."""
+    categories: list[dict[str, Any]]
+    """In the order of the classes."""
+    is_crowd: Mask
+    areas: Floats
 
 
 @dataclass
@@ -39,7 +51,8 @@ class BoxFile:
     dropped: Counter[str] = field(default_factory=Counter)
     """The shapes that are no object's box, by a noun."""
     outlines: TextColumn | None = None
-    """Where masks are read: the JSON of each box's `segmentation`, or nothing. Crowds are then among the boxes."""
+    """Where shapes are read: the JSON of each box's shape, or nothing. Crowds are then among the boxes."""
+    coco: CocoDetails | None = None
 
     @staticmethod
     def of(

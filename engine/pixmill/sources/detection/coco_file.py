@@ -13,7 +13,7 @@ from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextBuilder, TextColumn, encode
 from pixmill.base.display import natural_key
 from pixmill.base.errors import SourceError
-from pixmill.sources.detection.box_file import BoxFile
+from pixmill.sources.detection.box_file import BoxFile, CocoDetails
 from pixmill.sources.detection.shapes import load_json
 from pixmill.sources.labels import class_name
 from pixmill.sources.naming import distinct_names
@@ -39,14 +39,18 @@ class _Columns:
     sizes: "array[float]" = field(default_factory=lambda: array("d"))
     boxes: "array[float]" = field(default_factory=lambda: array("d"))
     is_crowd: bytearray = field(default_factory=bytearray)
-    outlines: TextBuilder | None = None
+    areas: "array[float]" = field(default_factory=lambda: array("d"))
+    own_ids: TextBuilder = field(default_factory=TextBuilder)
+    outlines: TextBuilder = field(default_factory=TextBuilder)
+    shape_key: str = ""
 
     def take(self, item: dict[str, Any]) -> object:
         files, image_ids, places, owners, categories = self.texts
         if "image_id" in item and ("category_id" in item or "bbox" in item):
             self.is_crowd.append(item.get("iscrowd") in (1, "1"))
-            if self.outlines is not None:
-                outline = item.get("segmentation")
+            if self.shape_key:
+                self.areas.append(_number(item.get("area")))
+                outline = item.get(self.shape_key)
                 self.outlines.add(json.dumps(outline, separators=(",", ":")).encode() if outline else b"")
             box = item.get("bbox")
             self.boxes.extend(map(_number, box) if isinstance(box, list) and len(box) == 4 else [_NAN] * 4)
@@ -59,6 +63,8 @@ class _Columns:
         if "id" in item and isinstance(name := item.get("file_name", item.get("coco_url")), str):
             files.add(encode(_text(name).replace("\\", "/")))
             image_ids.add(_id(item["id"]))
+            if self.shape_key:
+                self.own_ids.add(json.dumps(item["id"]).encode())
             self.sizes.extend((_number(item.get("width")), _number(item.get("height"))))
             return _ImageRow(len(self.sizes) // 2 - 1)
         return item
@@ -81,13 +87,14 @@ def _number(value: Any) -> float:
         return _NAN
 
 
-def parse(text: str, path: str, shown: str, has_masks: bool = False) -> BoxFile:
-    columns = _Columns(outlines=TextBuilder() if has_masks else None)
+def parse(text: str, path: str, shown: str, shape_key: str = "") -> BoxFile:
+    """`shape_key` is the key of each annotation that is read besides its box, such as "segmentation"."""
+    columns = _Columns(shape_key=shape_key)
     top = load_json(text, shown, object_hook=columns.take)
     if not isinstance(top, dict) or not all(isinstance(top.get(key), list) for key in _KEYS):
         raise SourceError(f"{shown}: a COCO file has the lists {', '.join(_KEYS)}; add what it lacks")
     images, listed = _rows(top["images"], _ImageRow, shown), _rows(top["annotations"], _BoxRow, shown)
-    rows = listed if has_masks else listed[~np.frombuffer(columns.is_crowd, bool)[listed]]
+    rows = listed if shape_key else listed[~np.frombuffer(columns.is_crowd, bool)[listed]]
     files, image_ids = (builder.finish()[images] for builder in columns.texts[:2])
     places, owners, categories = (builder.finish()[rows] for builder in columns.texts[2:])
     if (find(image_ids, image_ids) != np.arange(len(image_ids))).any():
@@ -98,7 +105,7 @@ def parse(text: str, path: str, shown: str, has_masks: bool = False) -> BoxFile:
     corners = np.array(columns.boxes).reshape(-1, 4)[rows]
     with np.errstate(all="ignore"):
         corners[:, 2:] += corners[:, :2]
-    return BoxFile(
+    document = BoxFile(
         "COCO",
         path,
         shown,
@@ -111,8 +118,13 @@ def parse(text: str, path: str, shown: str, has_masks: bool = False) -> BoxFile:
         corners=corners,
         places=places,
         dropped=Counter({"crowd region": len(listed) - len(rows)}),
-        outlines=columns.outlines.finish()[rows] if columns.outlines else None,
     )
+    if shape_key:
+        by_id = {_id(item["id"]).decode(errors="replace"): item for item in top["categories"]}
+        is_crowd, areas = np.array(columns.is_crowd, bool)[rows], np.array(columns.areas)[rows]
+        document.coco = CocoDetails(columns.own_ids.finish()[images], [by_id[key] for key in names], is_crowd, areas)
+        document.outlines = columns.outlines.finish()[rows]
+    return document
 
 
 def _rows(items: list[Any], kind: type[int], shown: str) -> Ints:

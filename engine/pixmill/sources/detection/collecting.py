@@ -16,6 +16,7 @@ from pixmill.base.errors import SourceError
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.boxes import read_header
 from pixmill.imaging.metadata import trusts_xmp
+from pixmill.sources.detection.yolo_rows import Extra
 from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.request import Request
 from pixmill.targets.stated_boxes import BOX, StatedBoxes
@@ -26,6 +27,9 @@ _ROUNDING = 0.01 + 1e-9
 
 class Collector:
     """A place is a line's number, or words."""
+
+    keeps_repeats = False
+    """Whether an image may have the same box of one class twice."""
 
     def __init__(self, images: Listing, request: Request) -> None:
         self.dropped = Counter[str]()
@@ -39,8 +43,8 @@ class Collector:
         self._measured: dict[int, tuple[int, int]] = {}
         self._spoilt: dict[int, str] = {}
 
-    def add(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> None:
-        """`corners` are shares of the image."""
+    def add(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> bool:
+        """Return whether the box is sound. `corners` are shares of the image."""
         left, top, right, bottom = corners
         if not math.isfinite(left + top + right + bottom):
             self.reject(image, file, place, "a coordinate is no finite number")
@@ -56,19 +60,31 @@ class Collector:
                 self._clipped += 1
                 self._furthest = max(self._furthest, (beyond, f"{file} {_words(place)}".strip()))
             self._numbers.extend((image, label, left, top, right, bottom))
+            return True
+        return False
 
-    def add_pixels(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> None:
-        """`corners` count in the size that was declared, or else in the image's own."""
+    def add_row(
+        self, image: int, label: int, corners: Sequence[float], file: str, line: int, words: Sequence[str], extra: Extra
+    ) -> None:
+        """Add the box of a YOLO row, which has these `words`."""
+        self.add(image, label, corners, file, line)
+
+    def add_pixels(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> bool:
+        """`corners` count in `size_of` the image."""
+        width, height = self.size_of(image)
+        if not width:  # An image with no valid header is rejected when it is decoded.
+            return False
+        left, top, right, bottom = corners
+        self._most_pixels = max(self._most_pixels, right, bottom)
+        return self.add(image, label, (left / width, top / height, right / width, bottom / height), file, place)
+
+    def size_of(self, image: int) -> tuple[int, int]:
+        """Return the size that was declared, or else the image's own, or zeros."""
         width, height = self._declared[image].tolist()
-        if not width:
-            if image not in self._measured:
-                header = read_header(next(self._images.take(slice(image, image + 1)).read()), trusts_xmp(self._recipe))
-                self._measured[image] = header[0] if header else (0, 0)
-            width, height = self._measured[image]
-        if width:  # An image with no valid header is rejected when it is decoded.
-            left, top, right, bottom = corners
-            self._most_pixels = max(self._most_pixels, right, bottom)
-            self.add(image, label, (left / width, top / height, right / width, bottom / height), file, place)
+        if not width and image not in self._measured:
+            header = read_header(next(self._images.take(slice(image, image + 1)).read()), trusts_xmp(self._recipe))
+            self._measured[image] = header[0] if header else (0, 0)
+        return (width, height) if width else self._measured[image]
 
     def declare(self, image: int, width: float, height: float) -> None:
         if 1 <= width < 1 << 31 and 1 <= height < 1 << 31:
@@ -87,7 +103,9 @@ class Collector:
         if not len(rows) and (self._faults or self._spoilt):
             raise SourceError(f"no box could be read: {self._first_fault()}")
         self._tell(len(rows))
-        firsts = np.sort(np.unique(rows.view("V48").ravel(), return_index=True)[1])
+        firsts = np.arange(len(rows))
+        if not self.keeps_repeats:
+            firsts = np.sort(np.unique(rows.view("V48").ravel(), return_index=True)[1])
         if repeats := len(rows) - len(firsts):
             self._report.notes.append(f"dropped {counted(repeats, 'repeated box', 'repeated boxes')}")
         rows = rows[firsts[np.argsort(rows[firsts, 0], kind="stable")]]
@@ -105,7 +123,10 @@ class Collector:
             return listing
         self._report.ignored["with an unreadable label file"] += len(self._spoilt)
         self._report.warnings += [f"{cause}. Its image is left out" for cause in sorted(self._spoilt.values())]
-        return listing.take(~np.isin(np.arange(count), list(self._spoilt)))
+        return listing.take(self.unspoilt())
+
+    def unspoilt(self) -> Ints:
+        return np.flatnonzero(~np.isin(np.arange(len(self._images)), list(self._spoilt)))
 
     def _tell(self, count: int) -> None:
         if count and 0 < self._most_pixels <= 1:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from pixmill.base.columns import TextColumn, sorted_distinct
 from pixmill.base.display import counted, examples, natural_key, printable
 from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import SourceOptions
-from pixmill.sources.description.schema import TargetSpec
+from pixmill.sources.description.schema import COCO_KEYS, OBJECT_KEYS, TargetSpec
 from pixmill.sources.detection import box_table, coco_file, kitti_file, labelme_file, tool_files, voc_file
 from pixmill.sources.detection.box_file import BoxFile
 from pixmill.sources.detection.collecting import Collector
@@ -28,6 +29,9 @@ from pixmill.sources.naming import distinct_names
 from pixmill.sources.paths import common_folder, find, find_unique, stem
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root, sample_texts, texts_of
+
+if TYPE_CHECKING:
+    from pixmill.sources.detection.objects import ObjectCollector
 
 MAX_BYTES = 64 << 20
 NO_LABELS = re.compile(r"(?i)(?:classes|(?<![^/])(?:readme[^/]*|train|val|valid|test))\.txt$")
@@ -64,10 +68,20 @@ def yolo_extra(found: Found, target: TargetSpec, request: Request) -> Extra:
     return extra
 
 
+def _object_collector(images: Listing, target: TargetSpec, request: Request) -> "ObjectCollector | None":
+    """Return the collector for a kind whose objects have shapes."""
+    if target.kind not in OBJECT_KEYS:
+        return None
+    from pixmill.sources.detection.objects import OutlineCollector
+
+    return OutlineCollector(images, request, target)
+
+
 def read_yolo(
     images: Listing, found: Found, target: TargetSpec, names: Sequence[str] | None, top: str, request: Request
 ) -> Listing:
-    extra, collector = yolo_extra(found, target, request), Collector(images, request)
+    extra = yolo_extra(found, target, request)
+    collector = _object_collector(images, target, request) or Collector(images, request)
     highest, beyond, has_first = -1, 0, False
     for image, file, text in paired_texts(found, top):
         if isinstance(text, SourceError):
@@ -80,7 +94,7 @@ def read_yolo(
                 collector.reject(image, file, line, str(error))
                 beyond = max(beyond, whole_number(words[0]) or 0)
             else:
-                collector.add(image, label, corners, file, line)
+                collector.add_row(image, label, corners, file, line, words, extra)
                 highest, has_first = max(highest, label), has_first or label == 0
     if names and beyond >= len(names):
         told = f"class ids go up to {beyond:,}, and there are {len(names):,} names"
@@ -188,11 +202,11 @@ def _classes(labels: Sequence[str], names: Names, request: Request) -> _Classes:
     return distinct_names(by_id.get(number, str(number)) for number in range(max(*by_id, *ids) + 1)), "own", ids
 
 
-def document_of(root: Root, name: str, form: str, has_masks: bool, options: SourceOptions) -> BoxFile | None:
-    """Parse a file that lists many images. None for a CSV of anything but boxes."""
-    key = name, form, has_masks
+def document_of(root: Root, name: str, form: str, kind: str, options: SourceOptions) -> BoxFile | None:
+    """Parse a file that lists many images, for a `kind` of target. None for a CSV of anything but boxes."""
+    key = name, form, COCO_KEYS.get(kind, "")
     if key not in root.parsed:
-        parse = _DOCUMENTS.get(form) or partial(coco_file.parse, has_masks=has_masks)
+        parse = _DOCUMENTS.get(form) or partial(coco_file.parse, shape_key=key[2])
         parse = partial(box_table.parse, options=options) if form == "csv" else parse
         root.parsed[key] = parse(root.text(name, options.encoding if form == "csv" else None), name, root.shown(name))
     document: BoxFile | None = root.parsed[key]
@@ -218,7 +232,12 @@ def locate(listed: TextColumn, paths: TextColumn) -> Ints:
 
 
 def read_documents(
-    images: Listing, paths: TextColumn, documents: Sequence[tuple[BoxFile, Ints]], names: Names, request: Request
+    images: Listing,
+    paths: TextColumn,
+    documents: Sequence[tuple[BoxFile, Ints]],
+    target: TargetSpec,
+    names: Names,
+    request: Request,
 ) -> tuple[Listing, Ints]:
     """Return the images that the documents list, and their indexes. Each document comes with the images it may mean."""
     is_taken, parts, order, report = np.zeros(len(images), bool), [], [], request.report
@@ -242,24 +261,39 @@ def read_documents(
             numbers = np.where(found >= 0, np.searchsorted(used, found), -1)
             splits, is_stated = images.splits[used].copy(), (found >= 0) & (document.splits >= 0)
             splits[numbers[is_stated]] = document.splits[is_stated]
-            parts.append(_from_document(document, replace(images.take(used), splits=splits), numbers, names, request))
+            own = replace(images.take(used), splits=splits)
+            parts.append(_from_document(document, own, numbers, target, names, request))
             order.append(used)
     return concatenate(parts), np.concatenate(order)
 
 
-def _from_document(document: BoxFile, images: Listing, numbers: Ints, names: Names, request: Request) -> Listing:
-    if document.outlines is not None:
+def _from_document(
+    document: BoxFile, images: Listing, numbers: Ints, target: TargetSpec, names: Names, request: Request
+) -> Listing:
+    if target.kind == "masks":
         from pixmill.sources.masks.drawings import from_coco
 
         return from_coco(document, images, numbers, request.report)
-    collector, file = Collector(images, request), posixpath.basename(document.path)
+    objects = _object_collector(images, target, request)
+    collector = objects or Collector(images, request)
     collector.dropped += document.dropped
     for listed in np.flatnonzero(numbers >= 0):
         collector.declare(numbers[listed], *document.sizes[listed])
-    owners, add = (
-        np.append(numbers, -1)[document.owners],
-        collector.add if document.is_relative else collector.add_pixels,
-    )
+    if objects:
+        objects.add_document(document, numbers)
+    else:
+        _add_boxes(collector, document, numbers)
+    if len(strays := document.places[document.owners < 0]):
+        told = f"{counted(len(strays), 'annotation')} whose `image_id` no image has: {examples(strays, len(strays))}"
+        request.report.warnings.append(f"{document.shown} has {told}")
+    if document.is_ordered:
+        return collector.finish(document.classes, "own")
+    return collector.finish(*_classes(document.classes, names, request))
+
+
+def _add_boxes(collector: Collector, document: BoxFile, numbers: Ints) -> None:
+    owners, file = np.append(numbers, -1)[document.owners], posixpath.basename(document.path)
+    add = collector.add if document.is_relative else collector.add_pixels
     label_is, box_is = ("`category_id`", "`bbox`") if document.kind == "COCO" else ("class", "box")
     for index in np.flatnonzero(owners >= 0).tolist():
         image, label, corners = int(owners[index]), int(document.labels[index]), document.corners[index].tolist()
@@ -269,9 +303,3 @@ def _from_document(document: BoxFile, images: Listing, numbers: Ints, names: Nam
             collector.reject(image, file, document.places[index], f"its {box_is} is not four numbers")
         else:
             add(image, label, corners, file, document.places[index])
-    if len(strays := document.places[document.owners < 0]):
-        told = f"{counted(len(strays), 'annotation')} whose `image_id` no image has: {examples(strays, len(strays))}"
-        request.report.warnings.append(f"{document.shown} has {told}")
-    if document.is_ordered:
-        return collector.finish(document.classes, "own")
-    return collector.finish(*_classes(document.classes, names, request))

@@ -222,7 +222,7 @@ class TargetReader:
         for number in sorted(np.unique(found.numbers).tolist(), key=found.files.keys.__getitem__):
             root = self.rows.roots[found.homes[number]] if found.homes[number] >= 0 else self._home()
             name, options = found.files.keys[number], SourceOptions(**target.options)  # type: ignore[arg-type]
-            if not (document := boxes.document_of(root, name, target.format, target.kind == "masks", options)):
+            if not (document := boxes.document_of(root, name, target.format, target.kind, options)):
                 raise SourceError(
                     f"{root.shown(name)}: has no columns of corners; name them in `from`, with `format: xyxy`"
                 )
@@ -231,7 +231,7 @@ class TargetReader:
             documents.append((document, among[self.kept[among]]))
         names = (self._listed and self._listed.by_code) or self._names()
         images = replace(self.listing, targets=first_of(self.listing.targets))
-        plain, taken = boxes.read_documents(images, self.rows.listing.keys, documents, names, self.request)
+        plain, taken = boxes.read_documents(images, self.rows.listing.keys, documents, target, names, self.request)
         is_lost = self.kept & ~np.isin(np.arange(len(images)), taken)
         self.ledger.leave_out(self.rows, is_lost, f"in no {documents[0][0].kind} file")
         return _with_columns(plain, self.listing)

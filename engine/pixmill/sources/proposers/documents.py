@@ -12,6 +12,7 @@ from pixmill.base.display import counted, examples
 from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.sources.description.patterns import escape
+from pixmill.sources.description.schema import COCO_KEYS, OBJECT_KEYS
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.detection import box_table
 from pixmill.sources.detection.box_file import BoxFile
@@ -55,9 +56,9 @@ def format_of(root: Root, name: str, request: Request) -> str | None:
         return all(word in plain for word in words)
 
     if ending == "json":
+        key = COCO_KEYS.get(request.recipe.task)
         forms = {
-            "coco": has(b'"images"', b'"annotations"')
-            and (has(b'"bbox"') or (request.recipe.task == "masks" and has(b'"segmentation"'))),
+            "coco": has(b'"images"', b'"annotations"') and (has(b'"bbox"') or (bool(key) and has(f'"{key}"'.encode()))),
             "label-studio": has(b'"rectanglelabels"') or has(b'"polygonlabels"'),
             "fiftyone": has(b'"bounding_box"', b'"labels"') and not has(b'"_cls"'),
             "createml": has(b'"coordinates"', b'"annotation', b'"label"', b'"image'),
@@ -73,9 +74,9 @@ def format_of(root: Root, name: str, request: Request) -> str | None:
 def load(root: Root, name: str, request: Request, form: str | None = None) -> Document | None:
     if not (form := form or format_of(root, name, request)):
         return None
-    if request.recipe.task == "masks" and form != "coco":
+    if request.recipe.task in COCO_KEYS and form != "coco":
         return None
-    file = document_of(root, name, form, request.recipe.task == "masks", request.recipe.source)
+    file = document_of(root, name, form, request.recipe.task, request.recipe.source)
     return (root, form, file) if file else None
 
 
@@ -100,6 +101,10 @@ def propose_found(root: Root, forms: Sequence[str], request: Request) -> list[Dr
     names = sorted(name for each in files for name in each.names[each.sizes <= MAX_FILE_BYTES])
     if not root.is_folder:
         root.load(names)
+    if key := OBJECT_KEYS.get(request.recipe.task):
+        # Many tools write the key with an empty list beside each box.
+        shape = re.compile(rb'"%b"\s*:\s*(?:\{|\[\s*[^]\s])' % key.encode())
+        names = [name for name in names if shape.search(root.read(name).replace(b"\0", b""))]
     # COCO's own folder also has keypoint, stuff and panoptic files about the same images.
     for paths in ([name for name in names if re.search(r"instances[^/]*\.json$", name)], names):
         if found := {path: form for path in paths if (form := format_of(root, path, request)) in forms}:
@@ -139,9 +144,8 @@ def propose_alone(documents: Sequence[Document], request: Request) -> list[Draft
     root.cover([relative(f"{folder}/", top).strip("/") for folder in (*folders, *map(posixpath.dirname, paths))])
     moved = []
     for (own, form, file), path in zip(documents, paths, strict=True):
-        root.parsed[relative(path, top), form, request.recipe.task == "masks"] = own.parsed.pop(
-            (file.path, form, request.recipe.task == "masks")
-        )
+        key = COCO_KEYS.get(request.recipe.task, "")
+        root.parsed[relative(path, top), form, key] = own.parsed.pop((file.path, form, key))
         file.path = relative(path, top)
         moved.append((root, form, file))
     return propose(root, moved, request)

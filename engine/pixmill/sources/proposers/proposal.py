@@ -12,7 +12,7 @@ from pixmill.base.display import examples, printable
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.settings.recipe import SPLIT_NAMES, SPLITS
-from pixmill.sources.description.schema import WITH_COLUMNS
+from pixmill.sources.description.schema import COCO_KEYS, WITH_COLUMNS
 from pixmill.sources.fs import access
 from pixmill.sources.fs.tree import with_suffix
 from pixmill.sources.interpreter.rows import Rows
@@ -195,7 +195,7 @@ def _with_shapes(root: Root, request: Request) -> Iterator[list[Draft]]:
     def listed(draft: Draft | None) -> list[Draft]:
         return [draft] if draft else []
 
-    has_masks = request.recipe.task == "masks"
+    has_masks, needs_shapes = request.recipe.task == "masks", request.recipe.task in COCO_KEYS
     if has_masks:
         yield listed(mask_pairs.propose(root, request))
     if has(b".txt", b".json", b".xml", b".csv", b".tsv"):
@@ -203,11 +203,12 @@ def _with_shapes(root: Root, request: Request) -> Iterator[list[Draft]]:
 
         if has_masks:
             yield listed(sidecars.propose_outlines(root, root, [""], request))
+        if needs_shapes:
             yield documents.propose_found(root, ["coco"], request)
         yield listed(
             (has(b".txt") and (yolo.propose_found(root, request) or sidecars.propose_yolo(root, request))) or None
         )
-        if not has_masks:
+        if not needs_shapes:
             yield documents.propose_found(root, ["coco"], request)
             for form in (sidecars.VOC, sidecars.LABELME, sidecars.CREATE_ML, sidecars.KITTI):
                 yield listed(sidecars.propose_boxes(root, form, request))

@@ -13,6 +13,7 @@ from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted
 from pixmill.base.errors import SourceError
+from pixmill.sources.description.schema import OBJECT_KEYS
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.detection import kitti_file
 from pixmill.sources.detection.yolo_rows import looks_like_rows
@@ -65,7 +66,7 @@ YOLO = Form("YOLO", "yolo", b".txt", "labels", lambda text: looks_like_rows(text
 
 
 def kind_of_shapes(request: Request) -> str:
-    return request.kind if request.kind in ("masks", "multilabel") else "boxes"
+    return request.kind if request.kind in ("masks", "multilabel", *OBJECT_KEYS) else "boxes"
 
 
 def _draft(root: Root, form: Form, files: Listing, found: Ints, request: Request, home: Root | None = None) -> Draft:

@@ -1,0 +1,424 @@
+"""What the kinds share that give each object of an image a box and a shape, such as an outline.
+
+They are served as the target dicts of torchvision's detection models, and keep the source's own ids for scoring.
+"""
+
+from __future__ import annotations
+
+import json
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixmill.base.arrays import Floats, Hashes, Index, Ints, Mask
+from pixmill.base.columns import TextColumn
+from pixmill.base.display import counted
+from pixmill.base.errors import UsageError
+from pixmill.base.ragged import Ragged
+from pixmill.imaging.boxes import placements, turn_points
+from pixmill.imaging.geometry import stored_sizes
+from pixmill.settings.recipe import Recipe, Size
+from pixmill.targets.boxes import LEAST_SHARE, REJECTED_BOXES
+from pixmill.targets.protocol import ArrayFiles, Fitted, Kind, Originals, Overlay, Tally, Targets
+from pixmill.targets.serving import Geometry, Serving, Typed
+from pixmill.targets.stated_boxes import fault_rows, find_orientations
+
+if TYPE_CHECKING:
+    from pixmill.targets.fields import Field
+
+LABEL, BOX, FILL, CROWD, CATEGORY = 0, slice(1, 5), 5, 6, 7
+"""The columns of a table of objects. `FILL` is the object's area as a share of its box's."""
+COLUMNS = 8
+
+Target = dict[str, Any]
+"""One image's objects, in the keys of torchvision's detection models."""
+
+
+@dataclass(frozen=True)
+class Objects:
+    """The objects of some images."""
+
+    table: Ragged[np.float64]
+    shapes: TextColumn
+    """Some bytes for each object, whose meaning is up to the kind."""
+    image_ids: TextColumn
+    """The source's id of each image, as JSON."""
+    category_ids: Ints
+    """The source's id of each class, or -1. Classes past its end have none."""
+
+    @staticmethod
+    def open(files: ArrayFiles, rows: int, open_shapes: Callable[[ArrayFiles, int], TextColumn]) -> Objects:
+        offsets = files.offsets("object_offsets", rows)
+        count, known = int(offsets[-1]), int(files.offsets("category_id_offsets", 1)[-1])
+        table = Ragged(files.array("objects", "<f8", (count, COLUMNS)), offsets)
+        ids = open_texts(files, "image_id", rows), files.array("category_ids", "<i8", (known,))
+        return Objects(table, open_shapes(files, count), *ids)
+
+    def arrays(self) -> dict[str, NDArray[np.generic]]:
+        """Return all but the shapes."""
+        return {
+            "objects": self.table.values,
+            "object_offsets": self.table.offsets,
+            "image_ids": self.image_ids.blob,
+            "image_id_offsets": self.image_ids.offsets,
+            "category_ids": self.category_ids,
+            "category_id_offsets": np.array([0, len(self.category_ids)], np.int64),
+        }
+
+    @staticmethod
+    def concatenate(parts: Sequence[Objects]) -> Objects:
+        category_ids = np.full(max(len(part.category_ids) for part in parts), -1, np.int64)
+        for part in reversed(parts):
+            np.copyto(category_ids[: len(part.category_ids)], part.category_ids, where=part.category_ids >= 0)
+        return Objects(
+            Ragged.concatenate([part.table for part in parts]),
+            TextColumn.concatenate([part.shapes for part in parts]),
+            TextColumn.concatenate([part.image_ids for part in parts]),
+            category_ids,
+        )
+
+    def take(self, index: Index) -> Objects:
+        table = self.table.take(index)
+        numbers = np.repeat(self.table.offsets[:-1][index] - table.offsets[:-1], table.counts)
+        return Objects(table, self.shapes[numbers + np.arange(len(numbers))], self.image_ids[index], self.category_ids)
+
+    def where(self, kept: Mask) -> Objects:
+        """Return all images, with only some of their objects."""
+        return self if kept.all() else replace(self, table=self.table.where(kept), shapes=self.shapes[kept])
+
+    def renumbered(self, ids: Ints) -> Objects:
+        values, category_ids = np.array(self.table.values), np.full(int(ids.max(initial=-1)) + 1, -1, np.int64)
+        values[:, LABEL] = ids[self.labels]
+        for new, category in reversed([*zip(ids.tolist(), self.category_ids.tolist(), strict=False)]):
+            if min(new, category) >= 0:
+                category_ids[new] = category
+        table = Ragged(values, self.table.offsets)
+        return replace(self, table=table, category_ids=category_ids).where(values[:, LABEL] >= 0)
+
+    def differs(self, other: Objects) -> Mask:
+        differs = self.table.differs(other.table) | self.image_ids.differs(other.image_ids)
+        ours, theirs = self.where(~differs[self.table.owners]), other.where(~differs[other.table.owners])
+        differs[ours.table.owners[ours.shapes.differs(theirs.shapes)]] = True
+        return differs
+
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        return self.table.values[:, LABEL].astype(np.int64)
+
+
+def open_texts(files: ArrayFiles, noun: str, count: int) -> TextColumn:
+    offsets = files.offsets(f"{noun}_offsets", count)
+    return TextColumn(files.array(f"{noun}s", "u1", (int(offsets[-1]),)), offsets)
+
+
+class Frame(NamedTuple):
+    """How the original that a row's annotations were drawn on lies in that row."""
+
+    placement: Floats
+    """The x, y, width and height of the whole original, in stored pixels."""
+    size: Size
+    """That of the row."""
+    original: Size
+    """The width and height that the annotations count in."""
+    orientation: int
+    """The EXIF orientation that turns the annotated original into the decoded image."""
+
+    def to_original(self, points: Floats) -> Floats:
+        """Map (n, 2) points from stored pixels to those that the annotations count in."""
+        shares = (points - self.placement[:2]) / self.placement[2:]
+        return turn_points(shares, {6: 8, 8: 6}.get(self.orientation, self.orientation)) * self.original
+
+
+def to_stored(shares: Floats, frames: Floats) -> Floats:
+    """Map (n, 2) shares of the annotated originals to stored pixels. `frames` has a row for each point."""
+    turned = np.array(shares)
+    for orientation in {*np.unique(frames[:, 8]).astype(int).tolist()} - {1}:
+        turned[frames[:, 8] == orientation] = turn_points(shares[frames[:, 8] == orientation], orientation)
+    # Rounding undoes the division by the original's size, so that whole pixels stay whole.
+    return np.asarray((turned * frames[:, 2:4] + frames[:, :2]).round(9))
+
+
+@dataclass(frozen=True)
+class StatedObjects:
+    """The boxes are shares of the images."""
+
+    objects: Objects
+    declared: Ints
+    faults: TextColumn
+    """These two are as in `StatedBoxes`."""
+
+    kind: ClassVar[Kind]
+    stored: ClassVar[type[StoredObjects]]
+
+    def concatenate(self, parts: Sequence[StatedObjects]) -> StatedObjects:
+        return replace(
+            self,
+            objects=Objects.concatenate([part.objects for part in parts]),
+            declared=np.concatenate([part.declared for part in parts]),
+            faults=TextColumn.concatenate([part.faults for part in parts]),
+        )
+
+    def take(self, index: Index) -> StatedObjects:
+        return replace(self, objects=self.objects.take(index), declared=self.declared[index], faults=self.faults[index])
+
+    def renumbered(self, ids: Ints) -> StatedObjects:
+        return replace(self, objects=self.objects.renumbered(ids))
+
+    def blank(self, rows: int) -> StatedObjects:
+        table, empty = Ragged.of_counts(np.zeros((0, COLUMNS)), np.zeros(rows, np.int64)), TextColumn.of([""] * rows)
+        objects = Objects(table, TextColumn.of([]), empty, np.zeros(0, np.int64))
+        return replace(self, objects=objects, declared=np.zeros((rows, 2), np.int64), faults=empty)
+
+    def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
+        return Ragged(self.objects.labels, self.objects.table.offsets)
+
+    def fault_rows(self, keys: TextColumn) -> Iterator[tuple[str, ...]]:
+        return fault_rows(self.faults, keys)
+
+    def settled(self, recipe: Recipe, images: object) -> Recipe:
+        return recipe
+
+    def fitted(self, originals: Originals) -> Fitted:
+        recipe, sizes, by_size = originals.recipe, originals.sizes, list[Targets]()
+        orientations, cautions = find_orientations(self.declared, sizes[:, 0] > 0, originals)
+        unturned = np.where((orientations > 4)[:, None], sizes[:, ::-1], sizes)
+        annotated = np.where(self.declared.all(axis=1, keepdims=True), self.declared, unturned)
+        for size in recipe.sizes:
+            stored = stored_sizes(sizes, size, recipe)
+            places = np.pad(stored, ((0, 0), (2, 0))) if recipe.pack else placements(sizes, size, recipe.fit)
+            frames = np.column_stack([places, stored, annotated, orientations]).astype(np.float64)
+            by_size.append(self.stored(objects := self._fitted_objects(frames), frames))
+        if lost := len(self.objects.shapes) - len(objects.shapes):
+            cautions.append(f"--fit crop cut off {counted(lost, 'object')}; --fit letterbox keeps all")
+        return Fitted(by_size, cautions)
+
+    def _fitted_objects(self, frames: Floats) -> Objects:
+        table = self.objects.table
+        values, own = np.array(table.values), frames[table.owners]
+        corners = np.sort([to_stored(values[:, 1:3], own), to_stored(values[:, 3:5], own)], axis=0)
+        values[:, BOX] = np.hstack([*corners.clip(0, own[:, 4:6])])
+        kept = box_areas(values[:, BOX]) > LEAST_SHARE * (corners[1] - corners[0]).prod(axis=1)
+        return replace(self.objects, table=Ragged(values, table.offsets), shapes=self._fitted_shapes(own)).where(kept)
+
+    def _fitted_shapes(self, frames: Floats) -> TextColumn:
+        """Return the shapes as they are stored. `frames` has a row for each object."""
+        return self.objects.shapes
+
+
+@dataclass(frozen=True)
+class StoredObjects(Targets):
+    """The boxes are in stored pixels. A kind adds its shapes to the target dicts."""
+
+    objects: Objects
+    frames: Floats
+    """Float64 (N, 9): the numbers of each row's `Frame`."""
+
+    @classmethod
+    def open(cls, files: ArrayFiles, rows: int, classes: int) -> StoredObjects:
+        return cls(Objects.open(files, rows, cls._open_shapes), files.array("frames", "<f8", (rows, 9)))
+
+    @staticmethod
+    @abstractmethod
+    def _open_shapes(files: ArrayFiles, count: int) -> TextColumn: ...
+
+    @abstractmethod
+    def _shape_arrays(self) -> dict[str, NDArray[np.generic]]: ...
+
+    @abstractmethod
+    def _shapes(self, row: int, numbers: Ints, recipe: Recipe | None = None) -> Target:
+        """Return the kind's own keys for some objects of a row."""
+
+    @abstractmethod
+    def _in_views(self, serving: Serving, sample: int, numbers: Ints) -> Iterator[Target]:
+        """Yield the target of some objects of a sample in each view."""
+
+    @abstractmethod
+    def _original_shapes(self, row: int, prediction: Mapping[str, Any]) -> dict[str, list[Any]]:
+        """Return the kind's own keys of COCO's results, each with a value for every predicted object."""
+
+    def arrays(self) -> dict[str, NDArray[np.generic]]:
+        return {**self.objects.arrays(), "frames": self.frames, **self._shape_arrays()}
+
+    def concatenate(self, parts: Sequence[StoredObjects]) -> StoredObjects:
+        frames = np.concatenate([part.frames for part in parts])
+        return type(self)(Objects.concatenate([part.objects for part in parts]), frames)
+
+    def take(self, index: Index) -> StoredObjects:
+        return type(self)(self.objects.take(index), self.frames[index])
+
+    def cleared(self, rows: Mask) -> StoredObjects:
+        return replace(self, objects=self.objects.where(~rows[self.objects.table.owners]))
+
+    def renumbered(self, ids: Ints) -> StoredObjects:
+        return replace(self, objects=self.objects.renumbered(ids))
+
+    def differs(self, other: StoredObjects) -> Mask:
+        has_moved = (self.frames != other.frames).any(axis=1) & (self.objects.table.counts > 0)
+        return np.asarray(self.objects.differs(other.objects) | has_moved)
+
+    def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
+        return Ragged(self.objects.labels, self.objects.table.offsets)
+
+    def problems(self, classes: int) -> Iterator[tuple[str, str]]:
+        if not self._in_range(classes).all():
+            yield "objects", "has objects of no class, or outside the image"
+
+    def sound(self, classes: int) -> StoredObjects:
+        return replace(self, objects=self.objects.where(self._in_range(classes)))
+
+    def _in_range(self, classes: int) -> Mask:
+        table = self.objects.table
+        boxes, limits = table.values[:, BOX], np.tile(self.frames[table.owners, 4:6], 2)
+        is_inside = ((boxes >= 0) & (boxes <= limits)).all(axis=1)
+        return np.asarray(np.isin(table.values[:, LABEL], np.arange(classes)) & is_inside)
+
+    def _frame(self, row: int) -> Frame:
+        width, height, across, down, orientation = self.frames[row, 4:].astype(int).tolist()
+        return Frame(self.frames[row, :4], (width, height), (across, down), orientation)
+
+    def _numbers(self, row: int, with_crowds: bool = True) -> Ints:
+        numbers: Ints = np.arange(*self.objects.table.offsets[row : row + 2])
+        return numbers if with_crowds else numbers[self.objects.table.values[numbers, CROWD] == 0]
+
+    def _image_id(self, row: int) -> Any:
+        return json.loads(self.objects.image_ids[row] or "-1")
+
+    def _target(self, row: int, numbers: Ints, boxes: Floats | None = None) -> Target:
+        """Return the keys that every kind has. The models keep the label 0 for the background."""
+        table = self.objects.table.values[numbers]
+        boxes = table[:, BOX] if boxes is None else boxes
+        return {
+            "boxes": boxes.astype(np.float32),
+            "labels": table[:, LABEL].astype(np.int64) + 1,
+            "image_id": self._image_id(row),
+            "area": (table[:, FILL] * box_areas(boxes)).astype(np.float32),
+            "iscrowd": table[:, CROWD].astype(np.int64),
+        }
+
+    def _moved_target(self, row: int, numbers: Ints, view: Geometry, sample: int) -> tuple[Target, Floats]:
+        """Return those keys in one view, and the share of each box that is left."""
+        boxes, shares = view.move_boxes(self.objects.table.values[numbers, BOX], np.full(len(numbers), sample))
+        return self._target(row, numbers, boxes), shares
+
+    def value(self, field: Field, row: int, pixels: Any) -> Target:
+        numbers = self._numbers(row)
+        own = {"category_id": self.objects.table.values[numbers, CATEGORY].astype(np.int64)}
+        return self._target(row, numbers) | self._shapes(row, numbers, field.recipe) | own
+
+    def sample(self, field: Field, row: int, pixels: Any, size: Size, draw: Callable[[], Hashes]) -> Target:
+        """Crowd regions are left out, since the models would learn each as one object."""
+        numbers = self._numbers(row, with_crowds=False)
+        return self._target(row, numbers) | self._shapes(row, numbers, field.recipe)
+
+    def movable(self, sample: Target, row: int) -> Target:
+        return sample | {"boxes": Typed("BoundingBoxes", sample["boxes"])}
+
+    def batch(self, serving: Serving) -> list[list[Target]]:
+        """Return for each view a list with each image's target, and in it the `size` as height and width."""
+        batches: list[list[Target]] = [[] for _ in serving.views]
+        for sample, row in enumerate(serving.rows.tolist()):
+            targets = self._in_views(serving, sample, self._numbers(row, with_crowds=False))
+            for batch, view, target in zip(batches, serving.views, targets, strict=True):
+                batch.append(only(target, has_area(target["boxes"])) | {"size": np.array(view.size[::-1])})
+        return batches
+
+    def results(self, field: Field, row: int, prediction: Mapping[str, Any]) -> list[dict[str, Any]]:
+        if not isinstance(prediction, Mapping) or not {"boxes", "labels"} <= prediction.keys():
+            raise UsageError("to_coco takes one image's prediction: a dict with `boxes`, `labels` and `scores`")
+        labels, frame = as_array(prediction["labels"]).astype(np.int64) - 1, self._frame(row)
+        if ((labels < 0) | (labels >= len(field.classes))).any():
+            raise UsageError(f"to_coco takes labels from 1 to {len(field.classes)}, since 0 is the background")
+        points = frame.to_original(as_array(prediction["boxes"]).reshape(-1, 2)).clip(0, frame.original)
+        starts, ends = np.sort(points.reshape(-1, 2, 2), axis=1).swapaxes(0, 1)
+        columns = {
+            "image_id": [self._image_id(row)] * len(labels),
+            "category_id": [self._category_ids.get(label, field.classes[label]) for label in labels.tolist()],
+            "bbox": np.hstack([starts, ends - starts]).round(4).tolist(),
+            "score": as_array(prediction.get("scores", np.ones(len(labels)))).tolist(),
+            **self._original_shapes(row, prediction),
+        }
+        return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+    @cached_property
+    def _category_ids(self) -> dict[int, int]:
+        """Annotation files may number their classes differently, so the ids of these rows' own objects prevail."""
+        own = zip(self.objects.labels.tolist(), self.objects.table.values[:, CATEGORY].tolist(), strict=True)
+        return {label: int(each) for label, each in (*enumerate(self.objects.category_ids.tolist()), *own) if each >= 0}
+
+    def plain(self, row: int, classes: Sequence[str]) -> dict[str, Any]:
+        target = self._target(row, numbers := self._numbers(row)) | self._shapes(row, numbers)
+        return {"objects": self._plain({name: own for name, own in target.items() if name != "image_id"})}
+
+    def _plain(self, target: Target) -> dict[str, Any]:
+        return {name: own.tolist() for name, own in target.items()}
+
+    def overlay(self, row: int) -> Overlay:
+        numbers = self._numbers(row)
+        return self._overlay(self._target(row, numbers) | self._shapes(row, numbers), self._frame(row).size)
+
+    def batch_overlay(self, batch: Any, sample: int) -> Overlay:
+        target = {name: as_array(own) for name, own in batch[sample].items()}
+        return self._overlay(target, tuple(target["size"][::-1].tolist()))
+
+    def _overlay(self, target: Target, size: Size) -> Overlay:
+        return Overlay(
+            boxes=[*zip((target["labels"] - 1).tolist(), (target["boxes"] / (size * 2)).tolist(), strict=True)]
+        )
+
+
+def object_kind(task: str, plural: str, stored: type[StoredObjects], source_hint: str, readme: str) -> Kind:
+    return Kind(
+        task=task,
+        noun="object",
+        plural=plural,
+        open=stored.open,
+        size=640,
+        fit="letterbox",
+        follows_geometry=True,
+        tally=Tally("Objects by class", "objects of class", "(background images)", "all objects"),
+        source_hint=source_hint,
+        fault_report=REJECTED_BOXES,
+        readme=f"""
+## {plural.capitalize()}
+
+`<split>/objects.npy` holds float64 rows of class, x1, y1, x2, y2 in stored pixels, the object's area as a share of its
+box, iscrowd and the source's category id. `object_offsets.npy` says where each image's begin. `frames.npy` gives for
+each image the x, y, width and height of its original in it, its own width and height, those of the annotated original,
+and the EXIF orientation between the two. `rejected_boxes.csv` lists the objects that were left out.
+
+{readme}
+""",
+    )
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """Return an array, also for a tensor on a GPU or of half precision."""
+    if hasattr(values, "detach"):
+        values = (values.float() if values.is_floating_point() else values).detach().cpu()
+    return np.asarray(values)
+
+
+def box_areas(corners: Floats) -> Floats:
+    return np.asarray((corners[:, 2:] - corners[:, :2]).prod(axis=1))
+
+
+def box_sides(boxes: Any) -> Floats:
+    """Return the (n, 2) width and height of corners, or of torchvision's `BoundingBoxes` in any of their formats."""
+    are_corners, values = str(getattr(boxes, "format", "XYXY")).endswith("XYXY"), as_array(boxes)
+    return np.asarray(values[:, 2:4] - values[:, :2] * are_corners)
+
+
+def has_area(boxes: Any) -> Mask:
+    """The models refuse any other box."""
+    return np.asarray((box_sides(boxes) > 0).all(axis=1))
+
+
+def only(target: Target, kept: Mask) -> Target:
+    """Return a target with some of its objects."""
+    names = () if kept.all() else ("boxes", "labels", "area", "iscrowd", "masks", "keypoints")
+    return {name: own[kept] if name in names else own for name, own in target.items()}
