@@ -26,9 +26,9 @@ from page_cache import evict
 from pixmill.base.hashing import hash_texts
 from pixmill.imaging.sample import draw_sample
 from pixmill.pipeline import stamps
-from pixmill.pipeline.decode.order import sort_keys
-from pixmill.pipeline.decode.shards import final_order, outcome_dtype
-from pixmill.pipeline.placement.cautions import cautions
+from pixmill.pipeline.decode.order import final_order, sort_keys
+from pixmill.pipeline.decode.shards import outcome_dtype
+from pixmill.pipeline.placement.cautions import dataset_warnings
 from pixmill.pipeline.placement.place import Candidates, place
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.fs.folder import FolderFiles
@@ -122,7 +122,7 @@ def keys(work: Path, count: int = 10_000_000) -> None:
     with measured("place them", with_self=True):
         columns = listing.labels, listing.splits, listing.groups, outcomes["pixels"], outcomes["fault"] == 0
         placement = place(Candidates(listing.keys, hashes, *columns), recipe)
-        assert not list(cautions(listing, outcomes, placement, recipe))
+        assert not list(dataset_warnings(listing, outcomes, placement, recipe))
         final_order(order)
     print(f"{len(identities):,} keys; splits:", np.bincount(placement.splits).tolist())
 

@@ -54,7 +54,7 @@ def assert_survives(source, out, **flags):
 
 
 @STORAGES
-def test_all_edits_at_once_give_what_a_mended_source_would(source, tmp_path, storage):
+def test_all_edits_at_once_give_what_a_fixed_source_would(source, tmp_path, storage):
     out = pixmill.convert(source, tmp_path / "out", **storage).out
     before = state(out)
     fix = table(tmp_path, "key,label\ncat/1.png,dog\neel/2.png,cat\ncat/3.png,eel\n")

@@ -169,7 +169,7 @@ def test_small_drops_keep_the_ratio_but_stay_out_of_a_sources_own_test_set(own_c
     assert pixmill.append(fresh(tmp_path / "more", [f"a/{n}.png" for n in range(9)], 9), out).splits["test"] == 1
 
 
-def test_rejects_and_duplicates_are_listed_once_and_a_mended_file_comes_in(tmp_path):
+def test_rejects_and_duplicates_are_listed_once_and_a_fixed_file_comes_in(tmp_path):
     source = write_files(fresh(tmp_path / "src", ["a/5.png", "b/5.png"], 0), {"=b.png": b"", "a/bad.png": b""})
     out = pixmill.convert(source, tmp_path / "out", dedupe=True).out
     write_files(

@@ -206,6 +206,6 @@ def test_another_tools_dataset_is_not_ours_to_replace(dump, tmp_path):
         pixmill.convert(dump, tmp_path, restart=True)
 
 
-def test_restart_mends_a_dataset_whose_manifest_is_damaged(dump, own_copy):
+def test_restart_fixes_a_dataset_whose_manifest_is_damaged(dump, own_copy):
     (own_copy / "manifest.json").write_text("")
     assert pixmill.verify(pixmill.convert(dump, own_copy, restart=True).out)

@@ -11,7 +11,8 @@ import pytest
 import pixmill
 from making import class_folders, encoded, photo, sums, write_files
 from pixmill.pipeline.decode import restoring
-from pixmill.pipeline.decode.shards import Span, final_order, gaps, plan_shards, stored_order
+from pixmill.pipeline.decode.order import final_order, stored_order
+from pixmill.pipeline.decode.shards import Span, gaps, plan_shards
 from pixmill.pipeline.merge import shard_rows
 from pixmill.settings.recipe import Recipe
 from pixmill.store import writer

@@ -192,7 +192,7 @@ def test_an_interrupted_replacement_continues_too(dump, own_copy, monkeypatch, r
     assert pixmill.open(own_copy).images.shape[-1] == 8
 
 
-def test_repeating_a_command_points_out_a_mended_reject(tmp_path):
+def test_repeating_a_command_points_out_a_fixed_reject(tmp_path):
     source = write_files(class_folders(tmp_path / "src", {"a": 2, "b": 2}), {"a/bad.png": b""})
     pixmill.convert(source, tmp_path / "out")
     assert not pixmill.convert(source, tmp_path / "out").warnings

@@ -1,1 +1,1 @@
-"""Datasets that also hold augmented copies of their train rows."""
+"""`pixmill augment`: writes a dataset that also holds augmented copies of its train rows."""

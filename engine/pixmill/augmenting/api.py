@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pixmill.augmenting.copies import count_copies, enlarge
+from pixmill.augmenting.copies import count_copies, plan_copies
 from pixmill.augmenting.resuming import Checkpoints, finished
 from pixmill.augmenting.rows import AugmentedRows
 from pixmill.base.display import byte_size, counted, printable
@@ -67,7 +67,7 @@ def augment(
         raise UsageError(f"{printable(target)}: lies in the dataset that is augmented; choose a folder outside it")
     counts = count_copies(train, copies, balance, seed)
     settings = json_bytes({"copies": copies, "balance": bool(balance), "seed": seed, "augment": effects.to_json()})
-    made = AugmentedRows(splits, enlarge(train, counts, seed), effects)
+    made = AugmentedRows(splits, plan_copies(train, counts, seed), effects)
     try:
         with Transaction(target, None) as transaction:
             if transaction.datasets() and not restart:
@@ -104,7 +104,7 @@ def augment(
             transaction.commit(afresh=True)
     except OSError as error:
         raise RunError(
-            f"{printable(str(error.filename or target))}: {error.strerror or error}; mend this, and run again"
+            f"{printable(str(error.filename or target))}: {error.strerror or error}; fix this, and run again"
         ) from error
     return Augmented(target, int(counts.sum()), manifest)
 

@@ -1,4 +1,4 @@
-"""Which rows an augmented train split has, and in what order. No pixel is touched."""
+"""Plans the rows of an augmented train split and their order, without touching any pixel."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from pixmill.store.dataset import Dataset
 
 
 @dataclass(frozen=True)
-class Enlargement:
+class CopyPlan:
     """The rows of the new train split, in their order."""
 
     rows: Ints
@@ -22,11 +22,14 @@ class Enlargement:
     keys: TextColumn
     is_copy: Mask
     draws: Hashes
-    """What decides each copy's effects. It depends on the copy's key and the seed alone."""
+    """The random number that decides each copy's effects. It depends on the copy's key and the seed alone."""
 
 
 def copy_key(key: str, number: int) -> str:
-    """`cat/7.jpg` gives `cat/7#copy1.jpg`, which keeps its folder and its extension."""
+    """Return the key of an augmented copy.
+
+    `cat/7.jpg` gives `cat/7#copy1.jpg`, which keeps its folder and extension.
+    """
     if extension(encode(key)) not in EXTENSIONS:
         return f"{key}#copy{number}"
     stem, _, ending = key.rpartition(".")
@@ -34,7 +37,10 @@ def copy_key(key: str, number: int) -> str:
 
 
 def count_copies(train: Dataset, copies: int, balance: bool, seed: int) -> Ints:
-    """For each row. A class that is topped up spreads its extra copies evenly over its images."""
+    """Return the number of copies for each row.
+
+    With `balance`, a class's extra copies are spread evenly over its images.
+    """
     counts = np.where(train.placeholders, 0, copies)
     labelled = np.flatnonzero(train.labels >= 0)
     if balance and len(labelled):
@@ -46,8 +52,11 @@ def count_copies(train: Dataset, copies: int, balance: bool, seed: int) -> Ints:
     return counts
 
 
-def enlarge(train: Dataset, counts: Ints, seed: int) -> Enlargement:
-    """Copies are shuffled in among the originals. In a dataset that was not shuffled, they follow them all."""
+def plan_copies(train: Dataset, counts: Ints, seed: int) -> CopyPlan:
+    """Return the rows of the new train split.
+
+    Copies are shuffled in among the originals, or follow them all if the dataset was not shuffled.
+    """
     parents = np.repeat(np.arange(len(train)), counts)
     numbers = np.arange(len(parents)) - np.repeat(np.cumsum(counts) - counts, counts) + 1
     added = TextColumn.of(
@@ -64,4 +73,4 @@ def enlarge(train: Dataset, counts: Ints, seed: int) -> Enlargement:
     order = np.arange(len(rows))
     if train.manifest.recipe.shuffle:
         order = np.argsort(draw(hashes, "augmented order", seed), kind="stable")
-    return Enlargement(rows[order], keys[order], order >= len(train), draw(hashes[order], "augment", seed))
+    return CopyPlan(rows[order], keys[order], order >= len(train), draw(hashes[order], "augment", seed))

@@ -1,4 +1,4 @@
-"""Whether an earlier `augment` into the same folder was this one, and how far it got."""
+"""Checks whether an earlier `augment` into the same folder had the same input, and how far it got."""
 
 import json
 from contextlib import suppress
@@ -21,7 +21,7 @@ _RECORD = "augment.json"
 
 
 def finished(folder: Path, made: AugmentedRows, template: Manifest, settings: bytes) -> Manifest | None:
-    """The manifest of the dataset in `folder`, if it holds just these rows. One that is damaged does not."""
+    """Return the manifest of the dataset in `folder` if it is intact and holds exactly these rows, or else None."""
     with suppress(DatasetError, OSError, UsageError, KeyError, TypeError, ValueError):
         snapshot = Snapshot.open(folder)
         columns, manifest = [split.columns for split in snapshot.splits.values()], snapshot.manifest
@@ -45,7 +45,7 @@ def _parsed(settings: bytes) -> object:
 
 
 class Checkpoints:
-    """Counts the train rows that are safe in the staged file, for the same run to go on from."""
+    """Records how many train rows are safely in the staged file, so that the same command can continue from there."""
 
     def __init__(self, transaction: Transaction, made: AugmentedRows, settings: bytes) -> None:
         self._transaction, self._run = transaction, [made.digest(), settings.decode(), made.hole_levels.tolist()]

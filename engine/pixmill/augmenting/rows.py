@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pixmill.augmenting.copies import Enlargement
+from pixmill.augmenting.copies import CopyPlan
 from pixmill.base.arrays import Bytes, Ints, Records
 from pixmill.base.columns import TextColumn
 from pixmill.imaging.sums import channel_sums
@@ -34,7 +34,7 @@ _WINDOW_BYTES = 4 << 20
 class AugmentedRows:
     """The enlarged train split, then the others as they are, numbered as one sequence."""
 
-    def __init__(self, splits: list[Dataset], plan: Enlargement, effects: Augment) -> None:
+    def __init__(self, splits: list[Dataset], plan: CopyPlan, effects: Augment) -> None:
         self._parts, self._plan = splits, plan
         self._shape = splits[0].manifest.shape
         self._chosen = [plan.rows, *(np.arange(len(split)) for split in splits[1:])]
@@ -64,23 +64,26 @@ class AugmentedRows:
         )
 
     def digest(self) -> int:
-        """Of all that the rows are made from."""
+        """Return a digest of everything that the rows are made from."""
         contents, originals = self.contents(Reports()), self._details["pixels"][self._details["flags"] & COPY == 0]
         sizes, targets = np.array([*map(len, self._chosen)]), contents.targets.arrays().values()
         return digest_of([sizes, contents.keys.blob, contents.labels, originals, *targets])
 
     def bytes_up_to(self, row: int) -> int:
-        """Of train's file."""
+        """Return the offset of `row` in train's image file."""
         return len(FixedStorage(self._shape).header(0)) + row * math.prod(self._shape)
 
     def source(self, folder: Path, earlier: int, release: Callable[[Ints], None]) -> RowSource:
-        """The first `earlier` rows are not made again, but read from the train folder that was staged."""
+        """Return the writer's row source.
+
+        The first `earlier` rows are read from the staged train `folder`, not made again.
+        """
         lengths = np.broadcast_to(math.prod(self._shape), len(self._origins))
         staged = FixedStorage(self._shape).extents(folder, earlier)
         return RowSource(lengths, partial(self._read, staged), _WINDOW_BYTES, self._ahead, release)
 
     def share_unchanged(self) -> float:
-        """Of the copies, once all are made."""
+        """Return the share of copies that equal their original. Call it after all rows are made."""
         copies = np.flatnonzero(self._plan.is_copy)
         same = self._details["pixels"][copies] == self._parts[0].details["pixels"][self._origins[copies]]
         return float(same.all(axis=1).sum() / max(1, len(copies)))

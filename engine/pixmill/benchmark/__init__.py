@@ -1,1 +1,1 @@
-"""Times the decoders on a sample of the user's own images."""
+"""`pixmill bench`: times the decoders on a sample of the user's own images."""

@@ -1,4 +1,4 @@
-"""A benchmark as a picture."""
+"""Draws a benchmark's results as a chart, for `--plot`."""
 
 from dataclasses import fields
 from importlib.util import find_spec
@@ -14,7 +14,7 @@ _STAGE_COLOURS = ("#e69f00", _BLUE, "#56b4e9", "#555555")
 
 
 def check_chart(path: Path) -> None:
-    """Refuse before the timing what would fail after it."""
+    """Raise if the chart could not be written to `path`. It is called before the timing, so that no time is wasted."""
     if path.suffix.lower() not in _SUFFIXES or path.is_dir():
         raise UsageError(f"--plot takes a file that ends in {', '.join(_SUFFIXES)}; got {printable(path)}")
     if not path.parent.is_dir():

@@ -1,4 +1,4 @@
-"""Runs the decoders and the worker counts in turns, so that a busy moment of the machine falls on them all."""
+"""Times the decoders and the worker counts in turns, so that a busy moment of the machine affects them all alike."""
 
 import math
 import time
@@ -22,7 +22,7 @@ _LAPS_A_COUNT = 4
 
 @dataclass
 class Score:
-    """A contestant's passes over the whole sample."""
+    """One decoder's timings, pixel errors and peak memory over the whole sample."""
 
     taken: Counter[str] = field(default_factory=Counter)
     errors: list[float] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Score:
 def screen_sample(
     pool: Pool, exact: Contestant, spool: Spool, numbers: Sequence[int], seconds: float
 ) -> tuple[list[int], Counter[str]]:
-    """The images that decode, as far as `seconds` go, and the reasons of those that do not."""
+    """Return the images that decode, as many as `seconds` allow, and count the reasons why others do not."""
     sound: list[int] = []
     skipped: Counter[str] = Counter()
     worker, deadline = pool.workers[0], time.monotonic() + seconds
@@ -65,7 +65,7 @@ def screen_sample(
 def race_decoders(
     contestants: Sequence[Contestant], spool: Spool, numbers: Sequence[int], seconds: float
 ) -> list[Score]:
-    """Each has a process to itself, so that its memory is its own."""
+    """Time each decoder on the sample. Each runs in its own process, so that its memory is measured separately."""
     scores = [Score() for _ in contestants]
     with Pool(len(contestants)) as pool:
         entrants = list(zip(contestants, pool.workers, scores, strict=True))
@@ -90,7 +90,7 @@ def worker_counts(most: int) -> list[int]:
 def race_workers(
     contestant: Contestant, spool: Spool, numbers: Sequence[int], most: int, seconds: float, rate: float
 ) -> dict[int, tuple[float, int]]:
-    """The speed-up and the peak memory of each worker count. One worker does `rate` images a second.
+    """Return the speed-up and the peak memory of each worker count. One worker does `rate` images a second.
 
     Every worker renders the same images, so no count meets easier ones than another.
     """
@@ -113,7 +113,7 @@ def race_workers(
 def _run_together(
     workers: Sequence[Runner], contestant: Contestant, spool: Spool, numbers: Sequence[int], compare: bool = False
 ) -> tuple[list[Lap], int]:
-    """A lap on each worker at once, and the peak memory of those workers and this process."""
+    """Run a lap on each worker at once. Return the laps, and the peak memory of those workers and this process."""
     with Governor(0, len(workers), lambda: [pid for worker in workers if (pid := worker.pid)]) as governor:
         futures = [worker.submit(run_lap, contestant, spool, numbers, compare) for worker in workers]
         laps = [future.result() for future in futures]
@@ -122,7 +122,7 @@ def _run_together(
 
 
 def _rounds(seconds: float) -> Iterator[int]:
-    """Counts rounds for as long as another would fit in `seconds`, and at least one."""
+    """Yield round numbers for as long as another round would fit in `seconds`, and at least one."""
     started = time.monotonic()
     for number in range(_MOST_ROUNDS):
         yield number

@@ -1,4 +1,4 @@
-"""Timing the reading of a sample and the writing of its rows."""
+"""Times the reading of a sample and the writing of its rows."""
 
 import os
 import time
@@ -44,7 +44,10 @@ def forget(source: Path, sample: Listing) -> None:
 
 
 def time_first_read(sample: Listing, workers: Sequence[Runner], seconds: float) -> tuple[DiskResult, Ints]:
-    """Read on all workers at once, as a conversion does. Also returns the entries that were reached in time."""
+    """Time reading on all workers at once, as a conversion does.
+
+    Return the result and the entries that were read in time.
+    """
     shares = np.array_split(np.arange(len(sample)), max(1, min(len(workers), len(sample) // _LEAST_SHARE)))
     futures = [
         worker.submit(_read, sample.parcel(share), seconds) for worker, share in zip(workers, shares, strict=False)
@@ -92,7 +95,7 @@ def copy_sample(sample: Listing, spool: Spool, seconds: float) -> Copied:
 
 
 def time_write(spool: Spool, numbers: Sequence[int]) -> float:
-    """The seconds that a row takes to hash, write and sync, over enough rows that one sync counts for little."""
+    """Return the seconds to hash, write and sync one row, measured over enough rows that one sync counts for little."""
     row_bytes = spool.reference(numbers[0]).nbytes
     block = np.stack([spool.reference(number) for number in numbers[: 1 + (1 << 20) // row_bytes]])
     repeats = max(1, min(1024, _WRITTEN_BYTES // block.nbytes))

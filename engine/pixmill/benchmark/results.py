@@ -1,4 +1,4 @@
-"""What a benchmark finds. The field names are the keys of `pixmill bench --json`."""
+"""The results of a benchmark. The field names are the keys of `pixmill bench --json`."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class ImageTimes:
-    """Milliseconds an image on one core. The native kernel resizes as it decodes, so all its time is `decode`."""
+    """Milliseconds per image on one core. The native kernel resizes as it decodes, so all its time is `decode`."""
 
     read: float
     decode: float
@@ -16,12 +16,12 @@ class ImageTimes:
 
 @dataclass(frozen=True)
 class DecoderResult:
-    """One worker's decoding and resizing, with `name` as the first choice."""
+    """The speed and accuracy of one worker's decoding and resizing, with `name` as the preferred decoder."""
 
     name: str
     version: str
     taken: dict[str, int]
-    """How many images each decoder really took."""
+    """How many images each decoder actually handled."""
     images_per_second: float
     megabytes_per_second: float
     pooled_db: float | None
@@ -33,6 +33,8 @@ class DecoderResult:
 
 @dataclass(frozen=True)
 class ScalingResult:
+    """The speed and memory at one worker count."""
+
     workers: int
     speedup: float
     images_per_second: float
@@ -42,7 +44,7 @@ class ScalingResult:
 
 @dataclass(frozen=True)
 class DiskResult:
-    """The first reading of the sample, by all workers at once."""
+    """The speed of the first read of the sample, by all workers at once."""
 
     images_per_second: float
     megabytes_per_second: float
@@ -54,35 +56,37 @@ class DiskResult:
 
 @dataclass(frozen=True)
 class ConversionResult:
-    """`convert` on a copy of the sample."""
+    """The time that `convert` took on a copy of the sample."""
 
     images: int
     workers: int
     seconds: float
     stages: dict[str, float]
-    """The seconds of each."""
+    """The seconds of each stage."""
 
 
 @dataclass(frozen=True)
 class Benchmark:
+    """Everything that `pixmill bench` measured."""
+
     source: str | None
-    """None for a drawn sample."""
+    """None if the sample was generated."""
     source_images: int
     images: int
-    """The sound images that were timed."""
+    """The number of readable images that were timed."""
     mean_bytes: float
     skipped: dict[str, int]
     size: tuple[int, int]
     fit: str
     filter: str
     decoders: list[DecoderResult]
-    """In order of choice, then `exact`."""
+    """In order of preference, then `exact`."""
     scaling: list[ScalingResult]
-    """Of the first decoder."""
+    """The first decoder's speed at each worker count."""
     conversion: ConversionResult | None
     disk: DiskResult
     limit: str
-    """`cpu` or `disk`; or `reading`, where that is the slower side though no disk was seen at work."""
+    """The bottleneck: `cpu` or `disk`, or `reading` if reading is slower although no disk activity was seen."""
     warnings: list[str]
 
 

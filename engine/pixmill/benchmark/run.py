@@ -1,9 +1,9 @@
-"""One benchmark from start to end: sample, read, screen, race, and sum up."""
+"""Runs one benchmark: picks a sample, times reading, the decoders and the worker counts, and then a conversion."""
 
 import math
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +13,20 @@ from pixmill.base.errors import RunError, SourceError, UsageError
 from pixmill.base.faults import Rejected
 from pixmill.base.observer import Messages, Observer
 from pixmill.benchmark import contest, disk, sampling
-from pixmill.benchmark.conversion import time_conversion
-from pixmill.benchmark.results import Benchmark, DecoderResult, ImageTimes, ScalingResult, decibels, find_limit
+from pixmill.benchmark.results import (
+    Benchmark,
+    ConversionResult,
+    DecoderResult,
+    ImageTimes,
+    ScalingResult,
+    decibels,
+    find_limit,
+)
 from pixmill.benchmark.spool import Spool
 from pixmill.benchmark.trials import Contestant
 from pixmill.imaging import build
 from pixmill.imaging.sample import draw_sample
+from pixmill.pipeline.api import convert
 from pixmill.pipeline.execution.governor import affordable_workers
 from pixmill.pipeline.execution.pool import Pool, is_death
 from pixmill.settings.options import MAX_WORKERS
@@ -44,7 +52,10 @@ def run_benchmark(
     seconds: float = 20,
     observer: Observer | None = None,
 ) -> Benchmark:
-    """Time `source`, or drawn pictures, at the recipe's one size. The sample is `count` images, or what time allows."""
+    """Time `source`, or generated images, at the recipe's one size.
+
+    The sample is `count` images, or what time allows.
+    """
     wanted = machine.usable_cores() if workers is None else check_whole("--workers", workers, 1, MAX_WORKERS)
     if count is not None:
         check_whole("--count", count, 1, MAX_COUNT)
@@ -63,9 +74,11 @@ def run_benchmark(
     return result if source else replace(result, source=None)
 
 
-def check_outside(path: Path, source: Path, mend: str) -> None:
+def check_outside(path: Path, source: Path, advice: str) -> None:
     if path.resolve().is_relative_to(source.resolve()):
-        raise UsageError(f"{printable(path)} lies in the source {printable(source)}, which is never written to; {mend}")
+        raise UsageError(
+            f"{printable(path)} lies in the source {printable(source)}, which is never written to; {advice}"
+        )
 
 
 def _warn_if_busy(workers: int, messages: Messages) -> None:
@@ -153,7 +166,7 @@ def _measure(
         filter=recipe.filter,
         decoders=decoders,
         scaling=scaling,
-        conversion=time_conversion(spool, numbers, recipe, most),
+        conversion=_time_conversion(spool, numbers, recipe, most),
         disk=first_read,
         limit=find_limit(first_read, scaling),
         warnings=messages.warnings,
@@ -161,7 +174,7 @@ def _measure(
 
 
 def _load_code() -> None:
-    """Unpickling this makes a worker import the package, which must not fall into a timed reading."""
+    """Do nothing. Unpickling this makes a worker import the package, which must happen before the timed read."""
 
 
 def _reasons(skipped: Counter[str]) -> str:
@@ -185,3 +198,22 @@ def _decoder_result(
             around, decode=1000 / rate * (1 - score.resize_share), resize=1000 / rate * score.resize_share
         ),
     )
+
+
+class _Silent(Observer):
+    def warned(self, message: str) -> None:
+        """Drop the warning. It would be about the copy's one class and its splits, which are not the user's."""
+
+
+def _time_conversion(spool: Spool, numbers: Sequence[int], recipe: Recipe, workers: int) -> ConversionResult | None:
+    """Time a real conversion of the sample, which shows what a run takes besides decoding.
+
+    It moves the files out of the spool. Returns None if the sample is stored pixels and has no image file.
+    """
+    source, out = spool.folder / "source", spool.folder / "out"
+    if not spool.move_files(numbers, source / "sample"):
+        return None
+    summary = convert(
+        source, out, size=recipe.sizes[0], fit=recipe.fit, filter=recipe.filter, workers=workers, observer=_Silent()
+    )
+    return ConversionResult(summary.kept, summary.workers, summary.seconds, summary.stages)

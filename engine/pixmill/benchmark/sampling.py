@@ -1,4 +1,4 @@
-"""Which images of a source are timed."""
+"""Chooses which images of a source are timed."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _SWEEPS = 4
 
 
 def choose(sizes: Ints, count: int, most_bytes: int | None = None, row_bytes: int = 0) -> Ints:
-    """The indexes of `count` entries, or of fewer where they and their rows would pass `most_bytes`.
+    """Return the indexes of `count` entries, or of fewer where they and their rows would pass `most_bytes`.
 
     A conversion reads neighbours, and single files from all over would make a disk look slower than it is. So this
     takes short runs of neighbours, in a few sweeps across the source: a sample that is cut short still spans it.

@@ -11,6 +11,8 @@ from pixmill.base.arrays import Pixels
 
 @dataclass(frozen=True)
 class Spool:
+    """Stores each sampled image by its number, with its exactly decoded row to compare against."""
+
     folder: Path
 
     def put(self, number: int, content: bytes | Pixels) -> None:
@@ -28,11 +30,14 @@ class Spool:
         self._path(number, "row").write_bytes(row.tobytes())
 
     def reference(self, number: int) -> Pixels:
-        """The image's exact row, flat."""
+        """Return the image's row as `--exact` decodes it, flattened."""
         return np.frombuffer(self._path(number, "row").read_bytes(), np.uint8)
 
     def move_files(self, numbers: Sequence[int], folder: Path) -> int:
-        """Move those that are image files to `folder`, and count them. A decoder goes by content, not by the name."""
+        """Move the image files among `numbers` to `folder`, and count them.
+
+        All are named `.jpg`, since decoders go by content.
+        """
         folder.mkdir(parents=True)
         paths = [path for number in numbers if (path := self._path(number, "image")).exists()]
         for path in paths:

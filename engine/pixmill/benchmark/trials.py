@@ -1,4 +1,4 @@
-"""What runs in a benchmark's worker processes: the renderer, with a stopwatch on it."""
+"""The code that runs in a benchmark's worker processes: it renders images and times that."""
 
 import time
 from collections import Counter
@@ -22,15 +22,19 @@ from pixmill.system.processes import set_cpu_deadline
 
 @dataclass(frozen=True)
 class Contestant:
+    """A decoder configuration to time."""
+
     name: str
     recipe: Recipe
     decoders: tuple[str, ...]
-    """Its first choice, and those that take what that leaves."""
+    """The preferred decoder, then the fallbacks for the images that it cannot read."""
 
 
 class Lap(NamedTuple):
+    """The measurements of one pass over some images."""
+
     seconds: float
-    """Decoding and resizing."""
+    """The time of decoding and resizing together."""
     resize_seconds: float
     taken: Counter[str]
     errors: list[float]
@@ -75,7 +79,7 @@ def screen(exact: Contestant, spool: Spool, number: int) -> str | None:
 
 
 def run_lap(contestant: Contestant, spool: Spool, numbers: Sequence[int], compare: bool = False) -> Lap:
-    """Render these images. Fetching them and comparing their rows lie outside the time."""
+    """Render these images, and return the timings. Reading them and comparing their rows are not timed."""
     renderer, timed, row = _tools(contestant)
     resizer = "simd" if contestant.decoders[0] == "simd" else "pillow"
     seconds = resize_seconds = 0.0

@@ -1,1 +1,1 @@
-"""Correcting a dataset without its sources."""
+"""`pixmill edit`: corrects a dataset's labels, classes and splits without its sources."""

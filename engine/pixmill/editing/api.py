@@ -1,4 +1,4 @@
-"""`pixmill.edit`."""
+"""`pixmill.edit`, which checks its arguments, plans the edit and commits it."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -37,7 +37,7 @@ class Edited:
     written: bool
     warnings: tuple[str, ...]
     datasets: dict[Path, Manifest] = field(repr=False)
-    """As they are on disk, one for each size."""
+    """The manifests as they are on disk, one for each size."""
 
 
 def edit(
@@ -86,7 +86,7 @@ def edit(
             plan = plan_edit(existing, request, warnings)
             for warning in warnings:
                 observer.warned(warning)
-            changes = [*_told(existing, plan)]
+            changes = [*_describe_changes(existing, plan)]
             for message in changes or [f"{printable(folder)} needs no such edit; nothing was changed"]:
                 observer.noted(message)
             datasets, written = existing.manifests, bool(changes) and not dry_run
@@ -94,7 +94,7 @@ def edit(
                 datasets = _write(transaction, existing, plan, restart, observer)
     except OSError as error:
         where = printable(str(error.filename or folder))
-        raise RunError(f"{where}: {error.strerror or error}; mend this, and run again") from error
+        raise RunError(f"{where}: {error.strerror or error}; fix this, and run again") from error
     counts = len(plan.corrected), int((plan.splits < 0).sum()), len(_moved(existing, plan))
     return Edited(folder, *counts, plan.template.classes, written, tuple(warnings), datasets)
 
@@ -121,8 +121,8 @@ def _moved(existing: ExistingRows, plan: Plan) -> Ints:
     return np.flatnonzero((plan.splits >= 0) & (plan.splits != existing.splits))
 
 
-def _told(existing: ExistingRows, plan: Plan) -> Iterator[str]:
-    """A line for each kind of change, and none where there is none."""
+def _describe_changes(existing: ExistingRows, plan: Plan) -> Iterator[str]:
+    """Yield a line for each kind of change that the plan makes."""
     change, after = plan.change, plan.template
     if renamed := [f"{quoted(old)} to {quoted(new)}" for old, new in change.renamed.items() if new]:
         yield f"rename {', '.join(renamed[:10])}" + f", and {len(renamed) - 10:,} more" * (len(renamed) > 10)

@@ -1,4 +1,4 @@
-"""What renaming, merging and dropping do to a list of classes."""
+"""Renames, merges and drops classes, and works out their new ids."""
 
 from __future__ import annotations
 
@@ -28,13 +28,18 @@ Merges = Mapping[str, Names] | Names
 
 @dataclass(frozen=True)
 class ClassChange:
+    """The classes before an edit, and what becomes of each."""
+
     before: tuple[str, ...]
     renamed: dict[str, str | None]
     """The classes that get another name, or None to be dropped."""
 
     @staticmethod
     def of(classes: tuple[str, ...], edits: Edits, rename: Renames, merge: Merges, drop: Names) -> ClassChange:
-        """What an earlier edit has already done is passed over, so that a command can be repeated."""
+        """Parse and check the requested changes.
+
+        Those that an earlier edit made are skipped, so that a command can be repeated.
+        """
         present, known = set(classes), {*classes, *edits.classes}
         renames = [*_renames(rename, known)]
         renamed: dict[str, str | None] = {}
@@ -60,24 +65,28 @@ class ClassChange:
 
     @cached_property
     def names(self) -> list[str | None]:
-        """What each old class becomes."""
+        """Return the new name of each old class, or None if it is dropped."""
         return [self.renamed.get(name, name) for name in self.before]
 
     @cached_property
     def after(self) -> tuple[str, ...]:
-        """A class that others join keeps its place. One that several become takes that of the first."""
+        """Return the classes after the edit.
+
+        A class that others join keeps its position, and a new class that several are merged into takes that of the
+        first.
+        """
         staying = set(self.before) - self.renamed.keys()
         pairs = zip(self.before, self.names, strict=True)
         return (*dict.fromkeys(new for old, new in pairs if new and (old == new or new not in staying)),)
 
     @cached_property
     def ids(self) -> Ints:
-        """Each old class's next id, or -1. Indexed with -1, it gives -1."""
+        """Return a table from old class ids to new ones. A dropped class maps to -1, and so does -1."""
         numbers = {name: number for number, name in enumerate(self.after)}
         return np.array([*(-1 if name is None else numbers[name] for name in self.names), -1], np.int32)
 
     def renumbering(self, manifest: Manifest) -> Renumbering | None:
-        """Return what gives the first field's pixels their next ids, or None if no pixel changes."""
+        """Return a function that rewrites the class ids in the first field's pixels, or None if no pixel changes."""
         first = next(iter(manifest.kinds))
         raster = next((layer.raster for layer in manifest.storage.fields if layer.field == first), None)
         return raster.renumbering(self.ids[:-1], self.before) if raster else None
@@ -94,7 +103,7 @@ def listed(names: Names | None) -> list[str]:
 def _renames(rename: Renames, known: Collection[str]) -> Iterable[tuple[str, str]]:
     if isinstance(rename, Mapping):
         return [(str(old), str(new)) for old, new in rename.items()]
-    return [_parted(word, known, "--rename takes OLD=NEW") for word in listed(rename)]
+    return [_split_pair(word, known, "--rename takes OLD=NEW") for word in listed(rename)]
 
 
 def _merges(merge: Merges, known: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -103,12 +112,12 @@ def _merges(merge: Merges, known: Collection[str]) -> Iterator[tuple[str, str]]:
             raise UsageError(f'merge takes each new name with a list, as in {{"pet": ["cat", "dog"]}}; got {merge!r}')
         yield from ((old, str(new)) for new, olds in merge.items() for old in listed(olds))
     else:
-        for olds, new in (_parted(word, known, "--merge takes OLD,OLD=NEW") for word in listed(merge)):
+        for olds, new in (_split_pair(word, known, "--merge takes OLD,OLD=NEW") for word in listed(merge)):
             yield from ((old, new) for old in ([olds] if olds in known else map(str.strip, olds.split(","))))
 
 
-def _parted(word: str, known: Collection[str], expected: str) -> tuple[str, str]:
-    """A name may itself hold an equals sign."""
+def _split_pair(word: str, known: Collection[str], expected: str) -> tuple[str, str]:
+    """Split `OLD=NEW` into its two names. A name may itself contain an equals sign."""
     places = [place for place, sign in enumerate(word) if sign == "="]
     if not places:
         raise UsageError(f"{expected}; got {quoted(word)}")

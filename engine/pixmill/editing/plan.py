@@ -1,4 +1,4 @@
-"""What an edit makes of each row. No pixel is touched."""
+"""Plans what an edit does to each row, without touching any pixel."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,20 +9,22 @@ import numpy as np
 from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import printable, quoted
-from pixmill.base.errors import UsageError
+from pixmill.base.errors import SourceError, UsageError
 from pixmill.editing.classes import ClassChange, Merges, Names, Renames
-from pixmill.editing.keys import rows_to_drop
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.settings.recipe import Ratios
+from pixmill.sources.exclusion import find_named
 from pixmill.store.edits import Relabelled
 from pixmill.store.excluded import Excluded
 from pixmill.store.manifest import Manifest
-from pixmill.store.report import spelt
+from pixmill.store.report import find_rows, spelt
 from pixmill.targets.protocol import Targets, rarest_classes, renamed_signature
 
 
 @dataclass(frozen=True)
 class Request:
+    """The parsed arguments of `pixmill.edit`."""
+
     tables: tuple[Path | Mapping[str, object], ...]
     label_column: str | None
     label_map: Path | None
@@ -37,7 +39,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
-    """Each array has an item for each old row."""
+    """The outcome of an edit. Each array has an item for each existing row."""
 
     change: ClassChange
     template: Manifest
@@ -49,11 +51,11 @@ class Plan:
     """The rows whose label a table has changed."""
     excluded: Excluded | None
     relabelled: Relabelled | None
-    """None where the record stays as it is."""
+    """The new record of relabelled rows, or None if it stays as it is."""
     targets: Targets | None = None
-    """Those that a table has corrected, which are the same at every size."""
+    """The targets after a table's corrections. They are the same at every size."""
     is_own: Mask | None = None
-    """Where the rows are divided anew: those that their source has put into val or test."""
+    """If the splits are redrawn, the rows that their source put into val or test."""
 
     def targets_of(self, existing: ExistingRows, size_number: int) -> Targets:
         return _targets(existing, self.change, self.targets, size_number)
@@ -64,6 +66,7 @@ def _targets(existing: ExistingRows, change: ClassChange, corrected: Targets | N
 
 
 def plan_edit(existing: ExistingRows, request: Request, warnings: list[str]) -> Plan:
+    """Work out each row's next label and split, and the records that later appends need."""
     manifest, recipe = existing.manifest, existing.recipe
     change = ClassChange.of(manifest.classes, existing.edits, request.rename, request.merge, request.drop_classes)
     classes, labels = change.after, change.ids[existing.labels]
@@ -73,9 +76,9 @@ def plan_edit(existing: ExistingRows, request: Request, warnings: list[str]) -> 
             shown = change.targets_of(existing, 0).shown_classes(labels)
             labels = np.where(stays, labels, rarest_classes(shown))
         stays[:] = True
-    stated, doomed, corrected = (
+    stated, deleted, corrected = (
         labels.copy(),
-        rows_to_drop(existing, request.drop_keys, warnings),
+        _rows_to_drop(existing, request.drop_keys, warnings),
         np.zeros(0, np.int64),
     )
     targets = None
@@ -88,7 +91,7 @@ def plan_edit(existing: ExistingRows, request: Request, warnings: list[str]) -> 
     elif request.tables:
         rows, ids, classes = _corrections(existing, request, change, warnings)
         labels[rows], stays[rows], corrected = ids, ids >= 0, rows[ids != stated[rows]]
-    stays[doomed] = False
+    stays[deleted] = False
     if not (stays & existing.is_real).any():
         raise UsageError(f"{printable(existing.out)}: no row would be left; drop less")
 
@@ -97,7 +100,7 @@ def plan_edit(existing: ExistingRows, request: Request, warnings: list[str]) -> 
         from pixmill.editing.splitting import find_own_rows, split_again
 
         recipe = replace(recipe, split=request.split, seed=recipe.seed if request.seed is None else request.seed)
-        if recipe != existing.recipe or not manifest.edits:  # The same split twice is the split once.
+        if recipe != existing.recipe or not manifest.edits:  # Repeating the same split changes nothing.
             is_own = find_own_rows(existing)
             splits = split_again(
                 existing, recipe, labels, stays, is_own, lambda: _targets(existing, change, targets, 0)
@@ -112,8 +115,8 @@ def plan_edit(existing: ExistingRows, request: Request, warnings: list[str]) -> 
         relabelled = _retargeted_record(existing, change, classes, targets, corrected, stays)
     else:
         relabelled = _relabelled(existing, change, classes, stated, labels, corrected, stays)
-    # A class's name bars its files. Rows that an edit had moved into it have another name in their source.
-    leavers = np.union1d(doomed, [row for row in (*existing.relabelled_rows, *corrected) if not stays[row]])
+    # Appends skip a dropped class by name. Rows that an edit had moved into it have another name in their source.
+    leavers = np.union1d(deleted, [row for row in (*existing.relabelled_rows, *corrected) if not stays[row]])
     excluded = _excluded(existing, leavers.astype(np.int64))
     return Plan(
         change,
@@ -145,10 +148,10 @@ def _corrections(
 def _retargeted(
     existing: ExistingRows, request: Request, change: ClassChange, warnings: list[str]
 ) -> tuple[Targets, tuple[str, ...]]:
-    from pixmill.editing.retargeting import Retargeter
+    from pixmill.editing.retargeting import TargetCorrector
     from pixmill.sources.label_map import read_label_map
 
-    editor = Retargeter(existing, change, request.new_classes, warnings)
+    editor = TargetCorrector(existing, change, request.new_classes, warnings)
     for table in request.tables:
         editor.apply(table, request.label_column, read_label_map(request.label_map) if request.label_map else None)
     return editor.targets, editor.classes
@@ -162,7 +165,7 @@ def _retargeted_record(
     corrected: Ints,
     stays: Mask,
 ) -> Relabelled | None:
-    """As `_relabelled`, with the signature of the source's targets for the name of its class."""
+    """Return the record that `_relabelled` does, with a signature of the source's targets in place of a class name."""
     rows, record = np.union1d(existing.relabelled_rows, corrected), {}
     stated, now = (_targets(existing, change, each, 0) for each in (None, targets))
     for row, key in zip(rows.tolist(), map(spelt, existing.keys[rows]), strict=True):
@@ -182,7 +185,10 @@ def _relabelled(
     corrected: Ints,
     stays: Mask,
 ) -> Relabelled | None:
-    """`stated` has the labels without this edit's corrections."""
+    """Return the source's class for each relabelled row, by key, or None if that record is unchanged.
+
+    `stated` has the labels without this edit's corrections.
+    """
     names, record = [*map(spelt, classes), ""], {}
     renamed = {spelt(old): spelt(new or "") for old, new in change.renamed.items()}
     rows = np.union1d(existing.relabelled_rows, corrected)
@@ -200,3 +206,16 @@ def _excluded(existing: ExistingRows, rows: Ints) -> Excluded | None:
     earlier = existing.excluded
     sources = np.concatenate([earlier.sources, existing.details(rows)["source"]])
     return Excluded.of(TextColumn.concatenate([earlier.keys, existing.keys[rows]]), sources)
+
+
+def _rows_to_drop(existing: ExistingRows, wanted: TextColumn, warnings: list[str]) -> Ints:
+    """Return the rows that the keys in `wanted` name. A key that matches nothing gives a warning."""
+    rows = find_rows(existing.keys, wanted)
+    if (rows >= 0).all():
+        return np.unique(rows)
+    known = TextColumn.concatenate([existing.keys, existing.excluded.keys, existing.rejected_keys])
+    named = find_named(known, wanted, doubts := list[str]())
+    warnings += (doubt.replace("--exclude has", "to be dropped:", 1) for doubt in doubts)
+    if not named.any():
+        raise SourceError(warnings[-1])
+    return np.flatnonzero(named[: len(existing)])

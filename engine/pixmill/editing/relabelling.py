@@ -1,4 +1,4 @@
-"""From the labels of some corrections to class ids."""
+"""Turns the labels in tables of corrections into class ids."""
 
 from collections.abc import Mapping, Sequence
 
@@ -17,7 +17,7 @@ from pixmill.store.report import spelt
 def corrected_names(
     tables: Sequence[Corrections], existing: ExistingRows, label_map: Mapping[int, str] | None, warnings: list[str]
 ) -> dict[int, str]:
-    """Each corrected row's class, as the tables name it. An empty cell takes nothing away."""
+    """Return the class name that the tables give each corrected row. An empty cell leaves the label as it is."""
     known = {spelt(name): name for name in (*existing.edits.classes, *existing.manifest.classes)}
     names: dict[int, str] = {}
     for table in tables:
@@ -45,7 +45,7 @@ def corrected_names(
 def label_ids(
     names: Mapping[int, str], change: ClassChange, existing: ExistingRows, allow_new: bool
 ) -> tuple[Ints, tuple[str, ...]]:
-    """The ids of `names`, with -1 for a dropped class, and all classes after the edit.
+    """Return the ids of `names`, with -1 for a dropped class, and all classes after the edit.
 
     A name is looked for among the classes before the edit, then among those after it, then among former names.
     """
@@ -58,8 +58,7 @@ def label_ids(
     fresh = sorted({name for name in names.values() if name not in meanings or name in earlier}, key=natural_key)
     if fresh and not allow_new:
         raise SourceError(
-            f"the dataset has no class {examples(fresh, len(fresh), 10)}; "
-            "mend the name, or pass --new-classes to add it"
+            f"the dataset has no class {examples(fresh, len(fresh), 10)}; fix the name, or pass --new-classes to add it"
         )
     classes = (*change.after, *fresh)
     ids: dict[str | None, int] = {None: -1, **{name: number for number, name in enumerate(classes)}}

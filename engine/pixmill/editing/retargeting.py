@@ -1,4 +1,4 @@
-"""Tags, values and captions from a table of corrections, which is read as a conversion reads its tables."""
+"""Corrects tags, values and captions from a table, which is read as a conversion reads its tables."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -27,7 +27,7 @@ from pixmill.targets.fields import first_of, with_first
 from pixmill.targets.protocol import Targets
 
 
-class Retargeter:
+class TargetCorrector:
     """Applies tables one after another. `targets` and `classes` are the dataset's so far."""
 
     def __init__(self, existing: ExistingRows, change: ClassChange, allow_new: bool, warnings: list[str]) -> None:
@@ -40,7 +40,7 @@ class Retargeter:
         if not kind.correct:
             raise UsageError(
                 f"{printable(existing.out)}: has {kind.plural}, which a table cannot give; "
-                "mend them in the source, and run `pixmill append --sync`"
+                "fix them in the source, and run `pixmill append --sync`"
             )
         known = dict.fromkeys([*existing.edits.classes, *self._change.before, *self.classes]).keys()
         cells = self._cells(given, column, known)
@@ -48,7 +48,7 @@ class Retargeter:
         request = Request(existing.recipe, LabelRules(label_map), report, known_classes=known)
         stated = with_targets(Listing(existing.keys, Locations((), existing.keys)), kind.task, [cells], request)
         ids = self._ids(stated.classes)
-        # A row of marks speaks of its own columns alone, and a list of all classes.
+        # A row of 0/1 columns corrects only those classes, while a list of tags replaces all of them.
         named = (
             np.isin(np.arange(len(self.classes)), ids) if (is_marked := kind.balances and are_marks(cells)) else None
         )

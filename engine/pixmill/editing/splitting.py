@@ -1,4 +1,4 @@
-"""Dividing a dataset's rows anew, as a conversion would: what a source has put into val or test stays there."""
+"""Splits a dataset's rows again, as a conversion would. Rows that a source put into val or test stay there."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A table of corrections: a key and a class on each line."""
+"""Reads a table of corrections, which has a key and a label on each line."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -12,7 +12,6 @@ from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, printable, quoted
 from pixmill.base.errors import SourceError
-from pixmill.editing.keys import was_left_out
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.sources.fs import access
 from pixmill.sources.tables import vocabulary
@@ -27,6 +26,8 @@ from pixmill.store.report import find_rows, text_of
 
 @dataclass(frozen=True)
 class Corrections:
+    """A table of corrections, with its keys matched to the dataset's rows."""
+
     keys: TextColumn
     rows: Ints
     """The row that each key names, or -1."""
@@ -39,6 +40,7 @@ class Corrections:
 def read_corrections(
     given: Path | Mapping[str, object], column: str | None, existing: ExistingRows, warnings: list[str]
 ) -> Corrections:
+    """Read a file or a dict of corrections. Unknown keys give a warning, or an error if no key is known."""
     if isinstance(given, Mapping):
         keys, labels = TextColumn.of(map(str, given)), TextColumn.of(map(str, given.values()))
         rows = find_rows(existing.keys, keys)
@@ -46,19 +48,23 @@ def read_corrections(
     else:
         found = _read_table(given, column, existing)
     missed = np.flatnonzero(found.rows < 0)
-    if len(missed) and (strangers := len(missed) - was_left_out(existing, found.keys[missed])):
-        told = (
+    if len(missed) and (unknown := len(missed) - _count_left_out(existing, found.keys[missed])):
+        message = (
             f"{found.place(int(missed[0]))}: the dataset has no row for {counted(len(missed), 'key')} "
             f"({examples(found.keys[missed[:3]], len(missed))}); keys here look like {quoted(existing.keys[0])}"
         )
-        if strangers == len(found.rows):
-            raise SourceError(told)
-        warnings.append(told)
+        if unknown == len(found.rows):
+            raise SourceError(message)
+        warnings.append(message)
     return found
 
 
+def _count_left_out(existing: ExistingRows, keys: TextColumn) -> int:
+    return int((existing.has_excluded(keys) | existing.has_rejected(keys)).sum())
+
+
 def _grid_of(given: Mapping[str, object], keys: TextColumn) -> Grid:
-    """A key may have a list of tags or captions, or values by their names."""
+    """Turn a dict of corrections into a table. A key may have a list of tags or captions, or a dict of values."""
     records = [own if isinstance(own, Mapping) else {"labels": own} for own in given.values()]
     names = dict.fromkeys(name for record in records for name in record)
     columns = {str(name): TextColumn.of(typed_text(record.get(name)) for record in records) for name in names}
@@ -94,7 +100,10 @@ def _read_table(path: Path, column: str | None, existing: ExistingRows) -> Corre
 
 
 def _columns(grid: Grid, label_column: str | None, matcher: Matcher, needs_labels: bool) -> tuple[int, int]:
-    """Those of the keys and of the labels. Other targets may have any number of columns, which are chosen later."""
+    """Return the column of the keys and that of the labels.
+
+    Other targets may have several columns, which are chosen later.
+    """
     names = [*map(vocabulary.plain, grid.header or ())]
     if label_column:
         labels = [number for number, name in enumerate(names) if name == vocabulary.plain(label_column)]
@@ -118,5 +127,8 @@ def _columns(grid: Grid, label_column: str | None, matcher: Matcher, needs_label
 
 
 def _names_labels(name: str) -> bool:
-    """`new_label` beside `label` makes two, so the user must choose. An audit's `other_label` is of another row."""
+    """Return whether a column's name suggests labels.
+
+    `new_label` beside `label` makes two, so the user must choose. An audit's `other_label` belongs to another row.
+    """
     return name != "otherlabel" and (name in vocabulary.LABEL_WORDS or bool(re.search("label|class|correct", name)))

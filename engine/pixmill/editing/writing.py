@@ -1,4 +1,4 @@
-"""Staging an edited dataset. A split in which no row comes or goes keeps its files."""
+"""Writes an edited dataset into a transaction. A split that gains and loses no row keeps its files."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +25,7 @@ from pixmill.store.writer import Contents, write_dataset
 def stage_edit(
     transaction: Transaction, existing: ExistingRows, plan: Plan, advanced: Callable[[int], None]
 ) -> dict[Path, Manifest]:
-    """The next manifest of each size, by the folder that it will have."""
+    """Stage the edited dataset of each size, and return the manifests by the folders that they will have."""
     renumberings = [plan.change.renumbering(each.manifest) for each in existing.snapshots]
     if any(renumberings) or (plan.splits != existing.splits).any():
         existing.check_columns()
@@ -84,7 +84,7 @@ def _contents(existing: ExistingRows, number: int, plan: Plan) -> Contents:
 
 
 def _sources(existing: ExistingRows, number: int, renumber: Renumbering | None, is_copied: bool) -> list[RowSource]:
-    """One for each layer. Unless some row `is_copied`, only the preview reads them."""
+    """Return a row source for each layer. Unless some row `is_copied`, only the preview reads them."""
     snapshot = existing.snapshots[number]
     pixels, *others = map(snapshot.extents, snapshot.manifest.layers)
     checked = checked_read(snapshot, pixels, lambda rows: existing.details(rows, number)["pixels"], existing.keys)

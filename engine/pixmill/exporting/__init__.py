@@ -1,1 +1,1 @@
-"""Writing a dataset in the formats that other programs read. Each format has a file."""
+"""`pixmill export`: writes a dataset in the formats that other programs read. Each format has a module."""

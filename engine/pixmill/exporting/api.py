@@ -1,4 +1,4 @@
-"""`pixmill.export`."""
+"""`pixmill.export`, and the table of what each format can hold."""
 
 import os
 from collections.abc import Callable
@@ -60,7 +60,7 @@ class Exported:
     path: Path
     format: str
     splits: dict[str, int]
-    """The number of images written for each."""
+    """The number of images written for each split."""
     placeholders: int
     """The rows left out because they stand for rejected images."""
 
@@ -131,7 +131,7 @@ def export(
 
 
 def _check_targets(source: Path, kind: Kind, format: str, observer: Observer) -> None:
-    """Any dataset has a label for each row. Other targets need a format that is made for them."""
+    """Raise `UsageError` if the format cannot hold this kind of target, or warn if it keeps only the labels."""
     needed = FORMATS[format].kind
     if needed and needed is not kind:
         raise UsageError(
@@ -141,12 +141,12 @@ def _check_targets(source: Path, kind: Kind, format: str, observer: Observer) ->
         able = " or ".join(name for name, each in FORMATS.items() if each.takes(kind) or each.kind is kind)
         raise UsageError(f"{printable(source)}: has {kind.plural}, which --format {format} cannot hold; choose {able}")
     if not needed and not kind.is_the_label:
-        mends = "".join(f"; --format {name} keeps them" for name, each in FORMATS.items() if each.kind is kind)
-        observer.warned(f"{format} has no {kind.plural}, so each image gets its rarest class{mends}")
+        advice = "".join(f"; --format {name} keeps them" for name, each in FORMATS.items() if each.kind is kind)
+        observer.warned(f"{format} has no {kind.plural}, so each image gets its rarest class{advice}")
 
 
 def _read(source: Path, observer: Observer) -> tuple[list[SplitRows], tuple[str, ...] | None]:
-    """The splits, and the coarse classes where the source has its own, as CIFAR-100 does."""
+    """Return the splits, and the coarse classes where the source has its own, as CIFAR-100 does."""
     if not is_cifar(source):
         steadily(source, lambda: Snapshot.open(source).check_splits())
         return [SplitRows.of(dataset) for dataset in open_splits(source)], None

@@ -1,4 +1,4 @@
-"""What the CIFAR formats share: cutting a split into batches, and pickling one."""
+"""Helpers for the CIFAR formats, which cut a split into batches and pickle each."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -15,7 +15,10 @@ MAX_PICKLED_BYTES = (1 << 32) - 1
 
 
 def cut(export: Export, part: SplitRows, stem: str, usual: int = 1) -> list[Batch]:
-    """`usual` near-equal batches, or those of `--batch-rows`. Scripts that expect one file get one while it fits."""
+    """Cut a split into `usual` near-equal batches, or by `--batch-rows`.
+
+    Scripts that expect one file get one while it fits.
+    """
     if export.batch_rows:
         return name_batches(part.name, stem, [*range(0, len(part), export.batch_rows), len(part)])
     most_bytes = MAX_PICKLED_BYTES if usual == 1 else None
@@ -23,7 +26,7 @@ def cut(export: Export, part: SplitRows, stem: str, usual: int = 1) -> list[Batc
 
 
 def write_pickled(export: Export, part: SplitRows, batch: Batch, items: Iterable[bytes]) -> None:
-    """`items` are the opcodes of the entries besides `data` and `batch_label`."""
+    """Write one pickled batch. `items` are the pickle opcodes of the entries besides `data` and `batch_label`."""
     shape = batch.rows.stop - batch.rows.start, export.row_bytes
     if shape[0] * shape[1] > MAX_PICKLED_BYTES:
         raise UsageError(
@@ -40,5 +43,5 @@ def write_pickled(export: Export, part: SplitRows, batch: Batch, items: Iterable
 
 
 def write_shape(export: Export) -> None:
-    """For the formats that have no place for it."""
+    """Write `image_shape.txt`, for the formats that do not record the shape."""
     export.files.write("image_shape.txt", b"%d %d %d\n" % export.manifest.shape)

@@ -1,4 +1,4 @@
-"""CIFAR-10's Python version."""
+"""Exports the Python (pickle) format of CIFAR-10."""
 
 from itertools import chain
 

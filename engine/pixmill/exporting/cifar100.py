@@ -1,4 +1,4 @@
-"""CIFAR-100's Python version. Without coarse classes, each fine class is its own."""
+"""Exports the Python (pickle) format of CIFAR-100. Without a coarse map, each class is its own coarse class."""
 
 from itertools import chain
 

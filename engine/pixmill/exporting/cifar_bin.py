@@ -1,4 +1,4 @@
-"""The binary version: CIFAR-10's, or CIFAR-100's where there are coarse classes."""
+"""Exports the binary format of CIFAR-10, or that of CIFAR-100 if there are coarse classes."""
 
 from collections.abc import Sequence
 
@@ -42,5 +42,5 @@ def write(export: Export) -> None:
 
 
 def _lines(names: Sequence[str]) -> bytes:
-    """Exactly one line that is not blank for each class, or the ids of the later ones would shift."""
+    """Return exactly one non-blank line for each class, since a blank one would shift the later ids."""
     return "".join(f"{printable(name).strip() or number}\n" for number, name in enumerate(names)).encode()

@@ -1,4 +1,4 @@
-"""The user's map from each class to a coarse one."""
+"""Reads `--coarse-map`, which gives each class a coarse class."""
 
 import csv
 import io
@@ -19,11 +19,11 @@ from pixmill.sources.labels import class_name
 CoarseMap = str | os.PathLike[str] | Mapping[str, str] | Mapping[str, Sequence[str]]
 
 _MAX_BYTES = 16 << 20
-_MEND = "give a line `class,coarse class` for each class"
+_ADVICE = "give a line `class,coarse class` for each class"
 
 
 def read_coarse_map(value: CoarseMap, classes: Sequence[str]) -> tuple[tuple[str, ...], Ints]:
-    """The coarse classes in natural order, and each class's coarse id. One more entry maps -1 to itself.
+    """Return the coarse classes in natural order, and each class's coarse id. One more entry maps -1 to itself.
 
     A map is `{class: coarse}` or `{coarse: [classes]}`, also as JSON, or a table with a column for each of the two.
     What it says of other classes, a header included, is left aside.
@@ -36,7 +36,7 @@ def read_coarse_map(value: CoarseMap, classes: Sequence[str]) -> tuple[tuple[str
         try:
             pairs = _from_mapping(json.loads(text, object_pairs_hook=_Pairs), where)
         except (ValueError, RecursionError) as error:
-            raise SourceError(f"{where}: is not valid JSON ({error}); mend it, or {_MEND}") from None
+            raise SourceError(f"{where}: is not valid JSON ({error}); fix it, or {_ADVICE}") from None
     else:
         pairs = _from_table(text, set(wanted), where)
     chosen, known = dict[str, str](), set(wanted)
@@ -46,7 +46,7 @@ def read_coarse_map(value: CoarseMap, classes: Sequence[str]) -> tuple[tuple[str
     if missing := [name for name in wanted if name not in chosen]:
         raise SourceError(
             f"{where}: has no coarse class for {counted(len(missing), 'class', 'classes')}: "
-            f"{examples(missing, len(missing))}; {_MEND}"
+            f"{examples(missing, len(missing))}; {_ADVICE}"
         )
     names = tuple(sorted(set(chosen.values()), key=natural_key))
     spellings: dict[str, str] = {}
@@ -84,7 +84,7 @@ def _from_mapping(stored: object, where: str) -> list[tuple[str, str]]:
 
 
 def _from_table(text: str, wanted: set[str], where: str) -> list[tuple[str, str]]:
-    """The delimiter and the column that name the most classes are the ones meant."""
+    """Return the (class, coarse class) pairs of a table, by the delimiter and column that match most classes."""
     readings = []
     for delimiter in ",;\t| ":
         try:
@@ -97,5 +97,5 @@ def _from_table(text: str, wanted: set[str], where: str) -> list[tuple[str, str]
             readings.append(own)
     best = max(readings, key=lambda own: len({cells[0] for cells in own}), default=[])
     if wide := next((cells for cells in best if len(cells) > 2), None):
-        raise SourceError(f"{where}: the line of {quoted(wide[0])} has {len(wide)} columns, not 2; {_MEND}")
+        raise SourceError(f"{where}: the line of {quoted(wide[0])} has {len(wide)} columns, not 2; {_ADVICE}")
     return [(fine, coarse) for fine, coarse in best]

@@ -1,4 +1,4 @@
-"""A folder that receives an export whole or not at all."""
+"""Checks an export's destination folder, and fills it completely or not at all."""
 
 import shutil
 import uuid
@@ -29,7 +29,7 @@ def check_destination(dest: Path, source: Path) -> None:
 
 @contextmanager
 def staged(dest: Path) -> Iterator[FileSet]:
-    """Files are written in a folder called unfinished, which a failure removes.
+    """Yield a `FileSet` in a temporary folder, which is moved to `dest` on success and removed on failure.
 
     That folder lies beside a new `dest`, and becomes it. An existing one may be a mount point, so it lies inside.
     """

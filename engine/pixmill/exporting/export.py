@@ -1,4 +1,4 @@
-"""What every format is given: the splits to write, as streams of rows."""
+"""The input that every format's writer gets: the splits to write, as streams of rows."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class SplitRows:
-    """The real images of one split."""
+    """The images of one split, without its placeholders."""
 
     dataset: Dataset
     rows: Ints
@@ -55,6 +55,8 @@ class SplitRows:
 
 @dataclass(frozen=True)
 class Export:
+    """One export in progress: the splits to write, the output files, and helpers that read rows."""
+
     source: Path
     manifest: Manifest
     parts: list[SplitRows]
@@ -71,7 +73,10 @@ class Export:
     def windows(
         self, part: SplitRows, span: slice | None = None, counts: bool = True
     ) -> Iterator[tuple[slice, Pixels]]:
-        """A few MiB of (N, C, H, W) rows at a time, each with its place in `part`. `counts` moves the progress on."""
+        """Yield a few MiB of (N, C, H, W) rows at a time, each with its slice of `part`.
+
+        `counts` advances the progress.
+        """
         start, stop = (span.start, span.stop) if span else (0, len(part))
         for piece in chunks(stop - start, max(1, _WINDOW_BYTES // self.row_bytes)):
             place = slice(start + piece.start, start + piece.stop)
@@ -80,14 +85,14 @@ class Export:
                 self.advance(piece.stop - piece.start)
 
     def each_row(self, part: SplitRows, make: Callable[[int], Made]) -> Iterator[Made]:
-        """What `make` gives for each place in `part`, in order. It runs on several threads."""
+        """Yield `make(position)` for each row of `part`, in order. The calls run on several threads."""
         threads, pieces = usable_cores(), chunks(len(part), _ROWS_AT_ONCE)
         for made in prefetched(lambda piece: [*map(make, range(len(part))[piece])], pieces, threads, 2 * threads):
             self.advance(len(made))
             yield from made
 
     def image_files(self, part: SplitRows) -> Iterator[tuple[str, bytes]]:
-        """For each image an extension, and a file that any program reads rightly."""
+        """Yield an extension and the bytes of a standard image file for each row."""
         stored = part.dataset.stored_rows()
         return self.each_row(part, lambda place: stored.file(int(part.rows[place])))
 

@@ -1,4 +1,7 @@
-"""Image files in `split/class/` folders. Tags, values, captions and kept columns go into a table beside them."""
+"""Exports image files in `split/class/` folders.
+
+Tags, values, captions and kept columns go into a table beside them.
+"""
 
 import posixpath
 import re
@@ -42,38 +45,43 @@ def write(export: Export) -> None:
         export.write_label_map()
         return
     export.files.write("label_map.json", json_bytes({folder: number for number, folder in enumerate(folders)}))
-    for caution in _cautions(export.parts, folders):
-        export.warn(caution)
+    for warning in _id_warnings(export.parts, folders):
+        export.warn(warning)
 
 
-def _cautions(parts: list[SplitRows], folders: list[str]) -> Iterator[str]:
-    """ImageFolder and its like number the folders that they find in one split, sorted by their names."""
+def _id_warnings(parts: list[SplitRows], folders: list[str]) -> Iterator[str]:
+    """Yield warnings where ImageFolder would give other ids than the dataset's.
+
+    It numbers the folders that it finds in one split, sorted by name.
+    """
     held = {part.name: {folders[label] for label in np.unique(part.labels) if label >= 0} for part in parts}
     ids = {split: {name: number for number, name in enumerate(sorted(names))} for split, names in held.items()}
     everywhere = sorted(set().union(*held.values()))
-    mend = "to get the dataset's ids, look up each of its `classes` in label_map.json"
+    advice = "to get the dataset's ids, look up each of its `classes` in label_map.json"
     shifted = [split for split, own in ids.items() if list(own) != everywhere[: len(own)]]
     for split in shifted:
         lacking = [name for name in everywhere if name not in held[split]]
         yield (
             f"{split} has no image of {examples(lacking, len(lacking))}, so ImageFolder gives its classes other ids "
-            f"than in the other splits; {mend}"
+            f"than in the other splits; {advice}"
         )
     if not shifted and everywhere != folders[: len(everywhere)]:
-        yield f"ImageFolder numbers the folders by their sorted names, which gives other ids than the dataset's; {mend}"
+        yield (
+            f"ImageFolder numbers the folders by their sorted names, which gives other ids than the dataset's; {advice}"
+        )
     for part in parts:
         if bare := int(np.count_nonzero(part.labels < 0)):
             yield f"{part.name} has {counted(bare, 'image')} with no label, which ImageFolder passes over"
 
 
 def safe_name(text: str) -> str:
-    """One visible path component that Linux, macOS and Windows all take. It never holds a `~`."""
+    """Return a visible file name that is valid on Linux, macOS and Windows. It never contains a `~`."""
     short = encode(printable(text))[:_MAX_NAME_BYTES].decode("utf-8", "ignore")
     return _UNSAFE.sub("_", short)
 
 
 def _stems(part: SplitRows, classes: tuple[str, ...]) -> Iterator[str]:
-    """Each key without what its folders will tell, and without its image extension."""
+    """Yield a file stem for each key, without its split and class folders or its image extension."""
     for key, label in zip(part.keys, part.labels, strict=True):
         name = key.removeprefix(f"{part.name}/")
         if label >= 0:
@@ -82,7 +90,7 @@ def _stems(part: SplitRows, classes: tuple[str, ...]) -> Iterator[str]:
 
 
 def distinct(names: TextColumn, folders: Ints | None = None) -> Iterator[str]:
-    """Names that some file system would take for the same gain `~` and their position."""
+    """Return the names, with `~` and a position added to those that some file system would treat as equal."""
     hashes = hash_texts(TextColumn.of(unicodedata.normalize("NFC", name).casefold() for name in names))
     if folders is not None:
         hashes += folders.astype(np.uint64)

@@ -1,4 +1,4 @@
-"""Downsampled ImageNet: labels from 1, and the train split's mean image in each train batch."""
+"""Exports the Downsampled ImageNet format: labels start at 1, and each train batch holds the mean image."""
 
 from itertools import chain
 

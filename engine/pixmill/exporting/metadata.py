@@ -1,4 +1,4 @@
-"""`metadata.jsonl`, in which Hugging Face's image folders keep what a folder's name cannot say."""
+"""Writes `metadata.jsonl`, in which Hugging Face's image folders keep targets and further columns."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ NAME = "metadata.jsonl"
 
 
 def write_metadata(export: Export, part: SplitRows, paths: Iterable[str]) -> None:
-    """`paths` lead from the split's folder to each image."""
+    """Write the `metadata.jsonl` of one split. `paths` lead from the split's folder to each image."""
     file = export.files.create(name := f"{part.name}/{NAME}")
     for record in _records(export, part, paths):
         file.write(json.dumps(record).encode() + b"\n")
@@ -18,7 +18,7 @@ def write_metadata(export: Export, part: SplitRows, paths: Iterable[str]) -> Non
 
 
 def _records(export: Export, part: SplitRows, paths: Iterable[str]) -> Iterator[dict[str, Any]]:
-    """Each value and each kept column is a field of its own, under its name unless that is taken."""
+    """Yield a record for each image. Each value and kept column is a field under its own name, unless that is taken."""
     targets, classes, kind = part.dataset.stored_targets(), export.manifest.classes, export.manifest.kind
     for row, label, path in zip(part.rows.tolist(), part.labels.tolist(), paths, strict=True):
         record: dict[str, Any] = {"file_name": path}

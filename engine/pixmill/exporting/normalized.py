@@ -1,4 +1,4 @@
-"""float32 npy files, with the train split's mean and std taken out."""
+"""Exports float32 npy files, normalised by the train split's mean and std."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Fields that have pixels as files: in a folder of their own beside `split/images/`, or for a sample of a shard."""
+"""Exports fields that have pixels, such as masks, as files beside `split/images/` or in a WebDataset sample."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,10 @@ def raster_file(part: SplitRows, layer: FieldLayer, row: int) -> tuple[str, byte
 
 
 def write(export: Export) -> None:
-    """A field's folder has the name of the file that stores it. A table holds the fields that have no pixels."""
+    """Write the images, and a folder for each field that has pixels.
+
+    The folder is named after the file that stores the field. The other fields go into a table.
+    """
     manifest = export.manifest
     layers = {layer.file_name.rpartition(".")[0]: layer for layer in manifest.storage.fields}
     for part in export.parts:

@@ -1,4 +1,7 @@
-"""Tar shards in which a sample is its image, a `.cls` with its class id, and a `.json` with its key and targets."""
+"""Exports WebDataset tar shards.
+
+A sample is an image, a `.cls` with its class id, and a `.json` with its key and targets.
+"""
 
 import json
 import tarfile

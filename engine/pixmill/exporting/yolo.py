@@ -1,4 +1,4 @@
-"""`images/`, `labels/` and `data.yaml`, as YOLO trainers read them. They pad for themselves, so the padding goes."""
+"""Exports `images/`, `labels/` and `data.yaml` for YOLO trainers. They pad images themselves, so padding is cut off."""
 
 from pathlib import Path, PurePosixPath
 

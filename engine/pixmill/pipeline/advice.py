@@ -1,4 +1,4 @@
-"""What to tell someone whose settings may cost more than they know."""
+"""Tips that a conversion prints when its settings cost more time or space than the user may expect."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -11,14 +11,14 @@ _LARGE_SIDE = 128
 
 
 def decoder_advice(recipe: Recipe, decoders: Collection[str]) -> str | None:
-    """pip says nothing where it could not build the kernel."""
+    """Return a note if the C kernel is missing, or None. pip does not report that it could not build it."""
     if "native" in decoders or recipe.exact or recipe.decoder != "auto":
         return None
     return "the C kernel was not built, so images take several times as long; `pixmill doctor` says what to install"
 
 
 def deep_advice(recipe: Recipe) -> str | None:
-    """Say what deep rows hold, and what the dataset therefore lacks."""
+    """Return a note on what rows with a `--dtype` hold, and which outputs the dataset therefore lacks."""
     if not (deep := recipe.deep):
         return None
     facts = [f"the rows keep the files' values, as {deep}"]
@@ -30,7 +30,7 @@ def deep_advice(recipe: Recipe) -> str | None:
 
 
 def large_rows_advice(recipe: Recipe, rows: int, cifar: Sequence[bool]) -> str | None:
-    """`cifar` says which sizes get CIFAR batches."""
+    """Return a tip to use `--pack` if the rows are large, or None. `cifar` says which sizes get CIFAR batches."""
     if (
         recipe.pack
         or recipe.cuts_out

@@ -1,4 +1,4 @@
-"""`pixmill.convert` and `pixmill.append`: from keywords as people write them to a recipe and run options."""
+"""`pixmill.convert` and `pixmill.append`, which parse their keywords into a recipe and run options."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sized
@@ -52,6 +52,7 @@ def parse_inputs(source: Any, keywords: Mapping[str, Any]) -> Inputs:
 
 
 def parse_request(keywords: Mapping[str, Any]) -> RecipeRequest:
+    """Return the recipe that the keywords ask for."""
     classes = keywords.get("classes")
     return RecipeRequest.of(**{**keywords, "classes": None if classes is None else read_classes(classes)})
 
@@ -95,5 +96,5 @@ def _run(
 def generate_from_directory(
     raw_root: PathLike, output_dir: PathLike, img_size: SizeLike = 32, **options: "Unpack[SizelessKeywords]"
 ) -> Summary:
-    """`convert` for one folder of class folders. It takes the same keywords."""
+    """Convert one folder of class folders. It takes the same keywords as `convert`."""
     return convert(raw_root, output_dir, size=img_size, **options)

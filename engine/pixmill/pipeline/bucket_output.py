@@ -1,4 +1,4 @@
-"""A conversion or an append whose OUT is in a bucket: it runs on a local copy, and ends with a push."""
+"""Runs a conversion or an append whose OUT is in a bucket: on a local copy, which is then pushed."""
 
 import gc
 import json
@@ -67,7 +67,11 @@ def through_local_copy(
 
 
 class _LocalCopy:
-    """A folder that holds the copy, the bucket's versions that it began from, and the command that has ended on it."""
+    """The working folder of a run whose OUT is in a bucket.
+
+    It holds the copy of the dataset, the bucket versions that the copy began from, and the last command that finished
+    on it.
+    """
 
     def __init__(self, home: Path, address: Address, observer: Observer) -> None:
         self._home, self._address, self._observer = home, address, observer
@@ -93,14 +97,20 @@ class _LocalCopy:
         self._done.write_text(command, "utf-8")
 
         def may_discard(name: str, old: BucketDataset | None) -> bool:
-            """`--restart` gives up what was there when the command began, and nothing that came later."""
+            """Return whether the push may replace `old`.
+
+            `--restart` allows that only for what was there when the command began.
+            """
             return replaces and bool(old and name in datasets and old.manifest_bytes == datasets[name].manifest_bytes)
 
         push_over(self.copy, self._address, may_discard, self._observer)
         return summary
 
     def _prepare(self, datasets: dict[str, BucketDataset], appends: bool, replaces: bool) -> None:
-        """Make the copy hold what the run is to build on. A conversion's own work is never given up for a pull."""
+        """Pull the version that the run builds on, if the copy lacks it.
+
+        A pull never discards a conversion's own work.
+        """
         basis = json.loads(self._basis.read_text()) if self._basis.exists() else None
         if basis and replaces:  # From now on, the copy is no version of what the bucket holds.
             replace_file(self._basis, b"{}")

@@ -1,4 +1,4 @@
-"""One conversion from start to end: scan, decode, place, merge, commit."""
+"""Runs one conversion through its stages: scan, decode, place, merge and commit."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +20,9 @@ from pixmill.pipeline.advice import decoder_advice, deep_advice, large_rows_advi
 from pixmill.pipeline.appending.rereading import described
 from pixmill.pipeline.decode import resume
 from pixmill.pipeline.decode.measure import total_sums
-from pixmill.pipeline.decode.rejects import check_losses, common_ground
-from pixmill.pipeline.decode.shards import final_order, pixel_digests
+from pixmill.pipeline.decode.order import final_order
+from pixmill.pipeline.decode.rejects import check_losses, describe_rejects
+from pixmill.pipeline.decode.shards import pixel_digests
 from pixmill.pipeline.decode.stage import DecodedShards, DecodeRequest, decode_all
 from pixmill.pipeline.lineage import Lineage, inherited_corrections, is_stated
 from pixmill.pipeline.listing import list_sources, recipe_for, recipe_of
@@ -29,7 +30,7 @@ from pixmill.pipeline.merge.following import Follower, in_final_order, is_worth_
 from pixmill.pipeline.merge.shard_rows import draining
 from pixmill.pipeline.merge.staging import stage_dataset
 from pixmill.pipeline.opening import open_run
-from pixmill.pipeline.placement.cautions import cautions, reference_cautions
+from pixmill.pipeline.placement.cautions import dataset_warnings, reference_warnings
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import Candidates, Placement, place
 from pixmill.pipeline.placement.report import reject_rows
@@ -56,6 +57,7 @@ from pixmill.targets.protocol import Targets
 def run_conversion(
     inputs: Inputs, out: Path, request: RecipeRequest, options: RunOptions, observer: Observer
 ) -> Summary:
+    """Convert the sources into the local folder `out`, continuing an interrupted run if there is one."""
     with (
         open_run("convert", inputs, out, options, observer) as (sources, transaction, workers, progress),
         ExitStack() as stack,
@@ -83,18 +85,18 @@ def run_conversion(
             progress.note(advice)
         output = output_bytes(expected_bytes(recipe, listing.total_sizes), cifar, len(listing), len(listing.keys.blob))
         with progress.stage("decode"), ThreadPoolExecutor(1) as aside:
-            # Another dataset's rows have a say in the placement, and no forecast covers those.
+            # Another dataset's rows affect the placement, and the follower cannot predict that.
             is_alone, spare = not (lineage.like or report.datasets), workers.governor.spare(workers.pool.local_workers)
             if follows := is_alone and is_worth_following(listing, recipe, spare):
                 listing = in_final_order(listing, recipe)
-            listing = resume.adopt_or_begin(transaction, listing, recipe, decoders, "convert", options.restart)
+            listing = resume.resume_or_begin(transaction, listing, recipe, decoders, "convert", options.restart)
             follower = stack.enter_context(Follower(transaction, listing, recipe, cifar)) if follows else None
-            wanted = DecodeRequest(listing, recipe, decoders, output, gives_back=True, taker=follower)
+            wanted = DecodeRequest(listing, recipe, decoders, output, gives_back=True, consumer=follower)
             identities = aside.submit(stamps.identify, listing)
             decoded = decode_all(wanted, transaction, workers, progress)
         if decoded.outcomes["fault"].all():
             stack.close()
-            message = f"no image could be kept, of {len(listing):,}. {common_ground(listing.keys, decoded.outcomes)}"
+            message = f"no image could be kept, of {len(listing):,}. {describe_rejects(listing.keys, decoded.outcomes)}"
             transaction.clear()
             raise RunError(message)
         check_losses(decoded.listing, decoded.outcomes, recipe, options.max_rejects, transaction.scratch)
@@ -143,9 +145,9 @@ def _place(
         is_trained = is_trained_on(reference, contents, candidates.pixels[:, 0, 0], listing.groups)
         candidates = replace(candidates, is_trained=is_trained & candidates.is_real)
     placement = place(candidates, recipe, is_like=is_like)
-    warnings = [*cautions(listing, outcomes, placement, recipe), *fitted.cautions]
+    warnings = [*dataset_warnings(listing, outcomes, placement, recipe), *fitted.cautions]
     if candidates.is_trained is not None:
-        warnings += reference_cautions(listing.keys, candidates.is_trained, placement)
+        warnings += reference_warnings(listing.keys, candidates.is_trained, placement)
     for warning in warnings:
         progress.warn(warning)
     return placement, fitted.by_size
@@ -168,7 +170,7 @@ def _template(decoded: DecodedShards, decoders: build.Build, number: int) -> Man
 def _contents(
     decoded: DecodedShards, placement: Placement, flags: Ints, targets: list[Targets], known: Reports
 ) -> Iterator[Contents]:
-    """For each size."""
+    """Yield the writer's `Contents` for each size."""
     listing, order, counted_rows = decoded.listing, final_order(decoded.sort_keys), placement.is_in_statistics
     for number, size in enumerate(decoded.recipe.sizes):
 

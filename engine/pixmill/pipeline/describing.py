@@ -22,7 +22,7 @@ _PLAINEST: list[dict[str, Any]] = [
 
 
 def describe(source: Any, keywords: Mapping[str, Any]) -> tuple[str, PixmillError | None]:
-    """Return the description as YAML. Where a conversion would stop, return the error too, and one to start from."""
+    """Return the description as YAML, and None. If a conversion would stop, return a draft to edit, and the error."""
     try:
         return _describe(source, keywords), None
     except SourceError as error:

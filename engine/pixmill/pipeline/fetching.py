@@ -159,7 +159,10 @@ def _spooled_bytes(chunk: Chunk) -> int:
 
 
 def _fetch_stream(items: Iterable[Any], folder: Path, recipe: Recipe) -> Iterator[Chunk]:
-    """Write each image before the next is asked for, so that memory is bounded and a reused buffer does no harm."""
+    """Yield the items of an iterable in chunks on disk.
+
+    Each image is written before the next is fetched, so that memory is bounded and a reused buffer does no harm.
+    """
     fetched = (fetch(lambda: item, number, recipe) for number, item in enumerate(_guarded(items)))  # noqa: B023
     start = 0
     while len((chunk := write_chunk(islice(fetched, _CHUNK_ITEMS), start, folder / str(start))).entries):
@@ -210,7 +213,10 @@ def _kept_chunks(dataset: Any, home: Path, recipe: Recipe) -> list[Chunk]:
     chunks = [chunk for chunk in chunks if chunk.is_current]
 
     def gives_the_same(chunk: Chunk) -> bool:
-        """Fetch the chunk's first item again. Of a dataset that augments at random, only the label can be checked."""
+        """Return whether the chunk's first item is unchanged.
+
+        If the dataset augments at random, only the label is checked.
+        """
         first, second = (
             write_chunk(fetch_range(dataset, chunk.start, chunk.start + 1, recipe), chunk.start, home / "check")
             for _ in range(2)

@@ -1,4 +1,4 @@
-"""`pixmill.inspect`: what a conversion would make of the sources. It writes nothing."""
+"""`pixmill.inspect`, which reports what a conversion would make of the sources and writes nothing."""
 
 import os
 import time
@@ -21,7 +21,7 @@ from pixmill.pipeline.listing import list_sources, recipe_for, recipe_of
 from pixmill.pipeline.opening import Sources
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import Candidates, dictated_splits, place
-from pixmill.pipeline.trial import Trial, try_some
+from pixmill.pipeline.trial import Trial, decode_sample
 from pixmill.pipeline.understanding import Example, examples_of
 from pixmill.settings.command import Command
 from pixmill.settings.keywords import CONVERT, ConvertKeywords, with_keywords
@@ -49,7 +49,10 @@ _START_SECONDS, _ROW_SECONDS, _WRITTEN_A_SECOND = 0.4, 20e-6, 500e6
 
 @dataclass(frozen=True)
 class Inspection:
-    """Counts are those before decoding. Rejects lower them, and identical images move to one split."""
+    """What `inspect` found in the sources.
+
+    The counts are those before decoding: rejects lower them, and identical images move to one split.
+    """
 
     readings: tuple[Reading, ...]
     """For each source and label table: the reader, its reasons, and the files that it used."""
@@ -59,10 +62,10 @@ class Inspection:
     images: int
     splits: dict[str, int]
     stated: int
-    """The images whose split the source states. `--split` divides the others."""
+    """The number of images whose split the source gives. `--split` divides the others."""
     classes: tuple[str, ...]
     class_counts: dict[str, list[int]]
-    """For each split. A class counts once for each time that an image shows it, as with boxes."""
+    """The count of each class in each split. With boxes, a class counts once for each box."""
     unlabelled: dict[str, int]
     examples: tuple[Example, ...]
     unused: tuple[Unused, ...]
@@ -133,7 +136,7 @@ def inspect(source: Source, **keywords: "Unpack[ConvertKeywords]") -> Inspection
         lineage = Lineage.of(inputs.sources, request)
         listing, _, report = list_sources(sources, recipe_for(lineage.request, FOUND_UNASKED), lineage)
         scanned, recipe = time.monotonic() - began, recipe_of(lineage.request, listing)
-        trial = try_some(listing, recipe)
+        trial = decode_sample(listing, recipe)
     except OSError as error:
         raise SourceError(
             f"{printable(str(error.filename or (*inputs.sources, 'the data')[0]))}: {error.strerror or error}"
@@ -175,7 +178,7 @@ def inspect(source: Source, **keywords: "Unpack[ConvertKeywords]") -> Inspection
 
 
 def _splits(listing: Listing, recipe: Recipe) -> Ints:
-    """Those that the images get if all are sound and no two are alike."""
+    """Return the split that each image gets if none is rejected and no two are identical."""
     hashes = hash_texts(listing.keys)
     digests, is_real = np.repeat(hashes, 2).reshape(-1, 1, 2), np.ones(len(listing), bool)
     candidates = Candidates(listing.keys, hashes, listing.labels, listing.splits, listing.groups, digests, is_real)

@@ -1,4 +1,4 @@
-"""`--like`: a further dataset for the model that another one trains."""
+"""`--like`: converts further data with the settings and class ids of a reference dataset, to suit its model."""
 
 import json
 from dataclasses import asdict, replace
@@ -23,10 +23,12 @@ _OWN = {
     *("layout", "source", "classes", "limit_per_class", "split", "group_by", "dedupe", "seed", "shuffle"),
     *("keep_rejects", "min_size", "max_aspect", "max_pixels", "format"),
 }
-"""The settings that say which images a source gives, and where they go. All others make a row what it is."""
+"""The settings that choose images and their splits, which `--like` does not copy. All others shape the rows."""
 
 
 def read_like(path: Path) -> dict[Size, Manifest]:
+    """Return the verified manifests of the reference dataset, by size."""
+
     def read() -> dict[Size, Manifest]:
         manifests = read_manifests(path)
         for folder, manifest in manifests.items():
@@ -39,8 +41,11 @@ def read_like(path: Path) -> dict[Size, Manifest]:
     return found
 
 
-def ask_like(request: RecipeRequest, like: dict[Size, Manifest]) -> RecipeRequest:
-    """With the dataset's settings. One that the user gave otherwise is refused."""
+def request_like(request: RecipeRequest, like: dict[Size, Manifest]) -> RecipeRequest:
+    """Return the request with the reference dataset's settings.
+
+    Raises `UsageError` if the user gave a different one.
+    """
     model = next(iter(like.values()))
     recipe = replace(model.recipe, sizes=tuple(size for size in model.recipe.sizes if size in like))
     taken = {name: getattr(recipe, name) for name in asdict(recipe).keys() - _OWN}
@@ -64,7 +69,7 @@ def ask_like(request: RecipeRequest, like: dict[Size, Manifest]) -> RecipeReques
 
 
 def list_like(listing: Listing, report: ScanReport, model: Manifest, shown: Path) -> Listing:
-    """The listing under the dataset's classes and their ids."""
+    """Return the listing with the reference dataset's classes and ids."""
     listing, is_barred = as_edited(listing, Edits((model.edits or Edits()).classes), report)
     if is_barred.all():
         raise SourceError(f"{printable(shown)}: has dropped every class that the source has; choose another source")
@@ -76,21 +81,23 @@ def list_like(listing: Listing, report: ScanReport, model: Manifest, shown: Path
         raise SourceError(
             f"{printable(shown)} and the source differ in the field {min(odd)!r}; describe the same targets"
         )
-    further = {name: _under(own, model.fields[name].classes, shown) for name, own in listing.further_fields().items()}
-    return _under(listing, model.classes, shown).with_fields(further)
+    further = {
+        name: _with_class_ids(own, model.fields[name].classes, shown) for name, own in listing.further_fields().items()
+    }
+    return _with_class_ids(listing, model.classes, shown).with_fields(further)
 
 
-def _under(listing: Listing, classes: tuple[str, ...], shown: Path) -> Listing:
+def _with_class_ids(listing: Listing, classes: tuple[str, ...], shown: Path) -> Listing:
     """Return the listing with the ids of `classes` in its first field."""
     used = np.unique(listing.targets.shown_classes(listing.labels).values)
     if unknown := sorted({listing.classes[label] for label in used} - {*classes}, key=natural_key):
         names, label_map = examples(unknown, len(unknown), 10), printable(shown / "label_map.json")
-        mend = (
+        advice = (
             f"if the numbers are its ids, pass --label-map {label_map}"
             if all(map(str.isdigit, unknown))
-            else f"mend the name, or leave such images out with --classes {label_map}"
+            else f"fix the name, or leave such images out with --classes {label_map}"
         )
-        raise SourceError(f"{printable(shown)}: has no class {names}, so its model cannot know it; {mend}")
+        raise SourceError(f"{printable(shown)}: has no class {names}, so its model cannot know it; {advice}")
     listing = listing.with_classes(classes)
     if listing.targets.kind.matrix:  # It needs a column even for a class that the source never names.
         listing = replace(listing, targets=listing.targets.renumbered(np.arange(len(classes))))

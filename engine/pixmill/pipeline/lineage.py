@@ -1,4 +1,4 @@
-"""What a conversion takes from other datasets: the one that it is to be like, and those among its sources."""
+"""The settings and records that a conversion inherits from the `--like` dataset and from datasets among its sources."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import printable
 from pixmill.base.errors import UsageError
 from pixmill.base.lookup import is_among
-from pixmill.pipeline.like import ask_like, list_like, read_like
+from pixmill.pipeline.like import list_like, read_like, request_like
 from pixmill.settings.recipe import SPLITS, Recipe, Size, SourceOptions, flag
 from pixmill.settings.request import RecipeRequest
 from pixmill.sources.listing import Listing
@@ -29,13 +29,15 @@ from pixmill.store.steady import read_manifests
 _FOR_ALL_ROWS = ("group_by", "dedupe", "exif", "background", "bit_depth", "value_range", "alpha", "srgb")
 _SCALE_FLAGS = {"bit_depth", "value_range"}
 _FOR_LATER_ROWS = ("split", "layout", "classes", "limit_per_class", "min_size", "max_aspect", "source")
-"""A dataset's rows have been through these. They are only stored, for the files that are appended."""
+"""Settings that a source dataset's rows have already passed. They are only stored, for later appends."""
 
 
 @dataclass(frozen=True)
 class Lineage:
+    """What a conversion inherits from the `--like` dataset and from its `parents`, the datasets among its sources."""
+
     request: RecipeRequest
-    """With the settings that were taken."""
+    """The request, with the inherited settings."""
     like: dict[Size, Manifest]
     parents: list[Manifest]
     later: dict[str, Any]
@@ -59,7 +61,7 @@ class Lineage:
         named, request = request.named, replace(request, recipe=replace(recipe, **taken))
         if request.like is None:
             return Lineage(replace(request, named=named | taken.keys()), {}, parents, later)
-        asked = ask_like(request, like := read_like(request.like))
+        asked = request_like(request, like := read_like(request.like))
         folders = {manifest.size: folder for folder, manifest in read_manifests(request.like).items()}
         model = Snapshot.open(folders[asked.recipe.sizes[0]], lambda manifest: manifest.splits.keys() & {"train"})
         return Lineage(asked, like, parents, later, model)
@@ -96,7 +98,7 @@ class Lineage:
         return manifest
 
     def differences(self, manifests: Iterable[Manifest]) -> list[str]:
-        """How a finished dataset's statistics and classes are not what `--like` would give."""
+        """Return how a finished dataset's statistics and classes differ from what `--like` would give."""
         for manifest in manifests:
             model = self.like.get(manifest.size)
             if model and (not manifest.like or (model.moments, model.classes) != (manifest.moments, manifest.classes)):
@@ -113,7 +115,10 @@ def _pixel_findings(parents: Sequence[Manifest]) -> dict[str, Any]:
 
 
 def _agreed(parents: Sequence[Manifest], names: set[str], strict: bool = True) -> dict[str, Any]:
-    """The settings that some of them have changed, and none otherwise."""
+    """Return the non-default value of each setting in `names` on which the datasets agree.
+
+    With `strict`, a conflict raises `UsageError`.
+    """
     agreed = {}
     for name in sorted(names):
         values = {getattr(each.recipe, name) for each in parents} - {getattr(Recipe, name)}
@@ -125,7 +130,7 @@ def _agreed(parents: Sequence[Manifest], names: set[str], strict: bool = True) -
 
 
 def inherited_exclusions(report: ScanReport, own: Excluded) -> Excluded:
-    """What was left out of a dataset stays out of one that is made from it."""
+    """Return `own` together with the source datasets' exclusions, so that what they left out stays out."""
     parts = [(snapshot.excluded(), report.numbers[path].start) for path, snapshot in report.datasets.items()]
     keys = TextColumn.concatenate([own.keys, *(part.keys for part, _ in parts)])
     return Excluded(keys, np.concatenate([own.sources, *(part.sources + first for part, first in parts)]))

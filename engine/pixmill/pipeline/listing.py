@@ -1,4 +1,4 @@
-"""From a request and its sources to the recipe and the entries that a conversion decodes."""
+"""Turns a request and its sources into the recipe and the entries that a conversion decodes."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -34,7 +34,7 @@ def recipe_for(request: RecipeRequest, kind: Kind, columns: Iterable[str] = (), 
 
 
 def recipe_of(request: RecipeRequest, listing: Listing) -> Recipe:
-    """Raises if the source lacks the targets that were asked for."""
+    """Return the complete recipe for `listing`. Raises `SourceError` if it lacks the targets that were asked for."""
     further = [field.kind for field in further_of(listing.targets).values()]
     recipe = recipe_for(request, listing.targets.kind, columns_of(listing.targets), further)
     if (kind := first_kind(recipe)) is not listing.targets.kind:

@@ -1,4 +1,4 @@
-"""How every run that decodes begins and ends: its workers, its transaction, and its reading of the sources."""
+"""Sets up and tears down a conversion or an append: its workers, its transaction, and its sources."""
 
 import shutil
 import time
@@ -33,11 +33,11 @@ from pixmill.store.transaction import Transaction, check_output
 if TYPE_CHECKING:
     from pixmill.pipeline.fetching import Fetcher
 
-_KEPT = "Finished shards are kept: mend this, then run the same command to continue"
+_KEPT = "Finished shards are kept: fix this, then run the same command to continue"
 
 
 class Sources:
-    """What the user named, and the folders that a scan must pass over."""
+    """The sources that the user named, and the output folders that a scan must skip."""
 
     fetcher: "Fetcher | None" = None
     """Scans in place of a description, where the source is Python data."""
@@ -61,7 +61,7 @@ class Sources:
     def scan(
         self, recipe: Recipe, known_classes: Collection[str] = (), stored: Sequence[Description] | None = None
     ) -> tuple[Listing, ScanReport]:
-        """`stored` are the parts of a dataset's description by which to read them."""
+        """Scan the sources into a listing and a report. `stored` is a dataset's description, to read them by."""
         if self.fetcher:
             return self.fetcher.scan(recipe)
         inputs = self._inputs
@@ -73,6 +73,7 @@ class Sources:
 def open_run(
     name: str, inputs: Inputs, out: Path, options: RunOptions, observer: Observer
 ) -> Iterator[tuple[Sources, Transaction, Workers, Progress]]:
+    """Start the workers and lock `out` for one run. Disk and memory errors inside it become `RunError`."""
     started, messages = time.monotonic(), Messages(observer)
     # A bucket is first asked in the scan, once the workers have been forked.
     local = [source for source in inputs.sources if not is_remote(source)]

@@ -1,4 +1,4 @@
-"""What a run tells as it goes and at its end: messages, seconds by stage, and memory."""
+"""Reports a run's progress and messages, and records its time by stage and its peak memory."""
 
 import time
 from collections import defaultdict
@@ -10,13 +10,15 @@ from pixmill.base.display import byte_size
 from pixmill.base.observer import Messages
 from pixmill.pipeline.execution.governor import Governor
 from pixmill.pipeline.summary import Summary
-from pixmill.pipeline.understanding import in_brief
+from pixmill.pipeline.understanding import summarise_scan
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.store.manifest import Manifest
 
 
 class Progress:
+    """Passes a run's messages and progress to its observer, and builds its `Summary`."""
+
     def __init__(self, messages: Messages, governor: Governor, started: float) -> None:
         self.messages, self.note, self.warn = messages, messages.note, messages.warn
         self._governor, self._workers, self._started = governor, governor.allowed, started
@@ -35,7 +37,7 @@ class Progress:
     def tell(self, listing: Listing, report: ScanReport) -> None:
         self._report = report
         if report.readings:
-            self.note(in_brief(listing, report))
+            self.note(summarise_scan(listing, report))
         for note in report.notes:
             self.note(note)
         for warning in report.warnings:

@@ -1,4 +1,4 @@
-"""Recognising, among decoded images, those that the dataset named by `--like` has in its train split."""
+"""Finds the decoded images that the dataset named by `--like` has in its train split."""
 
 from collections.abc import Iterator
 from dataclasses import replace

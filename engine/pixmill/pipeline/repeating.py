@@ -1,4 +1,4 @@
-"""Converting into a finished dataset: the command that made it changes nothing, and any other is refused."""
+"""Handles a conversion into a finished dataset: the same command changes nothing, and any other is refused."""
 
 from dataclasses import replace
 
@@ -23,14 +23,17 @@ from pixmill.store.transaction import Transaction
 def confirm_finished(
     inputs: Inputs, sources: Sources, transaction: Transaction, request: RecipeRequest, progress: Progress
 ) -> Summary:
+    """Return the summary of a dataset that is up to date, or raise `RunError` with what differs."""
     existing, out = ExistingRows.read(transaction.out), printable(transaction.out)
     restart = transaction.restart_advice()
     lineage, kinds = Lineage.of(inputs.sources, request), existing.manifest.kinds.values()
     recipe = recipe_for(lineage.request, existing.manifest.kind, existing.manifest.columns or (), kinds)
     recipe = recipe.with_findings_of(existing.recipe)
     before, now = (resume.settings_of(each, {}) for each in (existing.recipe, lineage.stored(recipe)))
-    if told := "; ".join([*resume.changed_settings(before, now), *lineage.differences(existing.manifests.values())]):
-        raise RunError(f"{out}: holds a dataset, but {told}; choose another folder, or {restart}")
+    if difference := "; ".join(
+        [*resume.changed_settings(before, now), *lineage.differences(existing.manifests.values())]
+    ):
+        raise RunError(f"{out}: holds a dataset, but {difference}; choose another folder, or {restart}")
     listing, excluded, report = list_sources(sources, recipe, lineage, existing)
     progress.tell(listing, report)
     named, recorded = set(excluded.keys), set(existing.excluded.keys)
@@ -40,7 +43,7 @@ def confirm_finished(
             f"{'other ones' if len(excluded) == len(existing.excluded) else f'{len(excluded):,}'}; delete rows with "
             f"`pixmill edit --exclude`, or {restart}"
         )
-    # The rows of a set that is like another are listed under their present classes already.
+    # With `--like`, the listing already has the classes' current names.
     seen = ScanReport(
         datasets={**report.datasets, **({transaction.out: existing.snapshots[0]} if lineage.like else {})}
     )
@@ -48,13 +51,13 @@ def confirm_finished(
     changes = exclude_changes(changes, listing, existing, TextColumn.of(()), False, seen)[0]
     was_rejected = existing.has_rejected(listing.keys[changes.new])
     changes, doubtful = replace(changes, new=changes.new[~was_rejected]), changes.new[was_rejected]
-    if told := "; ".join(changes.told(listing, existing).values()):
+    if difference := "; ".join(changes.describe(listing, existing).values()):
         raise RunError(
-            f"{out}: holds a dataset, and the source differs from it: {told}. Use `pixmill append`, or {restart}"
+            f"{out}: holds a dataset, and the source differs from it: {difference}. Use `pixmill append`, or {restart}"
         )
     if len(doubtful):
         progress.warn(
-            f"{counted(len(doubtful), 'rejected file')} may have been mended "
+            f"{counted(len(doubtful), 'rejected file')} may have been fixed "
             f"({examples(listing.keys[doubtful[:3]], len(doubtful))}); `pixmill append` tries again"
         )
     progress.note(f"{out} is up to date; nothing was changed")

@@ -1,4 +1,4 @@
-"""What is decided from names alone, before any image is decoded."""
+"""Selects and groups entries by their names alone, before any image is decoded."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""`.stamps.npy`: the digest that each source file had at its last size and time, so that it need not be read again.
+"""`.stamps.npy`: a cache of each source file's digest by its size and time, so that the file need not be read again.
 
 It holds times, so it is not hashed. It is only a cache: without it, files are read and compared.
 """
@@ -21,7 +21,7 @@ KEPT, REJECTED, COPY = range(3)
 
 
 def hash_paths(keys: TextColumn, source_ids: Ints, sources: tuple[str, ...], whole: Hashes | None = None) -> Hashes:
-    """Each key's hash without its source's name, which a key gains or not by the company that it is read in.
+    """Hash each key without its source's name, which a key gains only when several sources are read together.
 
     `whole` has the hashes of the keys themselves, where they are known.
     """
@@ -41,6 +41,7 @@ def _without(key: bytes, prefix: bytes) -> bytes:
 
 
 def identify(listing: Listing) -> Hashes:
+    """Return a hash of each entry's origin, path, size and stamp, which changes when its file may have."""
     identities: Hashes = listing.origins()
     for part in (hash_paths(listing.keys, listing.source_ids, listing.sources), listing.sizes, listing.stamps):
         identities = mix(identities) ^ part.astype(np.uint64)
@@ -70,7 +71,7 @@ def read(out: Path) -> Records:
 
 
 def write(folder: Path, *batches: Records) -> None:
-    """Where a file has several records, the one from the last batch stays."""
+    """Write the stamp cache. Where a file has several records, the one from the last batch is kept."""
     records = np.concatenate(batches[::-1])
     with FileSet(folder) as files:
         npy.write_array(files, STAMPS, STAMP, records[np.unique(records["identity"], return_index=True)[1]])

@@ -1,4 +1,4 @@
-"""What a finished run has to say."""
+"""The summary that a conversion or an append returns."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -87,7 +87,7 @@ class Summary:
 
 
 def describe_datasets(datasets: dict[Path, Manifest]) -> dict[str, Any]:
-    """The facts that `convert` and `info` both give."""
+    """Return the facts about datasets that `convert` and `info` both report, as JSON values."""
     first = next(iter(datasets.values()))
     counts = {name: info.class_counts for name, info in first.splits.items()}
     totals = [total for total in map(sum, zip(*first.tallies.values(), strict=True)) if total]

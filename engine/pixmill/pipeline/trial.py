@@ -1,4 +1,4 @@
-"""Decoding a few images in this process, to learn what all of them will cost."""
+"""Decodes a few images in this process, to estimate the time and space that all of them need."""
 
 import time
 from collections.abc import Callable
@@ -21,17 +21,20 @@ _MOST_SECONDS = 3.0
 
 
 class Trial(NamedTuple):
+    """The measurements from decoding a sample of the images."""
+
     tried: int
     rejects: dict[str, Rejected]
-    """By key."""
+    """The rejected images, by key."""
     profiles: int
     """How many have a colour profile other than sRGB."""
     seconds: float
-    """What one worker takes for an image."""
+    """The time that one worker takes for an image."""
     row_bytes: float
 
 
-def try_some(listing: Listing, recipe: Recipe) -> Trial:
+def decode_sample(listing: Listing, recipe: Recipe) -> Trial:
+    """Decode a small sample from all over the listing, for a few seconds at most."""
     starts = np.linspace(0, len(listing), _RUNS, endpoint=False).astype(np.int64)
     if listing.is_streamed(starts).any():
         starts = np.arange(_RUNS) * _RUN_LENGTH
@@ -58,7 +61,7 @@ def try_some(listing: Listing, recipe: Recipe) -> Trial:
 
 
 def _storer(recipe: Recipe) -> Callable[[bytes | Pixels], int]:
-    """Does what a worker does with an image, and returns the bytes that it would keep."""
+    """Return a function that processes an image as a worker does, and returns its stored size in bytes."""
     packer, renderer = Packer(recipe, choose(recipe)), Renderer(recipe, choose(recipe))
     rows = [np.empty(shape, recipe.dtype) for shape in recipe.shapes]
 

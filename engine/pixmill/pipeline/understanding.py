@@ -1,4 +1,4 @@
-"""What a scan made of the sources, for the user to check before any image is decoded."""
+"""Summarises a scan, for the user to check before any image is decoded."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,8 @@ _MOST_READINGS, _MOST_CLASSES, _MOST_LABELS, _MOST_LETTERS = 4, 5, 4, 80
 
 
 class Example(NamedTuple):
+    """One entry as a user is shown it."""
+
     key: str
     split: str | None
     labels: tuple[str, ...]
@@ -35,7 +37,7 @@ class Example(NamedTuple):
 
 
 def examples_of(listing: Listing, splits: Ints, count: int) -> list[Example]:
-    """Some entries from all over the listing, and one of each split."""
+    """Return about `count` entries from all over the listing, with at least one of each split."""
     rows: Ints = np.linspace(0, len(listing) - 1, min(count, len(listing))).astype(np.int64)
     lacking = [np.argmax(splits == split) for split in set(range(len(SPLITS))) - set(splits[rows].tolist())]
     rows = sorted_distinct(np.concatenate([rows, np.array(lacking if len(listing) else [], np.int64)]))
@@ -55,7 +57,10 @@ def _labels(listing: Listing) -> Iterator[tuple[str, ...]]:
 
 
 def reading_lines(readings: Sequence[Reading]) -> Iterator[str]:
-    """Sources that were read alike, as shards are, share a line. A table that has two uses gets one."""
+    """Yield lines that say how the sources were read.
+
+    Sources that were read alike share a line, and a table with two uses gets only one.
+    """
     alike = defaultdict[tuple[str, tuple[str, ...]], list[str]](list)
     for reading in {(each.source, each.reader): each for each in readings}.values():
         alike[reading.reader, reading.reasons].append(printable(reading.source))
@@ -66,7 +71,8 @@ def reading_lines(readings: Sequence[Reading]) -> Iterator[str]:
         yield f"... and {counted(len(alike) - _MOST_READINGS, 'more reading')}"
 
 
-def in_brief(listing: Listing, report: ScanReport) -> str:
+def summarise_scan(listing: Listing, report: ScanReport) -> str:
+    """Return a few lines on how the sources were read, with their splits, classes and examples."""
     lines = [*reading_lines(report.readings)]
     stated = np.bincount(listing.splits + 1, minlength=len(SPLITS) + 1).tolist()
     splits = [f"{name} {count:,}" for name, count in zip(SPLITS, stated[1:], strict=True) if count]

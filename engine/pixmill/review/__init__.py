@@ -1,1 +1,1 @@
-"""The audit: its checks, its findings and its page."""
+"""`pixmill audit`: its checks, its findings and its HTML page."""

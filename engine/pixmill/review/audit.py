@@ -1,4 +1,4 @@
-"""`pixmill.audit`."""
+"""`pixmill.audit`, which runs the checks and searches and writes their reports."""
 
 import math
 import os
@@ -12,13 +12,13 @@ import numpy as np
 from pixmill.base.display import counted, printable
 from pixmill.base.errors import RunError, UsageError
 from pixmill.base.observer import Observer
-from pixmill.review.census import take_census
+from pixmill.review.census import dataset_statistics
 from pixmill.review.checklist import run_checks
-from pixmill.review.duplicates import choose_duplicates, find_families
+from pixmill.review.duplicates import choose_duplicates, find_clusters
 from pixmill.review.embedding import DEFAULT_MODEL, Embedder
 from pixmill.review.findings import Finding, gather
 from pixmill.review.likeness import ALIKE
-from pixmill.review.mislabels import LEAST_IMAGES, Doubts, doubt_labels
+from pixmill.review.mislabels import LEAST_IMAGES, Doubts, rank_labels
 from pixmill.review.outputs import OutputChoice, plan_outputs
 from pixmill.review.page import render_page
 from pixmill.review.result import MOST_LISTED, Audit, RankedLabel
@@ -55,8 +55,8 @@ def audit(
     rows = AllRows(_largest_size(Path(path).expanduser(), observer))
     page, table = plan_outputs(rows.path, rows.manifest, html, csv)
     if (check_labels or model) and not rows.kind.is_the_label:
-        mend = "convert with --crops, and audit that" if rows.kind.label_serves else "each image needs one class"
-        raise UsageError(f"{printable(path)}: has {rows.kind.plural}; to check their labels, {mend}")
+        advice = "convert with --crops, and audit that" if rows.kind.label_serves else "each image needs one class"
+        raise UsageError(f"{printable(path)}: has {rows.kind.plural}; to check their labels, {advice}")
     if (check_labels or model) and rows.deep and not rows.deep.is_picture:
         raise UsageError(
             f"{printable(path)}: has {rows.deep}, and the model that checks labels needs 8-bit colour; leave out "
@@ -78,7 +78,10 @@ def audit(
 
 
 def _largest_size(path: Path, observer: Observer) -> Path:
-    """The sizes of one conversion share their keys, labels and splits, so one speaks for all."""
+    """Return the folder of the largest size.
+
+    All sizes share their keys, labels and splits, so one audit covers them.
+    """
     if not path.is_dir() or datasets_in(path) in ([], [path]):
         return path
     manifests = read_manifests(path)
@@ -96,15 +99,15 @@ def _examine(
     seen = survey(rows, advance)
     verdict = verify(rows.path) if rows.manifest.files else None
     faults, notes = find_suspects(seen.traits, rows.original, math.prod(rows.manifest.size))
-    families = find_families(rows, seen, likeness, advance)
+    clusters = find_clusters(rows, seen, likeness, advance)
     suspect, doubts = faults >= 0, None
     if embedder:
-        doubts = doubt_labels(rows, families.roots, embedder, advance)
+        doubts = rank_labels(rows, clusters.roots, embedder, advance)
         if doubts is not None:
             suspect[doubts.rows[doubts.confident]] = True
-            suspect[doubts.outvoted(rows.labels, families.roots)] = True
-        notes += _unjudged(rows, doubts)
-    copies = choose_duplicates(rows, seen, families, likeness, suspect)
+            suspect[doubts.outvoted(rows.labels, clusters.roots)] = True
+        notes += _unchecked_notes(rows, doubts)
+    copies = choose_duplicates(rows, seen, clusters, likeness, suspect)
     findings = gather(rows, faults, seen.traits["brightness"], copies, doubts)
     if added := int((rows.counted & ~rows.original).sum()):
         notes.append(f"{counted(added, 'augmented copy is', 'augmented copies are')} counted, but not searched")
@@ -112,7 +115,7 @@ def _examine(
         path=rows.path,
         checks=run_checks(rows, seen, verdict, findings.counts["leak"]),
         findings=findings,
-        facts=take_census(rows, seen),
+        facts=dataset_statistics(rows, seen),
         model=embedder.name if embedder else None,
         label_ranking=tuple(_ranking(rows, doubts)) if doubts else (),
         notes=tuple(notes),
@@ -120,7 +123,7 @@ def _examine(
     return result, doubts
 
 
-def _unjudged(rows: AllRows, doubts: Doubts | None) -> list[str]:
+def _unchecked_notes(rows: AllRows, doubts: Doubts | None) -> list[str]:
     if doubts is None:
         return [f"no label was checked: that takes two classes of {LEAST_IMAGES} images or more"]
     left = np.count_nonzero(rows.original & (rows.labels >= 0)) - len(doubts.rows)

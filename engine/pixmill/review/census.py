@@ -1,4 +1,4 @@
-"""What a dataset holds, in numbers: classes, levels, original sizes, rejects and boxes."""
+"""Computes a dataset's statistics: classes, pixel levels, original sizes, rejects and boxes."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -18,8 +18,8 @@ _COMMON_SIZES = 5
 _BARS = 24
 
 
-def take_census(rows: AllRows, seen: Survey) -> dict[str, Any]:
-    """Plain values, as in the JSON. Placeholders count in nothing."""
+def dataset_statistics(rows: AllRows, seen: Survey) -> dict[str, Any]:
+    """Return the dataset's statistics as JSON values. Placeholders are not counted."""
     classes = len(rows.manifest.classes)
     splits = {part.split: rows.counted & (rows.splits == SPLITS.index(part.split)) for part in rows.parts}
     counts = {name: np.bincount(rows.labels[own] + 1, minlength=classes + 1) for name, own in splits.items()}
@@ -36,7 +36,7 @@ def take_census(rows: AllRows, seen: Survey) -> dict[str, Any]:
         "class_counts": class_counts,
         "box_counts": rows.manifest.box_counts and tallies,
         **facts,
-        "unlabelled": {name: int((own & (rows.meanings == 0)).sum()) for name, own in splits.items()},
+        "unlabelled": {name: int((own & (rows.class_hashes == 0)).sum()) for name, own in splits.items()},
         **_balance(trained * rows.kind.balances),
         "histograms": {name: seen.histograms[SPLITS.index(name)].tolist() for name in splits},
         "original_sizes": _sizes(rows),
@@ -47,7 +47,10 @@ def take_census(rows: AllRows, seen: Survey) -> dict[str, Any]:
 
 
 def _balance(counts: Ints) -> dict[str, Any]:
-    """With the weights, each class that has members counts alike, and the mean over all members is 1."""
+    """Return the class imbalance and the class weights.
+
+    The weights make all non-empty classes count equally, and average 1 over the samples.
+    """
     present = counts[counts > 0]
     weights = np.where(counts > 0, counts.sum() / max(len(present), 1) / np.maximum(counts, 1), 0)
     return {
@@ -57,7 +60,7 @@ def _balance(counts: Ints) -> dict[str, Any]:
 
 
 def _measures(rows: AllRows, name: str, splits: dict[str, Mask]) -> dict[str, Any]:
-    """Return what one field's kind has to say of its annotations and its pixels."""
+    """Return the statistics of one field's annotations and pixels."""
     field = rows.fields[name]
     measures: dict[str, Any] = field.targets.measure(rows.counted, rows.sizes) | _charts(rows, field)
 
@@ -70,7 +73,7 @@ def _measures(rows: AllRows, name: str, splits: dict[str, Mask]) -> dict[str, An
 
 
 def _charts(rows: AllRows, field: Field) -> dict[str, Any]:
-    """Small whole numbers get a bar each."""
+    """Return histograms of a field's values. Small whole numbers get a bar each."""
     charts, targets = {}, field.targets
     if not field.kind.label_serves and not rows.counted.all():
         targets = targets.take(rows.counted)
@@ -101,7 +104,7 @@ def _sizes(rows: AllRows) -> dict[str, Any] | None:
 
 
 def _count_targets(rows: AllRows, splits: Iterable[str]) -> dict[str, list[int]]:
-    """Each split's targets by class."""
+    """Count each split's targets by class."""
     (members, labels), classes = rows.memberships(), len(rows.manifest.classes)
     chosen = {name: labels[(rows.splits[members] == SPLITS.index(name)) & (labels >= 0)] for name in splits}
     return {name: np.bincount(own, minlength=classes).tolist() for name, own in chosen.items()}

@@ -1,4 +1,4 @@
-"""The checks that catch most data bugs."""
+"""The audit's pass-or-fail checks, which catch the most common data bugs."""
 
 from dataclasses import dataclass
 
@@ -25,6 +25,8 @@ _SAMPLE = 200
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one check."""
+
     name: str
     passed: bool | None
     """None where it does not apply."""
@@ -32,7 +34,7 @@ class Check:
 
 
 def run_checks(rows: AllRows, seen: Survey, verdict: Verdict | None, leaks: int) -> tuple[Check, ...]:
-    """`verdict` is None for files that carry no checksums."""
+    """Run every check. `verdict` is the result of `verify`, or None for files that carry no checksums."""
     results = {
         "shapes": _shapes(rows),
         "value range": (None, "deep pixels have no fixed range") if rows.deep else _value_range(seen),
@@ -50,7 +52,7 @@ Outcome = tuple[bool | None, str]
 
 
 def moments_of(histograms: Ints) -> Moments:
-    """From (channel, level) counts."""
+    """Return the pixel statistics that follow from (channel, level) counts."""
     counts, levels = histograms.astype(object), np.arange(256).astype(object)
     return Moments(int(counts[0].sum()), tuple(counts @ levels), tuple(counts @ levels**2))
 
@@ -80,7 +82,10 @@ def _value_range(seen: Survey) -> Outcome:
 
 
 def _channel_order(rows: AllRows, seen: Survey) -> Outcome:
-    """Pixels do not say which channel is red, but two mistakes show: interleaving, and splits that disagree."""
+    """Check for HWC pixels that are stored as CHW, and for splits that disagree on RGB and BGR.
+
+    Pixels do not say which channel is red, so only these two mistakes can be seen.
+    """
     if rows.deep:
         return None, "deep pixels keep the files' bands; the other checks see an 8-bit view of the first three"
     if rows.manifest.shape[0] != 3:
@@ -105,7 +110,7 @@ def _channel_order(rows: AllRows, seen: Survey) -> Outcome:
 
 
 def _leaning(warmth: Floats) -> int:
-    """1 for red or -1 for blue, where that is beyond chance, and else 0."""
+    """Return 1 if the images are significantly more red than blue, -1 for the opposite, and otherwise 0."""
     if len(warmth) < 20:
         return 0
     mean, error = float(warmth.mean(dtype=np.float64)), float(warmth.std()) / len(warmth) ** 0.5
@@ -151,20 +156,20 @@ def _label_range(rows: AllRows) -> Outcome:
 def _statistics(rows: AllRows, seen: Survey) -> Outcome:
     stored, found = rows.manifest.moments, moments_of(seen.histograms[0])
     if rows.manifest.like:
-        return None, f"they are those of {quoted(rows.manifest.like)}, by --like: {_told(stored)}"
+        return None, f"they are those of {quoted(rows.manifest.like)}, by --like: {_format_moments(stored)}"
     if not stored.count and not found.count:
         return None, "there is no train split, and so no mean or std"
     if rows.deep:
         return _deep_statistics(rows, rows.deep)
     if stored != found and (rows.manifest.row_shape or not _are_close(stored, found)):
-        return False, f"the manifest has {_told(stored)}, and train has {_told(found)}"
-    return True, f"from train alone: {_told(stored)}"
+        return False, f"the manifest has {_format_moments(stored)}, and train has {_format_moments(found)}"
+    return True, f"from train alone: {_format_moments(stored)}"
 
 
 def _deep_statistics(rows: AllRows, deep: Deep) -> Outcome:
     manifest, train = rows.manifest, np.flatnonzero(rows.counted & (rows.splits == 0))
     if not manifest.row_shape:
-        return None, f"those of a pack of deep pixels are not measured again: {_told(manifest.moments)}"
+        return None, f"those of a pack of deep pixels are not measured again: {_format_moments(manifest.moments)}"
     pieces = (deep_sums(rows.stored(train[piece]), deep).sum(axis=1) for piece in rows.pieces(len(train)))
     stored, found = (
         manifest.moments,
@@ -176,18 +181,21 @@ def _deep_statistics(rows: AllRows, deep: Deep) -> Outcome:
         and found.std
         and np.allclose([found.mean, found.std], [stored.mean or 0, stored.std or 0], 0, spread)
     ):
-        return True, f"from train alone: {_told(stored)}"
-    return False, f"the manifest has {_told(stored)}, and train has {_told(found)}"
+        return True, f"from train alone: {_format_moments(stored)}"
+    return False, f"the manifest has {_format_moments(stored)}, and train has {_format_moments(found)}"
 
 
 def _are_close(stored: Moments, found: Moments) -> bool:
-    """A pack's are estimates for its full-size images, and shrinking those for the audit lowers their std."""
+    """Return whether a pack's stored statistics agree with the measured ones.
+
+    The stored ones are estimates for full-size images, and shrinking those for the audit lowers their std.
+    """
     if not (stored.mean and stored.std and found.mean and found.std) or stored.count != found.count:
         return False
     return np.allclose(stored.mean, found.mean, 0, 0.01) and bool((np.subtract(found.std, stored.std) < 0.02).all())
 
 
-def _told(moments: Moments) -> str:
+def _format_moments(moments: Moments) -> str:
     mean, std = (" ".join(f"{value:.4f}" for value in values or ()) or "none" for values in (moments.mean, moments.std))
     return f"mean {mean}, std {std}"
 

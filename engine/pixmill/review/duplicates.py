@@ -1,4 +1,4 @@
-"""Which rows repeat another, and which one of each set stays."""
+"""Finds exact and near duplicates, and chooses the row of each cluster to keep."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,27 +16,32 @@ from pixmill.review.suspects import is_blank
 
 
 @dataclass(frozen=True)
-class Families:
-    """Rows joined by likeness, also by way of others."""
+class Clusters:
+    """Clusters of rows that are similar, directly or through other rows."""
 
     roots: Ints
-    """For each row, the least row of its family."""
+    """For each row, the lowest row of its cluster."""
     links: Ints
-    """(2, N) pairs whose likeness was seen."""
+    """(2, N) pairs that were compared and found similar."""
 
 
 @dataclass(frozen=True)
 class Duplicates:
+    """The rows that repeat a better row, with their similarity to it."""
+
     rows: Ints
-    """Those that can go."""
+    """The rows that can be dropped."""
     originals: Ints
     """The row that each repeats."""
     likeness: Floats
     exact: Mask
 
 
-def find_families(rows: AllRows, seen: Survey, least: float, advance: Advance) -> Families:
-    """Blank images have no family: that two of them match says nothing of where they came from."""
+def find_clusters(rows: AllRows, seen: Survey, least: float, advance: Advance) -> Clusters:
+    """Cluster the rows by similarity.
+
+    Blank images are left out, since a match between two says nothing of their origin.
+    """
     members = np.flatnonzero(rows.original & ~is_blank(seen.traits))
     members = members[np.lexsort(tuple(seen.digests[members].T))]
     firsts = _firsts(members, seen.digests[members].view("u8,u8").reshape(-1))
@@ -46,21 +51,21 @@ def find_families(rows: AllRows, seen: Survey, least: float, advance: Advance) -
         seen.signatures, searched, lambda left, right: likeness(rows, left, right) >= least, advance
     )
     roots[members] = roots[firsts]
-    return Families(roots, np.concatenate([links, np.stack([members, firsts])[:, is_repeat]], axis=1))
+    return Clusters(roots, np.concatenate([links, np.stack([members, firsts])[:, is_repeat]], axis=1))
 
 
-def choose_duplicates(rows: AllRows, seen: Survey, families: Families, least: float, suspect: Mask) -> Duplicates:
-    """The best row of each family stays.
+def choose_duplicates(rows: AllRows, seen: Survey, clusters: Clusters, least: float, suspect: Mask) -> Duplicates:
+    """Return the duplicates to drop, keeping the best row of each cluster.
 
     That is one whose pixels and label are not `suspect`. Then test comes before val before train, which leaves scores
     comparable with earlier ones; then a labelled row, the larger original, and the smaller key.
     """
-    members = np.unique(families.links)
+    members = np.unique(clusters.links)
     members = members[rows.keys[members].argsort()]
     areas = rows.detail("width")[members].astype(np.float64) * rows.detail("height")[members]
-    merits = (-areas, rows.meanings[members] == 0, -rows.splits[members], suspect[members], families.roots[members])
+    merits = (-areas, rows.class_hashes[members] == 0, -rows.splits[members], suspect[members], clusters.roots[members])
     members = members[np.lexsort(merits)]
-    best = _firsts(members, families.roots[members])
+    best = _firsts(members, clusters.roots[members])
     places, originals = np.zeros(len(rows), np.int64), np.full(len(rows), -1)
     places[members] = np.arange(len(members))
 
@@ -68,8 +73,8 @@ def choose_duplicates(rows: AllRows, seen: Survey, families: Families, least: fl
     scores = np.zeros(len(rows), np.float32)
     scores[others] = _compare(rows, seen, others, best)
     originals[others] = np.where(scores[others] >= least, best, -1)
-    # In a chain, such as a video's frames, the far end is unlike the best row. It goes only for a better row like it.
-    left, right = families.links
+    # In a chain, such as a video's frames, the far end is unlike the best row. It needs a similar, better row.
+    left, right = clusters.links
     later, earlier = np.where(places[left] > places[right], (left, right), (right, left))
     later, earlier = later[originals[later] < 0], earlier[originals[later] < 0]
     order = np.lexsort((places[earlier], later))
@@ -82,7 +87,7 @@ def choose_duplicates(rows: AllRows, seen: Survey, families: Families, least: fl
 
 
 def _firsts(items: Ints, ordered: NDArray[Any]) -> Ints:
-    """For each item, the first of its run of equal values."""
+    """Return for each item the first item of its run of equal values in `ordered`."""
     starts = run_starts(ordered)
     return np.repeat(items[starts], np.diff(starts, append=len(items)))
 

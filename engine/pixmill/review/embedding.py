@@ -1,4 +1,4 @@
-"""A pretrained network's view of each image."""
+"""Computes image embeddings with a pretrained network."""
 
 import os
 from pathlib import Path
@@ -13,7 +13,10 @@ DEFAULT_MODEL = "resnet18.a1_in1k"
 
 
 class Embedder:
-    """`name` is a timm model's, an id on the Hugging Face hub, or a folder with `config.json` and weights."""
+    """A pretrained timm model without its classifier.
+
+    `name` is a timm model's name, an id on the Hugging Face hub, or a folder with `config.json` and weights.
+    """
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         self.name = os.fspath(name)
@@ -40,7 +43,7 @@ class Embedder:
         )
 
     def __call__(self, images: Pixels) -> Floats:
-        """float32 (N, D) of unit length, from uint8 (N, C, H, W)."""
+        """Return float32 (N, D) embeddings of unit length for uint8 (N, C, H, W) images."""
         import torch
         from torch.nn import functional
 

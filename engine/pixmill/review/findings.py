@@ -37,7 +37,7 @@ _NAMES = tuple(KINDS)
 
 @dataclass(frozen=True)
 class Finding:
-    """A row of the findings CSV. The `other_` fields tell of the image that a duplicate repeats."""
+    """A row of the findings CSV. The `other_` fields describe the image that a duplicate repeats."""
 
     key: str
     finding: str
@@ -50,7 +50,10 @@ class Finding:
 
 
 class Findings:
-    """Held as an array, because a dataset can have millions. Iterating gives each as a `Finding`."""
+    """All findings of an audit.
+
+    They are held as an array, since there can be millions, and iterating yields each `Finding`.
+    """
 
     def __init__(self, rows: AllRows, records: Records) -> None:
         self._rows, self._records = rows, records
@@ -70,14 +73,14 @@ class Findings:
 
     @property
     def images(self) -> int:
-        """An image can have several findings."""
+        """Return the number of images with a finding. One image can have several."""
         return len(np.unique(self._records["row"]))
 
     def of_kind(self, kind: str, most: int | None = None) -> Findings:
         return Findings(self._rows, self._records[self._records["kind"] == _NAMES.index(kind)][:most])
 
     def pairs(self) -> list[tuple[int, int]]:
-        """Each finding's row, and its other row or -1, counted through all splits."""
+        """Return each finding's row, and its other row or -1, counted through all splits."""
         return list(self._records[["row", "other"]].tolist())
 
     def _spell(self, record: np.void) -> Finding:
@@ -106,8 +109,8 @@ class Findings:
 
 
 def gather(rows: AllRows, faults: Ints, brightness: Floats, copies: Duplicates, doubts: Doubts | None) -> Findings:
-    """A duplicate that crosses splits and has another label too gets both findings."""
-    ours, theirs = rows.meanings[copies.rows], rows.meanings[copies.originals]
+    """Collect all findings. A duplicate that crosses splits and also has another label gets both findings."""
+    ours, theirs = rows.class_hashes[copies.rows], rows.class_hashes[copies.originals]
     leaks = rows.splits[copies.rows] != rows.splits[copies.originals]
     conflicts = (ours != theirs) & (ours != 0) & (theirs != 0)
     plain, parts = ~leaks & ~conflicts, []

@@ -1,4 +1,4 @@
-"""How alike two images are: a short signature to search by, and a closer look that decides."""
+"""Measures the similarity of images: a short signature to search by, and a closer comparison that decides."""
 
 from functools import cache
 
@@ -21,22 +21,25 @@ _MOST_TINT = 10.0
 
 
 def grey(pixels: Floats) -> Floats:
-    """(N, H, W) from float32 (N, C, H, W)."""
+    """Convert float32 (N, C, H, W) images to grey (N, H, W)."""
     if pixels.shape[1] != 3:
         return pixels[:, 0]
     return np.asarray(np.einsum("nchw,c->nhw", pixels, (LUMA / 256).astype(np.float32)))
 
 
 def signatures(greys: Floats) -> Ints:
-    """The 8x8 lowest frequencies, at unit length and without the mean, so that brightness and contrast drop out."""
+    """Return each image's 8x8 lowest frequencies.
+
+    They have unit length and no mean, so that brightness and contrast drop out.
+    """
     waves = _waves(greys.shape[1]) @ greys @ _waves(greys.shape[2]).T
-    # Photos have most of their energy in the lowest waves. Evening that out lets every number tell images apart.
+    # Photos have most of their energy in the lowest frequencies. Evening that out lets every number tell images apart.
     vectors = (waves * np.hypot(*np.ogrid[:8, :8]).astype(np.float32)).reshape(len(greys), SIGNATURE)
     return np.asarray(np.rint(UNIT * _unit(vectors)), np.int8)
 
 
 def likeness(rows: AllRows, left: Ints, right: Ints) -> Floats:
-    """For each pair of rows, the correlation of their edges, up to 1. It is 0 where their colours differ."""
+    """Return for each pair of rows the correlation of their edges, up to 1. It is 0 where their colours differ."""
     scores = np.empty(len(left), np.float32)
     for part in rows.pieces(len(left)):
         ours, theirs = _thumbnails(rows, left[part]), _thumbnails(rows, right[part])
@@ -70,7 +73,7 @@ def _shrink(planes: Floats, side: int) -> Floats:
 
 @cache
 def _areas(length: int, side: int) -> Floats:
-    """The (side, length) matrix that averages over equal stretches."""
+    """Return the (side, length) matrix that averages over equal stretches."""
     edges = np.linspace(0, length, side + 1)[:, None]
     covered = np.clip(edges - np.arange(length), 0, 1)
     return np.asarray(np.diff(covered, axis=0) * side / length, np.float32)

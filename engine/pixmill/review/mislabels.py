@@ -1,4 +1,4 @@
-"""Labels that the other images argue against.
+"""Finds labels that are probably wrong, by cross-validation on image embeddings.
 
 Each image is classified by linear discriminants that were fitted without its fold. They need only each class's mean and
 one covariance, so the embeddings stream from a temporary file, and a few wrong labels barely move them.
@@ -30,7 +30,7 @@ _TEMPERATURES = 2.0 ** np.arange(-2, 12, 0.25)
 
 @dataclass(frozen=True)
 class Doubts:
-    """All judged rows, the most doubtful first."""
+    """The cross-validated predictions for all checked rows, with the most doubtful label first."""
 
     rows: Ints
     rivals: Ints
@@ -42,21 +42,24 @@ class Doubts:
     def confident(self) -> Mask:
         return np.asarray((self.rival_chances > _LEAST_RIVAL_CHANCE) & (self.own_chances < _MOST_OWN_CHANCE))
 
-    def outvoted(self, labels: Ints, families: Ints) -> Ints:
-        """The rows for which a duplicate's label is likelier than their own."""
-        held = families * (int(labels.max()) + 2) + 1
+    def outvoted(self, labels: Ints, clusters: Ints) -> Ints:
+        """Return the rows for which a duplicate's label is likelier than their own."""
+        held = clusters * (int(labels.max()) + 2) + 1
         is_held = np.isin(held[self.rows] + self.rivals, held + labels)
         return np.asarray(self.rows[is_held & (self.rival_chances > self.own_chances)])
 
 
-def doubt_labels(rows: AllRows, families: Ints, embed: Callable[[Pixels], Floats], advance: Advance) -> Doubts | None:
-    """None unless two classes have enough images. Duplicates share a value of `families`, and so a fold."""
+def rank_labels(rows: AllRows, clusters: Ints, embed: Callable[[Pixels], Floats], advance: Advance) -> Doubts | None:
+    """Rank the labels by how doubtful they are, or return None unless two classes have enough images.
+
+    Duplicates share a value of `clusters`, and so a fold.
+    """
     judged = np.flatnonzero(rows.original & (rows.labels >= 0))
     judged = judged[np.bincount(rows.labels[judged])[rows.labels[judged]] >= LEAST_IMAGES]
     classes, labels = np.unique(rows.labels[judged], return_inverse=True)
     if len(classes) < 2:
         return None
-    groups = connect(judged + 1, [families[judged] + 1, rows.detail("group")[judged]])
+    groups = connect(judged + 1, [clusters[judged] + 1, rows.detail("group")[judged]])
     folds = assign_folds(labels, groups, _FOLDS, 0)
     advance("embed", 0, len(judged))
     with tempfile.TemporaryFile() as file:
@@ -72,7 +75,7 @@ def doubt_labels(rows: AllRows, families: Ints, embed: Callable[[Pixels], Floats
 
 
 def predict_out_of_fold(vectors: Floats, labels: Ints, folds: Ints) -> tuple[Ints, Floats, Floats, Floats]:
-    """For each vector: its rival class, that class's chance, its own class's chance, and the log of their ratio.
+    """Return each vector's likeliest other class, its probability, that of the own class, and the log of their ratio.
 
     The last is NaN where the other folds lack its class, or every other class.
     """
@@ -114,7 +117,10 @@ def predict_out_of_fold(vectors: Floats, labels: Ints, folds: Ints) -> tuple[Int
 
 
 def _discriminants(counts: Ints, sums: Floats, products: Floats) -> tuple[Floats, Floats]:
-    """Classes get equal odds, or every image of a rare one would be in doubt."""
+    """Return the weights and biases of a linear discriminant.
+
+    Classes get equal priors, or every image of a rare one would be in doubt.
+    """
     width, total = len(products), counts.sum()
     means = sums / np.maximum(counts, 1)[:, None]
     covariance = (products - means.T @ sums) / total
@@ -127,7 +133,7 @@ def _discriminants(counts: Ints, sums: Floats, products: Floats) -> tuple[Floats
 
 
 def _temperature(scores: Floats, labels: Ints) -> float:
-    """The divisor under which the labels are likeliest, if some share of them was given at random.
+    """Return the softmax temperature under which the labels are likeliest, if some share of them is random.
 
     Without that share, wrong labels would pass for the classifier's own uncertainty, and so excuse themselves.
     """

@@ -1,7 +1,7 @@
-"""Near duplicates, found without comparing all pairs.
+"""Finds near duplicates without comparing all pairs, by locality-sensitive hashing.
 
-Each round sorts the images by which side of 32 random planes their signatures lie on. Like images then tend to be
-neighbours, and a pair that one round parts is met in another. Only neighbours with close signatures have their pixels
+Each round sorts the images by which side of 32 random planes their signatures lie on. Similar images then tend to be
+neighbours, and a pair that one round misses meets in another. Only neighbours with close signatures have their pixels
 compared.
 """
 
@@ -20,20 +20,20 @@ _ROUNDS = 24
 _REACH = 4
 """How many of the following images each is compared with in a round."""
 _CLOSE = 0.9
-"""The least cosine of two signatures whose pixels are worth a look."""
+"""The least cosine of two signatures whose pixels are worth comparing."""
 _STEP = 4096
 
 
 def link_neighbours(
     signatures: Ints, members: Ints, are_alike: Callable[[Ints, Ints], Mask], advance: Advance
 ) -> tuple[Ints, Ints]:
-    """Among the rows `members`: (2, N) pairs that are alike, and for every row the least row that pairs lead to.
+    """Return (2, N) similar pairs among the rows `members`, and for every row the lowest row of its cluster.
 
-    A pair that others already connect is not looked at, so a thousand frames of one scene cost about a thousand looks.
+    A pair that others already connect is skipped, so a thousand frames of one scene cost about a thousand comparisons.
     """
     roots: Ints = np.arange(len(signatures))
     links: list[Ints] = [np.zeros((2, 0), np.int64)]
-    # A pair must be closer than the closest that failed for one of its rows, which bounds the fruitless looks.
+    # A pair must be closer than the closest that failed for one of its rows, which bounds the wasted comparisons.
     bars = np.full(len(signatures), _CLOSE * UNIT**2, np.float32)
     advance("duplicates", 0, _ROUNDS)
     for number in range(_ROUNDS):
@@ -58,7 +58,10 @@ def _codes(signatures: Ints, members: Ints, number: int) -> Ints:
 
 
 def _candidates(signatures: Ints, order: Ints, roots: Ints, bars: Floats) -> tuple[Ints, Floats]:
-    """For each row, the closest of its followers in `order` that is worth a look."""
+    """Pair each row with the closest of the next rows in `order`, if that is worth comparing.
+
+    Return the pairs and their closeness.
+    """
     closest, steps = np.zeros(len(order), np.float32), np.zeros(len(order), np.int8)
     for part in chunks(len(order), _STEP):
         rows = order[part.start : part.stop + _REACH]

@@ -1,4 +1,4 @@
-"""Where an audit's page and CSV go, and writing each whole or not at all."""
+"""Chooses the paths of an audit's HTML page and CSV, and writes each atomically."""
 
 import filecmp
 import os
@@ -43,7 +43,10 @@ class Output:
 def plan_outputs(
     dataset: Path, manifest: Manifest, html: OutputChoice, csv: OutputChoice
 ) -> tuple[Output | None, Output | None]:
-    """By default the files lie beside the dataset, or in the current folder where that cannot be written."""
+    """Return where the page and the CSV go.
+
+    By default that is beside the dataset, or the current folder if that is read-only.
+    """
     real = dataset.resolve()
     is_one_size = len(manifest.recipe.sizes) > 1 and real.name == size_name(manifest.size)
     home = real.parent if is_one_size else real

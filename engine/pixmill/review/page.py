@@ -1,4 +1,4 @@
-"""The audit as one HTML page that holds its own pictures and runs no script."""
+"""Renders the audit as one HTML page, with its pictures embedded and no scripts."""
 
 import gc
 from base64 import b64encode
@@ -66,13 +66,13 @@ def _as_text(value: object) -> object:
 
 
 def _lesser_doubts(audit: Audit, doubts: Doubts | None) -> list[tuple[RankedLabel, int]]:
-    """The ranked labels that the model disagrees with, but not firmly enough for the CSV, each with its row."""
+    """Return the labels that the model disagrees with, but not firmly enough for the CSV, each with its row."""
     ranked = zip(audit.label_ranking, doubts.rows if doubts else (), strict=False)
     return [(label, row) for label, row in ranked if not label.listed and label.rival_chance > label.label_chance]
 
 
 def _samples(rows: AllRows) -> list[dict[str, Any]]:
-    """A draw from each class, so that a dataset in the source's own order does not show only its start."""
+    """Return random rows of each class, so that an unshuffled dataset does not show only its start."""
     members, labels = rows.memberships()
     pairs = np.unique((members * (MAX_CLASSES + 1) + labels + 1)[labels < MAX_CLASSES])
     members, labels = pairs // (MAX_CLASSES + 1), pairs % (MAX_CLASSES + 1) - 1
@@ -101,6 +101,9 @@ def _picture(rows: AllRows, row: int) -> str:
 
 
 def _curve(counts: list[int], channels: list[list[int]]) -> str:
-    """SVG points for one channel. A spike, such as a padding's, runs off the top rather than flatten the rest."""
+    """Return the SVG points of one channel's histogram.
+
+    A spike, as from padding, runs off the top and does not flatten the rest.
+    """
     top = 1.1 * max(1, *(sorted(channel)[-4] or max(channel) for channel in channels))
     return " ".join(f"{level},{100 - 100 * min(count / top, 1):.1f}" for level, count in enumerate(counts))

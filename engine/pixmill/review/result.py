@@ -8,7 +8,7 @@ from pixmill.review.checklist import Check
 from pixmill.review.findings import KINDS, Findings
 
 MOST_LISTED = 10_000
-"""Of each kind of finding, and of the ranked labels, in JSON. The CSV has every finding."""
+"""The most findings of each kind, and the most ranked labels, that the JSON lists. The CSV has every finding."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Audit:
 
     @property
     def ok(self) -> bool:
-        """Whether no check failed. Leakage is one of them."""
+        """True if no check failed. Leakage between splits is one of the checks."""
         return all(check.passed is not False for check in self.checks)
 
     def to_json(self) -> dict[str, Any]:

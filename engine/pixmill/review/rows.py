@@ -30,13 +30,15 @@ _SAMPLES_AT_ONCE = 1 << 20
 
 
 class AllRows:
+    """Reads the images, labels and targets of all splits by one row number."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.parts = open_splits(path, trusting=True)
         self.manifest = self.parts[0].manifest
         self.kind, self.deep = self.manifest.kind, self.manifest.recipe.deep
         self.channels = 3 if self.deep else self.manifest.recipe.channels
-        """Those of `images`."""
+        """The number of channels that `images` returns."""
         self.is_overlaid = bool(self.manifest.fields) or self.kind.follows_geometry
         """Whether a page shows its rows with their fields drawn on."""
         self.starts = np.cumsum([0, *map(len, self.parts)])
@@ -45,7 +47,7 @@ class AllRows:
         )
         labels = np.concatenate([part.labels for part in self.parts])
         self.labels = np.where((labels >= 0) & (labels < len(self.manifest.classes)), labels, -1).astype(np.int32)
-        """-1 also stands for a label that is out of range."""
+        """Each row's label, or -1 if it has none or it is out of range."""
         flags = self.detail("flags")
         self.counted: Mask = flags & PLACEHOLDER == 0
         self.original: Mask = flags & (PLACEHOLDER | COPY) == 0
@@ -63,7 +65,7 @@ class AllRows:
 
     @cached_property
     def targets(self) -> Targets:
-        """Without what damage has put out of range."""
+        """Return the targets of all rows, without any that damage has put out of range."""
         parts = [part.stored_targets() for part in self.parts]
         return parts[0].concatenate(parts).sound(len(self.manifest.classes))
 
@@ -72,14 +74,17 @@ class AllRows:
         return self.targets.shown_classes(self.labels).counts
 
     @cached_property
-    def meanings(self) -> Hashes:
-        """Equal for rows that show each class equally often. 0 for a row that shows none."""
+    def class_hashes(self) -> Hashes:
+        """Return a hash of each row's class counts. It is 0 for a row that shows no class."""
         shown, sums = self.targets.shown_classes(self.labels), np.zeros(len(self), np.uint64)
         np.add.at(sums, shown.owners, draw(shown.values, "class"))
         return sums
 
     def memberships(self) -> tuple[Ints, Ints]:
-        """Rows and classes, with a pair for each target. The class -1 stands for a row that has none."""
+        """Return a row and a class for each target, as two arrays.
+
+        A row with no target appears once, with the class -1.
+        """
         shown = self.targets.shown_classes(self.labels)
         bare = np.flatnonzero(self.counted & (shown.counts == 0))
         return np.concatenate([shown.owners, bare]), np.concatenate([shown.values, np.full(len(bare), -1)])
@@ -88,7 +93,7 @@ class AllRows:
         return self.manifest.classes[label] if label >= 0 else ""
 
     def pieces(self, count: int) -> Iterator[slice]:
-        """Cuts `count` rows into runs whose floats fit a processor's cache."""
+        """Cut `count` rows into slices whose floats fit a processor's cache."""
         return chunks(count, max(1, _SAMPLES_AT_ONCE // max(math.prod(self.manifest.shape), 3072)))
 
     @cached_property
@@ -104,7 +109,7 @@ class AllRows:
         return np.array(views, np.uint8).reshape(len(rows), self.channels, *images.shape[2:])
 
     def stored(self, rows: Ints) -> Pixels:
-        """Packed ones are stretched to the nominal size."""
+        """Return the images in their stored dtype. Those of a pack are stretched to the nominal size."""
         images = np.empty((len(rows), *self.manifest.shape), self.manifest.recipe.dtype)
         for part, start, own in self._by_split(rows):
             images[own] = _whole(part, rows[own] - start) if part.is_packed else part.images[rows[own] - start]
@@ -122,13 +127,13 @@ class AllRows:
         return None
 
     def digests(self, rows: Ints, images: Pixels) -> Hashes:
-        """Of what is stored for rising `rows`, whose `images` are given."""
+        """Return the digests of what is stored for `rows`, which must ascend. `images` are their decoded images."""
         if self.manifest.row_shape:
             return digests(self.stored(rows).view(np.uint8) if self.deep else images)
         return digests(part.encoded(row - start) for part, start, own in self._by_split(rows) for row in rows[own])
 
     def contents(self, rows: Ints, images: Pixels) -> Iterator[tuple[Ints | slice, Pixels]]:
-        """The `images` of `rows` without a letterbox's padding: positions among them, and pixels, for each shape."""
+        """Yield the `images` of `rows` without letterbox padding, as positions and pixels for each distinct shape."""
         if self.manifest.recipe.fit != "letterbox":
             yield slice(None), images
             return
@@ -149,7 +154,7 @@ class AllRows:
 
 
 def _whole(part: Dataset, rows: Ints) -> Pixels:
-    """An image that damage keeps from decoding is grey. Its digest tells."""
+    """Decode whole images from a pack. A damaged one comes out grey, and the digest check reports it."""
     images = np.full((len(rows), *part.manifest.shape), 128, part.manifest.recipe.dtype)
     for image, row in zip(images, rows.tolist(), strict=True):
         with suppress(DatasetError):

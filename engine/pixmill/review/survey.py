@@ -14,12 +14,12 @@ from pixmill.settings.recipe import SPLITS
 from pixmill.system.machine import usable_cores
 
 Advance = Callable[[str, int, int], None]
-"""Takes a stage, and how much is done of how much."""
+"""A progress callback, which takes a stage, the amount done and the total."""
 
 TRAITS = np.dtype(
     [
         ("brightness", "f4"),  # The mean grey level.
-        ("contrast", "f4"),  # The standard deviation of the liveliest channel.
+        ("contrast", "f4"),  # The standard deviation of the channel that varies most.
         ("darkest", "f4"),  # Grey levels.
         ("brightest", "f4"),
         ("smoothness", "f4"),  # The correlation of neighbouring pixels, in the direction where it is higher.
@@ -31,6 +31,8 @@ _MOST_THREADS = 8
 
 @dataclass(frozen=True)
 class Survey:
+    """The measurements of every image, from which the checks and searches work."""
+
     traits: Records
     signatures: Ints
     digests: Hashes
@@ -40,6 +42,7 @@ class Survey:
 
 
 def survey(rows: AllRows, advance: Advance) -> Survey:
+    """Read every image once, on several threads, and measure it."""
     found = Survey(
         np.zeros(len(rows), TRAITS),
         np.zeros((len(rows), likeness.SIGNATURE), np.int8),
@@ -72,7 +75,7 @@ def survey(rows: AllRows, advance: Advance) -> Survey:
 
 
 def _traits(pixels: Floats, greys: Floats) -> Records:
-    """`pixels` is used up."""
+    """Return the `TRAITS` of each image. `pixels` is overwritten."""
     traits, area = np.zeros(len(pixels), TRAITS), greys[0].size
     traits["darkest"], traits["brightest"] = greys.min(axis=(1, 2)), greys.max(axis=(1, 2))
     traits["brightness"] = greys.mean(axis=(1, 2))

@@ -1,4 +1,4 @@
-"""Images that probably show nothing to learn from."""
+"""Finds images that probably show nothing to learn from: blank, noisy, too dark or too bright."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def is_blank(traits: Records) -> Mask:
 
 
 def find_suspects(traits: Records, judged: Mask, area: int) -> tuple[Ints, list[str]]:
-    """Each row's index in `FAULTS`, or -1, and a note for each fault that is too common here to be one."""
+    """Return each row's index in `FAULTS`, or -1, and a note for each fault that is too common here to report."""
     faults = np.full(len(traits), -1, np.int8)
     notes: list[str] = []
     if not (total := int(judged.sum())):

@@ -1,4 +1,4 @@
-"""The Jinja template of the audit's page. Every value is escaped, and the page's policy forbids scripts besides."""
+"""The Jinja template of the audit's page. Every value is escaped, and the page's policy also forbids scripts."""
 
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1b1f24; --faint: #5d6670; --line: #d9dee3; --paper: #fff; --card: #f4f6f8;

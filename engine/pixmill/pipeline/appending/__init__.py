@@ -1,1 +1,1 @@
-"""Adding to a published dataset."""
+"""`pixmill append`: adds new and changed images to an existing dataset."""

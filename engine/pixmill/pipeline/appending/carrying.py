@@ -1,4 +1,4 @@
-"""Old rows on their way into a dataset's next version. A damaged one must not get a new checksum."""
+"""Copies existing rows into a dataset's next version, and verifies them so that damage never gets a new checksum."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ from pixmill.store.unmoved import Unmoved
 def checked_read(
     snapshot: Snapshot, extents: Extents, digests: Callable[[Ints], Hashes], keys: TextColumn
 ) -> Callable[[Ints, Bytes], None]:
-    """`extents.read`, which refuses a row that does not have its digest."""
+    """Wrap `extents.read` so that it raises `DatasetError` for a row that does not match its checksum."""
 
     def read(rows: Ints, into: Bytes) -> None:
         extents.read(rows, into)
@@ -38,7 +38,10 @@ def _check(snapshot: Snapshot, data: Bytes, lengths: Ints, digests: Hashes, key:
 
 
 def moments_of(existing: ExistingRows, number: int, counted: Mask) -> Moments:
-    """Those of the `counted` old rows: the old sums, less the rows that leave train, plus those that enter it."""
+    """Return the pixel statistics of the `counted` existing rows.
+
+    They are the stored sums, less the rows that leave train, plus those that enter it.
+    """
     snapshot, was_counted = existing.snapshots[number], (existing.splits == 0) & existing.is_real
     manifest = snapshot.manifest
     if np.array_equal(counted, was_counted):
@@ -53,7 +56,11 @@ def moments_of(existing: ExistingRows, number: int, counted: Mask) -> Moments:
 
 
 def find_unmoved(existing: ExistingRows, number: int, splits: Ints, touched: Mask, has_classes: bool) -> Unmoved:
-    """`splits` has the old rows' next ones, and then those of new rows. `touched` rows change in more than labels."""
+    """Return the splits whose files the next version can reuse.
+
+    `splits` holds the next split of each existing row, and then of each new row. `touched` marks the rows that change
+    in more than their label.
+    """
     snapshot, old = existing.snapshots[number], len(existing)
     moving = touched | (splits[:old] != existing.splits)
     numbers = {*np.unique(np.concatenate([existing.splits[moving], splits[:old][moving], splits[old:]])).tolist()}

@@ -1,4 +1,4 @@
-"""How the given sources differ from the rows that a dataset has of them. No image is decoded."""
+"""Compares the sources with the rows that a dataset already has from them, without decoding any image."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from pixmill.base.faults import Rejected
 from pixmill.base.hashing import mix
 from pixmill.base.lookup import find_last, is_among
 from pixmill.pipeline import stamps
-from pixmill.pipeline.appending.edited import as_edited, overruled, silenced
+from pixmill.pipeline.appending.edited import as_edited, corrected_pairs, keep_corrections
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.pipeline.decode.measure import content_digest
 from pixmill.pipeline.placement.fitting import fit_targets
@@ -32,12 +32,12 @@ from pixmill.targets.fields import columns_of, further_of
 
 @dataclass(frozen=True)
 class Changes:
-    """Entries are numbered as in the listing, and rows as in the existing."""
+    """The files that are new, changed, moved or gone. Entries index the listing, and rows index `ExistingRows`."""
 
     sources: tuple[str, ...]
     """The dataset's sources, followed by those that are new to it."""
     source_ids: Ints
-    """Which of them each entry is from."""
+    """For each entry, the index of its source in `sources`."""
     new: Ints
     copies: Ints
     """The entries that `--dedupe` dropped before."""
@@ -50,8 +50,8 @@ class Changes:
     stamps: Records
     """A record for each entry whose content is known."""
 
-    def told(self, listing: Listing, existing: ExistingRows) -> dict[str, str]:
-        """A phrase for each kind of change that there is."""
+    def describe(self, listing: Listing, existing: ExistingRows) -> dict[str, str]:
+        """Return a phrase for each kind of change that was found, such as "3 files changed"."""
         kind = listing.targets.kind
         kinds = {
             "new": ("new", listing.keys, self.new),
@@ -73,7 +73,7 @@ class Changes:
 def compare(
     listing: Listing, report: ScanReport, existing: ExistingRows, scratch: Path, replacing: bool
 ) -> tuple[Listing, Changes]:
-    """The listing as the dataset's edits leave it, and how it differs.
+    """Return the listing with the dataset's edits applied, and how it differs from the existing rows.
 
     `replacing` says that a source whose files all differ from those of its namesake is still that source.
     """
@@ -101,7 +101,7 @@ def compare(
     spelt_paths = _spelt_paths(listing) if len(excluded) else paths
 
     def was_emptied(number: int, entries: Ints) -> bool:
-        """Whether these entries are those of a source of which all rows were dropped."""
+        """Return whether these entries belong to a source whose rows were all excluded."""
         gone = left_out[excluded.sources == number]
         return 2 * int(np.isin(gone, spelt_paths[entries]).sum()) >= max(1, min(len(gone), len(entries)))
 
@@ -110,7 +110,7 @@ def compare(
     free, row_free = np.ones(len(listing), bool), np.isin(row_sources, ids)
 
     def pair_by(ours: Hashes, theirs: Hashes) -> Ints:
-        """Match free entries and rows one to one where they are of one source and have the same value."""
+        """Match unpaired entries and rows one to one, where they have the same source and the same hash."""
         left, right = np.flatnonzero(free), np.flatnonzero(row_free)
         found = find_last(
             _numbered(ours[left], source_ids[left], paths[left]),
@@ -122,7 +122,7 @@ def compare(
 
     same = pair_by(files, row_files)
     changed = pair_by(paths, row_paths)
-    free &= ~(contents.is_known & is_among(files, row_files))  # It is there already, from a source of another name.
+    free &= ~(contents.is_known & is_among(files, row_files))  # The dataset has it, from a source of another name.
     for path, keys in report.held.items():  # A file that a table or --classes leaves out is not gone.
         for number in report.numbers[path]:
             held = stamps.hash_paths(keys, np.broadcast_to(number, len(keys)), listing.sources)
@@ -135,8 +135,8 @@ def compare(
     free |= is_out
 
     pairs = np.concatenate([same, changed, renamed], axis=1)
-    corrected = overruled(listing, existing, pairs)
-    listing, is_gone = silenced(listing, existing, corrected), is_barred.copy()
+    corrected = corrected_pairs(listing, existing, pairs)
+    listing, is_gone = keep_corrections(listing, existing, corrected), is_barred.copy()
     is_gone[corrected[0]] = False
     row_free[pairs[1, is_gone[pairs[0]]]] = True  # Its file has moved into a dropped class.
     same, changed, renamed = (each[:, ~is_gone[each[0]]] for each in (same, changed, renamed))
@@ -158,7 +158,7 @@ def _spelt_paths(listing: Listing) -> Hashes:
 
 
 class _Contents:
-    """The digests of a listing's files: from the stamps where those are current, and else by reading."""
+    """The content digests of a listing's files, taken from the stamp cache where it is current, or else computed."""
 
     def __init__(self, listing: Listing, records: Records, scratch: Path) -> None:
         self._listing, self._scratch = listing, scratch
@@ -195,8 +195,9 @@ def _identify_sources(
     contents: _Contents,
     was_emptied: Callable[[int, Ints], bool],
 ) -> tuple[tuple[str, ...], Ints]:
-    """A source is one of the dataset's if it has that one's name, and they share half the files of the smaller.
+    """Return the names of all sources, and the index among them of each source in the listing.
 
+    A source is one that the dataset already has if their names match and they share half the files of the smaller.
     `january/photos` and `february/photos` are two sources, the second of which becomes `photos~2`.
     """
     names, ids, claimed = dict.fromkeys(known), [], set[int]()
@@ -205,9 +206,9 @@ def _identify_sources(
     for number, name in enumerate(known):
         namesakes.setdefault(re.sub(r"~\d+$", "", name), []).append(number)
 
-    def likest(own: Ints, candidates: list[int]) -> int | None:
+    def best_match(own: Ints, candidates: list[int]) -> int | None:
         for ours, theirs in evidence if candidates else []:
-            # Content alone is what a folder of other photos may share by chance, so it must cover half the rows.
+            # An unrelated folder may share some photos by chance, so a match by content must cover half the rows.
             by_content = ours is contents.digests
             if by_content:
                 contents.learn(own)
@@ -219,7 +220,7 @@ def _identify_sources(
 
     for name, own in zip(listing.sources, entries_of, strict=True):
         family = namesakes.get(re.sub(r"~\d+$", "", name), [])
-        match = likest(own, [number for number in family if number not in claimed])
+        match = best_match(own, [number for number in family if number not in claimed])
         ids.append(len(names) if match is None else match)
         claimed.add(ids[-1])
         if match is None:
@@ -233,14 +234,17 @@ def _members(owners: Ints, count: int) -> list[Ints]:
 
 
 def _numbered(values: Hashes, sources: Ints, order: Hashes) -> Hashes:
-    """Values made distinct: by source, and among equals by their turn."""
+    """Make the hashes unique, by mixing in each one's source and its rank among equal hashes."""
     joined = mix(values) ^ sources.astype(np.uint64)
     distinct: Hashes = mix(joined) ^ rank_within(joined, order).astype(np.uint64)
     return distinct
 
 
 def _is_relabelled(listing: Listing, existing: ExistingRows, pairs: Ints) -> Mask:
-    """A source that says nothing of a file's label or split leaves them as they are."""
+    """Return which pairs of entry and row differ in their label, split or other targets.
+
+    A source that gives a file no label or no split leaves the stored one as it is.
+    """
     entries, rows = pairs
     labels = existing.class_ids(listing)[listing.labels[entries]]
     splits = dictated_splits(listing.splits[entries], existing.recipe)

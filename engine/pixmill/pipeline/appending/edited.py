@@ -1,4 +1,4 @@
-"""A source as an edited dataset sees it, so that an append undoes no edit."""
+"""Applies a dataset's recorded edits to a fresh listing, so that an append undoes none of them."""
 
 from dataclasses import replace
 from typing import cast
@@ -17,7 +17,7 @@ from pixmill.targets.protocol import Targets, rarest_classes
 
 
 def as_edited(listing: Listing, edits: Edits, report: ScanReport) -> tuple[Listing, Mask]:
-    """The listing under the classes' present names, without the splits that were divided anew.
+    """Return the listing with the classes' current names, and without the splits that an edit redrew.
 
     The mask has the entries of a dropped class, whose label is -1.
     """
@@ -39,8 +39,8 @@ def as_edited(listing: Listing, edits: Edits, report: ScanReport) -> tuple[Listi
     return replace(listing, classes=tuple(numbers), labels=labels, targets=targets), is_dropped
 
 
-def overruled(listing: Listing, existing: ExistingRows, pairs: Ints) -> Ints:
-    """Those pairs of an entry and its row in which the entry still states what an edit has replaced."""
+def corrected_pairs(listing: Listing, existing: ExistingRows, pairs: Ints) -> Ints:
+    """Return the pairs of entry and row in which the source still gives the annotation that an edit replaced."""
     pairs = pairs[:, np.isin(pairs[1], existing.relabelled_rows)]
     if listing.targets.kind.is_the_label:
         names = [*map(spelt, listing.classes), ""]
@@ -51,8 +51,8 @@ def overruled(listing: Listing, existing: ExistingRows, pairs: Ints) -> Ints:
     return pairs[:, np.array([ours == was for ours, was in zip(stated, replaced, strict=True)], bool)]
 
 
-def silenced(listing: Listing, existing: ExistingRows, pairs: Ints) -> Listing:
-    """With nothing for the entries of these pairs that would change the label or the targets of their rows."""
+def keep_corrections(listing: Listing, existing: ExistingRows, pairs: Ints) -> Listing:
+    """Return the listing, changed so that the entries of `pairs` leave their rows' labels and targets as they are."""
     entries, rows = pairs
     if not len(entries):
         return listing

@@ -1,4 +1,4 @@
-"""What `--exclude` leaves out, and the record by which later appends go on leaving it out."""
+"""Applies `--exclude` to an append, and records the exclusions so that later appends keep them."""
 
 from dataclasses import replace
 
@@ -22,9 +22,10 @@ from pixmill.store.report import spelt
 def exclude_changes(
     changes: Changes, listing: Listing, existing: ExistingRows, wanted: TextColumn, prune: bool, report: ScanReport
 ) -> tuple[Changes, Ints, Excluded]:
-    """An append's changes without what is `wanted` out or was before; the rows to delete; and the new record.
+    """Return the changes without the excluded files, the rows to delete, and the new record of exclusions.
 
-    Keys are the dataset's: a new file whose path is taken is named by the key that it would get.
+    A file is excluded if `wanted` names it or an earlier run excluded it. Keys are the dataset's: a new file whose path
+    is taken is named by the key that it would get.
     """
     earlier, rows = existing.excluded, len(existing.keys)
     if not len(wanted) and not len(earlier):
@@ -37,17 +38,19 @@ def exclude_changes(
     keys = with_free_keys(listing, replace(changes, new=arriving[~is_out]), existing).keys[arriving[~is_out]]
     gone = TextColumn.concatenate([earlier.keys, existing.rejected_keys])
     named = find_named(TextColumn.concatenate([existing.keys, keys, gone]), wanted, report.warnings)
-    doomed, refused = np.flatnonzero(named[:rows]), named[rows : rows + len(keys)]
-    if len(doomed):
-        told = f"--exclude names {counted(len(doomed), 'row')} ({examples(existing.keys[doomed[:3]], len(doomed))})"
+    deleted, refused = np.flatnonzero(named[:rows]), named[rows : rows + len(keys)]
+    if len(deleted):
+        message = (
+            f"--exclude names {counted(len(deleted), 'row')} ({examples(existing.keys[deleted[:3]], len(deleted))})"
+        )
         if prune:
-            report.notes.append(told)
+            report.notes.append(message)
         else:
-            report.warnings.append(f"{told}; the dataset keeps what it had, unless you pass --prune")
-            doomed = doomed[:0]
+            report.warnings.append(f"{message}; the dataset keeps what it had, unless you pass --prune")
+            deleted = deleted[:0]
     record = Excluded.of(
-        TextColumn.concatenate([earlier.keys, existing.keys[doomed], keys[refused]]),
-        np.concatenate([earlier.sources, existing.detail("source")[doomed], source_ids[~is_out][refused]]),
+        TextColumn.concatenate([earlier.keys, existing.keys[deleted], keys[refused]]),
+        np.concatenate([earlier.sources, existing.detail("source")[deleted], source_ids[~is_out][refused]]),
     )
     left_out = np.append(arriving[is_out], arriving[~is_out][refused])
     if len(left_out):
@@ -56,11 +59,11 @@ def exclude_changes(
         changes,
         new=np.setdiff1d(changes.new, left_out),
         copies=np.setdiff1d(changes.copies, left_out),
-        changed=changes.changed[:, ~np.isin(changes.changed[1], doomed)],
-        moved=changes.moved[:, ~np.isin(changes.moved[1], doomed)],
-        vanished=np.setdiff1d(changes.vanished, doomed),
+        changed=changes.changed[:, ~np.isin(changes.changed[1], deleted)],
+        moved=changes.moved[:, ~np.isin(changes.moved[1], deleted)],
+        vanished=np.setdiff1d(changes.vanished, deleted),
     )
-    return kept, doomed, record
+    return kept, deleted, record
 
 
 def _identify(files: Excluded, sources: tuple[str, ...]) -> Hashes:

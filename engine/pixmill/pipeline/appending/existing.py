@@ -1,4 +1,4 @@
-"""What a published dataset holds, with the rows of all its splits numbered as one sequence."""
+"""The contents of an existing dataset, with the rows of all its splits numbered as one sequence."""
 
 from __future__ import annotations
 
@@ -32,9 +32,11 @@ _RECORD = f"V{DETAIL.itemsize}"
 
 @dataclass(frozen=True)
 class ExistingRows:
+    """The datasets of all sizes in `out`, read as one table of rows."""
+
     out: Path
     snapshots: list[Snapshot]
-    """In the order of the recipe's sizes."""
+    """One for each of the recipe's sizes, in that order."""
 
     @staticmethod
     def read(out: Path) -> ExistingRows:
@@ -51,7 +53,7 @@ class ExistingRows:
 
     @staticmethod
     def to_change(out: Path, command: str) -> ExistingRows:
-        """For a writer, which must not seal a damaged manifest afresh."""
+        """Open the dataset for `command` to change. The manifests are verified, so that damage gets no new checksum."""
         existing = ExistingRows(out, [snapshot.for_writer() for snapshot in ExistingRows.read(out).snapshots])
         for snapshot in existing.snapshots:
             snapshot.check_manifest()
@@ -101,7 +103,7 @@ class ExistingRows:
         return np.concatenate([columns.details[field] for columns in self._columns(size_number)])
 
     def details(self, rows: Ints, size_number: int = 0) -> Records:
-        """Of these rows alone, so that the others need not be read. Those past the last are left unset."""
+        """Return the detail records of `rows`, without reading the others. Rows past the last are left unset."""
         found, first = np.empty(len(rows), DETAIL), 0
         for columns in self._columns(size_number):
             own = (rows >= first) & (rows < first + len(columns.details))
@@ -112,7 +114,7 @@ class ExistingRows:
 
     @cached_property
     def is_real(self) -> Mask:
-        """False for a placeholder."""
+        """Return which rows hold an image, and not a placeholder."""
         if not any(info.placeholders for info in self.manifest.splits.values()):
             return np.ones(len(self), bool)
         return np.asarray(self.detail("flags") & PLACEHOLDER == 0)
@@ -162,7 +164,10 @@ class ExistingRows:
         return _among(keys, self.excluded.keys)
 
     def class_ids(self, listing: Listing) -> Ints:
-        """The dataset's id for each of the listing's classes, or one past the last. Indexed with -1, it gives -1."""
+        """Return a table from the listing's class ids to the dataset's.
+
+        An unknown class maps to one past the last id, and -1 maps to -1.
+        """
         ids = {name: number for number, name in enumerate(self.manifest.classes)}
         return np.array([*(ids.get(name, len(ids)) for name in listing.classes), -1], np.int32)
 

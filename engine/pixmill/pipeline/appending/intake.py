@@ -1,4 +1,4 @@
-"""Which entries an append decodes, and the keys and class ids that they get."""
+"""Chooses the entries that an append decodes, and gives them their keys, splits and class ids."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ from pixmill.targets.rasters import Raster
 
 
 def within_limit(listing: Listing, new: Ints, existing: ExistingRows) -> Ints:
-    """The new entries that `--limit-per-class` still has room for."""
+    """Return the new entries that `--limit-per-class` still has room for."""
     recipe = existing.recipe
     if recipe.limit_per_class is None:
         return new
@@ -33,7 +33,7 @@ def within_limit(listing: Listing, new: Ints, existing: ExistingRows) -> Ints:
 
 
 def admit(listing: Listing, changes: Changes, existing: ExistingRows, allow_new_classes: bool) -> Listing:
-    """The listing in the dataset's terms: its splits, class ids, sources and keys."""
+    """Return the listing with the dataset's own splits, class ids, source names and keys."""
     listing = _with_splits(listing, changes, existing)
     _refuse_unlabelled(listing, changes.new, existing)
     used = np.concatenate([changes.new, changes.changed[0], changes.moved[0]])
@@ -50,7 +50,10 @@ def admit(listing: Listing, changes: Changes, existing: ExistingRows, allow_new_
 
 
 def _with_splits(listing: Listing, changes: Changes, existing: ExistingRows) -> Listing:
-    """Where splits came with the sources, a source that was all one split, or is named after one, still is."""
+    """Give a split to the entries of a source that filled only one split before, or is named after one.
+
+    This applies only to a dataset whose splits came from its sources.
+    """
     if not existing.manifest.source_has_splits or (existing.manifest.like and not existing.recipe.split):
         return listing
     filled = np.zeros((len(changes.sources), len(SPLITS)), bool)
@@ -76,13 +79,12 @@ def _refuse_unlabelled(listing: Listing, new: Ints, existing: ExistingRows) -> N
 def _with_class_ids(
     listing: Listing, used: Ints, classes: tuple[str, ...], raster: Raster | None, allow_new: bool
 ) -> Listing:
-    """The listing under the dataset's ids. Classes that the `used` entries bring come after all others."""
+    """Return the listing with the dataset's class ids. New classes of the `used` entries get the next free ids."""
     labels = np.unique(listing.targets.take(used).shown_classes(listing.labels[used]).values)
     fresh = sorted({listing.classes[label] for label in labels if label >= 0} - set(classes), key=natural_key)
     if fresh and not allow_new:
         raise RunError(
-            f"the dataset has no class {examples(fresh, len(fresh), 10)}; "
-            "mend the name, or pass --new-classes to add it"
+            f"the dataset has no class {examples(fresh, len(fresh), 10)}; fix the name, or pass --new-classes to add it"
         )
     if fresh and listing.class_order == "number" and listing.classes[: len(classes)] == classes:
         fresh = list(listing.classes[len(classes) :])  # Integer labels keep their values.
@@ -92,18 +94,18 @@ def _with_class_ids(
 
 
 def with_free_keys(listing: Listing, changes: Changes, existing: ExistingRows) -> Listing:
-    """The listing with each changed file under its row's key, and no new or renamed one under a key that is taken."""
+    """Return the listing with each changed file under its row's key, and each new or renamed file under a free key."""
     keys, taken = listing.keys, existing.key_hashes
     hashes, is_arriving = hash_texts(keys), np.zeros(len(keys), bool)
     is_arriving[changes.new] = True
     is_arriving[changes.moved[0]] = hashes[changes.moved[0]] != taken[changes.moved[1]]
-    # In a known source, a path that was left out is the same file again. In another, it is a namesake.
-    is_stranger = changes.source_ids >= len(existing.manifest.sources)
+    # In a known source, a path that was left out is the same file again. In a new source, it is another file.
+    is_new_source = changes.source_ids >= len(existing.manifest.sources)
     prefixes = [encode(name) + b"/" for name in changes.sources]
     owners = np.full(len(keys), -1)
     owners[changes.changed[0]] = changes.changed[1]
     was_left_out = existing.has_rejected(keys) | existing.has_excluded(keys)
-    clashes = is_arriving & (is_among(hashes, taken) | (is_stranger & was_left_out))
+    clashes = is_arriving & (is_among(hashes, taken) | (is_new_source & was_left_out))
     is_prefixed = np.zeros(len(keys), bool)
     while clashes.any() or (owners >= 0).any():
         keys = TextColumn.of_bytes(

@@ -1,4 +1,4 @@
-"""The rows of a dataset's next version: where each comes from, and its split. Metadata alone."""
+"""Plans the rows of a dataset's next version, from metadata alone: where each comes from, and its split."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last
 from pixmill.pipeline.appending.existing import ExistingRows
-from pixmill.pipeline.decode.shards import final_order, pixel_digests
+from pixmill.pipeline.decode.order import final_order
+from pixmill.pipeline.decode.shards import pixel_digests
 from pixmill.pipeline.decode.stage import DecodedShards
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import DROPPED, Candidates, Placement, dictated_splits, place
@@ -24,7 +25,7 @@ from pixmill.targets.protocol import Fitted, Targets
 
 @dataclass(frozen=True)
 class Update:
-    """What is applied to the existing rows."""
+    """The changes that an append applies to the existing rows."""
 
     decoded: DecodedShards
     replaced: Ints
@@ -37,12 +38,12 @@ class Update:
 
 @dataclass(frozen=True)
 class Version:
-    """The old rows in their order, then the new ones. Each array has an item for each of these."""
+    """The rows of the next version: the existing ones in order, then the new ones. Each array has an item for each."""
 
     pixel_origins: Ints
-    """An old row, or the number of old rows plus a decoded entry."""
+    """Where each row's pixels come from: an existing row, or the number of existing rows plus a decoded entry."""
     name_origins: Ints
-    """Where its key, label and targets are: counted as `pixel_origins`, and then on through the movers."""
+    """Where each row's key, label and targets come from. It counts like `pixel_origins`, and then through `movers`."""
     keys: TextColumn
     named_groups: Hashes
     pixels: Hashes
@@ -53,11 +54,13 @@ class Version:
 
 
 def gather_targets(existing: ExistingRows, fitted: Sequence[Fitted], name_origins: Ints, size_number: int) -> Targets:
+    """Return the next version's targets at one size, from the existing rows and the `fitted` new ones."""
     parts = [existing.targets(size_number), *(each.by_size[size_number] for each in fitted)]
     return parts[0].concatenate(parts).take(name_origins)
 
 
 def plan_version(existing: ExistingRows, update: Update) -> Version:
+    """Apply `update` to the existing rows, and give every row its split."""
     recipe, old, decoded = existing.recipe, len(existing), update.decoded
     listings, is_good = (decoded.listing, update.movers), decoded.outcomes["fault"] == 0
     sequence = final_order(decoded.sort_keys)
@@ -78,7 +81,7 @@ def plan_version(existing: ExistingRows, update: Update) -> Version:
     is_stated = (splits > 0) & (names >= old)
     silent = [(labels[:old], existing.labels)] * existing.manifest.kind.is_the_label
     for stated, had in (*silent, (splits[:old], existing.splits)):
-        np.copyto(stated, had, where=stated < 0)  # Silence takes nothing away.
+        np.copyto(stated, had, where=stated < 0)  # A source that gives no value leaves the stored one.
     is_real = np.concatenate([existing.is_real, is_good])[origins]
     is_real[update.pruned] = False
     pixels = np.stack([existing.detail("pixels", number) for number in range(len(recipe.sizes))], axis=1)
@@ -105,7 +108,10 @@ def plan_version(existing: ExistingRows, update: Update) -> Version:
 
 
 def _by_content(pixels: Hashes, existing: ExistingRows, decoded: DecodedShards, origins: Ints) -> Hashes:
-    """A copy of an old row's file repeats that row, also where the row came by another decoder or dataset."""
+    """Return `pixels`, in which a new copy of an existing row's file has that row's digests.
+
+    The two then count as duplicates even if the row came from another decoder or dataset.
+    """
     old, rows = len(existing), np.flatnonzero(origins >= len(existing))
     contents, old_contents = decoded.details(origins[rows] - old, 0)["content"], existing.detail("content")
     originals = np.flatnonzero(np.isin(old_contents, contents) & (origins[:old] < old) & existing.is_real)

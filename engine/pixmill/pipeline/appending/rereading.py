@@ -1,4 +1,4 @@
-"""Reads sources for a dataset that exists: by its stored description, or else by one that is held against its rows."""
+"""Scans the sources of an existing dataset, by its stored description or by a proposal that matches its rows."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -29,7 +29,11 @@ _READING_FLAGS = ("labels", "masks", "layout", "source_splits")
 def reread(
     sources: Sources, existing: ExistingRows, recipe: Recipe, classes: Collection[str]
 ) -> tuple[Listing, ScanReport]:
-    """A description that the user wrote always holds. A proposed one holds for its own sources, while it fits them."""
+    """Scan `sources` in the way that they were read when the dataset was made.
+
+    A description that the user wrote always applies. A proposed one applies to its own sources, as long as it still
+    matches them.
+    """
     manifest = existing.manifest
     is_restated = any(map(sources.keywords.get, _READING_FLAGS))
     if not is_restated and (parts := _stored_parts(manifest, sources.named())):
@@ -41,7 +45,7 @@ def reread(
                 return listing, report
     if manifest.description or not sources.named().keys() & {*manifest.sources}:
         return sources.scan(recipe, classes)
-    return _held_against_rows(sources, existing, recipe, classes)
+    return _scan_to_match_rows(sources, existing, recipe, classes)
 
 
 def _stored_parts(manifest: Manifest, named: dict[str, Path]) -> list[Description] | None:
@@ -70,19 +74,19 @@ def _rows_of(listing: Listing, existing: ExistingRows) -> Any:
     ours = stamps.hash_paths(listing.keys, listing.source_ids, listing.sources)
     sources, names = existing.detail("source"), existing.manifest.sources
     theirs = stamps.hash_paths(existing.keys, sources, names, existing.key_hashes)
-    is_known = np.array([_family(name) in listing.sources for name in names], bool)[sources]
+    is_known = np.array([_base_name(name) in listing.sources for name in names], bool)[sources]
     rows = find_last(ours, np.where(is_known, theirs, 0))
     return np.stack([np.flatnonzero(rows >= 0), rows[rows >= 0]])
 
 
-def _family(name: str) -> str:
+def _base_name(name: str) -> str:
     return re.sub(r"~\d+$", "", name)
 
 
-def _held_against_rows(
+def _scan_to_match_rows(
     sources: Sources, existing: ExistingRows, recipe: Recipe, classes: Collection[str]
 ) -> tuple[Listing, ScanReport]:
-    """An older dataset has no description, so take the first proposal that gives its rows their keys and labels."""
+    """Scan with the first proposal that reproduces the rows' keys and labels, for a dataset with no description."""
     faults = []
     for each in _proposals(recipe, existing.manifest):
         try:
@@ -95,12 +99,12 @@ def _held_against_rows(
         except SourceError as error:
             faults.append(error)
             continue
-        if report.is_described or not (told := _difference(listing, existing, bool(sources.keywords.get("sync")))):
+        if report.is_described or not (reason := _difference(listing, existing, bool(sources.keywords.get("sync")))):
             return listing, report
         faults.append(
             SourceError(
-                f"the dataset was made by an older pixmill, and this one reads its source otherwise: {told}. Append a "
-                "description that gives the same keys and labels (`inspect --describe` prints one to edit), or "
+                f"the dataset was made by an older pixmill, and this one reads its source otherwise: {reason}. Append "
+                "a description that gives the same keys and labels (`inspect --describe` prints one to edit), or "
                 "convert anew"
             )
         )
@@ -108,7 +112,10 @@ def _held_against_rows(
 
 
 def _lenient(parts: Sequence[Description], manifest: Manifest) -> Iterator[list[Description]]:
-    """Older releases knew fewer lists of splits, and took an image with no file of boxes for a background."""
+    """Yield variants of `parts` that read a source as older releases did.
+
+    Those knew fewer kinds of split list, and took an image with no box file for a background.
+    """
 
     def undivided(part: Description) -> Description:
         rest = {key: value for key, value in part.items() if key not in ("split", "tables")}
@@ -144,7 +151,7 @@ def _proposals(recipe: Recipe, manifest: Manifest) -> Iterator[Recipe]:
 
 def _difference(listing: Listing, existing: ExistingRows, may_relabel: bool) -> str:
     entries, rows = _rows_of(listing, existing)
-    if not len(rows):  # Files that it knows by their stamps must then have other keys.
+    if not len(rows):  # No key matches, so any file in the stamp cache has changed its key.
         known = is_among(stamps.identify(listing), stamps.read(existing.out)["identity"])
         return (
             f"{quoted(listing.keys[int(known.argmax())])} has another key in it" if 2 * known.sum() > len(known) else ""

@@ -1,4 +1,4 @@
-"""One append from start to end."""
+"""Runs one append through its stages: scan, decode, place, merge and commit."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -41,13 +41,14 @@ from pixmill.store.transaction import Transaction, output_bytes
 
 
 def run_append(inputs: Inputs, out: Path, asked: AppendOptions, options: RunOptions, observer: Observer) -> Summary:
+    """Add the sources' new images to the dataset in the local folder `out`, in one transaction."""
     with open_run("append", inputs, out, options, observer) as (sources, transaction, workers, progress):
         with progress.stage("scan"):
             existing = ExistingRows.to_change(out, "append to")
             existing.check_columns()
             stated, report = _scan(sources, existing, asked)
             listing, found = compare(stated, report, existing, transaction.folder, replacing=asked.sync)
-            found, doomed, excluded = exclude_changes(found, listing, existing, sources.unwanted, asked.prune, report)
+            found, deleted, excluded = exclude_changes(found, listing, existing, sources.unwanted, asked.prune, report)
             progress.tell(stated, report)
             del stated
             own, firsts = np.unique(listing.source_ids, return_index=True)
@@ -59,15 +60,15 @@ def run_append(inputs: Inputs, out: Path, asked: AppendOptions, options: RunOpti
             found,
             changed=found.changed[:, : None if asked.sync else 0],
             moved=found.moved[:, : None if asked.sync else 0],
-            vanished=np.union1d(found.vanished[: None if asked.prune else 0], doomed),
+            vanished=np.union1d(found.vanished[: None if asked.prune else 0], deleted),
         )
         appended = Appended(0, found.changed.shape[1], found.moved.shape[1], len(found.vanished), existing.manifests)
         if asked.prune:
             progress.note(f"--prune deletes {len(changes.vanished):,} of {counted(len(existing), 'row')}")
-        if not changes.told(listing, existing):
+        if not changes.describe(listing, existing):
             return _unchanged(progress, existing, appended, 0)
 
-        if changes.changed.size or changes.vanished.size:  # What a dropped copy repeated may be going.
+        if changes.changed.size or changes.vanished.size:  # The original of a dropped duplicate may be going.
             changes = replace(changes, new=np.union1d(changes.new, changes.copies))
         identities = stamps.identify(listing)
         listing = admit(listing, changes, existing, asked.new_classes)
@@ -87,7 +88,7 @@ def run_append(inputs: Inputs, out: Path, asked: AppendOptions, options: RunOpti
             if not (version.placement.splits >= 0).any():
                 raise RunError(f"{printable(out)}: no row would be left; leave out --prune")
             upcoming = NextVersion(existing, update, version)
-            for warning in upcoming.cautions():
+            for warning in upcoming.warnings():
                 progress.warn(warning)
         added = int(np.count_nonzero(version.placement.splits[len(existing) :] >= 0))
         if in_place and not added and list(upcoming.rejects()) == list(existing.snapshots[0].rejects()):
@@ -135,7 +136,7 @@ def _report(
     for name in changes.sources[len(existing.manifest.sources) :]:
         if name not in listing.sources:
             progress.note(f"the source shares too little with its namesake, and counts as {quoted(name)}")
-    for kind, phrase in changes.told(listing, existing).items():
+    for kind, phrase in changes.describe(listing, existing).items():
         flag, is_applied = needs.get(kind, ("", True))
         if is_applied:
             progress.note(phrase)
@@ -144,7 +145,10 @@ def _report(
 
 
 def _may_grow(existing: ExistingRows) -> bool:
-    """A file that is linked from elsewhere, as by `cp -al`, belongs to another copy too."""
+    """Return whether the row files can be extended in place.
+
+    A file that is linked from elsewhere, as by `cp -al`, belongs to another copy too.
+    """
     return all(not path.is_symlink() and path.stat().st_nlink == 1 for path in existing.row_files)
 
 
@@ -165,7 +169,7 @@ def _decode(
     workers: Workers,
     progress: Progress,
 ) -> tuple[Update, Ints]:
-    """Returns the update, and the entry of `listing` that each decoded one is."""
+    """Decode the new and changed entries. Return the update, and the index in `listing` of each decoded entry."""
     entries, manifest = np.union1d(changes.new, changes.changed[0]), existing.manifest
     decoders = {name: version for name, version in build.available().items() if name in manifest.decoders}
     if decoders != manifest.decoders and len(entries):
@@ -179,7 +183,7 @@ def _decode(
     key_bytes = len(existing.keys.blob) + len(part.keys.blob)
     output = output_bytes(lengths, cifar, len(existing) + len(part), key_bytes) - in_place * sum(old)
     basis = seal_of(existing.snapshots[0].folder / NAME).sha256[:16]
-    ordered = resume.adopt_or_begin(
+    ordered = resume.resume_or_begin(
         transaction, part, recipe, decoders, "append", workers.options.restart, dataset=basis
     )
     wanted = DecodeRequest(ordered, recipe, decoders, output, old_rows=len(existing))

@@ -1,4 +1,4 @@
-"""What the writer needs for a dataset's next version, from its old rows and the newly decoded ones."""
+"""Builds the writer's input for a dataset's next version, from its existing rows and the newly decoded ones."""
 
 import heapq
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.pipeline.appending.plan import Update, Version, gather_targets
 from pixmill.pipeline.decode.measure import total_sums
 from pixmill.pipeline.merge.shard_rows import shard_rows
-from pixmill.pipeline.placement.cautions import leak_cautions, outcome_cautions
+from pixmill.pipeline.placement.cautions import leak_warnings, outcome_warnings
 from pixmill.pipeline.placement.report import reject_rows
 from pixmill.store.describing import Reports
 from pixmill.store.edits import Relabelled
@@ -33,20 +33,22 @@ from pixmill.store.writer import Contents
 
 @dataclass(frozen=True)
 class NextVersion:
+    """Supplies the columns, rows and reports of a planned version to the writer."""
+
     existing: ExistingRows
     update: Update
     version: Version
 
-    def cautions(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         decoded, version, placement = self.update.decoded, self.version, self.version.placement
         if len(broken := np.flatnonzero((self.update.replaced >= 0) & (decoded.outcomes["fault"] != 0))):
             names = examples(decoded.listing.keys[broken[:3]], len(broken))
             yield f"{counted(len(broken), 'changed file')} cannot be decoded, so the old row stays: {names}"
-        yield from outcome_cautions(decoded.listing.keys, decoded.outcomes)
+        yield from outcome_warnings(decoded.listing.keys, decoded.outcomes)
         for fitted in version.fitted:
             yield from fitted.cautions
         pixels = version.pixels[:, 0, 0] * ((placement.splits >= 0) & ~placement.placeholders)
-        yield from leak_cautions(version.keys, placement.labels, placement.splits, pixels, version.named_groups)
+        yield from leak_warnings(version.keys, placement.labels, placement.splits, pixels, version.named_groups)
 
     def contents(self, number: int, excluded: Excluded) -> Contents:
         version, placement = self.version, self.version.placement
@@ -72,7 +74,10 @@ class NextVersion:
         return find_unmoved(existing, number, version.placement.splits, touched, has_classes)
 
     def _relabelled(self) -> Relabelled:
-        """The record follows a row's key, and ends when its source gives it yet another label."""
+        """Return the updated record of relabelled rows.
+
+        An item follows its row to a new key, and is dropped when the source gives that row yet another label.
+        """
         existing, placement, rows = self.existing, self.version.placement, self.existing.relabelled_rows
         rows = rows[(placement.splits[rows] >= 0) & (placement.labels[rows] == existing.labels[rows])]
         pairs = zip(existing.keys[rows], self.version.keys[rows], strict=True)
@@ -93,7 +98,11 @@ class NextVersion:
         )
 
     def rejects(self) -> Iterator[RejectRow]:
-        """A file that was tried again has its new verdict alone. One whose old row stays is no reject."""
+        """Return the rows of the next `rejects.csv`.
+
+        A file that was tried again appears only with its new result. A changed file whose old row stays is not a
+        reject.
+        """
         existing, keys = self.existing, self.update.decoded.listing.keys
         tried = set(map(spelt, keys[existing.has_rejected(keys)]))
         outcomes = np.array(self.update.decoded.outcomes[["fault", "note"]])
@@ -104,7 +113,10 @@ class NextVersion:
         return heapq.merge(earlier, later, key=lambda row: encode(row[0]))
 
     def _faults(self) -> Iterator[tuple[str, ...]]:
-        """A row whose label file was read again has its new faults alone."""
+        """Yield the rows of the next annotation fault report.
+
+        A row whose annotations were read again has only its new faults.
+        """
         version, old = self.version, len(self.existing)
         is_fresh, stays = version.name_origins >= old, version.placement.splits >= 0
         outdated = set(map(spelt, self.existing.keys[(is_fresh | ~stays)[:old]]))

@@ -1,1 +1,1 @@
-"""From a listing to shards of finished rows in the scratch folder."""
+"""The decode stage, which turns a listing into shards of finished rows in the scratch folder."""

@@ -1,4 +1,4 @@
-"""What to do when a worker dies: find the image that did it, or try the shard again."""
+"""Recovers from a worker's death, by finding the image that caused it or by retrying the shard."""
 
 from collections import Counter
 from functools import partial
@@ -19,20 +19,21 @@ _MOST_DEATHS = 12
 
 
 class CrashRecord:
-    """An image is condemned only after it has ended a fresh worker that did nothing else."""
+    """Tracks worker deaths, and the images that caused them.
+
+    An image is rejected only after it has also crashed or hung a fresh worker that did nothing else.
+    """
 
     def __init__(self, job: DecodeJob, listing: Listing) -> None:
         self._job, self._listing = job, listing
-        self._condemned: dict[int, Fault] = {}
+        self._culprits: dict[int, Fault] = {}
         self._deaths: Counter[Span] = Counter()
 
-    def condemned(self, span: Span) -> dict[int, Fault]:
-        return {
-            index - span.start: fault for index, fault in self._condemned.items() if span.start <= index < span.stop
-        }
+    def culprits(self, span: Span) -> dict[int, Fault]:
+        return {index - span.start: fault for index, fault in self._culprits.items() if span.start <= index < span.stop}
 
     def investigate(self, task: ShardTask, shard: Span, death: WorkerDied) -> int | None:
-        """Record that `task`, run for `shard`, ended its worker. Returns an entry to try alone."""
+        """Record that the worker died while it ran `task` for `shard`. Return an entry to retry alone, or None."""
         suspect, ending = self.clear_up(task.span), death.ending
         if ending is Ending.MAP_FAULT:
             raise RunError(
@@ -41,15 +42,17 @@ class CrashRecord:
             )
         blames_image = suspect is not None and ending in (Ending.CRASH, Ending.DEADLINE)
         if blames_image and task.is_trial:
-            self._condemned[task.span.start] = Fault.TIMEOUT if ending is Ending.DEADLINE else Fault.CRASH
+            self._culprits[task.span.start] = Fault.TIMEOUT if ending is Ending.DEADLINE else Fault.CRASH
             del self._deaths[shard]
             return None
         self._deaths[shard] += 1
         if self._deaths[shard] > _MOST_DEATHS:
             key = quoted(self._listing.keys[shard.start if suspect is None else suspect])
-            mend = "give the run more memory or lower --max-pixels" if ending is Ending.KILLED else "check the machine"
+            advice = (
+                "give the run more memory or lower --max-pixels" if ending is Ending.KILLED else "check the machine"
+            )
             raise RunError(
-                f"workers keep ending by {death.how} at or after {key}; {mend}. "
+                f"workers keep ending by {death.how} at or after {key}; {advice}. "
                 "Finished shards are kept for the next run"
             )
         return suspect if blames_image else None

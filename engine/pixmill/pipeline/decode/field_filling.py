@@ -1,4 +1,4 @@
-"""How a worker fills a shard's layers of fields, beside those of its images."""
+"""Writes the fields that have pixels, such as masks, into a shard's files beside its images."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ from pixmill.targets.rasters import Raster
 
 
 class FieldFiller:
-    """Like a `Filler`, for the fields that have pixels. `paths` has one for each layer of the recipe."""
+    """The counterpart of `Filler` for fields that have pixels. `paths` has a file for each layer of the recipe."""
 
     def __init__(self, recipe: Recipe, paths: Sequence[Path], count: int) -> None:
         self._paths, self._fields = paths, dict[str, dict[int, Raster]]()

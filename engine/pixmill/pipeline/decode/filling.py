@@ -1,4 +1,4 @@
-"""How a worker fills one shard's files of rows, for each kind of storage."""
+"""Writes decoded images into a shard's row files, with one class for each kind of storage."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -19,12 +19,15 @@ from pixmill.store.rows.packed import PackedStorage
 
 
 class Filler(Protocol):
-    """It serves one shard after another. A slot is a place in the shard's files, of which each layer has one."""
+    """Writes the rows of one shard after another.
+
+    A shard has a file for each layer, and a slot is a position in those files.
+    """
 
     def begin(self, paths: Sequence[Path], count: int) -> None: ...
 
     def add(self, slot: int, content: bytes | Pixels) -> Size:
-        """Returns the original's upright size, or raises `Rejected`."""
+        """Decode an image into `slot`, and return the original's upright size. Raises `Rejected` for a bad image."""
 
     def add_placeholder(self, slot: int) -> None: ...
 
@@ -37,7 +40,7 @@ def filler_for(recipe: Recipe, decoders: Collection[str], reserve: Reserve) -> F
 
 
 class FixedFiller:
-    """Images are decoded straight into maps of the files."""
+    """A `Filler` for rows of one size, which decodes images straight into memory-mapped files."""
 
     def __init__(self, recipe: Recipe, decoders: Collection[str], reserve: Reserve) -> None:
         self._storages = [FixedStorage(shape, deep=recipe.deep) for shape in recipe.shapes]
@@ -63,7 +66,7 @@ class FixedFiller:
 
 
 class PackedFiller:
-    """A row's place depends on the lengths of those before it, so the shard waits in memory."""
+    """A `Filler` for packs. It holds the shard in memory, since a row's offset depends on the rows before it."""
 
     def __init__(self, recipe: Recipe, decoders: Collection[str], reserve: Reserve) -> None:
         self._storage, self._packer = PackedStorage(recipe=recipe), Packer(recipe, decoders, reserve)

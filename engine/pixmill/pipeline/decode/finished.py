@@ -1,4 +1,4 @@
-"""The shards that are done: which can be trusted, their outcomes, and where their rows lie."""
+"""Reads finished shards: verifies them, gathers their outcomes, and locates their rows."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from pixmill.base.arrays import Hashes, Ints, Mask, Records
 from pixmill.base.errors import DatasetError
 from pixmill.base.faults import PASSING
+from pixmill.pipeline.decode.order import stored_order
 from pixmill.pipeline.decode.shards import (
     LEDGER,
     OUTCOMES,
@@ -19,7 +20,6 @@ from pixmill.pipeline.decode.shards import (
     outcome_dtype,
     row_lengths,
     rows_kind,
-    stored_order,
 )
 from pixmill.settings.recipe import Recipe
 from pixmill.store import npy
@@ -30,7 +30,7 @@ from pixmill.system.files import HOLDS_OPEN_FILES
 
 
 def widest_spans(scratch: Path, layer_number: int) -> list[Span]:
-    """The rows files of one layer. A shard that a merged run has taken in is removed."""
+    """Return the spans of one layer's row files, and delete any file that a longer, merged one covers."""
     kind, spans = rows_kind(layer_number), list[Span]()
     for span in sorted(find_spans(scratch, kind), key=lambda span: (span.start, -span.stop)):
         if spans and span.start < spans[-1].stop:
@@ -43,7 +43,7 @@ def widest_spans(scratch: Path, layer_number: int) -> list[Span]:
 def locate_rows(
     scratch: Path, recipe: Recipe, layer_number: int, spans: Sequence[Span], order: Hashes, outcomes: Records
 ) -> Extents:
-    """Where the rows of `spans` lie. `order` and `outcomes` have an item for each of their entries."""
+    """Return the file and offset of each row of `spans`. `order` and `outcomes` have an item for each entry."""
     lengths, offsets = row_lengths(outcomes, recipe, layer_number), np.empty(len(order), np.int64)
     start, head = 0, len(layers_of(recipe)[layer_number].layer.header(0))
     for span in spans:
@@ -59,15 +59,15 @@ def entries_of(spans: Sequence[Span]) -> Ints:
     return np.concatenate([np.arange(0), *(np.arange(*span) for span in spans)])
 
 
-def keep_sound_shards(scratch: Path, recipe: Recipe, order: Hashes, retry: bool) -> list[Span]:
-    """Remove all that an earlier run left except the shards whose rows match their digests, and return those.
+def keep_valid_shards(scratch: Path, recipe: Recipe, order: Hashes, retry: bool) -> list[Span]:
+    """Return the shards of an earlier run whose rows match their digests, and delete all its other files.
 
     Shards are not synced as they are written, so after a power cut their names alone prove nothing. With `retry`, a
     shard also goes if it has a reject that may pass, such as a read error.
     """
     shards = {span for span in find_spans(scratch, OUTCOMES) if _is_final(scratch, span, recipe, retry)}
     kinds = [rows_kind(number) for number in range(len(layers_of(recipe)))]
-    holders = [dict(_sound_files(scratch, recipe, order, number, sorted(shards))) for number in range(len(kinds))]
+    holders = [dict(_valid_files(scratch, recipe, order, number, sorted(shards))) for number in range(len(kinds))]
     # A rows file is of use only with all its shards, and a shard only with its rows in every layer.
     while True:
         holders = [{span: held for span, held in files.items() if held <= shards} for files in holders]
@@ -100,7 +100,7 @@ def _is_final(scratch: Path, span: Span, recipe: Recipe, retry: bool) -> bool:
         return False
 
 
-def _sound_files(
+def _valid_files(
     scratch: Path, recipe: Recipe, order: Hashes, number: int, shards: list[Span]
 ) -> Iterator[tuple[Span, set[Span]]]:
     for span in widest_spans(scratch, number):
@@ -117,7 +117,10 @@ def count_rejects(scratch: Path, shards: list[Span], recipe: Recipe) -> int:
 
 
 def gather_outcomes(scratch: Path, recipe: Recipe, total: int, skip_torn: bool = False) -> Records:
-    """All outcomes in the listing's order, in a map so that they take no private memory, if its file can still go."""
+    """Return all outcomes in the listing's order.
+
+    They are memory-mapped so that they take no private memory, unless the system cannot delete a mapped file.
+    """
     dtype = outcome_dtype(recipe)
     outcomes = (
         np.zeros(total, dtype) if HOLDS_OPEN_FILES else npy.create_map(scratch / "all-outcomes.npy", dtype, (total,))

@@ -1,4 +1,4 @@
-"""What a run measures of its images: their content, their total sums, and whether they are flat."""
+"""Measures images: their content digests, their channel sums, and whether they are of one colour."""
 
 import math
 
@@ -14,7 +14,7 @@ from pixmill.settings.recipe import Recipe
 
 _FLAT_VARIANCE = 0.25
 _FLAT_SHARE = 1e-12
-"""Floats have no unit, so their variance is held against their mean square."""
+"""Floats have no fixed scale, so their variance is compared with their mean square."""
 
 
 def content_digest(content: bytes | Pixels) -> int:
@@ -24,7 +24,7 @@ def content_digest(content: bytes | Pixels) -> int:
 
 
 def total_sums(outcomes: Records, chosen: Mask, size_number: int) -> Ints:
-    """The (2, C) sums and squares over the chosen outcomes, as Python's integers, which cannot overflow.
+    """Return the (2, C) sums and sums of squares of the `chosen` outcomes, as Python integers, which cannot overflow.
 
     Deep pixels have (3, C) floats, which are added without loss so that their order plays no part.
     """
@@ -39,7 +39,7 @@ def total_sums(outcomes: Records, chosen: Mask, size_number: int) -> Ints:
 
 
 def is_flat(outcomes: Records, recipe: Recipe) -> Mask:
-    """Which images have one colour, judged at the last size and without a letterbox's padding."""
+    """Return which images have one colour, judged at the last size and without a letterbox's padding."""
     size = recipe.sizes[-1]
     area = np.full((len(outcomes), 1), float(size[0] * size[1]))
     sums, squares = (outcomes[name][:, -1].astype(np.float64) for name in ("sums", "squares"))

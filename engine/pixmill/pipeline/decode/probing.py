@@ -1,4 +1,4 @@
-"""Learning from a source's first images what deep rows must know before any is written."""
+"""Reads a source's first images to find the band count and no-data value before any row is written."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The second stage: hand shards to the workers until all are done."""
+"""Schedules shards on the workers until all are decoded."""
 
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -10,7 +10,7 @@ from pixmill.base.display import byte_size
 from pixmill.base.observer import Messages
 from pixmill.pipeline.decode.crashes import CrashRecord
 from pixmill.pipeline.decode.shards import Span, plan_shards
-from pixmill.pipeline.decode.worker import DecodeJob, ShardReport, ShardTask, produce_shard
+from pixmill.pipeline.decode.worker import DecodeJob, ShardReport, ShardTask, decode_shard
 from pixmill.pipeline.execution.governor import Governor
 from pixmill.pipeline.execution.pool import Pool, Runner, WorkerDied
 from pixmill.sources.listing import Listing
@@ -22,10 +22,12 @@ class _Attempt(NamedTuple):
     future: Future[ShardReport]
     task: ShardTask
     shard: Span
-    """The task's own span, or for a trial the shard that waits on it."""
+    """The task's own span. If the task retries one suspect image, this is the shard that waits for the result."""
 
 
-class Producer:
+class ShardScheduler:
+    """Keeps the workers supplied with shards, and retries those whose worker died."""
+
     def __init__(
         self, job: DecodeJob, listing: Listing, order: Hashes, pool: Pool, governor: Governor, messages: Messages
     ) -> None:
@@ -37,7 +39,10 @@ class Producer:
         self._queues: dict[Runner, deque[_Attempt]] = {worker: deque() for worker in pool.workers}
 
     def run(self, todo: list[Span], short: bool) -> Generator[list[tuple[Span, int]], None, None]:
-        """Decode `todo`, in `short` shards or not. Yields the newly finished ones, each with its number of rejects."""
+        """Decode the spans in `todo`, and yield lists of newly finished shards, each with its number of rejects.
+
+        `short` asks for small shards; see `plan_shards`.
+        """
         planned = plan_shards(todo, self._listing.total_sizes, self._job.recipe, self._job.workers, short)
         with self._spooler:
             while True:
@@ -70,11 +75,11 @@ class Producer:
 
     def _submit(self, worker: Runner, span: Span, shard: Span, is_trial: bool = False) -> None:
         listing, order = self._spooler.parcel(span.entries), self._order[span.entries]
-        task = ShardTask(self._job, span, listing, order, self._crashes.condemned(span), is_trial)
-        self._queues.setdefault(worker, deque()).append(_Attempt(worker.submit(produce_shard, task), task, shard))
+        task = ShardTask(self._job, span, listing, order, self._crashes.culprits(span), is_trial)
+        self._queues.setdefault(worker, deque()).append(_Attempt(worker.submit(decode_shard, task), task, shard))
 
     def _collect(self, worker: Runner) -> tuple[Span, int] | None:
-        """Return the shard and its number of rejects, if the attempt that `worker` has ended finished one."""
+        """Take the result of `worker`'s oldest task. Return the shard and its number of rejects, if it finished one."""
         attempt = self._queues[worker].popleft()
         try:
             report = attempt.future.result()

@@ -1,4 +1,4 @@
-"""When a run has rejected too much to succeed, and what its rejects have in common."""
+"""Stops a run that has rejected too many images, and summarises what the rejects have in common."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _FAILED = "too-many-rejects"
 """An empty file among the shards of a run that `check_losses` has stopped."""
 
 
-def is_accepting(scratch: Path, limit: RejectLimit) -> bool:
+def accepts_rejects(scratch: Path, limit: RejectLimit) -> bool:
     """Return whether this run sets a limit to accept what `check_losses` refused. It then retries no reject."""
     return limit != RejectLimit() and (scratch / _FAILED).exists()
 
@@ -57,7 +57,7 @@ def check_losses(
         enough = max(lost, count_failures(outcomes))
         (scratch / _FAILED).touch()
         raise RunError(
-            f"{', and '.join(problems[:2])}. {common_ground(listing.keys, outcomes, is_lost)}. "
+            f"{', and '.join(problems[:2])}. {describe_rejects(listing.keys, outcomes, is_lost)}. "
             f"Fix the source and pass --restart, or accept the result: the same command with --max-rejects {enough} "
             f"(in Python, max_rejects={enough}) finishes from the images that are decoded already"
         )
@@ -69,7 +69,7 @@ def _emptied(names: Sequence[str], lost: Ints, kept: Ints) -> list[str]:
     return [names[number] for number in np.flatnonzero((losses >= _SIZEABLE) & (survivors == 0)).tolist()]
 
 
-def common_ground(keys: TextColumn, outcomes: Records, among: Mask | None = None) -> str:
+def describe_rejects(keys: TextColumn, outcomes: Records, among: Mask | None = None) -> str:
     """Say what most rejects share: a fault, and where it is so, an extension and a folder."""
     if among is None:
         among = ~np.isin(outcomes["fault"], EXCUSED) if count_failures(outcomes) else outcomes["fault"] != 0

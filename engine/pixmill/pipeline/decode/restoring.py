@@ -1,4 +1,4 @@
-"""Giving shards back the rows that an interrupted merge took from them.
+"""Restores to the shards the rows that an interrupted merge had moved out of them.
 
 Rows are found by their digests, so nothing needs to be known of that merge, and this can itself be cut off.
 """
@@ -13,7 +13,7 @@ from pixmill.base.arrays import Hashes, Ints
 from pixmill.base.columns import chunks, run_starts
 from pixmill.base.lookup import find_last
 from pixmill.pipeline.decode.finished import entries_of, gather_outcomes, locate_rows, widest_spans
-from pixmill.pipeline.decode.shards import stored_order
+from pixmill.pipeline.decode.order import stored_order
 from pixmill.settings.recipe import SPLITS, Recipe
 from pixmill.store.cifar.writer import FOLDER as CIFAR_FOLDER
 from pixmill.store.digests import CHECKSUM
@@ -24,7 +24,7 @@ from pixmill.store.transaction import Transaction
 from pixmill.system.files import sync_file
 
 _STEPS = 20
-"""The staged files shrink after each, so that only this share of the rows stands on disk twice."""
+"""The staged files shrink after each of this many steps, so that only one step's rows are on disk twice."""
 
 
 def restore_shards(transaction: Transaction, recipe: Recipe, order: Hashes) -> bool:

@@ -1,4 +1,4 @@
-"""Whether an interrupted run's shards belong to this command, and what has changed if they do not."""
+"""Checks that an interrupted run's shards belong to this command, and reports what has changed if they do not."""
 
 import json
 import time
@@ -32,6 +32,7 @@ _SETTINGS = "run.json"
 
 
 def settings_of(recipe: Recipe, decoders: Mapping[str, str]) -> dict[str, Any]:
+    """Return the settings that two runs must share, as JSON values by their flags."""
     fields = {name: value for name, value in asdict(recipe).items() if name not in FINDINGS}  # Listings are compared.
     named = {flag(name): value for name, value in {**fields.pop("source"), **fields}.items()}
     settings: dict[str, Any] = json.loads(json_bytes({**named, "the decoder build": decoders}))
@@ -39,6 +40,7 @@ def settings_of(recipe: Recipe, decoders: Mapping[str, str]) -> dict[str, Any]:
 
 
 def changed_settings(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a phrase for each setting that differs between two runs."""
     for name, value in new.items():
         if old.get(name) != value:
             yield printable(f"{name} was {_as_typed(name, old.get(name))} and is now {_as_typed(name, value)}")
@@ -58,7 +60,7 @@ def is_interrupted(transaction: Transaction, command: str) -> bool:
     return _recorded_settings(transaction).get(_COMMAND) == command
 
 
-def adopt_or_begin(
+def resume_or_begin(
     transaction: Transaction,
     listing: Listing,
     recipe: Recipe,
@@ -67,7 +69,7 @@ def adopt_or_begin(
     restart: bool,
     **basis: str,
 ) -> Listing:
-    """Record this run, or check it against the recorded one. Returns the listing in the order that shards count in.
+    """Record this run, or check it against the recorded one. Return the listing in the order that the shards index.
 
     `basis` is what else must be as it was. A run that was itself begun with `restart` is
     continued by the very same command.
@@ -87,7 +89,7 @@ def adopt_or_begin(
         if not changes:
             old = Listing.recorded(transaction.folder)
             positions = find_last(hash_texts(old.keys), hash_texts(listing.keys))
-            versions, follows_masks = listing.versions(), _has_met_changed_masks(transaction, recipe, len(old))
+            versions, follows_masks = listing.versions(), _stopped_for_changed_masks(transaction, recipe, len(old))
             fields = ("sizes", "ranks") if follows_masks else ("sizes", "stamps", "ranks")
             changes = list(_changed_files(old, replace(listing, stamps=versions), positions, fields))
             if not changes:
@@ -110,8 +112,8 @@ def adopt_or_begin(
     return listing
 
 
-def _has_met_changed_masks(transaction: Transaction, recipe: Recipe, total: int) -> bool:
-    """Return whether the run stopped since masks had changed. It then continues with the masks as they are now."""
+def _stopped_for_changed_masks(transaction: Transaction, recipe: Recipe, total: int) -> bool:
+    """Return whether the run stopped because masks had changed. It then continues with the masks as they are now."""
     if not any(kind.raster for kind in kinds_of(recipe)):
         return False
     outcomes = gather_outcomes(transaction.scratch, recipe, total, skip_torn=True)
@@ -119,7 +121,7 @@ def _has_met_changed_masks(transaction: Transaction, recipe: Recipe, total: int)
 
 
 def _recorded_settings(transaction: Transaction) -> dict[str, Any]:
-    """Those of a run that has left finished shards, if there is one."""
+    """Return the settings of an interrupted run that left finished shards, or an empty dict."""
     record = transaction.folder / _SETTINGS
     has_shards = record.exists() and transaction.scratch.exists() and find_spans(transaction.scratch, OUTCOMES)
     return dict(json.loads(record.read_bytes())) if has_shards else {}
@@ -134,7 +136,7 @@ def _changed_files(old: Listing, new: Listing, positions: Ints, fields: Collecti
         if len(rows):
             yield f"the source had {counted(len(old), 'image')} and has {len(new):,}: {quoted(keys[rows[0]])} is {what}"
     # Labels play no part in a shard, but a table's order decides that of its rows.
-    for field, show in (("sizes", "{:,} bytes".format), ("stamps", _moment), ("ranks", "the place {:,}".format)):
+    for field, show in (("sizes", "{:,} bytes".format), ("stamps", _format_stamp), ("ranks", "the place {:,}".format)):
         rows = found[getattr(old, field)[found] != getattr(new, field)[positions[found]]]
         if len(rows) and field in fields:
             before, after = show(getattr(old, field)[rows[0]]), show(getattr(new, field)[positions[rows[0]]])
@@ -142,7 +144,7 @@ def _changed_files(old: Listing, new: Listing, positions: Ints, fields: Collecti
             return
 
 
-def _moment(stamp: int) -> str:
-    """A stamp is a time in nanoseconds where the source has one, and else a checksum."""
+def _format_stamp(stamp: int) -> str:
+    """Format a stamp, which is a time in nanoseconds where the source has one, and otherwise a checksum."""
     is_time = 6 * 10**17 < stamp < time.time_ns() + 10**15
     return f"the time {np.datetime64(int(stamp), 'ns')}" if is_time else f"the stamp {stamp:x}"

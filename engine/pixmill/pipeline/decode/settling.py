@@ -1,4 +1,4 @@
-"""Deciding, from the evidence of all decoded images, what no single file can tell.
+"""Decides the pixel settings that no single file can reveal, such as the scale of 16-bit samples.
 
 Workers decode each image by its own best guess and record the evidence. `settle` then gives the recipe that holds for
 the whole dataset, or stops and names the choice. Only shards in which a guess differs from that recipe are decoded
@@ -28,7 +28,7 @@ from pixmill.store.files import replace_file
 from pixmill.targets.kinds import kinds_of
 
 REVISABLE = ("value_range", "bit_depth", "alpha", "background", "upright_masks")
-"""The settings that a stop asks for. They may change when a run continues, since they affect no ordinary image."""
+"""The settings that an error may ask for. They may change when a run continues, since they affect no ordinary image."""
 
 _SETTLED = ("scales", "tiff_alpha", "masks_lie")
 _MASK_FAULTS = (Fault.BAD_MASK, Fault.MASK_SHAPE, Fault.BAD_PAIR, Fault.PAIR_SHAPE, Fault.PAIR_FORM)
@@ -48,7 +48,7 @@ def store_evidence(outcomes: Records, index: int, reports: Iterable[Evidence]) -
 
 @dataclass(frozen=True)
 class Batch:
-    """The images of one run, and the number of rows that the dataset already has."""
+    """The outcomes of one run's images, and the number of rows that the dataset already has."""
 
     keys: TextColumn
     outcomes: Records
@@ -131,7 +131,10 @@ def _misfit_error(batch: Batch, fault: Fault, recipe: Recipe) -> RunError:
 
 
 def settle(batch: Batch, recipe: Recipe) -> tuple[Recipe, Mask]:
-    """Return the recipe for all images, and which of them `recipe` has stored otherwise. Raises `RunError`."""
+    """Return the recipe that suits all images, and which images must be decoded again for it.
+
+    Raises `RunError` if the user must choose.
+    """
     stale = np.zeros(len(batch.keys), bool)
     for decide in (_settle_scales, _settle_alpha, _settle_masks):
         recipe = decide(batch, recipe, stale)
@@ -219,7 +222,10 @@ def _settle_alpha(batch: Batch, recipe: Recipe, stale: Mask) -> Recipe:
 
 
 def _settle_masks(batch: Batch, recipe: Recipe, stale: Mask) -> Recipe:
-    """Masks that fit their turned photo either way follow those whose shape shows how they were painted."""
+    """Decide whether masks follow their photo's EXIF orientation.
+
+    Masks that fit either way follow those whose shape shows how they were painted.
+    """
     if not batch.outcomes["remark"].any() or recipe.upright_masks is not None or recipe.scales is None:
         return recipe
     shown = {"upright": Remark.LIES_UPRIGHT, "stored": Remark.LIES_AS_STORED}

@@ -1,6 +1,6 @@
 """Shards: ranges of the listing that are decoded, kept and retried as one, and their files in the scratch folder.
 
-A shard has a rows file for each layer, holding its images against the final order, and an outcome file, in the
+A shard has a rows file for each layer, with its images in reverse final order, and an outcome file, in the
 listing's order. Renaming the outcome file into place marks the shard done.
 """
 
@@ -20,14 +20,16 @@ from pixmill.store.rows.storages import layers_of
 _FILE_COST = 16 << 10
 _MOST_COST = 160 << 20
 _MOST_HELD = 40 << 20
-"""Where a worker holds its shard in memory."""
+"""The most bytes of a shard that a worker holds in memory, as it does for a pack."""
 _SHORT_COST = 12 << 20
-"""Times the number of workers, so that shards end no more often where there are many."""
+"""The size of a short shard, for each worker, so that shards finish no more often when there are many workers."""
 _LEAST_COST = 1 << 20
 _MOST_IMAGES = _MOST_COST // _FILE_COST
 
 
 class Span(NamedTuple):
+    """A half-open range of the listing's entries."""
+
     start: int
     stop: int
 
@@ -59,6 +61,7 @@ def sum_fields(recipe: Recipe) -> tuple[str, ...]:
 
 
 def outcome_dtype(recipe: Recipe) -> np.dtype[Any]:
+    """Return the dtype of the record that a worker writes for each image."""
     sizes, layers, channels = len(recipe.sizes), len(layers_of(recipe)), recipe.channels
     sum_type = "<f8" if recipe.deep else "<u8"
     return np.dtype(
@@ -75,7 +78,7 @@ def outcome_dtype(recipe: Recipe) -> np.dtype[Any]:
             ("height", "<u4"),
             ("content", "<u8"),
             ("pixels", "<u8", (layers, 2)),
-            ("lengths", "<i8", (layers,)),  # Of those layers alone whose rows differ in length.
+            ("lengths", "<i8", (layers,)),  # Set only for layers whose rows differ in length.
             *((name, sum_type, (sizes, channels)) for name in sum_fields(recipe)),
         ]
     )
@@ -86,29 +89,13 @@ def count_failures(outcomes: Records) -> int:
 
 
 def pixel_digests(outcomes: Records, recipe: Recipe) -> Hashes:
-    """(N, sizes, 2)."""
+    """Return the (N, sizes, 2) digests of the images' rows, without those of other layers."""
     return outcomes["pixels"][:, : len(recipe.sizes)]
 
 
 def row_lengths(outcomes: Records, recipe: Recipe, layer_number: int) -> Ints:
     fixed = layers_of(recipe)[layer_number].layer.row_bytes
     return np.array(outcomes["lengths"][:, layer_number]) if fixed is None else np.broadcast_to(fixed, len(outcomes))
-
-
-def final_order(sort_keys: Hashes) -> Ints:
-    order = np.argsort(sort_keys)
-    ordered = sort_keys[order]
-    # Equal keys are all but unknown, and a stable sort takes several times as long.
-    return np.argsort(sort_keys, kind="stable") if (ordered[1:] == ordered[:-1]).any() else order
-
-
-def is_in_final_order(sort_keys: Hashes) -> bool:
-    return bool((sort_keys[1:] >= sort_keys[:-1]).all())
-
-
-def stored_order(sort_keys: Hashes) -> Ints:
-    """Which of a span's entries each slot of its rows file holds. The last comes first, so the merge can shorten it."""
-    return final_order(sort_keys)[::-1]
 
 
 def find_spans(scratch: Path, kind: str) -> list[Span]:
@@ -118,7 +105,7 @@ def find_spans(scratch: Path, kind: str) -> list[Span]:
 
 
 def gaps(done: Iterable[Span], total: int) -> list[Span]:
-    """The parts of the listing that `done`, which is sorted, does not cover."""
+    """Return the parts of the listing that `done`, which is sorted, does not cover."""
     edges = [0, *(edge for span in done for edge in span), total]
     return [Span(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start < stop]
 

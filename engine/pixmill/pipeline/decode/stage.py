@@ -1,4 +1,4 @@
-"""Decoding a listing from start to end, or from where an interrupted run left it."""
+"""Runs the decode stage, from the start or from where an interrupted run stopped."""
 
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,8 +15,8 @@ from pixmill.base.observer import Plan
 from pixmill.imaging.build import Build
 from pixmill.pipeline.decode import finished, settling
 from pixmill.pipeline.decode.order import sort_keys
-from pixmill.pipeline.decode.produce import Producer
-from pixmill.pipeline.decode.rejects import common_ground, is_accepting
+from pixmill.pipeline.decode.produce import ShardScheduler
+from pixmill.pipeline.decode.rejects import accepts_rejects, describe_rejects
 from pixmill.pipeline.decode.restoring import restore_shards
 from pixmill.pipeline.decode.shards import OUTCOMES, Span, find_spans, gaps, outcome_dtype
 from pixmill.pipeline.decode.worker import DecodeJob
@@ -34,12 +34,14 @@ from pixmill.store.writer import least_released
 
 @dataclass(frozen=True)
 class Workers:
+    """A run's worker pool, with its memory limit and its options."""
+
     pool: Pool
     governor: Governor
     options: RunOptions
 
 
-class ShardTaker(Protocol):
+class ShardConsumer(Protocol):
     """Takes the rows out of finished shards while others are still being decoded."""
 
     def begin(self, key_hashes: Hashes, order: Hashes) -> None: ...
@@ -47,7 +49,7 @@ class ShardTaker(Protocol):
     def add(self, shard: Span) -> None: ...
 
     def give_back(self) -> None:
-        """Stop, and leave every shard whole."""
+        """Stop, and restore to every shard the rows that were taken from it."""
 
 
 @dataclass(frozen=True)
@@ -55,33 +57,33 @@ class DecodeRequest:
     """What to decode, and what it is for."""
 
     listing: Listing
-    """As `resume.adopt_or_begin` returned it."""
+    """The listing in the order that `resume.resume_or_begin` returned."""
     recipe: Recipe
     decoders: Build
     output_bytes: int
     gives_back: bool = False
     """Whether the shards shrink as the output grows."""
     old_rows: int = 0
-    """The rows of the dataset that is appended to."""
-    taker: ShardTaker | None = None
+    """The number of rows in the dataset that is appended to."""
+    consumer: ShardConsumer | None = None
 
 
 @dataclass(frozen=True)
 class DecodedShards:
-    """The shards in `scratch`. Each array has an item for each entry of the listing."""
+    """The result of the decode stage: the shards in `scratch`. Each array has an item for each entry of the listing."""
 
     listing: Listing
     recipe: Recipe
-    """The requested one, with what the images themselves decided."""
+    """The requested recipe, with the settings that were decided from the images."""
     scratch: Path
     key_hashes: Hashes
     sort_keys: Hashes
     outcomes: Records
     count: int
-    """The images that this run decoded."""
+    """The number of images that this run decoded."""
 
     def details(self, entries: Ints, size_number: int) -> Records:
-        """Those that do not depend on placement."""
+        """Return the detail records of `entries`, with only the fields that do not depend on placement."""
         details, outcomes = np.zeros(len(entries), DETAIL), self.outcomes
         details["source"] = self.listing.source_ids[entries]
         for name in ("width", "height", "content"):
@@ -104,24 +106,24 @@ def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers
         if find_spans(scratch, OUTCOMES):
             stale = settling.depends_on_settings(finished.gather_outcomes(scratch, recipe, total, skip_torn=True))
         ledger.advance(recipe, stale)
-    retry = not is_accepting(scratch, workers.options.max_rejects)
-    shards = finished.keep_sound_shards(scratch, recipe, order, retry)
+    retry = not accepts_rejects(scratch, workers.options.max_rejects)
+    shards = finished.keep_valid_shards(scratch, recipe, order, retry)
     earlier = sum(span.length for span in shards)
     _announce(wanted, earlier, transaction, workers, progress)
-    if wanted.taker:
-        wanted.taker.begin(hashes, order)
+    if wanted.consumer:
+        wanted.consumer.begin(hashes, order)
         for shard in shards:
-            wanted.taker.add(shard)
+            wanted.consumer.add(shard)
     while True:
         batch = _decode_gaps(replace(wanted, recipe=recipe), shards, order, scratch, workers, progress)
         settled, stale = settling.settle(batch, recipe)
-        if wanted.taker and stale.any():
-            wanted.taker.give_back()
+        if wanted.consumer and stale.any():
+            wanted.consumer.give_back()
         if settled != recipe:
             ledger.advance(recipe := settled, stale)
         if not stale.any():
             break
-        shards = finished.keep_sound_shards(scratch, recipe, order, retry)
+        shards = finished.keep_valid_shards(scratch, recipe, order, retry)
     workers.pool.close()
     for note in settling.describe(wanted.recipe, recipe):
         progress.note(note)
@@ -140,13 +142,13 @@ def _decode_gaps(
     job = DecodeJob(recipe, tuple(wanted.decoders.items()), scratch, options.image_seconds, spare, governor.allowed)
     pool.prepare(job, listing)
     progress.advance("decode", done, total)
-    producer = Producer(job, listing, order, pool, governor, progress.messages)
-    with closing(producer.run(gaps(shards, total), short=bool(wanted.taker))) as steps:
+    scheduler = ShardScheduler(job, listing, order, pool, governor, progress.messages)
+    with closing(scheduler.run(gaps(shards, total), short=bool(wanted.consumer))) as steps:
         for ended in steps:
             for shard, rejects in ended:
                 done, faults = done + shard.length, faults + rejects
-                if wanted.taker:
-                    wanted.taker.add(shard)
+                if wanted.consumer:
+                    wanted.consumer.add(shard)
             progress.advance("decode", done, total)
             if faults > allowed:
                 break
@@ -158,7 +160,7 @@ def _decode_gaps(
     if faults > allowed:
         raise RunError(
             f"{counted(faults, 'image')} of the first {done:,} were rejected, and the limit is {allowed:,}. "
-            f"{common_ground(listing.keys, batch.outcomes)}. Mend the source and pass --restart, "
+            f"{describe_rejects(listing.keys, batch.outcomes)}. Fix the source and pass --restart, "
             "or raise --max-rejects to continue from the finished shards"
         )
     return batch

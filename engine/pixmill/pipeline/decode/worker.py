@@ -1,4 +1,4 @@
-"""What runs in a worker process: one shard in, its files out."""
+"""The code that runs in a worker process: it decodes one shard and writes the shard's files."""
 
 import gc
 import socket
@@ -18,16 +18,9 @@ from pixmill.imaging.profiles import foreign_profile
 from pixmill.pipeline.decode import measure
 from pixmill.pipeline.decode.field_filling import FieldFiller
 from pixmill.pipeline.decode.filling import Filler, filler_for
+from pixmill.pipeline.decode.order import stored_order
 from pixmill.pipeline.decode.settling import store_evidence
-from pixmill.pipeline.decode.shards import (
-    DRAFT_SUFFIX,
-    OUTCOMES,
-    Span,
-    count_failures,
-    outcome_dtype,
-    rows_kind,
-    stored_order,
-)
+from pixmill.pipeline.decode.shards import DRAFT_SUFFIX, OUTCOMES, Span, count_failures, outcome_dtype, rows_kind
 from pixmill.pipeline.execution.admission import Admission
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.sources.listing import Listing
@@ -42,11 +35,11 @@ FLIGHT = "flight"
 
 @dataclass(frozen=True)
 class DecodeJob:
-    """What all shards of a run share."""
+    """The settings that all shards of a run share."""
 
     recipe: Recipe
     decoders: tuple[tuple[str, str], ...]
-    """The name and version of each."""
+    """The name and version of each decoder."""
     scratch: Path
     image_seconds: float
     decode_memory: int
@@ -55,12 +48,14 @@ class DecodeJob:
 
 @dataclass(frozen=True)
 class ShardTask:
+    """Everything that a worker needs to decode one shard."""
+
     job: DecodeJob
     span: Span
     listing: Listing
     order: Hashes
     """The entries' sort keys."""
-    condemned: dict[int, Fault]
+    culprits: dict[int, Fault]
     """Entries that must not be decoded, by their position in the shard."""
     is_trial: bool = False
     """A trial only shows whether the worker survives, and keeps no files."""
@@ -68,12 +63,17 @@ class ShardTask:
 
 @dataclass(frozen=True)
 class ShardReport:
+    """A finished shard's number of rejects, and the most memory that an image has needed in its worker."""
+
     rejects: int
     largest_need: int
 
 
-def produce_shard(task: ShardTask) -> ShardReport:
-    """Idempotent: files appear by rename, whole, and any two attempts give the same bytes."""
+def decode_shard(task: ShardTask) -> ShardReport:
+    """Decode one shard and write its files.
+
+    It is idempotent: files appear whole, by rename, and any two attempts give the same bytes.
+    """
     job, span = task.job, task.span
     kinds = [*map(rows_kind, range(len(layers_of(job.recipe)))), OUTCOMES]
     attempt = uuid.uuid4().hex
@@ -117,8 +117,8 @@ def _fill(task: ShardTask, drafts: list[Path], evidence: list[Evidence]) -> Shar
             for partner in partners:
                 if isinstance(partner, Rejected):
                     raise partner
-            if index in task.condemned:
-                raise Rejected(task.condemned[index])
+            if index in task.culprits:
+                raise Rejected(task.culprits[index])
             flight[0] = index
             set_cpu_deadline(job.image_seconds)
             widths[index], heights[index] = size = _add(filler, slot, content, job.recipe)

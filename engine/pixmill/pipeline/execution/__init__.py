@@ -1,1 +1,1 @@
-"""Where shards run, and within how much memory."""
+"""Worker pools, local or on a cluster, and the memory budget that limits them."""

@@ -1,4 +1,4 @@
-"""Keeps large images from being decoded side by side past the memory budget.
+"""Stops workers from decoding several large images at once when that would exceed the memory budget.
 
 The memory for decoding is cut into units, each with a lock. A worker locks as many as its image needs. The
 kernel frees a dead worker's locks, so a crash costs no units.
@@ -14,15 +14,17 @@ _GATE = _UNITS
 
 
 class Admission:
+    """One worker's handle on the decoding memory that all workers of a host share."""
+
     def __init__(self, path: Path, pool_bytes: int, workers: int) -> None:
         self._path, self._pool_bytes = path, max(1, pool_bytes)
-        # If every worker took just under this much unasked, they would hold a quarter of the pool.
+        # Smaller images take no lock. If every worker had one, they would hold a quarter of the pool.
         self._unasked = self._pool_bytes // (4 * workers)
         self._locks: NumberedLocks | None = None
         self.largest = 0
 
     def reserve(self, needed: int) -> None:
-        """Wait until `needed` bytes are free. One that exceeds the pool takes all of it."""
+        """Wait until `needed` bytes are free, and reserve them. A request larger than the pool takes all of it."""
         self.largest = max(self.largest, needed)
         if needed <= self._unasked:
             return

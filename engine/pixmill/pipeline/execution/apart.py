@@ -1,4 +1,4 @@
-"""Shards on hosts that share no disk with the parent: each is made in a folder of that host, and sent back."""
+"""Runs shards on hosts that share no disk with the parent: each is written locally, and its files are sent back."""
 
 import atexit
 import shutil
@@ -14,20 +14,28 @@ from pixmill.pipeline.decode.worker import ShardTask
 from pixmill.pipeline.execution.remote import Requirements, run_isolated
 
 
-class Shipment(NamedTuple):
+class RemoteResult(NamedTuple):
+    """A remote task's result, with the files that it wrote."""
+
     result: Any
-    """Or the exception."""
+    """The task's result, or its exception."""
     files: dict[str, bytes]
 
     def unpack(self, scratch: Path) -> Any:
-        """The outcomes come last, since they mark the shard done."""
+        """Write the files into `scratch`, and return the result.
+
+        The outcomes go last, since they mark the shard done.
+        """
         for name in sorted(self.files, key=lambda name: OUTCOMES in name):
             (draft := scratch / f"{name}{DRAFT_SUFFIX}").write_bytes(self.files[name])
             draft.replace(scratch / name)
         return self.result
 
 
-def run_apart(needs: Requirements, function: Callable[..., Any], task: ShardTask) -> Shipment | Exception:
+def run_without_shared_disk(
+    needs: Requirements, function: Callable[..., Any], task: ShardTask
+) -> RemoteResult | Exception:
+    """Run a shard in this host's own scratch folder, and return its files with the result."""
     try:
         folder, files = _own_scratch(needs.token.name), {}
         result = run_isolated(needs, function, replace(task, job=replace(task.job, scratch=folder)))
@@ -37,7 +45,7 @@ def run_apart(needs: Requirements, function: Callable[..., Any], task: ShardTask
             path.unlink()
     except OSError as error:
         return error
-    return Shipment(result, files)
+    return RemoteResult(result, files)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Where shards run: on `--scheduler`, on what the caller's `joblib.parallel_config` names, or here."""
+"""Chooses the worker pool: Dask for `--scheduler`, the backend of `joblib.parallel_config`, or local processes."""
 
 import sys
 
@@ -14,7 +14,7 @@ _LOCAL_BACKENDS = ("LokyBackend", "MultiprocessingBackend", "ThreadingBackend", 
 
 
 def choose_pool(options: RunOptions, messages: Messages, in_buckets: bool = False) -> Pool:
-    """With sources `in_buckets`, other hosts need share no disk with this one."""
+    """Return the pool that runs the shards. If the sources are `in_buckets`, other hosts need no shared disk."""
     # Nobody can have configured joblib without importing it, and a short run would feel that import.
     if options.scheduler is None and "joblib" not in sys.modules:
         return _local_pool(options, usable_cores(), messages)

@@ -1,4 +1,4 @@
-"""Pools whose workers are somebody else's: a Dask cluster's, or those of the caller's joblib backend."""
+"""Pools that run shards on a Dask cluster, or on the caller's joblib backend."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from pixmill.base.errors import PixmillError, RunError, install_hint
 from pixmill.base.faults import Rejected
 from pixmill.base.version import __version__
 from pixmill.pipeline.decode.worker import DecodeJob
-from pixmill.pipeline.execution.apart import Shipment, run_apart
+from pixmill.pipeline.execution.apart import RemoteResult, run_without_shared_disk
 from pixmill.pipeline.execution.pool import Pool, WorkerDied
 from pixmill.pipeline.execution.remote import Requirements, run_isolated
 from pixmill.sources.listing import Listing
@@ -48,13 +48,13 @@ class _Slot:
         if needs.apart:
             (task,) = arguments
             task = replace(task, listing=carried(task.listing, task.job.scratch))
-            self._pool.dispatch(future, (run_apart, needs, function, task))
+            self._pool.dispatch(future, (run_without_shared_disk, needs, function, task))
         else:
             self._pool.dispatch(future, (run_isolated, needs, function, *arguments))
         return future
 
     def stop(self) -> None:
-        """A slot holds nothing."""
+        """Do nothing, since a slot owns no process."""
 
     kill = stop
 
@@ -64,6 +64,8 @@ def _lost(error: BaseException) -> WorkerDied:
 
 
 class RemotePool(Pool):
+    """The base of pools whose workers run on other hosts."""
+
     needs: Requirements
     apart: bool
     depth = 1  # There are more slots than workers.
@@ -86,7 +88,7 @@ class RemotePool(Pool):
 
     def _settle(self, future: Future[Any], value: Any) -> None:
         try:
-            value = value.unpack(self.needs.token.parent) if isinstance(value, Shipment) else value
+            value = value.unpack(self.needs.token.parent) if isinstance(value, RemoteResult) else value
         except OSError as error:
             value = error
         if isinstance(value, BaseException):
@@ -96,10 +98,12 @@ class RemotePool(Pool):
 
     @abstractmethod
     def dispatch(self, future: Future[Any], call: tuple[Any, ...]) -> None:
-        """Have a function and its arguments settle `future`."""
+        """Run `call`, a function and its arguments, on the cluster, and put its result into `future`."""
 
 
 class DaskPool(RemotePool):
+    """Runs shards as tasks on a Dask cluster."""
+
     def __init__(self, client: Any, owns_client: bool, apart: bool = False) -> None:
         self._client, self._owns_client, self.apart = client, owns_client, apart
         self._pending: dict[Any, Future[Any]] = {}

@@ -21,6 +21,8 @@ def affordable_workers(wanted: int, budget: int) -> int:
 
 
 class Governor:
+    """Samples the run's memory on a thread, and keeps the number of workers that may run in `allowed`."""
+
     def __init__(self, budget: int, workers: int, pids: Callable[[], list[int]]) -> None:
         self.budget = budget
         self.allowed = self._ceiling = workers
@@ -48,7 +50,7 @@ class Governor:
         self.peak, self._recent_peak = max(self.peak, self.current), max(self._recent_peak, self.current)
 
     def review(self) -> None:
-        """Called after each shard: one worker fewer under pressure, and one more after a calm stretch."""
+        """Adjust the worker count after a shard: one fewer under memory pressure, and one more after a calm stretch."""
         recent, self._recent_peak = self._recent_peak, self.current
         self._calm = self._calm + 1 if recent < _EASE * self.budget else 0
         if recent > _PRESSURE * self.budget:
@@ -57,9 +59,12 @@ class Governor:
             self.allowed, self._calm = self.allowed + 1, 0
 
     def killed(self) -> None:
-        """The system ended a worker, as it does when memory runs out, whatever our own samples said."""
+        """Allow one worker fewer, since the system killed one.
+
+        It does that when memory runs out, whatever the samples said.
+        """
         self.allowed, self._calm = max(1, self.allowed - 1), -4 * _CALM_SHARDS
 
     def spare(self, workers: int) -> int:
-        """What the budget leaves beside the parent as it is now and `workers` idle workers."""
+        """Return the bytes of the budget that are left beside the parent process and `workers` idle workers."""
         return max(0, self.budget - private_memory(os.getpid()) - workers * WORKER_BYTES)

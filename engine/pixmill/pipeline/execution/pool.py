@@ -42,7 +42,7 @@ class Runner(Protocol):
 
     @property
     def has_leaked(self) -> bool:
-        """Whether it holds on to so much memory between calls that a fresh one should take its place."""
+        """Return whether it holds on to so much memory between calls that a fresh one should take its place."""
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]: ...
 
@@ -53,7 +53,10 @@ class Runner(Protocol):
 
 
 class Worker:
-    """Its threads begin with the first call, so that a parent can fork several workers safely."""
+    """A worker process and its pipe.
+
+    Its threads start with the first call, so that a parent can fork several workers safely.
+    """
 
     def __init__(self, fork: bool = False) -> None:
         self._pipe, theirs = Pipe()
@@ -100,7 +103,7 @@ def _serve(pipe: Connection) -> None:
 
 
 def _answer(call: bytes) -> tuple[Any, Exception | None]:
-    """The result and None, or a traceback and its error."""
+    """Run a pickled call. Return its result and None, or a traceback and the exception."""
     try:
         function, arguments = pickle.loads(call)
         return function(*arguments), None
@@ -109,10 +112,10 @@ def _answer(call: bytes) -> tuple[Any, Exception | None]:
 
 
 class Pool:
-    """Starts its workers at once, so that they import while the parent scans."""
+    """A pool of local worker processes. They start at once, so that they import while the parent scans."""
 
     may_fork = False
-    """Set by a program that holds little. While it has no threads, its first workers then need to import nothing."""
+    """Whether workers may be forked, which saves their imports. Only a program that holds little memory sets it."""
     depth = 2
     """The shards that a worker is given at once. With one at hand, it never waits for the parent."""
 
@@ -130,14 +133,14 @@ class Pool:
 
     @property
     def local_workers(self) -> int:
-        """How many take their memory from this machine's budget."""
+        """Return how many workers take their memory from this machine's budget."""
         return self._size
 
     def prepare(self, job: DecodeJob, listing: Listing) -> None:
-        """Make sure that the workers can do the job. Those on this machine can."""
+        """Check that the workers can do the job. Local workers always can."""
 
     def watch(self) -> None:
-        """Called often while shards are out. Raises if they can no longer finish."""
+        """Raise if the running shards can no longer finish. It is called often while they run."""
 
     def _start_worker(self, fork: bool = False) -> Runner:
         return Worker(fork)

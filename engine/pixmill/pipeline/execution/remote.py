@@ -1,4 +1,4 @@
-"""What runs on another host's worker, be it Dask's or that of any joblib backend.
+"""The code that runs on another host's worker, under Dask or any joblib backend.
 
 The shard itself runs in a child process, as it does locally. So an image that crashes or hangs is found in the same
 way, and never takes down the cluster's own worker.
@@ -24,7 +24,7 @@ _IDLE_SECONDS = 10
 
 _lock = threading.Lock()
 _idle: dict[Worker, threading.Timer] = {}
-"""Each with the timer that ends it."""
+"""The idle workers, each with the timer that stops it."""
 _passed: set[Path] = set()
 
 
@@ -49,16 +49,19 @@ class Requirements:
         ):
             if theirs != ours:
                 raise RunError(f"{host} has {theirs}, and this run has {ours}; install the same on every host")
-        mend = "mount the shared filesystem at the same path on every host"
+        advice = "mount the shared filesystem at the same path on every host"
         if not self.apart and not self.token.exists():
-            raise RunError(f"{host} does not see {printable(self.token.parent)}; {mend}")
+            raise RunError(f"{host} does not see {printable(self.token.parent)}; {advice}")
         for key, content in zip(self.samples.keys, self.samples.read(), strict=True):
             if isinstance(content, Rejected):
-                raise RunError(f"{host} cannot read {quoted(key)} of the source; {mend}")
+                raise RunError(f"{host} cannot read {quoted(key)} of the source; {advice}")
 
 
 def run_isolated(needs: Requirements, function: Callable[..., Any], *arguments: Any) -> Any:
-    """The result, or the exception as a value, so that no scheduler retries or wraps it."""
+    """Run `function` in a child process, and return its result.
+
+    An exception is returned as a value, so that no scheduler retries or wraps it.
+    """
     try:
         with _lock:
             if needs.token not in _passed:  # A host may have joined since all were checked.

@@ -1,1 +1,1 @@
-"""From decoded shards to staged datasets."""
+"""The merge stage, which writes decoded shards into staged datasets."""

@@ -1,4 +1,4 @@
-"""Writes a conversion's files of rows while the workers are still decoding.
+"""Writes a conversion's row files while the workers are still decoding.
 
 A row's place depends on every reject and duplicate, so it is known only after the last image. The follower guesses it
 from a forecast of those, and writes each shard's rows as soon as the shard is done. If the guess proves wrong, the
@@ -23,9 +23,9 @@ from pixmill.base.display import printable
 from pixmill.base.errors import RunError
 from pixmill.base.hashing import hash_texts
 from pixmill.pipeline.decode.finished import locate_rows, read_outcomes
-from pixmill.pipeline.decode.order import sort_keys
+from pixmill.pipeline.decode.order import final_order, is_in_final_order, sort_keys
 from pixmill.pipeline.decode.restoring import restore_shards
-from pixmill.pipeline.decode.shards import Span, final_order, is_in_final_order, row_lengths
+from pixmill.pipeline.decode.shards import Span, row_lengths
 from pixmill.pipeline.merge.shard_rows import releasing
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import Candidates, Placement, place
@@ -71,9 +71,10 @@ def _followed_layers(recipe: Recipe) -> list[int]:
 
 
 class Follower:
-    """One thread makes the guess and checks each shard against it, and another for each layer writes the rows.
+    """Writes rows to their predicted places as shards finish.
 
-    It does nothing until `begin` is called. Its public methods are for the main thread.
+    One thread predicts the placement and checks each shard against it. Another for each layer writes the rows. It does
+    nothing until `begin` is called. Its public methods are for the main thread.
     """
 
     def __init__(self, transaction: Transaction, listing: Listing, recipe: Recipe, cifar: Sequence[bool]) -> None:
@@ -119,9 +120,10 @@ class Follower:
             )
 
     def finish(self, placement: Placement, advanced: Callable[[int, int], None]) -> dict[int, RowSource]:
-        """Return the written layers by their numbers if the guess was `placement`. Otherwise give back and return none.
+        """Return the written layers by number if `placement` was predicted.
 
-        `advanced` hears of the rows that are written so far, and of their total.
+        Otherwise restore the shards, and return none.
+        `advanced` is called with the number of rows written so far, and their total.
         """
         self._finished.put(None)
         if (guess := self._guess) and all(

@@ -1,6 +1,6 @@
-"""Shards as the writer's source of rows.
+"""Reads rows from the shards for the dataset writer.
 
-Every rows file is sorted against the final order. So any window of that order is one stretch of each file, and what
+Every row file is in the reverse of the final order. So any window of that order is one stretch of each file, and what
 has been written can be cut off the files' ends.
 """
 
@@ -14,7 +14,8 @@ import numpy as np
 from pixmill.base.arrays import Ints
 from pixmill.base.columns import chunks
 from pixmill.pipeline.decode.finished import locate_rows, widest_spans
-from pixmill.pipeline.decode.shards import DRAFT_SUFFIX, Span, is_in_final_order, row_lengths, rows_kind, stored_order
+from pixmill.pipeline.decode.order import is_in_final_order, stored_order
+from pixmill.pipeline.decode.shards import DRAFT_SUFFIX, Span, row_lengths, rows_kind
 from pixmill.pipeline.decode.stage import DecodedShards
 from pixmill.store.rows.extents import LONG_READ, Extents
 from pixmill.store.rows.storages import layers_of
@@ -25,7 +26,7 @@ _LEAST_STRETCH = 32 << 10
 
 
 def shard_rows(decoded: DecodedShards, layer_number: int, memory: int) -> tuple[Extents, int]:
-    """Where each entry's row lies, and the bytes of a window that takes a fair stretch of each file.
+    """Return the location of each entry's row, and a window size in bytes that reads a fair stretch of each file.
 
     Where the files are too many for that in `memory`, neighbours are first merged into longer runs. Files that
     are each one stretch of the output never need that.
@@ -59,7 +60,10 @@ def _merge(decoded: DecodedShards, layer_number: int, spans: Sequence[Span]) -> 
 
 
 def draining(decoded: DecodedShards, layer_number: int, memory: int, before: Callable[[], None]) -> RowSource:
-    """A source that cuts written rows off their shards. `before` runs once, ahead of the first cut."""
+    """Return a row source that truncates the shards as their rows are written.
+
+    `before` runs once, ahead of the first cut.
+    """
     rows, window = shard_rows(decoded, layer_number, memory)
     return RowSource(rows.lengths, rows.read, window, release=releasing(rows, cache(before)))
 

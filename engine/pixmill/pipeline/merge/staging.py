@@ -1,4 +1,4 @@
-"""Writing one size's dataset into a transaction."""
+"""Writes the dataset of one size into a transaction's staging folder."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ def stage_dataset(
     in_place: bool = False,
     unmoved: Unmoved | None = None,
 ) -> tuple[Path, Manifest]:
-    """Returns the folder that the dataset will have, and its manifest."""
+    """Write one dataset into the transaction, and return the folder that it will have and its manifest."""
     sizes, name = template.recipe.sizes, dataset_name(template.recipe, template.size)
     rows = int((contents.splits >= 0).sum())
     manifest = write_dataset(

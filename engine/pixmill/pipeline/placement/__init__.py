@@ -1,1 +1,1 @@
-"""Which images are kept, in which split and in what order. Metadata alone."""
+"""The place stage, which decides from metadata alone which images are kept, and in which split."""

@@ -1,4 +1,4 @@
-"""What a user should hear about a placed dataset before training on it."""
+"""Warnings about a placed dataset, such as duplicates across splits or classes without images."""
 
 from collections.abc import Iterator
 
@@ -16,16 +16,17 @@ from pixmill.sources.listing import Listing
 from pixmill.store.manifest import count_classes
 
 
-def cautions(listing: Listing, outcomes: Records, placement: Placement, recipe: Recipe) -> Iterator[str]:
-    yield from outcome_cautions(listing.keys, outcomes)
-    yield from (_class_cautions if listing.targets.kind.is_the_label else _target_cautions)(listing, placement, recipe)
+def dataset_warnings(listing: Listing, outcomes: Records, placement: Placement, recipe: Recipe) -> Iterator[str]:
+    """Yield the warnings about a conversion's images, classes and splits."""
+    yield from outcome_warnings(listing.keys, outcomes)
+    yield from (_class_warnings if listing.targets.kind.is_the_label else _target_warnings)(listing, placement, recipe)
     is_good = outcomes["fault"] == 0
     pixels, named = pixel_digests(outcomes, recipe)[:, -1, 0] * is_good, listing.groups * is_good
-    yield from leak_cautions(listing.keys, listing.labels, placement.splits, pixels, named)
+    yield from leak_warnings(listing.keys, listing.labels, placement.splits, pixels, named)
 
 
-def reference_cautions(keys: TextColumn, is_trained: Mask, placement: Placement) -> Iterator[str]:
-    """Say what became of the images that the dataset named by `--like` has in train."""
+def reference_warnings(keys: TextColumn, is_trained: Mask, placement: Placement) -> Iterator[str]:
+    """Yield warnings about the images that the dataset named by `--like` has in train."""
     what = "that the dataset named by --like has in train"
     if len(rows := np.flatnonzero(is_trained & ((placement.splits < 0) | placement.placeholders))):
         yield f"left out {counted(len(rows), 'image')} {what}: {examples(keys[rows[:3]], len(rows))}"
@@ -36,7 +37,7 @@ def reference_cautions(keys: TextColumn, is_trained: Mask, placement: Placement)
         )
 
 
-def outcome_cautions(keys: TextColumn, outcomes: Records) -> Iterator[str]:
+def outcome_warnings(keys: TextColumn, outcomes: Records) -> Iterator[str]:
     for fault in (Fault.NEEDS_HEIC, Fault.NEEDS_CODECS):
         if count := int(np.count_nonzero(outcomes["fault"] == fault)):
             yield f"{counted(count, 'file')} could not be read, each {fault.detail(0)}"
@@ -50,8 +51,11 @@ def outcome_cautions(keys: TextColumn, outcomes: Records) -> Iterator[str]:
         yield f"kept {counted(len(flat), 'image')} of one colour: {examples(keys[flat[:3]], len(flat))}"
 
 
-def leak_cautions(keys: TextColumn, labels: Ints, splits: Ints, pixels: Hashes, named: Hashes) -> Iterator[str]:
-    """`pixels` and `named` are each image's digest and named group, or 0 to leave it out."""
+def leak_warnings(keys: TextColumn, labels: Ints, splits: Ints, pixels: Hashes, named: Hashes) -> Iterator[str]:
+    """Yield warnings about identical images with different labels, and about duplicates or groups across splits.
+
+    `pixels` and `named` are each image's digest and named group, or 0 to leave it out.
+    """
     for links, values, what in (
         (pixels, labels, "set of identical images has more than one label"),
         (pixels * (splits >= 0), splits, "set of identical images lies across splits that are fixed"),
@@ -64,7 +68,7 @@ def leak_cautions(keys: TextColumn, labels: Ints, splits: Ints, pixels: Hashes, 
             yield f"a {what}: {pair}{more}"
 
 
-def _target_cautions(listing: Listing, placement: Placement, recipe: Recipe) -> Iterator[str]:
+def _target_warnings(listing: Listing, placement: Placement, recipe: Recipe) -> Iterator[str]:
     shown, is_train = listing.targets.shown_classes(listing.labels), placement.is_in_statistics
     lacking = np.flatnonzero(np.equal(count_classes(shown.values[is_train[shown.owners]], listing.classes), 0))
     if len(lacking) and is_train.any():
@@ -72,7 +76,7 @@ def _target_cautions(listing: Listing, placement: Placement, recipe: Recipe) -> 
         yield f"train has no {listing.targets.kind.noun} of {counted(len(lacking), 'class', 'classes')}: {names}"
 
 
-def _class_cautions(listing: Listing, placement: Placement, recipe: Recipe) -> Iterator[str]:
+def _class_warnings(listing: Listing, placement: Placement, recipe: Recipe) -> Iterator[str]:
     classes, labels = listing.classes, placement.labels
     if not classes:
         yield "found no classes, so every label is -1; pass the folder above the class folders, or a table as --labels"

@@ -1,4 +1,4 @@
-"""A listing's targets, fitted to the rows of its images."""
+"""Fits a listing's targets to the stored rows, after resizing and cropping."""
 
 import numpy as np
 
@@ -9,5 +9,6 @@ from pixmill.targets.protocol import Fitted, Originals
 
 
 def fit_targets(listing: Listing, widths: Ints, heights: Ints, recipe: Recipe) -> Fitted:
+    """Return the listing's targets at each stored size, given the originals' widths and heights."""
     sizes = np.stack([widths, heights], axis=1, dtype=np.int64)
     return listing.targets.fitted(Originals(listing.keys, sizes, recipe, lambda entries: listing.take(entries).read()))

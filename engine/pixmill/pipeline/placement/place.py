@@ -1,4 +1,4 @@
-"""Which candidates get a row, and in which split. Conversions and appends share this one policy."""
+"""Decides which candidates get a row, and in which split. Conversions and appends share this one policy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ DROPPED = -1
 
 @dataclass(frozen=True)
 class Candidates:
-    """A dataset's old rows, if it has any, and then the decoded entries. Each array has an item for each."""
+    """The images to place: a dataset's existing rows, then the decoded entries. Each array has an item for each."""
 
     keys: TextColumn
     key_hashes: Hashes
@@ -44,17 +44,19 @@ class Candidates:
 
 @dataclass(frozen=True)
 class Copies:
-    """What was dropped as a copy: by `--dedupe`, or of an image that the dataset named by `--like` trains on."""
+    """The entries that were dropped as duplicates: by `--dedupe`, or of a training image of the `--like` dataset."""
 
     entries: Ints
     originals: TextColumn
     """The key that each of them repeats. It is empty for a copy of such a training image."""
     conflicts: Mask
-    """Whether that has another label."""
+    """Whether the original has another label."""
 
 
 @dataclass(frozen=True)
 class Placement:
+    """Each candidate's split, group and label, and the duplicates that were dropped."""
+
     splits: Ints
     """For each candidate: its split, or `DROPPED`."""
     groups: Hashes
@@ -106,7 +108,10 @@ def place(candidates: Candidates, recipe: Recipe, has_own_splits: bool = False, 
 
 
 def dictated_splits(own: Ints, recipe: Recipe) -> Ints:
-    """Those of a source's own splits that stand, or -1. An explicit `--split` divides the source's train."""
+    """Return the source's own splits, with -1 where pixmill must choose.
+
+    An explicit `--split` divides the source's train.
+    """
     return np.where((own == 0) & (recipe.split is not None), -1, own)
 
 
@@ -119,16 +124,16 @@ def _choose_splits(
     has_own_splits: bool,
     is_trained: Mask,
 ) -> None:
-    """Fill in `splits`. A candidate goes where its group is, or else where its class lacks most.
+    """Fill in `splits`. A candidate joins its group, or else the split in which its class is furthest below its share.
 
-    The `is_trained` are in train already, and count toward its share.
+    The `is_trained` candidates are in train already, and count toward its share.
     """
     labels, fixed, kind = candidates.labels, is_real & (splits >= 0), first_kind(recipe)
-    if candidates.old:  # Few newcomers must make up for what their groups take, so those move first.
+    if candidates.old:  # New rows join their groups first, so that the rest can restore the shares.
         _follow(splits, groups, leaders=fixed, followers=is_real & ~fixed)
     free = is_real & (splits < 0)
     divided = free & ((labels >= 0) | (recipe.split is not None) | (not kind.is_the_label))
-    # A source's own test set is a fixed yardstick, which new photos must not join unasked.
+    # A source's own test set is a fixed benchmark, so new images join it only with `--split`.
     ratios = recipe.split or ((1.0, 0.0, 0.0) if has_own_splits else DEFAULT_RATIOS)
     counted = is_trained
     if candidates.old and not has_own_splits:
@@ -143,7 +148,10 @@ def _choose_splits(
 
 
 def _divide(strata: Strata, groups: Hashes, divided: Mask, placed: Ints, ratios: Ratios, seed: int) -> Ints:
-    """The splits of the `divided`. `placed` has the split of each that counts toward the shares, or -1."""
+    """Return the splits of the `divided` candidates.
+
+    `placed` has the split of each other one that counts toward the shares, or -1.
+    """
     chosen = slice(None) if divided.all() else divided
     if isinstance(strata, Ragged):
         return assign_overlapping(strata.take(chosen), groups[chosen], ratios, seed, count_held(strata, placed))
@@ -160,7 +168,10 @@ def _follow(splits: Ints, groups: Hashes, leaders: Mask, followers: Mask) -> Non
 
 
 def _repeats(candidates: Candidates, is_packed: bool) -> tuple[Ints, Ints]:
-    """New candidates that repeat an old row, which always stays, or else a new one with a smaller key; and those."""
+    """Return the new candidates that are duplicates, and the original of each.
+
+    The original is an existing row, which always stays, or else the new candidate with the smallest key.
+    """
     digests = candidates.pixels[:, 0, [CHECKSUM, CHECKSUM if is_packed else PICTURE]]
     for number in range(1, candidates.pixels.shape[1]):  # Equal only where the rows of every size are.
         digests = mix(digests) ^ candidates.pixels[:, number]

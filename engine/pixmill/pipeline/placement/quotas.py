@@ -13,7 +13,7 @@ from pixmill.settings.recipe import Ratios
 
 
 def assign_splits(labels: Ints, groups: Hashes, ratios: Ratios, seed: int, held: Ints | None = None) -> Ints:
-    """The split (0 train, 1 val, 2 test) of each item. `labels` count from 0.
+    """Return the split (0 train, 1 val, 2 test) of each item. `labels` count from 0.
 
     `held` is the (classes, 3) items that are placed already, and count toward the shares.
 
@@ -37,7 +37,7 @@ def assign_splits(labels: Ints, groups: Hashes, ratios: Ratios, seed: int, held:
     singles = np.bincount(single_labels, minlength=len(quotas))
     splits[grouped], filled = _place_groups(labels[grouped], draws, quotas, singles)
     room = np.maximum(quotas - filled, 0)
-    # Where groups overshot one split, the others have more room than there are items. The roomiest gives way.
+    # Where groups overshot one split, the others have more room than there are items. The largest room shrinks.
     for _ in range(3):
         roomiest = np.arange(len(room)), room.argmax(axis=1)
         room[roomiest] -= np.minimum(room.sum(axis=1) - singles, room[roomiest])
@@ -50,7 +50,7 @@ def assign_splits(labels: Ints, groups: Hashes, ratios: Ratios, seed: int, held:
 
 
 def class_quotas(counts: Ints, ratios: Ratios) -> Ints:
-    """The (classes, 3) items that each split should get.
+    """Return how many items of each class each split should get, as (classes, 3).
 
     Rounding errors are carried from class to class, so the shares also hold over many tiny classes. Train, where it
     has a share, gets an item of every class.
@@ -72,7 +72,10 @@ def class_quotas(counts: Ints, ratios: Ratios) -> Ints:
 
 
 def _place_groups(labels: Ints, draws: Hashes, quotas: Ints, singles: Ints) -> tuple[Ints, Ints]:
-    """Items come sorted by draw, then label. Returns their splits, and how far each quota is filled."""
+    """Return the split of each grouped item, and how far each quota is filled.
+
+    Items come sorted by draw, then label.
+    """
     starts = run_starts(draws)
     sizes = np.diff(starts, append=len(draws))
     # A part is the items of one class in one group.

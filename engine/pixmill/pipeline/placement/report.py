@@ -1,4 +1,4 @@
-"""The rows of `rejects.csv`."""
+"""Builds the rows of `rejects.csv`."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from pixmill.store.report import RejectRow
 
 
 def reject_rows(keys: TextColumn, outcomes: Records, copies: Copies) -> Iterator[RejectRow]:
-    """Sorted by key."""
+    """Yield the key, reason and detail of each rejected or dropped entry, sorted by key."""
     faulty = np.flatnonzero(outcomes["fault"])
     dropped = keys[np.concatenate([faulty, copies.entries])]
     for position in dropped.argsort():

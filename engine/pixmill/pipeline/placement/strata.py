@@ -1,4 +1,4 @@
-"""Splits of items that each belong to several strata, as images with tags do. A pure function of groups and a seed.
+"""Stratified splits of items that belong to several strata, as tagged images do. A pure function of groups and a seed.
 
 This is iterative stratification: strata are settled from the rarest up, each with the items that no rarer one took.
 """
@@ -18,7 +18,10 @@ _MOST_TRIED = 64
 
 
 def count_held(strata: Ragged[np.int64], splits: Ints) -> Ints:
-    """The (strata + 1, 3) items in each split, with those of no stratum first. A negative split counts for none."""
+    """Count the items of each stratum in each split, as (strata + 1, 3).
+
+    Items with no stratum come first, and a negative split is not counted.
+    """
     owners, values = _memberships(strata)
     counted = splits[owners] >= 0
     size = 3 * (int(values.max(initial=0)) + 1)
@@ -26,7 +29,7 @@ def count_held(strata: Ragged[np.int64], splits: Ints) -> Ints:
 
 
 def assign_overlapping(strata: Ragged[np.int64], groups: Hashes, ratios: Ratios, seed: int, held: Ints) -> Ints:
-    """The split of each item. `held` is `count_held` over these items and those that are placed already."""
+    """Return the split of each item. `held` is `count_held` over these items and those that are placed already."""
     units = np.unique(draw(groups, "split", seed), return_inverse=True)[1]
     owners, values = _memberships(strata)
     spans = np.bincount(sorted_distinct(units[owners] * len(held) + values) % len(held), minlength=len(held))
@@ -37,28 +40,31 @@ def assign_overlapping(strata: Ragged[np.int64], groups: Hashes, ratios: Ratios,
     layout = Ragged.of_counts(np.arange(len(parts)), np.bincount(parts // len(held)))
     members, filled = parts % len(held), held[by_rarity]
     totals = np.bincount(members, weights, len(held)).astype(np.int64) + filled.sum(axis=1)
-    quotas = _reaching(class_quotas(totals, ratios), ratios, ranks[0])
+    quotas = _at_least_one_each(class_quotas(totals, ratios), ratios, ranks[0])
 
     rarest = members[layout.offsets[:-1]]
     order = np.argsort(rarest, kind="stable")
     splits = np.empty(len(layout), np.int8)
     for start, stop in pairwise([*run_starts(rarest[order]).tolist(), len(order)]):
         chosen, stratum = order[start:stop], rarest[order[start]]
-        splits[chosen] = _deal(weights[layout.offsets[chosen]], quotas[stratum], filled[stratum])
+        splits[chosen] = _assign_stratum(weights[layout.offsets[chosen]], quotas[stratum], filled[stratum])
         own = layout.take(chosen)
         np.add.at(filled.reshape(-1), 3 * members[own.values] + splits[chosen][own.owners], weights[own.values])
-    _reach(splits, Ragged(members, layout.offsets), weights, filled, quotas)
+    _fill_empty_splits(splits, Ragged(members, layout.offsets), weights, filled, quotas)
     return splits[units]
 
 
 def _memberships(strata: Ragged[np.int64]) -> tuple[Ints, Ints]:
-    """Items and their strata, counted from 1. Those that have none make up stratum 0."""
+    """Return pairs of an item and a stratum, as two arrays.
+
+    Strata count from 1, and 0 holds the items that have none.
+    """
     bare = np.flatnonzero(strata.counts == 0)
     return np.concatenate([strata.owners, bare]), np.concatenate([strata.values + 1, np.zeros_like(bare)])
 
 
-def _reaching(quotas: Ints, ratios: Ratios, bare: int) -> Ints:
-    """With an item for each split that has a share, where the stratum can spare one."""
+def _at_least_one_each(quotas: Ints, ratios: Ratios, bare: int) -> Ints:
+    """Return the quotas with at least one item in each split that has a share, where the stratum can spare one."""
     for split in sorted((split for split in range(3) if ratios[split]), key=lambda split: -ratios[split]):
         lacking = np.flatnonzero((quotas[:, split] == 0) & (quotas.max(axis=1) > 1))
         lacking = lacking[lacking != bare]
@@ -67,8 +73,11 @@ def _reaching(quotas: Ints, ratios: Ratios, bare: int) -> Ints:
     return quotas
 
 
-def _deal(weights: Ints, quota: Ints, filled: Ints) -> Ints:
-    """The splits of one stratum's open units. The heavy ones go first, and single items then fill the quota."""
+def _assign_stratum(weights: Ints, quota: Ints, filled: Ints) -> Ints:
+    """Return the splits of one stratum's unplaced groups.
+
+    The large ones go first, and single items then fill the quota.
+    """
     splits, wanted, have = np.empty(len(weights), np.int8), quota.tolist(), filled.tolist()
     heavy, single = np.flatnonzero(weights > 1), np.flatnonzero(weights == 1)
     heavy = heavy[np.argsort(-weights[heavy], kind="stable")]
@@ -83,8 +92,8 @@ def _deal(weights: Ints, quota: Ints, filled: Ints) -> Ints:
     return splits
 
 
-def _reach(splits: Ints, units: Ragged[np.int64], weights: Ints, filled: Ints, quotas: Ints) -> None:
-    """Where rarer strata kept one out of a split, move a unit there whose own split can spare it."""
+def _fill_empty_splits(splits: Ints, units: Ragged[np.int64], weights: Ints, filled: Ints, quotas: Ints) -> None:
+    """Move a group into each split that lacks a stratum, if the group's own split can spare it."""
     gaps = np.argwhere((filled == 0) & (quotas > 0))
     wanted = np.flatnonzero(np.isin(units.values, gaps[:, 0]))
     wanted = wanted[np.lexsort((weights[wanted], units.values[wanted]))]
