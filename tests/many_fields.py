@@ -16,6 +16,7 @@ TARGETS = {
     "outline": '{kind: masks, file: "outline/{name}.png", values: binary}',
     "objects": '{kind: boxes, format: yolo, file: "boxes/{name}.txt", classes: [left, right]}',
     "things": "{kind: instances, format: coco, file: coco.json}",
+    "joints": "{kind: keypoints, format: coco, file: coco.json, flip_idx: [0, 2, 1]}",
     "sharp": '{kind: image, file: "sharp/{name}.png"}',
     "depth": '{kind: image, file: "depth/{name}.png"}',
     "text": '{kind: captions, from: "{t.text}"}',
@@ -55,12 +56,18 @@ def weather(number):
     return ("sun", "rain", "snow")[number % 3] if number < COUNT else "fog"
 
 
+def joints(number):
+    """A point above, and one to its left and its right."""
+    return np.array([[18 + number, 14, 2], [12 + number, 24, 1], [24 + number, 24, 2]])
+
+
 def coco(count):
     images = [{"id": 100 + n, "file_name": f"{n}.png", "width": WIDTH, "height": HEIGHT} for n in range(count)]
     annotations = [
         {
             "image_id": 100 + n,
             "category_id": 5,
+            "keypoints": joints(n).ravel().tolist(),
             "bbox": [*box(n)[:2], 16, 16],
             "segmentation": [[box(n)[side] for side in (0, 1, 2, 1, 2, 3, 0, 3)]],
         }
@@ -116,6 +123,7 @@ def assert_whole(out, numbers, splits=()):
             assert np.array_equal(value["cells"], cells(*places(1)))
             assert np.array_equal(value["outline"], outline(number))
             assert np.array_equal(value["things"]["masks"], [outline(number)])
+            assert np.array_equal(value["joints"]["keypoints"], [joints(number)])
             assert value["things"]["image_id"] == 100 + number
             assert np.array_equal(value["sharp"], scene(number, 2))
             assert value["depth"].dtype == np.uint16 and np.array_equal(value["depth"][0], depth(number))

@@ -16,4 +16,4 @@ def test_every_field_streams_from_a_bucket(bucket, tmp_path, pack):
         next(iter(pixmill.Loader(ds.subset([5, 2, 6]), size=16, fields=ds.fields)))[1]
         for ds in map(pixmill.open, (out, address))
     )
-    assert all(np.array_equal(ours[name], theirs[name]) for name in ours)
+    np.testing.assert_equal(ours, theirs)

@@ -24,6 +24,7 @@ from many_fields import (
     cells,
     convert,
     depth,
+    joints,
     make,
     number_of,
     outline,
@@ -34,7 +35,7 @@ from many_fields import (
 from pixmill import Augment, Loader, View
 from pixmill.targets.image import StoredPictures
 
-LISTED = ("text", "things")
+LISTED = ("text", "things", "joints")
 """The fields of which a batch is a list."""
 
 
@@ -84,6 +85,14 @@ def assert_aligned(images, fields, numbers, nearest_steps=0):
         if len(lines):
             bounds = columns.min(), lines.min(), columns.max() + 1, lines.max() + 1
             assert abs(things["boxes"] - bounds).max() <= 2.5
+        for points in fields["joints"][sample]["keypoints"]:
+            assert ((points[:, :2] >= 0) & (points[:, :2] <= x.shape[::-1])).all()
+            if points[:, 2].all():  # However it is mirrored, the left point stays to the left.
+                assert np.linalg.det(points[1:, :2] - points[0, :2]) < 0
+            for across, down, visibility in points[points[:, 2] > 0]:
+                if inner[place := (min(int(down), len(x) - 1), min(int(across), x.shape[1] - 1))]:
+                    misses = abs(joints(number) - (x[place], y[place], visibility))
+                    assert (misses <= (2, 2, 0)).all(axis=1).any()
         for _, label, *centred in fields["objects"][fields["objects"][:, 0] == sample]:
             middle, sides = np.reshape(centred, (2, 2)) * x.shape[::-1]
             assert label == number % 2

@@ -49,6 +49,7 @@ TASK_NAMES = {
     "captions": "captions",
     "image": "image",
     "instances": "instances",
+    "keypoints": "keypoints",
 }
 """The kinds of target: from the word in a description and in `--task` to the task that a recipe stores.
 

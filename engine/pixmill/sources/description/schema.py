@@ -25,7 +25,7 @@ WITH_LABELS = ("cifar", "dataset")
 SIDECARS = ("yolo", "yolo-pose", "voc", "kitti", "labelme", "createml-each")
 DOCUMENTS = ("coco", "cvat", "label-studio", "fiftyone", "createml", "keras", "csv")
 CORNERS = ("xyxy", "xywh", "cxcywh")
-OBJECT_KEYS = {"instances": "segmentation"}
+OBJECT_KEYS = {"instances": "segmentation", "keypoints": "keypoints"}
 """The kinds that give each object a box and a shape, with the shape's key in a COCO annotation."""
 COCO_KEYS = {"masks": "segmentation", **OBJECT_KEYS}
 _FORMATS = {
@@ -45,6 +45,7 @@ _TABLE_KEYS = ("root", "file", "columns", "skip", "delimiter", "encoding", "matc
 _TARGET_KEYS = (
     *("kind", "format", "root", "file", *_VALUE_KEYS, "class", "classes", "missing"),
     *("values", "ignore", "resize", "relative", "columns", "delimiter", "encoding", "dtype", "channels"),
+    *("kpt_shape", "flip_idx"),
 )
 _MISSING = ("reject", "skip", "keep", "background")
 _MOST_REPEATS = 6
@@ -122,6 +123,9 @@ class TargetSpec:
     dtype: str = ""
     channels: int = 0
     """Those of paired pictures, unless their files are to say."""
+    kpt_shape: tuple[int, ...] = ()
+    flip_idx: tuple[int, ...] = ()
+    """These two describe keypoints, as in YOLO's data.yaml."""
 
     @property
     def is_in_images(self) -> bool:
@@ -271,6 +275,8 @@ def parse_target(name: str, node: Any, known: Collection[str] | None = None) -> 
         missing=_missing(node),
         mask_values=_choice(node, "values", MASK_VALUES) or "auto",
         ignore=tuple(map(_whole, _list(node.get("ignore", [])))),
+        kpt_shape=tuple(map(_whole, _list(node.get("kpt_shape", [])))),
+        flip_idx=tuple(map(_whole, _list(node.get("flip_idx", [])))),
         resize=_choice(node, "resize", ("true", "false")) == "true",
         relative=_choice(node, "relative", ("true", "false")) == "true",
         dtype=_choice(node, "dtype", DTYPES),

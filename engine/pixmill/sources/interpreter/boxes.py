@@ -61,7 +61,7 @@ def sample_of(found: Found) -> Iterator[str]:
 
 
 def yolo_extra(found: Found, target: TargetSpec, request: Request) -> Extra:
-    if target.format == "yolo-pose":
+    if target.format == "yolo-pose" or target.kpt_shape:
         return Extra.KEYPOINTS
     if (extra := guess_extra(sample_of(found))) in (Extra.KEYPOINTS, Extra.SCORE):
         request.report.notes.append(f"took the long rows of the label files to have {extra.value}")
@@ -73,8 +73,9 @@ def _object_collector(images: Listing, target: TargetSpec, request: Request) -> 
     if target.kind not in OBJECT_KEYS:
         return None
     from pixmill.sources.detection.objects import OutlineCollector
+    from pixmill.sources.detection.poses import PoseCollector
 
-    return OutlineCollector(images, request, target)
+    return (PoseCollector if target.kind == "keypoints" else OutlineCollector)(images, request, target)
 
 
 def read_yolo(

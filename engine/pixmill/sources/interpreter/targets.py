@@ -84,6 +84,10 @@ class TargetReader:
         check_inside(classes, self.target.where, self.request)
         root = self._home() if self._home().has_file(classes) else self.rows.roots[self.listing.source_ids[0]]
         self.ledger.use(root, [classes])
+        if self.target.kind == "keypoints" and classes.lower().endswith((".yaml", ".yml")):
+            from pixmill.sources.detection.poses import with_config
+
+            self.target = with_config(self.target, root.text(classes), root.shown(classes))
         return read_class_list(
             root.text(classes), root.shown(classes), self.target.kind == "masks" and not self.target.format
         )
