@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pixmill
-from pixmill.settings.keywords import APPEND, CONVERT, AppendKeywords, ConvertKeywords
+from pixmill.settings.keywords import APPEND, CONVERT
 from pixmill.settings.recipe import Recipe
 from pixmill.settings.request import RecipeRequest
 from pixmill.settings.values import RejectLimit, parse_bytes, parse_colour, parse_reject_limit, parse_sizes, parse_split
@@ -74,9 +74,11 @@ def test_a_recipe_survives_json_and_unknown_keys():
     assert Recipe.from_json({**json.loads(json.dumps(recipe.to_json())), "later": 1}) == recipe
 
 
-@pytest.mark.parametrize(("settings", "types"), [(CONVERT, ConvertKeywords), (APPEND, AppendKeywords)])
-def test_each_setting_is_one_typed_keyword(settings, types):
-    assert sorted(each.keyword for each in settings) == sorted(types.__annotations__)
+@pytest.mark.parametrize(("name", "settings"), [("convert", CONVERT), ("inspect", CONVERT), ("append", APPEND)])
+def test_each_setting_is_a_keyword_with_its_type_and_default(name, settings):
+    shown = inspect.signature(getattr(pixmill, name)).parameters
+    assert all(shown[each.keyword].default == each.default for each in settings)
+    assert (shown["workers"].annotation, shown["memory"].annotation) == (int | None, int | str | None)
 
 
 def test_keywords_that_are_handed_on_are_typed_as_their_taker_has_them():

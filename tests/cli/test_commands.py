@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import pixmill
 from making import class_folders, command, run
 from pixmill.cli.app import app
+from pixmill.settings.keywords import CONVERT
 from pixmill.system.processes import FORK_IS_SAFE
 from systems import not_on_windows
 
@@ -80,17 +81,25 @@ def test_without_pillow_simd_doctor_says_why_and_stock_pillow_serves(dump, tmp_p
     assert "simd" not in facts["decoders"]
 
 
+def test_the_short_help_has_the_common_flags_and_says_where_the_rest_are():
+    short, full = (CliRunner().invoke(app, ["convert", flag]).stdout for flag in ("--help", "--help-all"))
+    assert "--size" in short and "--describe" in short and "--help-all" in short
+    assert "--label-column" not in short and len(short.splitlines()) < 50
+    assert all(each.flag in full for each in CONVERT)
+
+
 def test_help_comes_in_groups_with_the_common_options_first():
-    text = CliRunner().invoke(app, ["convert", "--help"]).stdout
+    text = CliRunner().invoke(app, ["convert", "--help-all"]).stdout
     assert "[OPTIONS] SRC... OUT\n" in text and "Path]" not in text
-    marks = ["Arguments:", "Common options:", "--size N|WxH", "Pixels:", "--gray, --grey", "Running:", "--json"]
+    marks = ["Arguments:", "Common options:", "--size N|WxH", "--gray, --grey", "Pixels:", "Running:", "--json"]
     assert sorted(marks, key=text.index) == marks
 
 
 @pytest.mark.skipif(not FORK_IS_SAFE, reason="other systems need psutil, and joblib may start the workers")
 def test_a_conversion_waits_for_no_library_that_it_can_do_without(dump, tmp_path):
-    slow = {"joblib", "jinja2", "rich", "typer", "psutil"}
+    slow = {"joblib", "jinja2", "rich", "psutil", "pixmill.cli.augment", "pixmill.cli.inspect"}
     slow |= {"pixmill.store.cifar.collection", "pixmill.sources.fs.archives"}
-    code = f"import sys; from pixmill.cli.main import main; main(); print({slow} & {{*sys.modules}})"
+    report = f"import atexit, sys; atexit.register(lambda: print({slow} & {{*sys.modules}}))"
+    code = f"{report}; from pixmill.cli.main import main; main()"
     words = [sys.executable, "-c", code, "convert", dump, tmp_path / "out", "--quiet"]
     assert subprocess.run(words, capture_output=True, text=True, check=True).stdout == "set()\n"

@@ -51,6 +51,24 @@ def test_a_keyword_of_the_wrong_type(dump, tmp_path, keywords, words):
         pixmill.convert(dump, tmp_path / "out", **keywords)
 
 
+@pytest.mark.parametrize(
+    ("keyword", "in_a_shell", "in_python"),
+    [("dry_run", "`pixmill inspect`", "`pixmill.inspect`"), ("num_workers", "use --workers", "use `workers`")],
+)
+def test_a_habit_from_another_tool(dump, tmp_path, keyword, in_a_shell, in_python):
+    done = run("convert", dump, tmp_path / "out", "--" + keyword.replace("_", "-"))
+    assert done.returncode == 2 and in_a_shell in done.stderr
+    with pytest.raises(TypeError, match=in_python):
+        pixmill.convert(dump, tmp_path / "out", **{keyword: 1})
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("loader", ["Loader", "DetectionLoader"])
+def test_a_keyword_of_a_dataloader(converted, loader):
+    with pytest.raises(TypeError, match=rf"^{loader}\(\) .*'num_workers'.*`threads`"):
+        getattr(pixmill, loader)(pixmill.open(converted), num_workers=4)
+
+
 def test_a_misspelt_keyword(dump, tmp_path):
     with pytest.raises(TypeError, match="'keep_columns'; did you mean 'keep_column'"):
         pixmill.convert(dump, tmp_path / "out", keep_columns=["age"])

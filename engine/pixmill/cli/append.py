@@ -1,7 +1,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pixmill.cli.flags import Argument, JsonFlag, Quiet, Sources, with_flags
+from typer import Argument
+
+from pixmill.cli.flags import JsonFlag, Quiet, Sources, with_flags
 from pixmill.cli.running import run_and_report
 from pixmill.settings.keywords import APPEND
 

@@ -3,9 +3,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from typer import Argument, Option
+
 from pixmill.base.display import counted, examples, printable
 from pixmill.cli.describe import breakdown, class_table
-from pixmill.cli.flags import Argument, JsonFlag, Option, Quiet
+from pixmill.cli.flags import JsonFlag, Quiet
 from pixmill.cli.output import say, show, show_json, table
 
 if TYPE_CHECKING:

@@ -2,10 +2,12 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
+from typer import Argument, Option
+
 from pixmill.base.display import counted, printable
 from pixmill.base.errors import UsageError
 from pixmill.cli.describe import class_table, fact_lines
-from pixmill.cli.flags import Argument, JsonFlag, Option, Quiet
+from pixmill.cli.flags import JsonFlag, Quiet
 from pixmill.cli.output import show, show_json, table
 
 _PAIRS = {

@@ -2,9 +2,11 @@ from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from typer import Argument, Option
+
 from pixmill.base.display import byte_size, counted, printable
 from pixmill.cli.describe import breakdown
-from pixmill.cli.flags import Argument, JsonFlag, Option
+from pixmill.cli.flags import JsonFlag
 from pixmill.cli.output import show, show_json, table
 from pixmill.settings.recipe import FILTERS, FITS, Recipe, parse_sizes
 

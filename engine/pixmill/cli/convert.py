@@ -1,7 +1,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pixmill.cli.flags import Argument, JsonFlag, Quiet, Sources, with_flags
+from typer import Argument
+
+from pixmill.cli.flags import HelpAll, JsonFlag, Quiet, Sources, with_flags
 from pixmill.cli.running import run_and_report
 from pixmill.settings.keywords import CONVERT
 
@@ -12,6 +14,7 @@ def convert(
     out: Annotated[Path, Argument(metavar="OUT", help="A new or empty folder.")],
     as_json: JsonFlag = False,
     quiet: Quiet = False,
+    help_all: HelpAll = False,
     **keywords: Any,
 ) -> None:
     """Convert images into a dataset. After any interruption, run the same command again.

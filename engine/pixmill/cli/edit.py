@@ -1,8 +1,10 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument, Option
+
 from pixmill.cli.describe import class_table, fact_lines
-from pixmill.cli.flags import Argument, JsonFlag, Option, Quiet
+from pixmill.cli.flags import JsonFlag, Quiet
 from pixmill.cli.output import say, show, show_json, table
 
 

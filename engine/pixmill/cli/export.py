@@ -1,9 +1,11 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument, Option
+
 from pixmill.base.display import counted, printable
 from pixmill.cli.describe import breakdown
-from pixmill.cli.flags import Argument, JsonFlag, Option, Quiet
+from pixmill.cli.flags import JsonFlag, Quiet
 from pixmill.cli.output import show, show_json
 
 

@@ -1,28 +1,30 @@
-"""How a command declares its arguments and flags. Nothing here imports Typer, which is slow to load."""
+"""The arguments and flags that commands share, and the flag that each setting becomes."""
 
 from collections.abc import Callable, Sequence
 from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
+
+from typer import Argument, Context, Exit, Option, echo
 
 from pixmill.settings.declaring import Setting
 from pixmill.settings.keywords import Function, with_parameters
 
-
-class Argument:
-    """Marks a positional parameter of a command. It takes what `typer.Argument` takes."""
-
-    def __init__(self, *names: str, **details: Any) -> None:
-        self.names, self.details = names, details
-
-
-class Option(Argument):
-    """Marks a flag. It takes what `typer.Option` takes; without `names`, the parameter's name gives the flag."""
-
-
 Sources = Annotated[list[Path], Argument(metavar="SRC", help="Folders, archives, label tables, shards or Parquet.")]
 JsonFlag = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
+ALL_FLAGS = "pixmill.all_flags"
+"""The key in the context's `meta` that makes the help list every flag."""
+
+
+def _show_all_flags(ctx: Context, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        ctx.meta[ALL_FLAGS] = True
+        echo(ctx.get_help())
+        raise Exit
+
+
+HelpAll = Annotated[bool, Option("--help-all", is_eager=True, callback=_show_all_flags, help="List every flag.")]
 
 
 def with_flags(settings: Sequence[Setting]) -> Callable[[Function], Function]:

@@ -1,9 +1,11 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument
+
 from pixmill.base.display import printable
 from pixmill.cli.describe import class_table, fact_lines
-from pixmill.cli.flags import Argument, JsonFlag
+from pixmill.cli.flags import JsonFlag
 from pixmill.cli.output import show, show_json, table
 from pixmill.settings.recipe import Recipe
 

@@ -1,8 +1,10 @@
 from typing import TYPE_CHECKING, Annotated, Any
 
+from typer import Option
+
 from pixmill.base.display import byte_size, counted, duration, examples, printable, quoted
 from pixmill.cli.describe import breakdown, class_table
-from pixmill.cli.flags import JsonFlag, Option, Quiet, Sources, with_flags
+from pixmill.cli.flags import HelpAll, JsonFlag, Quiet, Sources, with_flags
 from pixmill.cli.output import say, show, show_json, table
 from pixmill.settings.keywords import CONVERT
 
@@ -18,6 +20,7 @@ def inspect(
     describe: Annotated[bool, Option("--describe", help="Print the source's description, to edit.")] = False,
     as_json: JsonFlag = False,
     quiet: Quiet = False,
+    help_all: HelpAll = False,
     **flags: Any,
 ) -> None:
     """Show how convert would read the sources, and write nothing.

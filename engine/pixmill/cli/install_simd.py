@@ -1,6 +1,7 @@
 from typing import Annotated
 
-from pixmill.cli.flags import Option
+from typer import Option
+
 from pixmill.cli.output import say, show
 
 

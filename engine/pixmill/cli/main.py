@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-from importlib import import_module
 
 from pixmill.system.interrupts import end_silently_when_interrupted
 
@@ -15,9 +14,3 @@ def main() -> None:
     from pixmill.cli.starting import start
 
     start()
-
-
-def __getattr__(name: str) -> object:
-    if name != "app":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module("pixmill.cli.app").app

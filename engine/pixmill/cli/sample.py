@@ -1,8 +1,9 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument, Option
+
 from pixmill.base.display import counted, printable
-from pixmill.cli.flags import Argument, Option
 from pixmill.cli.output import show
 from pixmill.settings.recipe import parse_sizes
 

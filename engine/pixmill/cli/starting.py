@@ -4,7 +4,7 @@ import os
 import sys
 
 from pixmill.base.errors import PixmillError, UsageError
-from pixmill.cli import commands
+from pixmill.cli.app import app
 from pixmill.cli.output import say
 from pixmill.cli.tips import tips
 from pixmill.system.processes import end_if_interrupted, exit_when_interrupted
@@ -29,11 +29,4 @@ def _run(words: list[str]) -> None:
     if len(words) == 2 and words[0] in ("convert", "append") and not words[1].startswith("-"):
         # Typer would take it for OUT, and ask for SRC.
         raise UsageError(f"name the dataset's folder too, as in `pixmill {words[0]} photos out`")
-    if words and words[0] in commands.NAMES:
-        command = commands.load(words[0])
-        if (arguments := commands.read_arguments(command, words[1:])) is not None:
-            command(**arguments)
-            return
-    from pixmill.cli.app import app
-
     app(prog_name="pixmill", windows_expand_args=False)  # Sources expand their own wildcards, and no other word may.

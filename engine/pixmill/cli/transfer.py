@@ -2,8 +2,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument, Option
+
 from pixmill.base.display import byte_size, printable
-from pixmill.cli.flags import Argument, JsonFlag, Option, Quiet
+from pixmill.cli.flags import JsonFlag, Quiet
 from pixmill.cli.output import show, show_json
 
 Folder = Annotated[Path, Argument(metavar="OUT", help="The dataset's folder.")]

@@ -2,8 +2,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument
+
 from pixmill.base.display import byte_size, counted, printable
-from pixmill.cli.flags import Argument, JsonFlag
+from pixmill.cli.flags import JsonFlag
 from pixmill.cli.output import say, show, show_json
 
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pixmill.base.addresses import is_remote
 from pixmill.base.observer import Observer
 from pixmill.pipeline.conversion import run_conversion
 from pixmill.pipeline.summary import Summary
-from pixmill.settings.keywords import APPEND, CONVERT, AppendKeywords, ConvertKeywords, SizelessKeywords, with_keywords
+from pixmill.settings.keywords import APPEND, CONVERT, with_keywords
 from pixmill.settings.options import AppendOptions, Inputs, RunOptions
 from pixmill.settings.request import RecipeRequest
 from pixmill.settings.values import PathLike, Paths, SizeLike, parse_path
@@ -18,18 +18,13 @@ from pixmill.sources.classes import read_classes
 from pixmill.store.manifest import WORK_FOLDER
 from pixmill.store.steady import read_manifests
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
 Asked = TypeVar("Asked")
 Source = Paths | Iterable[Any] | Sized
 """Paths, a description, or Python data: a dataset, an iterable of images, or a dict of splits to those."""
 
 
-@with_keywords(CONVERT, ConvertKeywords)
-def convert(
-    source: Source, out: PathLike, *, observer: Observer | None = None, **keywords: "Unpack[ConvertKeywords]"
-) -> Summary:
+@with_keywords(CONVERT)
+def convert(source: Source, out: PathLike, *, observer: Observer | None = None, **keywords: Any) -> Summary:
     """Convert one source, or a list of them, into a dataset in the folder `out`.
 
     The source may also be a PyTorch or Hugging Face dataset, an iterable of `(image, label)`, or a dict of splits.
@@ -57,10 +52,8 @@ def parse_request(keywords: Mapping[str, Any]) -> RecipeRequest:
     return RecipeRequest.of(**{**keywords, "classes": None if classes is None else read_classes(classes)})
 
 
-@with_keywords(APPEND, AppendKeywords)
-def append(
-    source: Source, out: PathLike, *, observer: Observer | None = None, **keywords: "Unpack[AppendKeywords]"
-) -> Summary:
+@with_keywords(APPEND)
+def append(source: Source, out: PathLike, *, observer: Observer | None = None, **keywords: Any) -> Summary:
     """Add the new images of one source, or a list of them, to the dataset in `out`, with its stored recipe.
 
     The keywords mirror the flags of `pixmill append`. `summary.appended` counts what differed.
@@ -94,7 +87,7 @@ def _run(
 
 
 def generate_from_directory(
-    raw_root: PathLike, output_dir: PathLike, img_size: SizeLike = 32, **options: "Unpack[SizelessKeywords]"
+    raw_root: PathLike, output_dir: PathLike, img_size: SizeLike = 32, **options: Any
 ) -> Summary:
     """Convert one folder of class folders. It takes the same keywords as `convert`."""
     return convert(raw_root, output_dir, size=img_size, **options)

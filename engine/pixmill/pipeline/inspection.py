@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from pixmill.pipeline.placement.place import Candidates, dictated_splits, place
 from pixmill.pipeline.trial import Trial, decode_sample
 from pixmill.pipeline.understanding import Example, examples_of
 from pixmill.settings.command import Command
-from pixmill.settings.keywords import CONVERT, ConvertKeywords, with_keywords
+from pixmill.settings.keywords import CONVERT, with_keywords
 from pixmill.settings.options import RunOptions
 from pixmill.settings.recipe import SPLITS, Recipe
 from pixmill.sources.description.parts import with_roots
@@ -38,9 +38,6 @@ from pixmill.store.rows.storages import expected_bytes
 from pixmill.store.transaction import output_bytes
 from pixmill.system.machine import usable_cores
 from pixmill.targets.kinds import FOUND_UNASKED
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _EXAMPLES, _MOST_FILES = 5, 20
 _START_SECONDS, _ROW_SECONDS, _WRITTEN_A_SECOND = 0.4, 20e-6, 500e6
@@ -118,8 +115,8 @@ def _spelt(value: Any) -> Any:
     return spelt(value) if isinstance(value, str) else value
 
 
-@with_keywords(CONVERT, ConvertKeywords)
-def inspect(source: Source, **keywords: "Unpack[ConvertKeywords]") -> Inspection:
+@with_keywords(CONVERT)
+def inspect(source: Source, **keywords: Any) -> Inspection:
     """Read one source, or a list of them, as `convert` would with these keywords, and decode a small sample.
 
     Raises the `PixmillError` with which `convert` would stop before decoding.

@@ -32,6 +32,8 @@ class Form:
     """Guards the field however it is made, and returns its value. Raises `UsageError`."""
     choices: Sequence[str] = ()
     """For a shell to complete."""
+    accepts: Any = None
+    """The type of the Python keyword, where that is not `word`."""
 
 
 SWITCH = Form(None, bool, bool)
@@ -63,6 +65,12 @@ class Setting:
     @property
     def flag(self) -> str:
         return "--" + self.keyword.replace("_", "-")
+
+    @property
+    def type(self) -> Any:
+        """The annotation of the Python keyword."""
+        accepts = self.form.accepts or self.form.word
+        return accepts | None if self.default is None else accepts
 
 
 def setting(

@@ -1,15 +1,16 @@
-"""The settings as Python keywords. Type checkers cannot derive these types, so a test holds them to the fields."""
+"""Turns settings into the keywords of Python functions, and explains a keyword that a function does not take."""
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypedDict, TypeVar, cast
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 from pixmill.settings.declaring import Setting, settings_of
+from pixmill.settings.habits import CONVERT_HABITS
 from pixmill.settings.options import AppendOptions, Inputs, RunOptions
 from pixmill.settings.recipe import Recipe, SourceOptions
 from pixmill.settings.request import RecipeRequest
-from pixmill.settings.values import ColourLike, PathLike, Paths, SizeLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,114 +23,49 @@ CONVERT = _settings(Recipe, RecipeRequest, Inputs, SourceOptions, RunOptions)
 APPEND = _settings(AppendOptions, Inputs, RunOptions)
 
 
-class RunKeywords(TypedDict, total=False):
-    labels: Paths
-    label_map: PathLike | None
-    masks: Paths
-    source_splits: str | Sequence[str] | None
-    exclude: Paths
-    workers: int | None
-    memory: int | str | None
-    scratch: PathLike | None
-    scheduler: str | None
-    max_rejects: int | float | str | None
-    restart: bool
+def check_keywords(taker: str, given: Iterable[str], known: Collection[str], habits: Mapping[str, str]) -> None:
+    """Raise `TypeError` for a keyword that is not `known`, with the advice in `habits` or else the nearest spelling."""
+    for name in given:
+        if name not in known:
+            from difflib import get_close_matches
+
+            guess = "".join(f"; did you mean {each!r}?" for each in get_close_matches(name, known, 1))
+            advice = f"; {habits[name]}" if name in habits else guess or "; help() lists those that it takes"
+            raise TypeError(f"{taker} got an unexpected keyword argument {name!r}{advice}")
 
 
-class TableKeywords(TypedDict, total=False):
-    image_column: str | None
-    label_column: str | Sequence[str] | None
-    group_column: str | None
-    split_column: str | None
-    delimiter: str | None
-    encoding: str | None
-    header: bool | None
-    label_field: str | None
-    allow_outside: bool
-    label_pattern: str | None
-
-
-class SizelessKeywords(RunKeywords, TableKeywords, total=False):
-    fit: str | None
-    filter: str
-    gray: bool
-    background: ColourLike | None
-    padding: ColourLike | None
-    exif: bool
-    bit_depth: int | None
-    value_range: str | Sequence[float] | None
-    alpha: str
-    max_pixels: int
-    decoder: str
-    exact: bool
-    layout: str
-    classes: PathLike | Sequence[str] | None
-    limit_per_class: int | None
-    split: str | Mapping[str, float] | None
-    group_by: str | None
-    dedupe: bool
-    seed: int
-    format: str | Sequence[str] | None
-    shuffle: bool
-    keep_rejects: bool
-    min_size: int | None
-    max_aspect: float | None
-    srgb: bool
-    pack: bool
-    max_side: int | None
-    quality: int | None
-    ignore_id: int | None
-    mask_values: str
-    dtype: str
-    channels: str
-    nodata: float | None
-    upright_masks: bool | None
-    task: str | None
-    boxes: bool
-    crops: bool
-    like: PathLike | None
-    keep_column: str | Sequence[str] | None
-
-
-class ConvertKeywords(SizelessKeywords, total=False):
-    size: SizeLike | None
-
-
-class AppendKeywords(RunKeywords, total=False):
-    new_classes: bool
-    sync: bool
-    prune: bool
-    dry_run: bool
-    layout: str | None
-    upright_masks: bool | None
-
-
-def with_parameters(function: Function, added: Sequence[inspect.Parameter]) -> Function:
-    """`function`, whose `**keywords` show as the keyword-only parameters `added` and take no others."""
+def with_parameters(
+    function: Function, added: Sequence[inspect.Parameter], habits: Mapping[str, str] | None = None
+) -> Function:
+    """Wrap `function` so that its signature shows `added` in place of `**keywords`, and it takes no other keyword."""
     old = inspect.signature(function)
     kept = [each for each in old.parameters.values() if each.kind != each.VAR_KEYWORD]
-    new = old.replace(parameters=sorted([*added, *kept], key=lambda each: each.kind))
+    new = old.replace(parameters=sorted([*kept, *added], key=lambda each: each.kind))
+    taker = function.__qualname__.removesuffix(".__init__") + "()"
 
     @functools.wraps(function)
     def checked(*arguments: Any, **keywords: Any) -> Any:
-        for name in keywords:
-            if name not in new.parameters:
-                from difflib import get_close_matches
-
-                guess = "".join(f"; did you mean {each!r}?" for each in get_close_matches(name, new.parameters, 1))
-                raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}{guess}")
+        check_keywords(taker, keywords, new.parameters, habits or {})
         return function(*arguments, **keywords)
 
     checked.__dict__["__signature__"] = new
-    annotations = {name: each.annotation for name, each in new.parameters.items()}
+    annotations = {name: each.annotation for name, each in new.parameters.items() if each.annotation is not each.empty}
     checked.__annotations__ = {**annotations, "return": old.return_annotation}
     return cast(Function, checked)
 
 
-def with_keywords(settings: Sequence[Setting], types: type) -> Callable[[Function], Function]:
-    """Give a function a keyword for each setting, typed as the TypedDict `types` says."""
-    kind, hints = inspect.Parameter.KEYWORD_ONLY, types.__annotations__
-    added = [
-        inspect.Parameter(each.keyword, kind, default=each.default, annotation=hints[each.keyword]) for each in settings
-    ]
-    return lambda function: with_parameters(function, added)
+def with_habits(habits: Mapping[str, str]) -> Callable[[Function], Function]:
+    """Make a function answer a keyword that it does not take with the advice in `habits`."""
+    return lambda function: with_parameters(function, (), habits)
+
+
+def with_keywords(settings: Sequence[Setting]) -> Callable[[Function], Function]:
+    """Give a function a keyword for each setting, which `help()` shows with its type and default."""
+    kind, flags = inspect.Parameter.KEYWORD_ONLY, {each.flag for each in settings}
+    added = [inspect.Parameter(each.keyword, kind, default=each.default, annotation=each.type) for each in settings]
+    habits = {
+        name: re.sub(r"--(\w+)", r"`\1`", advice).replace("`pixmill ", "`pixmill.")
+        for name, advice in CONVERT_HABITS.items()
+        if flags.issuperset(re.findall(r"--\w+", advice))
+    }
+    return lambda function: with_parameters(function, added, habits)

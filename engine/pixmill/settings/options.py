@@ -16,8 +16,8 @@ from pixmill.system.machine import default_budget
 
 MAX_WORKERS = 1024
 
-_FILE = Form("FILE", parse_path, Path)
-_FILES = Form("FILE", parse_paths, list[Path])
+_FILE = Form("FILE", parse_path, Path, accepts=PathLike)
+_FILES = Form("FILE", parse_paths, list[Path], accepts=Paths)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,10 @@ class Inputs:
     label_map: Path | None = setting(None, _FILE, Group.READING, "The class name of each integer label.")
     exclude: tuple[Path, ...] = setting((), _FILES, Group.ROWS, "Keys to leave out, such as an audit's CSV.")
     masks: tuple[Path, ...] = setting(
-        (), Form("DIR", parse_paths, list[Path]), Group.READING, "The masks or outlines; may be repeated."
+        (),
+        Form("DIR", parse_paths, list[Path], accepts=Paths),
+        Group.READING,
+        "The masks or outlines; may be repeated.",
     )
     keywords: Mapping[str, Any] = field(default_factory=dict)
     """All that the user gave, for hints to repeat."""
@@ -51,23 +54,23 @@ class RunOptions:
     """Nothing here changes a byte of the dataset."""
 
     workers: int | None = setting(
-        None, whole(1, MAX_WORKERS), Group.RUNNING, "Processes that decode.", unset="all cores"
+        None, whole(1, MAX_WORKERS), Group.COMMON, "Processes that decode.", unset="all cores"
     )
     """None also follows the caller's `joblib.parallel_config`."""
     memory: int = setting(
         default_budget,
-        Form("SIZE", partial(parse_bytes, "--memory")),
+        Form("SIZE", partial(parse_bytes, "--memory"), accepts=int | str),
         Group.RUNNING,
         "The budget of all processes, such as 2G.",
         unset="half of what is free",
     )
     scratch: Path | None = setting(
-        None, Form("DIR", parse_path, Path), Group.RUNNING, "Where shards wait.", unset="in OUT"
+        None, Form("DIR", parse_path, Path, accepts=PathLike), Group.RUNNING, "Where shards wait.", unset="in OUT"
     )
     scheduler: str | None = setting(None, Form("ADDRESS"), Group.RUNNING, "Decode on this Dask cluster.")
     max_rejects: RejectLimit = setting(
         RejectLimit(),
-        Form("N|P%", parse_reject_limit),
+        Form("N|P%", parse_reject_limit, accepts=int | float | str),
         Group.RUNNING,
         "Fail past this many rejects.",
         unset="past both 10% and 100, most files, or a whole class",

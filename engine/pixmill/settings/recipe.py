@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from pixmill.settings.values import SPLIT_NAMES as SPLIT_NAMES
 from pixmill.settings.values import SPLITS as SPLITS
 from pixmill.settings.values import Colour as Colour
 from pixmill.settings.values import ColourLike as ColourLike
+from pixmill.settings.values import PathLike, parse_formats, parse_scale, parse_split
 from pixmill.settings.values import Ratios as Ratios
 from pixmill.settings.values import Scale as Scale
 from pixmill.settings.values import Size as Size
@@ -30,7 +31,6 @@ from pixmill.settings.values import SizeLike as SizeLike
 from pixmill.settings.values import check_choice as check_choice
 from pixmill.settings.values import check_whole as check_whole
 from pixmill.settings.values import parse_colour as parse_colour
-from pixmill.settings.values import parse_formats, parse_scale, parse_split
 from pixmill.settings.values import parse_sizes as parse_sizes
 from pixmill.settings.values import parse_source_splits as parse_source_splits
 
@@ -83,8 +83,8 @@ FINDINGS = (
 )
 """The fields of a recipe that no flag sets."""
 
-_BACKGROUND = Form("COLOUR", partial(parse_colour, "--background"))
-_PADDING = Form("COLOUR", partial(parse_colour, "--padding"))
+_BACKGROUND = Form("COLOUR", partial(parse_colour, "--background"), accepts=ColourLike)
+_PADDING = Form("COLOUR", partial(parse_colour, "--padding"), accepts=ColourLike)
 
 
 def layout_setting(default: str | None) -> Any:
@@ -120,7 +120,7 @@ class Recipe:
 
     sizes: tuple[Size, ...] = setting(
         ((32, 32),),
-        Form("N|WxH", parse_sizes, list[str]),
+        Form("N|WxH", parse_sizes, list[str], accepts=SizeLike),
         Group.COMMON,
         f"Up to {MAX_SIDE} a side. Repeat it for a dataset at each size.",
         unset="32; with boxes, 640; with masks, 256",
@@ -134,7 +134,7 @@ class Recipe:
         unset="stretch; with boxes or masks, letterbox",
     )
     filter: str = setting("lanczos", choice(FILTERS, "NAME"), Group.PIXELS, f"One of {', '.join(FILTERS)}.")
-    gray: bool = setting(False, SWITCH, Group.PIXELS, "One channel.", aliases=("--grey",))
+    gray: bool = setting(False, SWITCH, Group.COMMON, "Store one grey channel.", aliases=("--grey",))
     background: Colour = setting(
         (255, 255, 255),
         _BACKGROUND,
@@ -149,7 +149,7 @@ class Recipe:
     bit_depth: int | None = setting(None, whole(8, 32), Group.PIXELS, "The true depth of data in 16-bit files.")
     value_range: Scale | None = setting(
         None,
-        Form("LOW,HIGH", parse_scale),
+        Form("LOW,HIGH", parse_scale, accepts=str | Sequence[float]),
         Group.PIXELS,
         "Black and white in 16-bit, signed or float files. Clips the rest.",
         unset="from all images",
@@ -160,12 +160,15 @@ class Recipe:
     exact: bool = setting(False, SWITCH, Group.PIXELS, "Stock Pillow's full decode and resize, bit for bit.")
     layout: str = layout_setting("auto")
     classes: tuple[str, ...] | None = setting(
-        None, Form("FILE", word=Path), Group.READING, "The classes in id order, one a line."
+        None,
+        Form("FILE", word=Path, accepts=PathLike | Sequence[str]),
+        Group.READING,
+        "The classes in id order, one a line.",
     )
     limit_per_class: int | None = setting(None, whole(1), Group.ROWS, "Take N of each class, for a trial.")
     split: Ratios | None = setting(
         None,
-        Form("SHARES", parse_split),
+        Form("SHARES", parse_split, accepts=str | Mapping[str, float]),
         Group.COMMON,
         "Of train, val and test. 'train' alone takes all.",
         unset="train=0.8,test=0.2",
@@ -175,7 +178,7 @@ class Recipe:
     seed: int = setting(0, whole(0), Group.ROWS, "For the order and the split.")
     format: tuple[str, ...] | None = setting(
         None,
-        Form("npy[,cifar]", parse_formats),
+        Form("npy[,cifar]", parse_formats, accepts=str | Sequence[str]),
         Group.COMMON,
         "CIFAR batches are a second copy of the rows.",
         unset="both, up to 16 GiB of rows",

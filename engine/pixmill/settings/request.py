@@ -8,7 +8,7 @@ from pixmill.base.errors import UsageError
 from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, choice, parse_fields, setting
 from pixmill.settings.recipe import TASK_NAMES as TASK_NAMES
 from pixmill.settings.recipe import Recipe, SourceOptions, flag
-from pixmill.settings.values import parse_path
+from pixmill.settings.values import PathLike, parse_path
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ class RecipeRequest:
         keyword="task",
     )
     like: Path | None = setting(
-        None, Form("DATASET", parse_path, Path), Group.PIXELS, "Take its pixel settings, classes, mean and std."
+        None,
+        Form("DATASET", parse_path, Path, accepts=PathLike),
+        Group.PIXELS,
+        "Take its pixel settings, classes, mean and std.",
     )
 
     @staticmethod

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from pixmill.base.errors import UsageError
 from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, setting
 from pixmill.settings.values import parse_columns, parse_source_splits
 
-_COLUMNS = Form("COLUMN", word=list[str])
+_COLUMNS = Form("COLUMN", word=list[str], accepts=str | Sequence[str])
 
 
 def check_pattern(name: str, pattern: str | None) -> None:
@@ -21,7 +22,7 @@ def check_pattern(name: str, pattern: str | None) -> None:
 
 
 def source_splits_setting() -> Any:
-    form = Form("A,B,...", parse_source_splits)
+    form = Form("A,B,...", parse_source_splits, accepts=str | Sequence[str])
     return setting(None, form, Group.READING, "Each SRC's split: train, val, test or auto.")
 
 

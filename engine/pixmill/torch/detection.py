@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from pixmill.base.hashing import draw
+from pixmill.settings.keywords import with_habits
 from pixmill.settings.recipe import Size, check_whole
 from pixmill.store.dataset import Dataset
 from pixmill.torch.dataset import open_served
@@ -28,6 +29,7 @@ class DetectionDataset(SeededDataset):
     PyTorch's seed. With `epochs`, call `set_epoch` before each pass. `size` is that of `DetectionLoader`.
     """
 
+    @with_habits({})
     def __init__(
         self,
         dataset: Dataset | Samples | str | os.PathLike[str],

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import torch
 
 from pixmill.base.errors import UsageError
+from pixmill.settings.habits import LOADER_HABITS
+from pixmill.settings.keywords import check_keywords
 from pixmill.settings.values import check_switch
 from pixmill.torch.dataset import TorchDataset
 from pixmill.torch.ranks import current_rank
@@ -22,12 +24,6 @@ if TYPE_CHECKING:
 _NO_WORKERS = (
     "TorchLoader makes its own batches on its own threads; use it in place of a DataLoader, and not inside one"
 )
-_IN_PLACE_OF = {
-    **dict.fromkeys(("num_workers", "persistent_workers", "prefetch_factor"), "it works on `threads`, so leave it out"),
-    "collate_fn": "pass `augment` or `transform`, or use TorchDataset in a DataLoader",
-    **dict.fromkeys(("sampler", "generator"), "`shuffle`, `seed` and `balance` choose the order"),
-}
-"""The keywords that people bring along from a `DataLoader`."""
 
 
 class EpochSampler(NamedTuple):
@@ -58,9 +54,7 @@ class TorchLoader(Loader):
     ) -> None:
         if isinstance(dataset, TorchDataset):
             raise UsageError("TorchLoader takes the TorchDataset's .dataset, and its transform as transform=")
-        for name in sorted(options.keys() - LoaderKeywords.__optional_keys__):
-            mend = _IN_PLACE_OF.get(name, "see help(pixmill.Loader)")
-            raise TypeError(f"TorchLoader got an unexpected keyword argument {name!r}; {mend}")
+        check_keywords("TorchLoader", options, LoaderKeywords.__optional_keys__, LOADER_HABITS)
         group_rank, group_size = current_rank()
         awaits_group = rank is None and world_size is None and group_size == 1
         world_size = group_size if world_size is None else world_size

@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,20 +19,17 @@ from pixmill.base.prefetch import prefetched
 from pixmill.imaging.build import choose
 from pixmill.imaging.renderer import Renderer
 from pixmill.imaging.resizer import Resizer, whole
-from pixmill.settings.keywords import TableKeywords
+from pixmill.settings.declaring import settings_of
+from pixmill.settings.keywords import CONVERT, with_keywords
 from pixmill.settings.options import Inputs, PathLike
 from pixmill.settings.recipe import (
     SPLIT_NAMES,
-    ColourLike,
     Recipe,
-    SizeLike,
     SourceOptions,
     check_choice,
-    parse_colour,
-    parse_sizes,
-    parse_source_splits,
 )
-from pixmill.settings.values import check_switch, parse_scale
+from pixmill.settings.request import RecipeRequest
+from pixmill.settings.values import check_switch
 from pixmill.sources.classes import read_classes
 from pixmill.sources.listing import Content, Listing
 from pixmill.system import machine
@@ -40,20 +38,25 @@ from pixmill.train.samples.protocol import Samples
 from pixmill.train.samples.source import USUAL_SCALES, SourceSamples, list_source, splits_of
 from pixmill.train.sampling import without_unlabelled
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
 Sample = tuple[Any, ...]
 
 _CHECKED_AT_ONCE = 64
+_KEYWORDS = {
+    *("size", "fit", "filter", "gray", "background", "exif", "bit_depth", "value_range", "alpha", "exact"),
+    *("layout", "classes", "labels", "label_map"),
+    *(each.keyword for each in settings_of(SourceOptions).values()),
+} - {"keep_column"}
+_SETTINGS = [each for each in CONVERT if each.keyword in _KEYWORDS]
+"""The settings of `convert` that mean something without a stored dataset."""
 
 
 class SourceDataset(SampleDataset):
     """Samples like `TorchDataset`'s, with no cache: upright images at their own size, or at `size`.
 
     `split` picks among the source's own splits; a source that has none is all train. Where only some images have a
-    label, the others are left out unless `unlabelled` is set. The other keywords are those of `convert`, its `labels`,
-    `label_column` and the like included.
+    label, the others are left out unless `unlabelled` is set. The other keywords are those of `convert` that
+    say how to read a source, such as `labels`, `label_column` and `classes`, and how to make its pixels, such as
+    `size`, `fit` and `gray`. `help(SourceDataset)` lists them all.
 
     An image that cannot be decoded raises `ImageError`. `skip_rejects` decodes every image once, on all cores, when the
     dataset is made, and leaves out those that fail. So sample `i` is always that of `keys[i]`, and `rejects` maps the
@@ -63,6 +66,7 @@ class SourceDataset(SampleDataset):
     `TorchLoader` and `mix`, which crop its images natively.
     """
 
+    @with_keywords(_SETTINGS)
     def __init__(
         self,
         source: PathLike | Sequence[PathLike],
@@ -74,51 +78,22 @@ class SourceDataset(SampleDataset):
         skip_rejects: bool = False,
         unlabelled: bool = False,
         with_keys: bool = False,
-        size: SizeLike | None = None,
-        fit: str = "stretch",
-        filter: str = "lanczos",
-        gray: bool = False,
-        background: ColourLike | None = None,
-        exif: bool = True,
-        bit_depth: int | None = None,
-        value_range: str | Sequence[float] | None = None,
-        alpha: str = "auto",
-        exact: bool = False,
-        layout: str = "auto",
-        classes: PathLike | Sequence[str] | None = None,
-        labels: PathLike | Sequence[PathLike] = (),
-        label_map: PathLike | None = None,
-        source_splits: str | Sequence[str] | None = None,
-        **reading: "Unpack[TableKeywords]",
+        **settings: Any,
     ) -> None:
         super().__init__(transform, target_transform, pil)
         check_choice("split", split, tuple(SPLIT_NAMES))
-        colour = None if background is None else parse_colour("--background", background)
-        given: dict[str, Any] = dict(reading)
-        self._recipe = Recipe(
-            sizes=Recipe.sizes if size is None else parse_sizes(size),
-            fit=fit,
-            filter=filter,
-            gray=check_switch("gray", gray),
-            background=colour or Recipe.background,
-            padding=colour or Recipe.padding,
-            exif=check_switch("exif", exif),
-            bit_depth=bit_depth,
-            value_range=None if value_range is None else parse_scale(value_range),
-            alpha=alpha,
-            scales=USUAL_SCALES,
-            exact=check_switch("exact", exact),
-            layout=layout,
-            classes=None if classes is None else read_classes(classes),
-            source=SourceOptions(source_splits=parse_source_splits(source_splits) if source_splits else None, **given),
-        )
+        for name in ("gray", "exif", "exact"):
+            check_switch(name, settings.get(name, False))
+        if settings.get("classes") is not None:
+            settings["classes"] = read_classes(settings["classes"])
+        self._recipe, size = replace(RecipeRequest.of(**settings).recipe, scales=USUAL_SCALES), settings.get("size")
         if len(self._recipe.sizes) > 1:
             raise UsageError(f'size takes one size: N, "WxH" or a (W, H) tuple; got {size!r}')
-        if size is None and (fit, filter) != ("stretch", "lanczos"):
+        if size is None and (self._recipe.fit, self._recipe.filter) != (Recipe.fit, Recipe.filter):
             raise UsageError("fit and filter say how images are brought to a size; pass size as well")
         self._resizes, self._skips = size is not None, check_switch("skip_rejects", skip_rejects)
         unlabelled, self._with_keys = check_switch("unlabelled", unlabelled), check_switch("with_keys", with_keys)
-        inputs = Inputs.of(source, labels=labels, label_map=label_map)
+        inputs = Inputs.of(source, labels=settings.get("labels", ()), label_map=settings.get("label_map"))
         listing, self._name = list_source(inputs, self._recipe), ", ".join(map(printable, inputs.sources))
         rows = np.flatnonzero(np.maximum(listing.splits, 0) == SPLIT_NAMES[split])
         if not len(rows):
@@ -145,7 +120,7 @@ class SourceDataset(SampleDataset):
         )
         if 2 * len(reasons) > len(self):
             raise SourceError(f"{told}; that is most of them, so repair or remove those files")
-        warnings.warn(f"{told}; they are left out, and `rejects` names them all", stacklevel=3)
+        warnings.warn(f"{told}; they are left out, and `rejects` names them all", stacklevel=4)
         self._listing = self._listing.take(np.delete(np.arange(len(self)), list(reasons)))
 
     @property

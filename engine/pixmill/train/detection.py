@@ -9,6 +9,8 @@ import numpy as np
 
 from pixmill.base.arrays import Floats, Hashes, Ints, Pixels
 from pixmill.base.errors import UsageError
+from pixmill.settings.habits import LOADER_HABITS
+from pixmill.settings.keywords import with_habits
 from pixmill.settings.recipe import Size, check_whole
 from pixmill.settings.values import check_size, check_switch
 from pixmill.system import machine
@@ -29,6 +31,9 @@ from pixmill.train.tiling import Tiles, lay_out, move_boxes
 
 _MOST_THREADS = 16
 """Each thread keeps a batch in memory, and this many outrun any model."""
+_HABITS = LOADER_HABITS | dict.fromkeys(
+    ("collate_fn", "pin_memory", "device"), "use pixmill.torch.DetectionDataset in a DataLoader"
+)
 
 DetectionBatch = tuple[Pixels, Floats, list[str], Ints]
 
@@ -43,6 +48,7 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
     `with_keys` says.
     """
 
+    @with_habits(_HABITS)
     def __init__(
         self,
         dataset: Servable,
@@ -120,7 +126,7 @@ class Composer:
         self._epochs = None if epochs is None else check_whole("epochs", epochs, 1)
         if augment and augment.mosaic and self._epochs and self._epochs <= augment.off_for_last:
             told = f"with epochs={epochs} and Mosaic(off_for_last={augment.off_for_last}), no epoch has mosaics"
-            warnings.warn(f"{told}; lower off_for_last", stacklevel=3)
+            warnings.warn(f"{told}; lower off_for_last", stacklevel=4)
         self._letterboxed: Letterboxed | None = None
         if size is None and samples.size:
             self._size = samples.size

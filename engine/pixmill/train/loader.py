@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from pixmill.base.arrays import Hashes, Ints, Pixels
 from pixmill.base.errors import UsageError
 from pixmill.imaging.deep.values import as_floats
+from pixmill.settings.habits import LOADER_HABITS
+from pixmill.settings.keywords import with_habits
 from pixmill.settings.recipe import Size, check_choice
 from pixmill.settings.values import check_number, check_size, check_switch
 from pixmill.store.levels import LAYOUTS, Normalize, level_map, undo_level_map
@@ -92,6 +94,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
     boxes and paired pictures follow every crop, flip and warp of their image. Without it, the first field is served.
     """
 
+    @with_habits(LOADER_HABITS)
     def __init__(
         self,
         dataset: Servable,

@@ -4,21 +4,24 @@ import re
 from pathlib import Path
 
 import pytest
+import typer
 
 import pixmill
-from pixmill.cli.commands import load, read_arguments
+from pixmill.cli.app import app
 from scenes import scanned
 from sources.detection.miniatures import SEEDS, by_split, check, coco, each, lines, pictures, rows, voc, write, yolo
 from systems import words_of
 
 IMAGES = pictures("images/{}.png")
 DOTA = each("labelTxt/{}.txt", lambda _: "1 1 9 1 9 9 1 9 ship 0\n")
+OF_THE_SHELL = ("describe", "as_json", "quiet", "help_all")
 
 
 def pasted(message):
     """What the last command in a message finds."""
     name, *words = words_of(re.findall("pixmill (inspect .*)", message)[-1])
-    flags = read_arguments(load(name), words)
+    parsed = typer.main.get_command(app).commands[name].make_context(name, words).params
+    flags = {flag: value for flag, value in parsed.items() if value not in (None, ()) and flag not in OF_THE_SHELL}
     return pixmill.inspect(flags.pop("sources"), **flags)
 
 

@@ -36,7 +36,7 @@ def list_source(inputs: Inputs, recipe: Recipe) -> Listing:
     """
     listing, findings = scan(inputs.sources, recipe, labels=inputs.labels, label_map=inputs.label_map)
     for warning in findings.warnings:
-        warnings.warn(warning, stacklevel=3)
+        warnings.warn(warning, stacklevel=4)
     return listing.take(listing.keys.argsort())
 
 
