@@ -64,7 +64,7 @@ _HOMES = {
     "pull": "store.remote.pulling",
 }
 _IN_TORCH = ("CIFAR", "DetectionDataset", "SourceDataset", "TorchDataset", "TorchLoader")
-_MENDS = {
+_HINTS = {
     **dict.fromkeys(_IN_TORCH, "; import it from pixmill.torch"),
     **dict.fromkeys(("load", "load_dataset"), "; pixmill.open reads a dataset"),
     "DataLoader": "; pixmill.Loader serves batches",
@@ -75,7 +75,7 @@ def _load(name: str) -> Any:
     if name == "torch":
         return import_module("pixmill.torch")
     if name not in _HOMES:
-        raise AttributeError(f"module 'pixmill' has no attribute {name!r}{_MENDS.get(name, '')}")
+        raise AttributeError(f"module 'pixmill' has no attribute {name!r}{_HINTS.get(name, '')}")
     value = globals()[name] = getattr(import_module(f"pixmill.{_HOMES[name]}"), name)
     return value
 

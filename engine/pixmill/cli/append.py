@@ -1,3 +1,5 @@
+"""The `pixmill append` command."""
+
 from pathlib import Path
 from typing import Annotated, Any
 

@@ -1,3 +1,5 @@
+"""The `pixmill augment` command."""
+
 import warnings
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,3 +1,5 @@
+"""The `pixmill bench` command."""
+
 from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

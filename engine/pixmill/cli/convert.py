@@ -1,3 +1,5 @@
+"""The `pixmill convert` command."""
+
 from pathlib import Path
 from typing import Annotated, Any
 

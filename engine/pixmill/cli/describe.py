@@ -1,4 +1,4 @@
-"""A dataset's facts as text, for `convert` and `info`."""
+"""Formats a dataset's summary as text, for `convert` and `info`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,3 +1,5 @@
+"""The `pixmill doctor` command."""
+
 import platform
 
 from pixmill.base.display import byte_size
@@ -36,7 +38,7 @@ def doctor(as_json: JsonFlag = False) -> None:
         ("versions", ", ".join(f"{name} {version}" for name, version in versions.items())),
         *((f"decoder {name}", version) for name, version in decoders.items()),
         ("codecs", ", ".join(kind for kind, present in codecs.items() if present)),
-        *((f"no {name}", mend) for name, mend in missing.items()),
+        *((f"no {name}", fix) for name, fix in missing.items()),
         ("cores", f"{cores} ({platform.machine()})"),
         ("memory", f"{byte_size(free)} free, of which a run takes up to {byte_size(budget)}"),
     ]

@@ -1,3 +1,5 @@
+"""The `pixmill export` command."""
+
 from pathlib import Path
 from typing import Annotated
 

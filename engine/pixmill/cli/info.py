@@ -1,3 +1,5 @@
+"""The `pixmill info` command."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The `pixmill inspect` command."""
+
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option

@@ -1,3 +1,5 @@
+"""The `pixmill install-simd` command."""
+
 from typing import Annotated
 
 from typer import Option

@@ -1,4 +1,4 @@
-"""Results go to standard output, and everything else to standard error."""
+"""Prints text, JSON and tables. Results go to standard output, and everything else to standard error."""
 
 import json
 import os
@@ -18,7 +18,7 @@ def show(text: str, stream: TextIO | None = None) -> None:
     except OSError as error:
         if not is_closed_pipe(error):
             raise
-        # A reader such as `head` has had enough. The run goes on, and keeps its exit status.
+        # A reader such as `head` has closed the pipe. The run goes on, and keeps its exit status.
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
 
@@ -32,7 +32,10 @@ def show_json(value: object) -> None:
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:
-    """Plain columns, each to the left (`<`) or the right (`>`). No line is wrapped, so that paths can be copied."""
+    """Format rows as columns, each aligned left (`<`) or right (`>`).
+
+    No line is wrapped, so that paths can be copied.
+    """
     lines = [line for row in rows for line in zip_longest(*(cell.split("\n") for cell in row), fillvalue="")]
     widths = [max(map(_width, column)) for column in zip_longest(*lines, fillvalue="")]
     return "\n".join("  ".join(map(_padded, line, widths, align)).rstrip() for line in lines)

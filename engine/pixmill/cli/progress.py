@@ -19,7 +19,7 @@ _BAR = 20
 
 
 class ProgressDisplay(Observer):
-    """As a context manager, it takes its live line away at the end."""
+    """An observer that prints a run's progress. As a context manager, it removes its live line at the end."""
 
     def __init__(self, quiet: bool) -> None:
         self._quiet = quiet
@@ -70,7 +70,7 @@ class ProgressDisplay(Observer):
 
     @cached_property
     def _live(self) -> Live | None:
-        """Made once some work is done, so that Rich loads while the workers are busy."""
+        """Start the live line. This happens once some work is done, so that Rich loads while the workers are busy."""
         if not sys.stderr.isatty():
             return None
         from rich.console import Console
@@ -89,7 +89,7 @@ class ProgressDisplay(Observer):
         line = Table.grid(Column(no_wrap=True), Column(), Column(no_wrap=True, overflow="crop"), padding=(0, 1))
         line.add_row(Text(stage), ProgressBar(total=1, completed=share, width=_BAR), Text(facts))
         live.start()
-        live.console.show_cursor()  # A run that is killed could not bring it back.
+        live.console.show_cursor()  # A killed run could not restore the cursor.
         live.update(line, refresh=True)
         self._has_line = True
 

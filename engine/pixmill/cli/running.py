@@ -1,4 +1,4 @@
-"""What `convert` and `append` share: progress and the closing summary."""
+"""Runs `convert` or `append` with a progress display, and prints the closing summary."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from pixmill.system.processes import FORK_IS_SAFE
 
 
 def run_and_report(command: str, sources: list[Path], out: Path, as_json: bool, quiet: bool, **flags: Any) -> None:
-    """A flag that was not given leaves the keyword's default."""
+    """Run `convert` or `append` and print its summary. A flag that was not given leaves the keyword's default."""
     from pixmill.cli.progress import ProgressDisplay
     from pixmill.pipeline import api
     from pixmill.pipeline.execution.pool import Pool

@@ -1,3 +1,5 @@
+"""The `pixmill sample` command."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The `pixmill push` and `pixmill pull` commands."""
+
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated

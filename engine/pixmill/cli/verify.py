@@ -1,3 +1,5 @@
+"""The `pixmill verify` command."""
+
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated

@@ -1,1 +1,1 @@
-"""Bytes in, one row out: decoder choice, orientation, colour and geometry."""
+"""Turns an encoded image into a dataset's row: decoding, orientation, colour conversion and resizing."""

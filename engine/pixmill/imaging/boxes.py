@@ -1,4 +1,4 @@
-"""How boxes follow their image through its orientation and its fit."""
+"""Transforms bounding boxes to match their image's EXIF rotation and its resize."""
 
 from io import BytesIO
 
@@ -18,7 +18,7 @@ from pixmill.settings.recipe import Recipe, Size
 
 
 def read_header(data: object, xmp: bool = True) -> tuple[Size, int] | None:
-    """An encoded image's upright size and its EXIF orientation, or None if it has no valid header."""
+    """Return an encoded image's upright size and its EXIF orientation, or None if it has no valid header."""
     if not isinstance(data, bytes):
         return None
     if unturned := _unturned_size(data):
@@ -43,7 +43,7 @@ def _unturned_size(data: bytes) -> Size | None:
 
 
 def _decoded_header(data: bytes) -> tuple[Size, int] | None:
-    """For the files that Pillow cannot open."""
+    """Return the size and orientation of a file that Pillow cannot open."""
     try:
         if formats.sniff(data) == "TIFF":
             size, orientation = tiff_header(data)
@@ -54,13 +54,16 @@ def _decoded_header(data: bytes) -> tuple[Size, int] | None:
 
 
 def may_need_turning(declared: Ints, sizes: Ints, exif: bool) -> Mask:
-    """From (N, 2) sizes alone: those that the label files state, or zeros, and those that were decoded."""
+    """Return which images' boxes may need rotating, judged by (N, 2) sizes alone.
+
+    `declared` are the sizes in the annotations, or zeros, and `sizes` the decoded ones.
+    """
     is_crosswise = np.sign(declared[:, 0] - declared[:, 1]) * np.sign(sizes[:, 0] - sizes[:, 1]) < 0
     return np.asarray(is_crosswise | (not exif))
 
 
 def follow_orientation(corners: Floats, declared: Size, data: object, recipe: Recipe) -> Floats:
-    """Relative (n, 4) corners, as they lie on the decoded image."""
+    """Return relative (n, 4) corners, rotated to match the decoded image."""
     return turn_corners(corners, orientation_to_follow(declared, data, recipe))
 
 
@@ -93,7 +96,7 @@ def turn_corners(corners: Floats, orientation: int) -> Floats:
 
 
 def placements(sizes: Ints, target: Size, fit: str) -> Floats:
-    """The (N, 4) x, y, width and height in a row of each whole image. One with no size fills its row."""
+    """Return the (N, 4) x, y, width and height of each whole image in its row. One with no size fills its row."""
     distinct, inverse = np.unique(sizes, axis=0, return_inverse=True)
     found = np.zeros((len(distinct), 4))
     for placement, (width, height) in zip(found, distinct.tolist(), strict=True):

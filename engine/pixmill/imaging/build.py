@@ -1,4 +1,4 @@
-"""Which decoders serve a recipe here, and their versions: pixels are only repeatable on the same build."""
+"""Finds the installed decoders and their versions. Pixels are only reproducible with the same versions."""
 
 from PIL import __version__ as pillow_version
 from PIL import features
@@ -24,7 +24,7 @@ def available() -> Build:
 
 
 def choose(recipe: Recipe) -> Build:
-    """The recipe's decoder, followed by those that take what it leaves."""
+    """Return the recipe's decoder, followed by the fallbacks for images that it declines."""
     present = available()
     first = "pillow" if recipe.exact else recipe.decoder
     if first == "auto":

@@ -1,4 +1,4 @@
-"""From any of Pillow's modes to plain 8-bit grey or RGB."""
+"""Converts any of Pillow's modes to plain 8-bit grey or RGB."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,10 @@ _GREY_STEPS = {"L;2": 85, "L;4": 17}
 
 
 def flatten(flat: Image.Image, profile: bytes | None, recipe: Recipe, is_tiff: bool) -> Image.Image:
-    """To mode L or RGB, from `profile` to sRGB, and laid over the background. Grey stays L, which resizes faster."""
+    """Convert to mode L or RGB and from `profile` to sRGB, and composite on the background.
+
+    Grey stays L, which resizes faster.
+    """
     if profile:
         flat = to_srgb(flat, profile)
     if flat.has_transparency_data:
@@ -47,6 +50,6 @@ def load_eight_bits(
 
 
 def channel_levels(colour: Colour, channels: int) -> list[int]:
-    """A colour as a row holds it, with grey by Pillow's weights."""
+    """Return a colour as one level for each channel. Grey uses Pillow's luma weights."""
     red, green, blue = colour
     return [red, green, blue] if channels == 3 else [(red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16]

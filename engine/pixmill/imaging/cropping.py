@@ -46,7 +46,7 @@ class Survey(NamedTuple):
 
     @property
     def moments(self) -> Floats:
-        """(2, C), or (3, C) for deep pixels."""
+        """Each channel's mean and mean square as (2, C). Deep pixels add a row for their missing values."""
         return np.array([self.means, self.squares, *([] if self.missing is None else [self.missing])])
 
 
@@ -128,7 +128,7 @@ def crop_pixels(
 
 
 def _needs_pillow(data: bytes, recipe: Recipe) -> bool:
-    """The kernel knows no colour profiles, and obeys XMP."""
+    """Return whether Pillow must decode this file, because the kernel ignores colour profiles and always obeys XMP."""
     return bool(recipe.srgb and foreign_profile(data)) or (not trusts_xmp(recipe) and b"tiff:Orientation" in data)
 
 

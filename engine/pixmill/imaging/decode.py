@@ -1,4 +1,4 @@
-"""Decoding with stock Pillow: bytes in, an upright 8-bit image out, or the reason why not."""
+"""Decodes a file with stock Pillow into an upright 8-bit image, or rejects it with a reason."""
 
 import math
 import threading
@@ -45,7 +45,9 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, recipe: Recipe, reserve: Reserve, reduce: bool) -> Decoded:
-    """Raises `Rejected`, and lets `MemoryError` pass: lack of memory is no fault of the image.
+    """Decode a file into an upright image.
+
+    Raises `Rejected`, but lets `MemoryError` pass: lack of memory is no fault of the image.
 
     `reduce` lets a JPEG decode at reduced scale. That serves statistics, but no row: fine detail aliases and is
     clipped otherwise, and the result shows no trace of it.
@@ -126,7 +128,7 @@ def _upright(flat: Image.Image, stored: Size, orientation: int) -> Decoded:
 
 
 def turn(image: Image.Image, orientation: int) -> Image.Image:
-    """Upright."""
+    """Apply an EXIF orientation, so that the image is upright."""
     return image.transpose(_TURNS[orientation]) if orientation != 1 else image
 
 
@@ -139,7 +141,7 @@ def _open(data: bytes, kind: str) -> ImageFile.ImageFile:
 
 
 def _ends_early(image: Image.Image, data: bytes, scale: int) -> bool:
-    """Whether the end marker comes before the last block, where libjpeg quietly fills in grey.
+    """Return whether a JPEG's end marker comes before its last block, where libjpeg silently fills in grey.
 
     More bytes before the marker change nothing in a whole scan, while a cut one decodes them.
     """
@@ -165,7 +167,7 @@ def _draft(image: Image.Image, recipe: Recipe, orientation: int) -> int:
 
 
 def _peak_bytes(image: Image.Image, kind: str, stored_pixels: int) -> int:
-    """An upper estimate: the decoded image, and the copies that converting and turning it make."""
+    """Return an upper estimate of the bytes of the decoded image and of its converted and rotated copies."""
     plain = image.mode in ("L", "RGB") and kind in ("JPEG", "PNG", "BMP", "PPM") and "transparency" not in image.info
     coefficients = 6 * stored_pixels if image.info.get("progressive") else 0
     return image.width * image.height * (9 if plain else 17) + coefficients
@@ -215,7 +217,7 @@ _settings_lock, _overridden, _users = threading.Lock(), ExitStack(), 0
 
 @contextmanager
 def our_settings() -> Iterator[None]:
-    """Pillow keeps these settings in globals, which the caller's program may have set otherwise.
+    """Set Pillow's global options for the length of a block. The caller's program may have set them otherwise.
 
     Threads share them: the first to come sets them, and the last to leave puts the caller's back.
     """

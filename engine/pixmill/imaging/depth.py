@@ -22,14 +22,17 @@ _NATIVE_IS_BIG = sys.byteorder == "big"
 
 
 def raw_mode(image: ImageFile.ImageFile) -> str:
-    """How the file stores its samples. Only known until the image is loaded."""
+    """Return Pillow's raw mode, which says how the file stores its samples.
+
+    It is only known until the image is loaded.
+    """
     arguments = image.tile[0].args if image.tile else None
     mode = arguments[0] if isinstance(arguments, tuple) and arguments else arguments
     return mode if isinstance(mode, str) else ""
 
 
 def stated_depth(image: ImageFile.ImageFile) -> int | None:
-    """The depth of what Pillow gives, where the file says how deep it is: Pillow stretches such a PGM to 16 bits."""
+    """Return the bit depth of Pillow's pixels, if the file declares one. Pillow stretches such a PGM to 16 bits."""
     return 16 if _ppm_maximum(image) not in (None, 65535) else 12 if raw_mode(image) == "I;12" else None
 
 
@@ -92,7 +95,7 @@ def _load_as(image: ImageFile.ImageFile, mode: str) -> Pixels:
 def to_eight_bits(
     samples: Ints | Floats, scale: Recipe | int | None, transparent: object, mode: str | None = None
 ) -> Image.Image:
-    """An image from wide samples: L, LA, RGB or RGBA by their bands, unless `mode` says what they are.
+    """Scale wide samples to an 8-bit image. It is L, LA, RGB or RGBA by the number of bands, unless `mode` is given.
 
     `scale` is the bit depth that the file states, or the recipe that decides, or None to go by the samples alone.
     `transparent` is a PNG's one see-through value, or None.

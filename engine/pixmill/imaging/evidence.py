@@ -1,4 +1,4 @@
-"""What decoding an image shows about the choices that hold for a whole dataset.
+"""Collects what decoding shows about an image's value range and alpha band. Dataset-wide settings are chosen from it.
 
 No single file says which sample value is white, or whether a fourth band is transparency. Decoders call `report`, a
 worker stores each image's reports with its outcome, and `pipeline/decode/settling.py` decides from all of them.
@@ -23,7 +23,7 @@ class Extremes(NamedTuple):
 
 
 class Alpha(IntEnum):
-    """What an image's alpha band looks like, if it is not opaque throughout."""
+    """A summary of an image's alpha band, if that is not opaque throughout."""
 
     NONE = 0
     ORDINARY = 1

@@ -1,4 +1,4 @@
-"""Which part of an upright image lands where in a row."""
+"""The geometry of stretch, crop and letterbox: which part of an upright image lands where in a row."""
 
 import math
 from functools import lru_cache
@@ -39,7 +39,10 @@ def frame(image: Size, target: Size, fit: str) -> Frame:
 
 
 def stored_sizes(originals: Ints, size: Size, recipe: Recipe) -> Ints:
-    """The (N, 2) width and height of the rows for upright originals of these sizes, in which zeros mean a reject."""
+    """Return the (N, 2) width and height of the rows for upright originals of these sizes.
+
+    Zeros mark a rejected image.
+    """
     if not recipe.pack:
         return np.broadcast_to(np.array(size, np.int64), originals.shape)
     sizes = np.where(originals > 0, originals.astype(np.int64), PLACEHOLDER_SIDE)
@@ -49,7 +52,7 @@ def stored_sizes(originals: Ints, size: Size, recipe: Recipe) -> Ints:
 
 
 def turned(size: Size, orientation: int) -> Size:
-    """A size after (or before) an EXIF orientation is applied."""
+    """Return a size after (or before) an EXIF orientation is applied."""
     return (size[1], size[0]) if orientation > 4 else size
 
 
@@ -61,7 +64,7 @@ def covering_sizes(sizes: Ints, size: Size, fraction: float) -> Ints:
 
 
 def centre_boxes(sizes: Ints, size: Size, fraction: float) -> Floats:
-    """What `Resize` to `size / fraction` and then `CenterCrop` keep, with the rounding of both."""
+    """Return the boxes that `Resize` to `size / fraction` and then `CenterCrop` keep, with the rounding of both."""
     resized = covering_sizes(sizes, size, fraction)
     corners = np.rint((resized - size) / 2)
     return np.asarray(np.hstack([corners, corners + size]) * np.tile(sizes, 2) / np.tile(resized, 2))

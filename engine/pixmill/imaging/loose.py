@@ -1,4 +1,4 @@
-"""Sizes and crops of image files that nothing has checked or indexed before."""
+"""Decodes and crops unconverted image files, which nothing has validated or indexed before."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -106,7 +106,10 @@ class LooseDecoder:
             self._resizer.from_image(part, [(out, (0, 0, *part.size) if isolate else box, rect)], filter)
 
     def _suits_kernel(self, jpeg: bytes) -> bool:
-        """The kernel stops below a crop, so it would miss a cut there. It also knows no profiles, and obeys XMP."""
+        """Return whether the kernel may decode this JPEG.
+
+        It stops below a crop, so it would miss a truncation there. It also ignores colour profiles, and obeys XMP.
+        """
         if not jpeg.endswith(_END_OF_IMAGE) and jpeg.rfind(_END_OF_IMAGE) < jpeg.rfind(_START_OF_SCAN):
             return False
         return not (self._minds_metadata and (foreign_profile(jpeg) or b"tiff:Orientation" in jpeg))
@@ -129,7 +132,7 @@ class LooseDecoder:
 
 
 class PillowDecoder(LooseDecoder):
-    """Sees what `Image.open(file).convert("RGB")` gives: no EXIF turn, and alpha dropped.
+    """Decodes as `Image.open(file).convert("RGB")` does: without EXIF rotation, and with alpha dropped.
 
     Whatever is irregular goes to `fallback`: 16-bit, CMYK, damaged and oversized files, and rarer formats.
     """

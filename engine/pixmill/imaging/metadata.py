@@ -1,4 +1,4 @@
-"""Reading the one tag that matters, and getting past metadata that Pillow trips on."""
+"""Reads an image's orientation tag, and strips metadata that Pillow fails on."""
 
 import struct
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 
 
 def trusts_xmp(recipe: Recipe) -> bool:
-    """Whether an orientation that only XMP states turns an image. Labelling tools and OpenCV show it unturned."""
+    """Return whether to apply an orientation that is only in XMP. Labelling tools and OpenCV ignore it."""
     return not recipe.reads_shapes
 
 
 def read_orientation(image: Image.Image, xmp: bool = True) -> int:
-    """The EXIF orientation, 1 to 8, or else XMP's. It is 1 where the tag is missing or broken."""
+    """Return the EXIF orientation, 1 to 8, or else XMP's. It is 1 where the tag is missing or broken."""
     try:
         value = image.getexif().get(_ORIENTATION, 1)
         if value != 1 and not xmp and image.format != "TIFF" and not image.info.get("Raw profile type exif"):
@@ -30,7 +30,7 @@ def read_orientation(image: Image.Image, xmp: bool = True) -> int:
 
 
 def strip_metadata(data: bytes, kind: str) -> tuple[bytes, bytes]:
-    """The file with only what its pixels need, and the EXIF block that it had."""
+    """Return the file with only what its pixels need, and the EXIF block that it had."""
     if kind == "PNG":
         return _strip_png(data)
     return _strip_jpeg(data) if kind == "JPEG" else (data, b"")
@@ -49,7 +49,7 @@ def _strip_png(data: bytes) -> tuple[bytes, bytes]:
 
 
 def jpeg_segments(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """The marker, start and end of each segment before the first scan."""
+    """Yield the marker, start and end of each segment before the first scan."""
     at, last = 2, len(data) - 4
     while at <= last and data[at] == 0xFF and (marker := data[at + 1]) != 0xDA:
         if marker == 0xFF:

@@ -1,4 +1,4 @@
-"""An image as a packed dataset keeps it: its own file, or one that is made for it. Each is checked in full."""
+"""Prepares images for a packed dataset, which keeps each one's own file or re-encodes it. Each is validated in full."""
 
 from collections.abc import Collection
 from io import BytesIO
@@ -32,14 +32,17 @@ class Packed(NamedTuple):
 
 
 class Packer:
-    """One thread uses it at a time."""
+    """Validates and, where needed, re-encodes images for a packed dataset. One thread uses it at a time."""
 
     def __init__(self, recipe: Recipe, decoders: Collection[str], reserve: Reserve = lambda _: None) -> None:
         self._recipe, self._reserve = recipe, reserve
         self._renderer = Renderer(recipe, decoders, reserve)
 
     def pack(self, content: bytes | Pixels) -> Packed:
-        """What has no file of its own becomes a PNG, or with deep pixels a TIFF. Raises `Rejected`."""
+        """Return an image as a pack stores it.
+
+        Raw pixels become a PNG, or a TIFF if they are deep. Raises `Rejected`.
+        """
         recipe = self._recipe
         if isinstance(content, Cutout):
             cut = self._renderer.cut(content)
@@ -60,7 +63,7 @@ class Packer:
 
 
 def measure(data: bytes, recipe: Recipe, reserve: Reserve = lambda _: None) -> Survey:
-    """Raises `Rejected`."""
+    """Decode a file in full, and return its size and statistics. Raises `Rejected`."""
     if found := survey(data, recipe):
         if (pixels := found.size[0] * found.size[1]) > recipe.max_pixels:
             raise Rejected(Fault.TOO_MANY_PIXELS, pixels)
@@ -94,7 +97,10 @@ def thumbnail(data: bytes, recipe: Recipe, side: int) -> tuple[Pixels, Size]:
 
 
 def plain_file(data: bytes, recipe: Recipe) -> tuple[str, bytes]:
-    """An extension, and a file that any program reads as `unpack` does. It is `data` itself where that will do."""
+    """Return an extension, and a file that any program reads as `unpack` does.
+
+    It is `data` itself where that will do.
+    """
     if (
         not recipe.deep
         and not (data.startswith(b"\x89PNG") and data[24] == 16)  # The recipe scales its samples.

@@ -1,4 +1,4 @@
-"""Reads the picture that is paired with an image, without changing a value, and lays it as that image lies."""
+"""Reads the target picture that is paired with an image, and aligns it with that image without changing a value."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""One new image as a dataset would store it, for inference."""
+"""Preprocesses one new image for inference, exactly as a dataset's images were."""
 
 import os
 import warnings

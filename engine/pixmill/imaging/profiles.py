@@ -31,13 +31,16 @@ _TOLERANCE = 3
 
 
 def foreign_profile(data: bytes) -> bytes | None:
-    """An encoded image's profile, if converting to sRGB would change its colours. It takes microseconds."""
+    """Return an encoded image's profile, if converting to sRGB would change its colours. It takes microseconds."""
     profile = _embedded(data)
     return profile if profile and _is_foreign(profile) else None
 
 
 def to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    """Transparency is kept. A profile for another kind of image than this one is passed over."""
+    """Convert an image from `profile` to sRGB, keeping its transparency.
+
+    A profile for another kind of image is ignored.
+    """
     mode, transform = _MODES[profile[16:20]], _transform(profile)
     own = "CMYK" if image.mode == "CMYK" else "L" if image.mode in ("1", "L", "LA") else "RGB"
     if transform is None or own != mode:
@@ -92,7 +95,7 @@ def _inflated(chunk: bytes) -> bytes:
 
 
 def _in_jpeg(data: bytes) -> bytes:
-    """This runs for every image of a conversion, so it stops at the frame's header."""
+    """Return a JPEG's ICC profile. This runs for every image of a conversion, so it stops at the frame's header."""
     at, last, parts = 2, len(data) - 4, []
     while at <= last and data[at] == 0xFF and (marker := data[at + 1]) > 0xDA:
         end = at + 1 if marker == 0xFF else at + 2 + (data[at + 2] << 8 | data[at + 3])
@@ -115,7 +118,10 @@ def _is_foreign(profile: bytes) -> bool:
 
 
 def _has_other_primaries(profile: bytes) -> bool:
-    """Photos carry the profiles of countless monitors. This settles those in a hundredth of a trial's time."""
+    """Return whether a profile's primaries differ from sRGB's.
+
+    Photos carry the profiles of countless monitors, and this test is a hundred times faster than a trial conversion.
+    """
     tags = profile[: _TAGS_AT + 12 * int.from_bytes(profile[_TAGS_AT - 4 : _TAGS_AT], "big")]
     for name, own in _PRIMARIES.items():
         if profile[16:20] == b"RGB " and (at := tags.find(name, _TAGS_AT)) >= 0:
@@ -130,7 +136,10 @@ def _has_other_primaries(profile: bytes) -> bool:
 
 @lru_cache(maxsize=16)
 def _transform(profile: bytes, is_trial: bool = False) -> ImageCmsTransform | None:
-    """None for a broken profile: metadata never costs good pixels. A trial is quick to build and slow to apply."""
+    """Build the transform to sRGB, or return None for a broken profile, whose image is still usable.
+
+    A trial transform is quick to build and slow to apply.
+    """
     from PIL import ImageCms
 
     try:

@@ -55,7 +55,7 @@ class Renderer:
         return size
 
     def cut(self, cutout: Cutout) -> Image.Image | Pixels:
-        """The pixels whose centres lie in the box, or the nearest one. The image is kept for its next box."""
+        """Return the pixels whose centres lie in the box, or the nearest one. The image is cached for its next box."""
         if self._whole is None or self._whole[0] != cutout:
             self._whole = None
             try:

@@ -1,4 +1,7 @@
-"""Draws a picture dump to try pixmill on. The class is the shape; colour, place, size and angle are random."""
+"""Draws a folder of synthetic images to try pixmill on.
+
+The class is the shape; colour, place, size and angle are random.
+"""
 
 import math
 import os

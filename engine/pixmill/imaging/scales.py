@@ -1,4 +1,4 @@
-"""Which sample values become black and white, for images with more than eight bits a sample."""
+"""Chooses the sample values that become black and white, for images with more than eight bits a sample."""
 
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.evidence import Extremes

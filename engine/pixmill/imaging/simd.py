@@ -25,7 +25,10 @@ _PACKAGE = "_pixmill_simd"
 
 
 def home() -> Path:
-    """The private folder, inside the environment unless PIXMILL_SIMD_DIR names another."""
+    """Return the folder that Pillow-SIMD is installed in.
+
+    It is inside the environment unless PIXMILL_SIMD_DIR names another.
+    """
     return Path(os.environ.get("PIXMILL_SIMD_DIR") or Path(sysconfig.get_path("platlib"), "pixmill-simd"))
 
 
@@ -52,7 +55,7 @@ def load() -> ModuleType | None:
 
 
 def adopt(simd: ModuleType, image: Image.Image) -> Image.Image:
-    """The pixels of an L or RGB image as an image of Pillow-SIMD's."""
+    """Return an L or RGB image as an image of Pillow-SIMD's."""
     try:
         adopted: Image.Image = simd.fromarrow(image, image.mode, image.size)
     except ValueError:  # Only an image that lies in one block of memory can be shared.
@@ -64,7 +67,7 @@ def adopt(simd: ModuleType, image: Image.Image) -> Image.Image:
 
 
 def obstacle() -> str | None:
-    """Why Pillow-SIMD cannot be built on this machine, if it cannot."""
+    """Return why Pillow-SIMD cannot be built on this machine, or None if it can."""
     if not BUILDS_WITH_CC:
         return "it is not built on Windows"
     if not _has_avx2():

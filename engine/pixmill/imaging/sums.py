@@ -11,7 +11,7 @@ _BLOCK = 1 << 16
 
 
 def channel_sums(rows: Pixels) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
-    """The (N, C) sums of the samples, and of their squares."""
+    """Return the (N, C) sums of the samples, and of their squares."""
     planes = rows.reshape(len(rows) * rows.shape[1], -1)
     try:
         from pixmill.native._sums import plane_sums

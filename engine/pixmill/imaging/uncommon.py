@@ -32,7 +32,7 @@ _QUIET = logging.NullHandler()
 
 
 def suits_pillow(data: bytes) -> bool:
-    """Whether Pillow reads this TIFF rightly, if it is sound. It opens many kinds that it then garbles."""
+    """Return whether Pillow decodes this kind of TIFF correctly. It opens many kinds that it then garbles."""
     try:
         image = TiffImagePlugin.TiffImageFile(BytesIO(data))
         tags = image.tag_v2
@@ -53,7 +53,7 @@ def suits_pillow(data: bytes) -> bool:
 
 
 def read_tiff(data: bytes, recipe: Recipe, admit: Admit) -> Image.Image:
-    """The first page with eight bits a sample, as it is stored, and with its orientation. Raises `Rejected`."""
+    """Decode the first page to eight bits a sample, unrotated and with its orientation tag. Raises `Rejected`."""
     with opened_tiff(data) as file:
         page = file.pages.first
         colours, alpha = colour_bands(page)
@@ -94,7 +94,7 @@ def opened_tiff(data: bytes) -> Iterator[Any]:
 
 
 def colour_bands(page: Any) -> tuple[int, int | None]:
-    """How many bands hold the colour, and which one is alpha."""
+    """Return how many bands hold the colour, and which one is alpha."""
     is_jpeg = page.photometric == _YCBCR and page.compression in _JPEG_COMPRESSIONS and page.planarconfig == 1
     counts = {_WHITE_IS_ZERO: 1, _GREY: 1, _RGB: 3, _PALETTE: 1, _INKS: 4}
     if (colours := 3 if is_jpeg else counts.get(page.photometric)) is None:
@@ -105,7 +105,7 @@ def colour_bands(page: Any) -> tuple[int, int | None]:
     )
     bands = page.samplesperpixel - (alpha is not None)
     if page.photometric == _GREY and bands == 3 and alpha in (None, 3):
-        return 3, alpha  # Scientific programs write colour images so.
+        return 3, alpha  # Scientific programs store colour this way.
     if bands < colours or (bands > colours and page.photometric != _RGB):
         raise Rejected(Fault.ODD_BANDS, bands)
     return colours, alpha
@@ -141,7 +141,10 @@ def _tiff_image(page: Any, colours: Any, alpha: Any, recipe: Recipe) -> Image.Im
 
 
 def read_jpeg(data: bytes, admit: Admit) -> Image.Image | None:
-    """A JPEG of another depth than eight bits. None for an ordinary one, which is broken if Pillow refuses it."""
+    """Decode a JPEG whose depth is not eight bits.
+
+    Return None for an ordinary one, which is broken if Pillow refuses it.
+    """
     if not (found := jpeg_samples(data, admit)):
         return None
     image = to_eight_bits(*found, None)

@@ -20,7 +20,7 @@ _AGAIN = {"convert": {"restart": True}, "append": {"sync": True}}
 
 
 class AmbiguityError(SourceError):
-    """A source has several readings. `choices` says in words what each set of flags gives."""
+    """A source can be read in several ways. `choices` maps a description of each to the flags that select it."""
 
     def __init__(self, message: str, choices: Mapping[str, Flags] | None = None) -> None:
         super().__init__(message)
@@ -36,7 +36,10 @@ class Command:
     keywords: Flags = field(default_factory=dict)
 
     def with_flags(self, flags: Flags, again: bool = False) -> str:
-        """A line to paste. `again` is for after this command has run to its end."""
+        """Return this command with `flags` added, ready to paste.
+
+        Pass `again` if this command will have finished by then.
+        """
         settings = APPEND if self.name == "append" else CONVERT
         keywords = {**self.keywords, **flags, **(_AGAIN.get(self.name, {}) if again else {})}
         has_no_flag = isinstance(keywords.get("classes"), list | tuple)

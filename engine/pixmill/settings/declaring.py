@@ -1,4 +1,4 @@
-"""A setting is one dataclass field, made by `setting`. Its flag, its keyword and its stored form follow from that."""
+"""Declares settings. Each is one dataclass field made by `setting`, which gives its flag, keyword and stored form."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
@@ -21,7 +21,7 @@ class Group(Enum):
 
 @dataclass(frozen=True)
 class Form:
-    """How a setting's value is written."""
+    """How a setting's value is written, parsed and validated."""
 
     metavar: str | None
     parse: Callable[[Any], Any] = lambda value: value
@@ -83,7 +83,7 @@ def setting(
     keyword: str | None = None,
     aliases: tuple[str, ...] = (),
 ) -> Any:
-    """A dataclass field that users can set. A `default` that is a function is called for each run.
+    """Return a dataclass field that users can set. A `default` that is a function is called for each run.
 
     `unset` says in words what holds unless the setting is given. `keyword` is for a name other than the field's.
     """
@@ -97,12 +97,12 @@ def setting(
 
 
 def settings_of(kind: type) -> dict[str, Setting]:
-    """By the name of their field."""
+    """Return the settings of a dataclass, by the name of their field."""
     return {each.name: each.metadata["declare"](each.name) for each in fields(kind) if each.metadata}
 
 
 def parse_fields(kind: type, keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Those fields of `kind` that `keywords` give. Keywords for other kinds are passed over."""
+    """Parse the `keywords` that belong to the dataclass `kind`, and return them by field name. Others are ignored."""
     values = {}
     for name, each in settings_of(kind).items():
         value = keywords.get(each.keyword, MISSING)
@@ -117,7 +117,7 @@ def parse_fields(kind: type, keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_fields(settings: Any) -> None:
-    """For `__post_init__`."""
+    """Validate and normalise the settings of a frozen dataclass. Call it from `__post_init__`."""
     for name, each in settings_of(type(settings)).items():
         value = getattr(settings, name)
         if value is not None or each.default is not None:

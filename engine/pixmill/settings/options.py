@@ -51,7 +51,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Nothing here changes a byte of the dataset."""
+    """The resources and limits of a run. None of them changes a byte of the dataset."""
 
     workers: int | None = setting(
         None, whole(1, MAX_WORKERS), Group.COMMON, "Processes that decode.", unset="all cores"

@@ -1,4 +1,4 @@
-"""Everything that changes a dataset's bytes.
+"""The recipe: all settings that change a dataset's bytes, and are therefore stored in its manifest.
 
 A new field needs a plain default that keeps what pixmill did without it: stored manifests lack the field.
 """
@@ -97,7 +97,7 @@ def upright_masks_setting() -> Any:
 
 @dataclass(frozen=True)
 class FieldRecipe:
-    """The settings in which a further field differs from the first. They mean what they do in `Recipe`."""
+    """The settings in which an additional target field differs from the first. They mean what they do in `Recipe`."""
 
     name: str
     task: str
@@ -294,14 +294,14 @@ class Recipe:
 
     @property
     def deep(self) -> Deep | None:
-        """What the rows hold, or None for 8-bit grey or RGB."""
+        """The format of rows that keep their original values, or None for 8-bit grey or RGB."""
         if self.dtype == "uint8" and self.kept_channels != "all":
             return None
         return Deep(self.dtype, self.channels, self.stated_nodata if self.nodata is None else self.nodata)
 
     @property
     def reads_shapes(self) -> bool:
-        """Whether the task's targets may lie in the files of labelling tools."""
+        """Whether the task's targets may come from annotation files with boxes or polygons."""
         return self.task not in ("classify", "values", "captions", "image")
 
     @property
@@ -311,7 +311,7 @@ class Recipe:
 
     @cached_property
     def by_field(self) -> dict[str, Recipe]:
-        """For each field, the recipe of a dataset that has no other. That of the first is this one."""
+        """The recipe of each target field, as if the dataset had no other. That of the first field is this one."""
         further = {each.name: self._of_field(each) for each in self.fields}
         return {self.field_name or KIND_NAMES[self.task]: self, **further}
 
@@ -336,7 +336,7 @@ class Recipe:
 
     @property
     def judges_alpha(self) -> bool:
-        """Whether alpha bands are checked for data that is no transparency, and for shapes that vanish."""
+        """Whether to check that alpha bands really are transparency, and that blending erases no shape."""
         return self.alpha == "auto" and self.scales is not None
 
     @property
@@ -357,7 +357,7 @@ class Recipe:
 
     @property
     def row_bytes(self) -> int:
-        """What one image takes at all sizes together."""
+        """The bytes that one image takes at all sizes together."""
         return sum(map(math.prod, self.shapes)) * DTYPES[self.dtype]
 
     def to_json(self) -> dict[str, Any]:
@@ -381,7 +381,7 @@ def _tuples(value: Any) -> Any:
 
 
 def flag(name: str) -> str:
-    """The command line's spelling of a field."""
+    """Return the command-line flag of a recipe's field."""
     others = {"sizes": "--size", "keep_columns": "--keep-column", "label_columns": "the repeated --label-column"}
     others["kept_channels"] = "--channels"
     return others.get(name, "--" + name.replace("_", "-"))

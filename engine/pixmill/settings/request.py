@@ -1,4 +1,4 @@
-"""The recipe as a user asks for it, before the source has said what its rows are labelled with."""
+"""The recipe as the user asks for it, before the scan of the source has shown the task."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,7 +36,7 @@ class RecipeRequest:
 
     @staticmethod
     def of(**keywords: Any) -> "RecipeRequest":
-        """`classes` must be a tuple of names by now."""
+        """Parse the keywords of `convert`. `classes` must already be a tuple of names."""
         if keywords.get("padding") is None:
             keywords["padding"] = keywords.get("background")
         if keywords.get("masks"):
@@ -73,12 +73,12 @@ class RecipeRequest:
 
     @property
     def task(self) -> str | None:
-        """None lets the source decide."""
+        """The task that the user asked for, or None to detect it from the source."""
         if self.crops or not self.boxes:
             return "crops" if self.crops else "classify"
         return TASK_NAMES[self.asked] if self.asked else None
 
     def __call__(self, task: str, size: int, fit: str) -> Recipe:
-        """The recipe for `task`, with `size` and `fit` where the user named none."""
+        """Return the recipe for `task`, with `size` and `fit` where the user named none."""
         sizes = self.recipe.sizes if "sizes" in self.named else ((size, size),)
         return replace(self.recipe, task=task, sizes=sizes, fit=self.recipe.fit if "fit" in self.named else fit)

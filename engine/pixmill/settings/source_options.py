@@ -1,4 +1,4 @@
-"""How to read a source where it cannot say so itself. These settings are part of a recipe."""
+"""The settings for reading a source's tables and shards. They are part of a recipe."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def source_splits_setting() -> Any:
 
 @dataclass(frozen=True)
 class SourceOptions:
-    """None leaves the matter to detection."""
+    """Which columns and formats a source's tables have. Whatever is None is detected."""
 
     image_column: str | None = setting(None, Form("COLUMN"), Group.READING, "The column of images.")
     label_column: str | None = setting(
@@ -60,5 +60,5 @@ class SourceOptions:
 
     @property
     def target_columns(self) -> tuple[str, ...]:
-        """All that `--label-column` names."""
+        """The columns that `--label-column` names."""
         return self.label_columns or ((self.label_column,) if self.label_column else ())

@@ -1,4 +1,4 @@
-"""The values that settings take, and how people may write each."""
+"""Parses and validates the values of settings, such as sizes, colours and splits."""
 
 import math
 import os
@@ -33,7 +33,7 @@ Paths = PathLike | Sequence[PathLike]
 
 @dataclass(frozen=True)
 class RejectLimit:
-    """A run fails when its rejects pass both the count and the share."""
+    """How many images may be rejected. A run fails when its rejects exceed both the count and the share."""
 
     count: int = 100
     share: float = 0.1
@@ -61,7 +61,7 @@ def check_number(name: str, value: object, least: float, most: float) -> float:
 
 
 def check_switch(name: str, value: object) -> bool:
-    """Text and lists are refused, since "False" and [0] would count as True."""
+    """Validate a boolean argument. Text and lists are refused, since "False" and [0] would count as True."""
     if value is None or (not isinstance(value, Sized) and value in (False, True)):
         return bool(value)
     raise UsageError(f"{name} takes True or False; got {value!r}")
@@ -76,7 +76,7 @@ def parse_paths(value: Paths) -> tuple[Path, ...]:
 
 
 def parse_sizes(value: SizeLike) -> tuple[Size, ...]:
-    """`32`, `"64x48"` or the tuple `(64, 48)` is one size; a list is several."""
+    """Parse sizes. `32`, `"64x48"` or the tuple `(64, 48)` is one size, and a list is several."""
     is_pair = isinstance(value, tuple) and len(value) == 2 and all(isinstance(side, Integral) for side in value)
     several = value if isinstance(value, Sequence) and not isinstance(value, str) and not is_pair else [value]
     sizes = tuple(sorted({_parse_size(item) for item in several}))
@@ -106,7 +106,7 @@ def _parse_size(value: object) -> Size:
 
 
 def parse_colour(name: str, value: ColourLike) -> Colour:
-    """A CSS name, `#rrggbb`, one grey level, or three levels."""
+    """Parse a CSS name, `#rrggbb`, one grey level, or three levels."""
     levels: Sequence[object]
     if not isinstance(value, str):
         levels = [*value] if isinstance(value, tuple | list) else [value]
@@ -137,7 +137,7 @@ def parse_scale(value: str | Sequence[float]) -> Scale:
 
 
 def parse_split(value: str | Mapping[str, float]) -> Ratios:
-    """`train=0.8,test=0.2`, the same in percent, or one bare name that takes all."""
+    """Parse `train=0.8,test=0.2`, the same in percent, or the name of one split that takes all images."""
     pairs: list[tuple[str, str | float]]
     if isinstance(value, str):
         pairs = [(name, share or 1) for name, _, share in (part.partition("=") for part in value.split(","))]
@@ -172,7 +172,7 @@ def parse_formats(value: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def parse_bytes(name: str, value: int | str) -> int:
-    """Bytes, or text such as `512M` and `1.5GiB`. Units are powers of 1024."""
+    """Parse a number of bytes, or text such as `512M` and `1.5GiB`. Units are powers of 1024."""
     match = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*(?:([KMGT])i?)?B?\s*", str(value), re.IGNORECASE)
     count = int(float(match[1]) * 1024 ** " KMGT".index((match[2] or " ").upper())) if match else 0
     if count < 1 << 20:
@@ -181,7 +181,7 @@ def parse_bytes(name: str, value: int | str) -> int:
 
 
 def parse_reject_limit(value: int | float | str) -> RejectLimit:
-    """A count, or a share written as `5%` or `0.05`."""
+    """Parse a count, or a share written as `5%` or `0.05`."""
     text = str(value).strip()
     if re.fullmatch(r"[0-9]{1,18}", text):
         return RejectLimit(int(text), 0)
@@ -195,7 +195,7 @@ def parse_reject_limit(value: int | float | str) -> RejectLimit:
 
 
 def parse_columns(flag: str, value: object) -> tuple[str, ...]:
-    """One name or a list of them, without repeats."""
+    """Parse one column name, or a list of them without repeats."""
     names = [] if value is None else value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(name, str) for name in names):
         raise UsageError(f"{flag} takes the name of a column, or a list of names; got {value!r}")

@@ -76,7 +76,7 @@ class CIFAR(SampleDataset):
 
 
 def _locate(root: str | os.PathLike[str]) -> Path:
-    """torchvision's `root` is the folder above the batches."""
+    """Return the dataset's folder. torchvision's `root` is the folder above the batches."""
     path = Path(root).expanduser()
     inner = [] if (path / NAME).exists() else [path / name for name in _DOWNLOADED if (path / name).is_dir()]
     if len(inner) > 1:

@@ -25,7 +25,9 @@ from pixmill.train.sampling import indexed_rows
 
 
 class TorchDataset(SampleDataset):
-    """A sample is a uint8 (C, H, W) tensor, or with `pil` a PIL image, and its label, each after its transform.
+    """A converted dataset as a PyTorch map-style dataset.
+
+    A sample is a uint8 (C, H, W) tensor, or with `pil` a PIL image, and its label, each after its transform.
 
     It takes an open dataset, a mix, or a path and a `split`, and pickles without its pixels. `dataset` holds the rows
     that are served. Where only some images have a label, the others are left out unless `unlabelled` is set.
@@ -129,7 +131,10 @@ class TorchDataset(SampleDataset):
         return _as_tensors(values.popitem()[1] if self._names is None else values, types)
 
     def _draw(self) -> Hashes:
-        """A caption is drawn as transforms draw, from PyTorch's generator."""
+        """Return a seed for choosing a caption.
+
+        It comes from PyTorch's generator, as the randomness of transforms does.
+        """
         self._seed_once()
         return np.asarray(torch.randint(1 << 62, (1,)).numpy(), np.uint64)
 

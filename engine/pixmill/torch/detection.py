@@ -23,7 +23,9 @@ BoxedSample = tuple[Any, Any, str, Any]
 
 
 class DetectionDataset(SeededDataset):
-    """A sample is a uint8 (C, H, W) tensor, its float32 (n, 6) targets, its key, and its original height and width.
+    """A detection set as a PyTorch map-style dataset.
+
+    A sample is a uint8 (C, H, W) tensor, its float32 (n, 6) targets, its key, and its original height and width.
 
     Pass `collate_fn` to the `DataLoader`: it gives the batches of `DetectionLoader` as tensors. Augmentation follows
     PyTorch's seed. With `epochs`, call `set_epoch` before each pass. `size` is that of `DetectionLoader`.
@@ -53,7 +55,7 @@ class DetectionDataset(SeededDataset):
         self._epoch.fill_(check_whole("epoch", epoch, 0))
 
     def _seed_once(self) -> None:
-        """The rank enters each draw, so PyTorch's seed is enough."""
+        """Do nothing: the rank enters each draw, so PyTorch's seed is enough."""
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -27,13 +27,15 @@ _NO_WORKERS = (
 
 
 class EpochSampler(NamedTuple):
-    """What Lightning, and scripts that were written for `DistributedSampler`, tell the epoch."""
+    """A stand-in for `DistributedSampler`, on which Lightning and training scripts call `set_epoch`."""
 
     set_epoch: Callable[[int], None]
 
 
 class TorchLoader(Loader):
-    """Takes `Loader`'s keywords. `rank` and `world_size` default to those of `torch.distributed`, whenever that starts.
+    """A `Loader` that yields PyTorch tensors.
+
+    Takes `Loader`'s keywords. `rank` and `world_size` default to those of `torch.distributed`, whenever that starts.
 
     With a `device`, batches arrive on it. `pin_memory` defaults to whether that is a CUDA device.
     """
@@ -90,8 +92,10 @@ class TorchLoader(Loader):
         super().load_state_dict(state)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        """A pass begins when its first batch is asked for. Lightning calls `iter` to check a loader, and names the
-        epoch only after it has called `iter` again.
+        """Yield the batches of one epoch.
+
+        A pass begins when its first batch is asked for. Lightning calls `iter` to check a loader, and names the epoch
+        only after it has called `iter` again.
         """
         worker = torch.utils.data.get_worker_info()
         if worker is not None and worker.num_workers > 1 and self._process != os.getpid():
@@ -108,7 +112,7 @@ class TorchLoader(Loader):
         raise NoSamplesError(_NO_WORKERS)
 
     def _follow_group(self) -> None:
-        """It then keeps that rank, like a loader that was made in the group."""
+        """Adopt the rank of a process group that started after this loader was made, and keep it from then on."""
         if self._awaits_group and (place := current_rank())[1] > 1:
             self._move_to(*place)
             self._awaits_group = False
@@ -125,7 +129,7 @@ class TorchLoader(Loader):
 
 
 class NoSamplesError(UsageError, TypeError):
-    """As for any object that takes no index."""
+    """Raised when a loader is indexed like a dataset. It is a `TypeError`, as for any object that takes no index."""
 
 
 def _each(change: Callable[[Any], Any], part: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What the map-style datasets share: from stored pixels to a transformed sample."""
+"""The base class of the map-style datasets, which turns stored pixels into a transformed sample."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +17,10 @@ Transform = Callable[[Any], Any]
 
 
 def as_tensor(planes: Pixels) -> torch.Tensor:
-    """PyTorch can hardly compute with uint16, so such values come as float32, which holds them all."""
+    """Convert pixels to a tensor.
+
+    PyTorch can hardly compute with uint16, so such values become float32, which holds them all.
+    """
     return torch.from_numpy(planes.astype(np.float32) if planes.dtype == np.uint16 else planes)
 
 
@@ -26,8 +29,8 @@ class SampleDataset(SeededDataset):
         super().__init__()
         for name, given in (("transform", transform), ("target_transform", target_transform)):
             if given is not None and not callable(given):
-                mend = "a split goes by keyword" if isinstance(given, str) else "a pixmill.Augment goes to TorchLoader"
-                raise UsageError(f"{name} takes a function, and {mend}; got {given!r}")
+                fix = "a split goes by keyword" if isinstance(given, str) else "a pixmill.Augment goes to TorchLoader"
+                raise UsageError(f"{name} takes a function, and {fix}; got {given!r}")
         self.transform, self.target_transform = transform, target_transform
         self._pil = check_switch("pil", pil)
 
@@ -35,7 +38,10 @@ class SampleDataset(SeededDataset):
         return self.transform, self.target_transform
 
     def _sample(self, planes: Pixels, label: Any) -> tuple[Any, Any]:
-        """`planes` is (C, H, W), and the sample's own: a transform may write to it."""
+        """Return an image and its label after their transforms.
+
+        `planes` is (C, H, W), and must not be shared: a transform may write to it.
+        """
         return self._transformed(to_image(planes) if self._pil else as_tensor(planes), label)
 
     def _stored_image(self, samples: Samples, index: int) -> Any:

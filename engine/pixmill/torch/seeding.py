@@ -21,7 +21,7 @@ _GLOBAL = torch.default_generator, random, np.random
 
 
 class SeededDataset(torch.utils.data.Dataset):
-    """torchdata's `StatefulDataLoader` saves and loads its state, in each worker."""
+    """A dataset that seeds its transforms in each worker. torchdata's `StatefulDataLoader` saves its state."""
 
     _worker_seed: int | None = None
 
@@ -33,12 +33,12 @@ class SeededDataset(torch.utils.data.Dataset):
         return f"<{type(self).__name__}: {images}, {classes}>"
 
     def state_dict(self) -> dict[str, Any]:
-        """The generators that the transforms hold, and in a worker the global ones too, as plain values."""
+        """Return the state of the transforms' generators, and in a worker of the global ones too, as plain values."""
         self._seed_once()
         return {"rank": self._own_rank(), "generators": [*map(_state_of, self._own_generators())]}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Another rank's state is left aside, since it would have all ranks draw alike."""
+        """Restore the generators. Another rank's state is ignored, since it would have all ranks draw alike."""
         self._seed_once()
         if len(generators := self._own_generators()) != len(state["generators"]):
             raise UsageError("the state is that of a dataset with other transforms; use the saved ones")
@@ -68,7 +68,7 @@ class SeededDataset(torch.utils.data.Dataset):
 
 
 def seed_worker(seed: int, rank: int, transforms: object) -> None:
-    """`seed` is the one that PyTorch gave this worker."""
+    """Seed a worker's generators and its transforms. `seed` is the one that PyTorch gave this worker."""
     generators = generators_in(transforms)
     if rank:
         generators += _GLOBAL
@@ -86,7 +86,7 @@ def _state_of(generator: Any) -> Any:
 
 
 def _plain(state: Any) -> Any:
-    """`torch.load` refuses numpy's arrays."""
+    """Convert numpy arrays in a state to plain values, since `torch.load` refuses them."""
     if isinstance(state, dict):
         return {name: _plain(value) for name, value in state.items()}
     return state.tolist() if isinstance(state, np.ndarray) else state

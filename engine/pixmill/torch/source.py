@@ -51,7 +51,9 @@ _SETTINGS = [each for each in CONVERT if each.keyword in _KEYWORDS]
 
 
 class SourceDataset(SampleDataset):
-    """Samples like `TorchDataset`'s, with no cache: upright images at their own size, or at `size`.
+    """A PyTorch dataset that decodes images on demand from any source that `convert` reads.
+
+    Samples like `TorchDataset`'s, with no cache: upright images at their own size, or at `size`.
 
     `split` picks among the source's own splits; a source that has none is all train. Where only some images have a
     label, the others are left out unless `unlabelled` is set. The other keywords are those of `convert` that
@@ -157,7 +159,10 @@ class SourceDataset(SampleDataset):
 
     @staticmethod
     def collate(samples: Sequence[Sample]) -> tuple[Any, ...]:
-        """For `collate_fn`. Stacks tensors of one shape. Images of different sizes, and PIL images, stay a list."""
+        """Collate samples, as a `collate_fn`.
+
+        Tensors of one shape are stacked. Images of different sizes, and PIL images, stay a list.
+        """
         return tuple(_gather(list(part)) for part in zip(*samples, strict=True))
 
     def _read(self, indexes: Sequence[int]) -> list[Sample]:

@@ -1,4 +1,4 @@
-"""What a loader may do to each image."""
+"""`pixmill.Augment`: the built-in augmentations of a loader."""
 
 import warnings
 from dataclasses import asdict, dataclass, fields
@@ -31,7 +31,7 @@ _MOST_OPERATIONS = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Augment:
-    """A shorthand for a list of operations, all off by default. docs/augment.md gives their order."""
+    """The augmentations that a loader applies to each image, all off by default. docs/augment.md gives their order."""
 
     resized_crop: tuple[float, float] | None = None
     """Crop at random, and resize to the loader's size: the least and the greatest share of the area that is kept."""
@@ -162,8 +162,8 @@ def _check_chance(name: str, value: object) -> float:
 def _check_range(name: str, value: object, least: float, most: float) -> tuple[float, float]:
     if not isinstance(value, tuple | list) or len(value) != 2:
         example = {"resized_crop": "(0.08, 1) of the area", "window": "(0.5, 2) times the image's scale"}.get(name)
-        mend = f" such as {example}, and the loader takes the size" if example else ""
-        raise UsageError(f"{name} takes the least and the greatest value, as a pair{mend}; got {value!r}")
+        fix = f" such as {example}, and the loader takes the size" if example else ""
+        raise UsageError(f"{name} takes the least and the greatest value, as a pair{fix}; got {value!r}")
     first = check_number(name, value[0], least, most)
     return first, check_number(f"the greatest {name}", value[1], first, most)
 

@@ -1,4 +1,4 @@
-"""What a loader is asked to assemble, and on how many threads."""
+"""The units of a loader's work: one batch, a run of batches, and how they are spread over threads."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Memory for batches, used again only once nothing refers to it.
+"""Pools of memory for batches. A buffer is reused only once nothing refers to it.
 
 Fresh pages cost more than filling them does, and the allocator gives large blocks back to the system at once.
 """
@@ -23,7 +23,7 @@ class BufferPool:
         self._free: deque[Bytes] = deque(maxlen=spares)
 
     def take(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """A writable array of undefined content. Any thread may call this."""
+        """Return a writable array of undefined content. Any thread may call this."""
         dtype = np.dtype(dtype)
         # numpy asks for huge pages from 4 MiB up, and the system grants them only where they lie whole.
         unit = _HUGE_PAGE if self._size >= _HUGE_PAGE else _CACHE_LINE
@@ -40,7 +40,7 @@ class BufferPool:
 
 
 class GrowingPool:
-    """For one block after another, of much the same size. Any thread may take one."""
+    """A pool for successive blocks of much the same size. Any thread may take one."""
 
     def __init__(self, spares: int = 1) -> None:
         self._pool = BufferPool(0, spares)

@@ -1,4 +1,4 @@
-"""A batch of crops, made a few samples at a time, so that each is still in the cache when it is normalised."""
+"""Crops and resizes a batch a few samples at a time, so that each is still in the CPU cache when it is normalised."""
 
 import math
 from collections import defaultdict
@@ -31,7 +31,7 @@ _SPARE_BATCHES = 5
 
 
 class Form(NamedTuple):
-    """What a cropper must know of pictures that are no `Samples`."""
+    """What a cropper must know about images that do not come from a `Samples`."""
 
     channels: int
     size: tuple[int, ...] | None

@@ -150,7 +150,7 @@ class Composer:
         return fetched.image
 
     def compose(self, rows: Ints, draws: Hashes, pool: Ints, epoch: int, images: Pixels) -> DetectionBatch:
-        """Fills `images`. A mosaic's other images come from the rows in `pool`."""
+        """Fill `images` and return the batch with its boxes. A mosaic's other images come from the rows in `pool`."""
         samples, size = self._samples, (images.shape[3], images.shape[2])
         boxes = self._letterboxed.boxes if self._letterboxed else boxes_of(samples).targets
         if self._augment is None:

@@ -1,4 +1,4 @@
-"""The list of operations that an `Augment` stands for, and those operations that only it has.
+"""Expands an `Augment` into a list of operations, and defines those that only it uses.
 
 Saved loader states resume with the same batches, so the purposes of the draws and the rounding here must not change.
 All images have one size by the time that these operations act.
@@ -105,7 +105,7 @@ class Shift:
 
 @dataclass(frozen=True)
 class Warp:
-    """A shift, a turn and a zoom, with one bilinear sampling for them all."""
+    """A translation, a rotation and a zoom, with one bilinear sampling for them all."""
 
     shift: Shift
     degrees: float

@@ -50,7 +50,10 @@ _DEFAULT_THREADS = 2
 
 
 class EpochLoader(ABC, Generic[Served]):
-    """Each `iter` is one epoch. A subclass turns draws into a plan, and requests into batches."""
+    """The base class of the loaders.
+
+    Each `iter` is one epoch. A subclass turns random draws into a plan, and requests into batches.
+    """
 
     _balance: bool | Weights
 
@@ -104,15 +107,15 @@ class EpochLoader(ABC, Generic[Served]):
 
     @abstractmethod
     def _assemble(self, request: BatchRequest) -> Served:
-        """Like `_plan`, it is called on several threads at once."""
+        """Make one batch. Like `_plan`, it is called on several threads at once."""
 
     @abstractmethod
     def _samples(self, batch: Served) -> Iterator[Sample]:
-        """The batch's pictures, each with its targets."""
+        """Yield the batch's pictures, each with its targets."""
 
     @abstractmethod
     def _described(self) -> Iterable[object]:
-        """For the repr: what a batch is like. Whatever is false is left out."""
+        """Return phrases that describe a batch, for the repr. False ones are left out."""
 
     def __repr__(self) -> str:
         order = self._order
@@ -126,7 +129,10 @@ class EpochLoader(ABC, Generic[Served]):
         return f"<{type(self).__name__}: {', '.join(str(part) for part in parts if part)}, from {self.dataset!r}>"
 
     def show(self, count: int = 20) -> Image:
-        """A grid of the first images of `epoch` as they are served, like `Dataset.show`. The loader keeps its place."""
+        """Return a grid of the first images of `epoch` as they are served, like `Dataset.show`.
+
+        The loader keeps its position.
+        """
         from pixmill.preview.showing import grid
 
         count, size, epoch = check_whole("count", count, 1, MOST_SHOWN), self.batch_size, self.epoch
@@ -159,7 +165,7 @@ class EpochLoader(ABC, Generic[Served]):
         raise UsageError(f"every epoch would be empty: {self.dataset!r} {cause}; {fix}")
 
     def _move_to(self, rank: int, world_size: int) -> None:
-        """Become one of other ranks. A loaded place is kept, and a pass that has begun ends its epoch."""
+        """Change the rank and world size. A loaded position is kept, and a pass that has begun ends its epoch."""
         self._check_not_empty(world_size)
         old, stages = self._cursor, (*self._cursor.earlier, self._stage())
         self._order = replace(self._order, rank=rank, world_size=world_size)
@@ -198,7 +204,7 @@ class EpochLoader(ABC, Generic[Served]):
         return Schedule(self._threads, self._threads + 1, self._run_batches)
 
     def __len__(self) -> int:
-        """The batches of a whole epoch on this rank."""
+        """Return the number of batches in a whole epoch on this rank."""
         return self._batch_count(())
 
     @property
@@ -220,13 +226,16 @@ class EpochLoader(ABC, Generic[Served]):
         return copy.copy(self)._serve(self._cursor)  # A pass keeps the settings that it began with.
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch that was handed out, as plain values. One rank's state serves all ranks."""
+        """Return the position after the last batch that was yielded, as plain values.
+
+        One rank's state serves all ranks.
+        """
         cursor = self._cursor
         place = {"epoch": cursor.epoch, "batch": cursor.batch, "window": cursor.window}
         return {**place, "earlier": [stage._asdict() for stage in cursor.earlier], **self._settings()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next pass go on from a saved place, also on another number of ranks.
+        """Make the next pass resume from a saved position, also on another number of ranks.
 
         A run that served unlabelled rows goes on serving them.
         """
@@ -314,7 +323,7 @@ class EpochLoader(ABC, Generic[Served]):
     def _runs(
         self, epoch: int, first: int, window: int, left: Ints | None, run_batches: int, fetchers: Executor
     ) -> Iterator[Run]:
-        """From batch number `first` on."""
+        """Yield the runs of an epoch, from batch number `first` on."""
         size = self.batch_size
         position, end = first * size, min(len(self) * size, len(self._order))
         windows = self._windows(epoch, window * size, first // window, left)
@@ -327,7 +336,10 @@ class EpochLoader(ABC, Generic[Served]):
     def _fetched(
         self, windows: Iterator[Ints], fetchers: Executor, served: int, is_whole: bool
     ) -> Iterator[tuple[Ints, object]]:
-        """Each window once a bucket has been asked for it and for the next. `served` of the first are done with."""
+        """Yield each window once its download from a bucket, and that of the next, has begun.
+
+        `served` samples of the first have been used already.
+        """
         coming, take = deque[tuple[Ints, object]](), GrowingPool().take
         for number, index in enumerate(windows):
             rows = np.roll(index, -served) if served and not number else index

@@ -1,4 +1,4 @@
-"""What a batch holds beside its images. Each field makes its own part, with the services that are offered here."""
+"""Serves a batch's targets. Each field builds its own part of the batch, with the helpers that are defined here."""
 
 from __future__ import annotations
 
@@ -42,7 +42,10 @@ def chosen_fields(samples: Samples, names: Sequence[str] | None) -> dict[str, Fi
 
 
 def check_mixing(augment: Augment, dataset: Samples, field: Field, members: Ints | None) -> None:
-    """`members` are the indexes that are served, or None for all."""
+    """Raise `UsageError` if MixUp or CutMix cannot mix this field.
+
+    `members` are the indexes that are served, or None for all.
+    """
     kind = field.kind
     for keyword, name in _MIXINGS.items():
         if getattr(augment, keyword) and keyword not in kind.mixings:
@@ -67,7 +70,10 @@ class FieldServer:
         return self._cropper
 
     def _output(self, images: Output, recipe: Recipe) -> Output:
-        """A picture with the images' channels and dtype is normalised as they are. Any other keeps its values."""
+        """Return the output format of a paired picture.
+
+        One with the images' channels and dtype is normalised as they are, and any other keeps its values.
+        """
         terms, channels = images.terms, recipe.channels
         if terms and not (channels == images.channels == self.samples.channels and recipe.dtype == self.samples.dtype):
             terms = np.ones(channels, np.float32), np.zeros(channels, np.float32)

@@ -1,4 +1,4 @@
-"""The views of a loader: as the user states them, and as operations with an output."""
+"""`pixmill.View`, and the translation of each view into operations and an output format."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -62,7 +62,7 @@ def check_transform(transform: object, **replaced: object) -> None:
 
 @dataclass(frozen=True)
 class Framing:
-    """What the kernels do for one view."""
+    """The operations and the output format of one view."""
 
     operation: Operation
     output: Output

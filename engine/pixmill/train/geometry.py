@@ -1,4 +1,4 @@
-"""A plan's geometry, for the fields that must follow their images: points, boxes, masks and larger pictures."""
+"""Applies an image's crops, flips and warps to its targets: points, boxes, masks and larger pictures."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,7 +31,7 @@ class PlanGeometry:
 
     @cached_property
     def _stages(self) -> list[tuple[Floats, Ints]]:
-        """For the decoder's crop and then for each step: the (n, 2, 3) maps forwards, and the sizes that it leaves."""
+        """The (n, 2, 3) forward matrices and the output sizes, for the decoder's crop and then for each step."""
         plan, sizes = self.plan, self.plan.sizes
         crop = np.zeros((len(sizes), 2, 3))
         crop[:, [0, 1], [0, 1]], crop[..., 2] = (plan.boxes[:, 2:] - plan.boxes[:, :2]) / sizes, plan.boxes[:, :2]

@@ -41,7 +41,7 @@ _MOST_VIEWS = 64
 
 
 class LoaderKeywords(TypedDict, total=False):
-    """Those that a subclass hands on. A test holds them to `Loader`'s."""
+    """The keywords that a subclass passes on to `Loader`. A test checks them against its signature."""
 
     shuffle: bool
     drop_last: bool
@@ -264,7 +264,10 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         return self if self._augment.mixes else super()._with_unlabelled()  # Mixing needs a label for every image.
 
     def _moments(self) -> Moments:
-        """Raw images would have to be read for their mean, so that is done only to normalise by it."""
+        """Return the statistics to normalise by.
+
+        Unconverted images must be read for these, so that is done only if they are used.
+        """
         is_known = self._normalize is True or self._source.has_stored_moments
         return self._source.moments[0] if is_known else Moments(0, (), ())
 
@@ -286,7 +289,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         return Schedule(threads, ahead=2, run_batches=1, helpers=self._crop_threads)
 
     def _plan(self, draws: Hashes) -> Hashes | tuple[Ints, Ints | None]:
-        """Whole rows have a known size, so their steps and mixes are drawn for a run of batches at once."""
+        """Draw the augmentations of a run of batches at once, where rows are used whole and so have a known size."""
         if self._cropper:
             return draws
         width, height = size = self._whole_size()
@@ -338,7 +341,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         return tuple(batch)
 
     def _samples(self, batch: tuple[Any, ...]) -> Iterator[tuple[Pixels, list[Overlay]]]:
-        """An image's views follow each other."""
+        """Yield the batch's pictures with their targets. An image's views follow each other."""
         views = batch[0] if self._views else [batch[0]]
         targets = batch[1] if self._is_named else dict.fromkeys(self._fields, batch[1])
         for sample in range(len(views[0])):
@@ -351,7 +354,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
                 yield levels, tiles_of(self._fields, overlays)
 
     def _levels(self, view: int, image: NDArray[Any]) -> Pixels:
-        """Undo a view's normalising. What Python steps did is unknown, so their floats are stretched to all levels."""
+        """Undo a view's normalisation. What Python steps did is unknown, so their floats are stretched to 0-255."""
         translation, output = self._translations[view], self._framings[view].output
         if output.deep:
             return as_floats(undo_level_map(image, output.terms, "NCHW", output.deep.dtype), output.deep)

@@ -1,4 +1,4 @@
-"""A batch of masks, moved exactly as their images are. Ids are copied and never blended.
+"""Crops, flips and warps a batch of masks exactly as their images are. Ids are copied and never interpolated.
 
 Crops, shifts and flips act on each axis alone, so they come down to a list of lines and one of columns for each sample.
 """
@@ -25,7 +25,7 @@ _STILL = [_ONE, 0, 0, 0, _ONE, 0]
 
 
 class MaskAssembler:
-    """Serves one view."""
+    """Makes the batches of masks for one view."""
 
     def __init__(self) -> None:
         self._buffers = GrowingPool(_SPARE_BATCHES)
@@ -176,7 +176,7 @@ def _warped(mask: Ints, warp: list[int], width: int, height: int, ignore_id: int
 def portable_gather(
     data: Bytes, item: int, bounds: Ints, columns: Ints, lines: Ints, warps: Ints, ignore_id: int, out: Ints
 ) -> int:
-    """`native/_masks.pyi` states the contract."""
+    """Do the work of the mask kernel in numpy. `native/_masks.pyi` documents the arguments."""
     for sample, (start, stop, width, height) in enumerate(bounds.tolist()):
         try:
             whole = data[start:stop].view(f"<u{item}") if item else runs.unpack_runs(data[start:stop], np.uint16)
@@ -190,7 +190,7 @@ def portable_gather(
 
 
 def _cut_and_mix(masks: Ints, boxes: Ints) -> None:
-    """Each sample takes its box from the one before it, as that was."""
+    """Apply CutMix to masks. Each sample takes its box from the unmixed sample before it."""
     last = masks[-1].copy()
     for sample, (left, top, right, bottom) in reversed([*enumerate(boxes.tolist())]):
         masks[sample, top:bottom, left:right] = (masks[sample - 1] if sample else last)[top:bottom, left:right]

@@ -22,19 +22,19 @@ def draw_mixes(augment: Augment, draws: Hashes, height: int, width: int) -> Ints
 
 
 def partner_shares(mixes: Ints, height: int, width: int) -> Floats:
-    """How much of each mixed image comes from the previous sample."""
+    """Return how much of each mixed image comes from the previous sample."""
     weight, left, top, right, bottom = mixes.T
     return np.asarray(weight / 256 + (right - left) * (bottom - top) / (height * width), np.float32)
 
 
 def _beta(alpha: float, chances: Floats) -> Ints:
-    """Beta(alpha, alpha) in 256ths, and 0 for an alpha of 0."""
+    """Return samples of Beta(alpha, alpha) in 256ths, or 0 for an alpha of 0."""
     return np.searchsorted(_beta_edges(alpha), chances, side="right") if alpha else np.zeros(len(chances), np.int64)
 
 
 @cache
 def _beta_edges(alpha: float) -> Floats:
-    """The distribution function, halfway between each two 256ths."""
+    """Return the cumulative distribution function, halfway between each two 256ths."""
     edges = np.linspace(0, 0.5, 257)
     # x ** (alpha - 1) has a pole at 0, so it is integrated exactly; the other factor is smooth up to a half.
     below = np.cumsum(np.diff(edges**alpha) * (1 - (edges[1:] + edges[:-1]) / 2) ** (alpha - 1))

@@ -1,4 +1,4 @@
-"""What a detection loader may do to each sample."""
+"""`pixmill.Mosaic`: the augmentations of a detection loader."""
 
 from dataclasses import dataclass, replace
 
@@ -24,7 +24,10 @@ _MOST = {
 
 @dataclass(frozen=True, kw_only=True)
 class Mosaic:
-    """The defaults are those of YOLO training. Mosaic comes first, then the warp, MixUp, colour and flips."""
+    """The augmentations for detection, with the defaults of YOLO training.
+
+    Mosaic comes first, then the warp, MixUp, colour and flips.
+    """
 
     mosaic: float = 1.0
     """The chance that a sample is laid out with three others."""

@@ -34,7 +34,10 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class Order:
-    """Of the numbers below `samples`, where neighbours lie next to each other on the disk."""
+    """The order of the indexes below `samples` for one rank.
+
+    Neighbouring indexes lie next to each other on the disk.
+    """
 
     samples: int
     row_bytes: int
@@ -46,7 +49,7 @@ class Order:
     """The stages of the epoch that came before. Each stage has draws of its own."""
 
     def __len__(self) -> int:
-        """The size of this rank's share."""
+        """Return the number of samples that this rank gets."""
         share, spare = divmod(self.samples, self.world_size)
         return share + (not self.shuffle and self.rank < spare)
 
@@ -55,13 +58,13 @@ class Order:
         return (len(self) + (0 if drop_last else batch_size - 1)) // batch_size
 
     def windows(self, epoch: int, size: int, first: int = 0) -> Iterator[Ints]:
-        """The share in the order that it is served, `size` samples at a time, from window number `first` on."""
+        """Yield this rank's indexes in serving order, `size` at a time, from window number `first` on."""
         return self._windows(self._deal(epoch), epoch, size, first)
 
-    def _deal(self, epoch: int) -> "_Deal | None":
-        return _Deal(self, epoch) if self.shuffle and len(self) else None
+    def _deal(self, epoch: int) -> "_ShuffledBlocks | None":
+        return _ShuffledBlocks(self, epoch) if self.shuffle and len(self) else None
 
-    def _windows(self, deal: "_Deal | None", epoch: int, size: int, first: int) -> Iterator[Ints]:
+    def _windows(self, deal: "_ShuffledBlocks | None", epoch: int, size: int, first: int) -> Iterator[Ints]:
         share, spare = divmod(self.samples, self.world_size)
         start = self.rank * share + (0 if self.shuffle else min(self.rank, spare))
         for part in list(chunks(len(self), size))[first:]:
@@ -69,7 +72,7 @@ class Order:
             yield deal.samples_at(permuted(places, "window", self.seed, epoch)) if deal else places
 
     def draws(self, epoch: int, start: int, stop: int) -> Hashes:
-        """A random uint64 for each position of the share, which decides that sample's augmentation."""
+        """Return a random uint64 for each position in this rank's epoch, which seeds that sample's augmentation."""
         purpose = f"lot {self.stage}" if self.stage else "lot"
         return draw(np.arange(start, stop) * self.world_size + self.rank, purpose, self.seed, epoch)
 
@@ -102,7 +105,7 @@ class Order:
         return [(rank, min(min(stage.batch, rank.batches(size, drop_last)) * size, len(rank))) for rank in ranks]
 
 
-class _Deal:
+class _ShuffledBlocks:
     """An epoch's samples as a row of shuffled blocks, whose edges move from epoch to epoch."""
 
     def __init__(self, order: Order, epoch: int) -> None:
@@ -127,7 +130,7 @@ class _Deal:
 
 
 def permuted(values: Ints, *context: int | str) -> Ints:
-    """Distinct values in a random order. Their draws are distinct too, so any sort gives the same result."""
+    """Return distinct values in a random order. Their draws are distinct too, so any sort gives the same result."""
     return values[np.argsort(draw(values, "order", *context))]
 
 
@@ -158,7 +161,10 @@ def weighted(weights: Floats, seed: int, epoch: int, total: int | None = None) -
 
 
 def apportion(total: int, weights: Floats, seed: int, epoch: int) -> Ints:
-    """Each share is rounded up or down at random, so that it is exact on average and the sum is `total`."""
+    """Divide `total` by `weights`.
+
+    Each share is rounded up or down at random, so that it is exact on average and the sum is `total`.
+    """
     order = permuted(np.arange(len(weights)), "quota", seed, epoch)
     sums, offset = np.cumsum(weights[order]), (_number("rounding", seed, epoch) % 4096 + 0.5) / 4096
     counts = np.empty(len(weights), np.int64)
@@ -167,8 +173,9 @@ def apportion(total: int, weights: Floats, seed: int, epoch: int) -> Ints:
 
 
 def _in_rounds(repeats: Ints) -> Ints:
-    """First picks come first and repeats after them, each round in ascending order.
+    """Return each index as often as it repeats.
 
+    First picks come first and repeats after them, each round in ascending order.
     So neighbours stay together, and the repeats of one item do not.
     """
     picks = np.repeat(np.arange(len(repeats)), repeats)

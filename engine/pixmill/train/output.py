@@ -1,4 +1,4 @@
-"""The form of a batch, and the kernel that writes it."""
+"""The dtype, layout and normalisation of a batch, and the call of the kernel that writes it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""The pixels of a mosaic. OpenCV stands in for our kernel."""
+"""Paints the pixels of a mosaic, with the C kernel or else with OpenCV."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -17,7 +17,7 @@ _SEAM = 1e-6
 
 @cache
 def kernel() -> ModuleType | None:
-    """The module that `_mosaic.pyi` describes, or None where it was not built or OpenCV is faster."""
+    """Return the module that `_mosaic.pyi` describes, or None where it was not built or OpenCV is faster."""
     module = optional("_mosaic")
     return module if module and (module.is_fast() or not find_spec("cv2")) else None
 
@@ -51,7 +51,7 @@ def paint_tile(source: Pixels, rect: Sequence[int], inverse: Floats, out: Pixels
 
 
 def _spans(rect: Sequence[int], inverse: Floats, height: int, width: int) -> tuple[Ints, Ints]:
-    """For each line of the output, the pixels whose centres lie in `rect`."""
+    """Return, for each line of the output, the range of pixels whose centres lie in `rect`."""
     origins = inverse[:2, 1:2] * (np.arange(height) + 0.5) + inverse[:2, 2:]
     steps = np.where(inverse[:2, :1] == 0, 1e-12, inverse[:2, :1])
     edges = np.reshape(rect, (2, 2, 1)) + np.reshape([-_SEAM, _SEAM], (2, 1, 1))
@@ -61,7 +61,7 @@ def _spans(rect: Sequence[int], inverse: Floats, height: int, width: int) -> tup
 
 
 def recolour(image: Pixels, hue: float, saturation: float, value: float) -> None:
-    """In place: turn the hue by a share of the circle, and multiply saturation and value."""
+    """Rotate the hue by a share of the circle, and multiply saturation and value, in place."""
     if len(image) == 1:
         image[...] = np.minimum(np.arange(256) * value + 0.5, 255).astype(np.uint8)[image]
     elif ours := kernel():
@@ -75,7 +75,7 @@ def recolour(image: Pixels, hue: float, saturation: float, value: float) -> None
 
 
 def blend(image: Pixels, other: Pixels, share: float) -> None:
-    """In place: `share` of `other`."""
+    """Blend `share` of `other` into `image`, in place."""
     weight = round(256 * share)
     mixed = np.multiply(image, 256 - weight, dtype=np.uint16)
     mixed += np.multiply(other, weight, dtype=np.uint16)

@@ -1,4 +1,4 @@
-"""A batch's program, split into the part that the decoder does and the steps that follow. It holds no pixels."""
+"""Splits a batch's steps into those that the decoder does and those that follow. No pixels are touched here."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ _BILINEAR, _NEAREST = FILTERS.index("bilinear"), FILTERS.index("nearest")
 
 
 class Plan(NamedTuple):
-    """All that happens to some samples in one view."""
+    """The decoder's crop and the later steps, for some samples in one view."""
 
     boxes: Floats
     """(n, 4): the left, top, right and bottom of what the decoder gives, in the upright image."""

@@ -12,8 +12,8 @@ from pixmill.train.steps import UNIT, Kind, nearest_steps, steps_of
 
 
 @dataclass(frozen=True)
-class Reach:
-    """How far the operations of a policy go at its greatest magnitude."""
+class PolicyStrength:
+    """The strength of a policy's operations at its greatest magnitude."""
 
     shear: float
     pixels_across: float
@@ -24,17 +24,17 @@ class Reach:
 
 
 def rand_augment_steps(height: int, width: int) -> Ints:
-    """The steps of torchvision's RandAugment, by magnitude, sign (plus, minus) and operation."""
-    return _policy(Reach(0.3, 150 / 331 * width, 150 / 331 * height, 30, 0.9, 4), height, width)
+    """Return the steps of torchvision's RandAugment, by magnitude, sign (plus, minus) and operation."""
+    return _policy(PolicyStrength(0.3, 150 / 331 * width, 150 / 331 * height, 30, 0.9, 4), height, width)
 
 
 def trivial_augment_steps(height: int, width: int) -> Ints:
-    """Likewise for TrivialAugmentWide."""
-    return _policy(Reach(0.99, 32, 32, 135, 0.99, 6), height, width)
+    """Return the steps of torchvision's TrivialAugmentWide, indexed like those of `rand_augment_steps`."""
+    return _policy(PolicyStrength(0.99, 32, 32, 135, 0.99, 6), height, width)
 
 
 @lru_cache(32)
-def _policy(reach: Reach, height: int, width: int) -> Ints:
+def _policy(reach: PolicyStrength, height: int, width: int) -> Ints:
     shares = np.arange(MAGNITUDES) / (MAGNITUDES - 1)
     signed = shares[:, None] * [1, -1]
     shear, factor = reach.shear * signed, UNIT * (1 + reach.factor * signed)

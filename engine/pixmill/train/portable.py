@@ -30,7 +30,7 @@ def assemble(
     bias: Floats | None = None,
     channels_last: bool = False,
 ) -> None:
-    """`native/_batch.pyi` states the contract. Here `images` may have any strides."""
+    """Do the work of the batch kernel, which `native/_batch.pyi` documents. Here `images` may have any strides."""
     batch = np.asarray(images[rows])
     parts = list(chunks(len(rows), max(1, _PIXELS_AT_ONCE // (images.shape[2] * images.shape[3]))))
     steps = no_steps(len(rows)) if steps is None else steps

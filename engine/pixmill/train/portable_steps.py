@@ -36,7 +36,7 @@ def _saturation(image: Ints, factor: int, *_: int) -> Ints:
 
 
 def _hue(image: Ints, turn: int, *_: int) -> Ints:
-    """On a circle that is six times the pixel's chroma around, its hue is a whole number."""
+    """Rotate the hue. On a circle whose length is six times the pixel's chroma, the hue is a whole number."""
     red, green, blue = image
     most, least = image.max(axis=0), image.min(axis=0)
     chroma = most - least
@@ -67,7 +67,7 @@ def _equalize_plane(plane: Ints) -> Ints:
 
 
 def _bell(radius: int, falloff: int) -> list[int]:
-    """The weight in 65536ths of each of the two pixels at each distance. The centre counts as two."""
+    """Return a Gaussian's weight in 65536ths for each of the two pixels at each distance. The centre counts as two."""
     heights, ratio = [1 << 30], falloff
     for _ in range(radius):
         heights.append(heights[-1] * ratio >> 30)

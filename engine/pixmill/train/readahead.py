@@ -1,4 +1,4 @@
-"""Has the disk fetch a window's rows in file order, before they are taken from the map in random order.
+"""Prefetches a shuffle window's rows from disk in file order, before they are read from the memory map in random order.
 
 These are only hints to the page cache. No pixel depends on them, and the process holds no copy of a window.
 """
@@ -19,7 +19,7 @@ from pixmill.system import maps
 
 
 def advised(windows: Iterable[Ints], advise: Callable[[Ints], Callable[[], None]]) -> Iterator[Ints]:
-    """Pass each window on once `advise` has asked for its rows. Meanwhile a thread asks for those of the next.
+    """Yield each window once `advise` has requested its rows. Meanwhile a thread requests those of the next.
 
     `advise` returns a function that releases the rows.
     """
@@ -39,20 +39,23 @@ def advised(windows: Iterable[Ints], advise: Callable[[Ints], Callable[[], None]
 
 class ReadAhead:
     def __init__(self, mapping: mmap.mmap, array: Pixels, edges: Callable[[Ints], Ints]) -> None:
-        """`edges` gives the byte of `array` at which each row begins, and takes the row after the last too."""
+        """Prepare to prefetch `array`.
+
+        `edges` gives the byte at which each row begins, and takes the row after the last too.
+        """
         self._mapping, self._edges = mapping, edges
         self._start = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
 
     @staticmethod
     def of(images: Pixels) -> ReadAhead | None:
-        """None unless the images lie one after another in a read-only map of a file."""
+        """Return a read-ahead for `images`, or None unless they are contiguous in a read-only memory map."""
         mapping = maps.mapping_of(images)
         if mapping is None or not images.size or images.strides[0] < images[0].nbytes:
             return None
         return ReadAhead(mapping, images, lambda rows: rows * images.strides[0])
 
     def follow(self, windows: Iterable[Ints], rows_of: Callable[[Ints], Ints]) -> Iterator[Ints]:
-        """Pass each window on once the disk has been asked for its rows."""
+        """Yield each window once its rows have been requested from the disk."""
 
         def advise(window: Ints) -> Callable[[], None]:
             self.fetch(spans := self.spans(rows_of(window)))
@@ -61,7 +64,7 @@ class ReadAhead:
         return advised(windows, advise)
 
     def spans(self, rows: Ints) -> Ints:
-        """The (start, stop) bytes of the map that hold `rows`: whole pages, ascending, with neighbours joined."""
+        """Return the (start, stop) bytes of the map that hold `rows`: whole pages, ascending and merged."""
         rows = np.sort(rows)
         firsts, stops = self._start + self._edges(rows), self._start + self._edges(rows + 1)
         starts, stops = firsts - firsts % mmap.PAGESIZE, np.minimum(stops, len(self._mapping))

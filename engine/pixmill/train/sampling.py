@@ -39,7 +39,9 @@ def parse_balance(balance: Balance, dataset: Samples) -> bool | Weights:
 
 
 def _by_sample(weights: Floats, dataset: Samples) -> Weights:
-    """Each class spreads its weight over its images, and an image gets the largest of its shares.
+    """Turn class weights into sample weights.
+
+    Each class spreads its weight over its images, and an image gets the largest of its shares.
 
     Images that show no class are evidence too, and get the least that any other has.
     """

@@ -1,4 +1,4 @@
-"""A loader's place in an epoch, and whether a saved one is its own."""
+"""A loader's position in an epoch, and the check that a saved state belongs to this loader."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pixmill.train.order import Stage
 
 
 class Cursor:
-    """A place in an epoch. Each pass has its own, so one that was abandoned cannot move the loader."""
+    """A position in an epoch. Each pass has its own, so one that was abandoned cannot move the loader."""
 
     def __init__(self, epoch: int, batch: int, window: int, earlier: tuple[Stage, ...] = ()) -> None:
         self.epoch, self.batch = epoch, batch

@@ -28,7 +28,10 @@ MOST_BLUR_RADIUS = 32
 
 
 class Kind(IntEnum):
-    """The first number of a step, and what the next ones mean. The kinds up to `RESIZE` may set a new size."""
+    """The opcode of a step, with the meaning of the numbers that follow it.
+
+    The kinds up to `RESIZE` may set a new size.
+    """
 
     NOTHING = 0
     AFFINE = 1

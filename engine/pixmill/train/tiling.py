@@ -22,7 +22,7 @@ _QUADRANTS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], bool)
 
 
 class Tiles(NamedTuple):
-    """Sorted by sample, then layer."""
+    """The tiles of a batch of mosaics, sorted by sample and then by layer."""
 
     samples: Ints
     layers: Mask
@@ -35,7 +35,7 @@ class Tiles(NamedTuple):
 
 
 def lay_out(augment: Mosaic, draws: Hashes, rows: Ints, pool: Ints, stored: StoredBoxes, size: Size) -> Tiles:
-    """Each of `rows` draws its companions from `pool`."""
+    """Return the tiles of a batch. Each of `rows` draws the other images of its mosaic from `pool`."""
     chances = uniforms(draws, "mosaic", 4)
     is_mosaic = chances[0] < augment.mosaic
     mixed = np.flatnonzero(is_mosaic & (chances[1] < augment.mixup))
@@ -64,7 +64,7 @@ def lay_out(augment: Mosaic, draws: Hashes, rows: Ints, pool: Ints, stored: Stor
 
 
 def _warps(augment: Mosaic, draws: Hashes, flips: Mask, sides: Ints) -> Floats:
-    """From the canvas, with its centre as the origin, to the output."""
+    """Return the affine matrices from the canvas, with its centre as the origin, to the output."""
     turn, zoom, shear_x, shear_y, *moves = 2 * uniforms(draws, "warp", 6) - 1
     angle, zoom = np.radians(turn * augment.degrees), 1 + zoom * augment.scale
     cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
@@ -79,7 +79,7 @@ def _warps(augment: Mosaic, draws: Hashes, flips: Mask, sides: Ints) -> Floats:
 
 
 def move_boxes(tiles: Tiles, stored: StoredBoxes, size: Size) -> Floats:
-    """Float32 (n, 6): sample, class, cx, cy, w, h of the boxes that stay large enough."""
+    """Return the boxes that stay large enough, as float32 (n, 6): sample, class, cx, cy, w, h."""
     boxes = stored.boxes.take(tiles.rows)
     owners, scale = boxes.owners, np.array(size * 2)
     rects, matrices = tiles.rects[owners], tiles.matrices[owners]
@@ -98,7 +98,10 @@ def move_boxes(tiles: Tiles, stored: StoredBoxes, size: Size) -> Floats:
 
 
 def _visible_bounds(points: Floats, size: Size) -> Floats:
-    """The bounds of what the output shows of each (4, 2) parallelogram. Its clipped bounds would be far looser."""
+    """Return the bounds of what the output shows of each (4, 2) parallelogram.
+
+    Its clipped bounds would be far looser.
+    """
     edges = np.roll(points, -1, axis=1) - points
     steps = np.where(edges == 0, 1e-12, edges)
     near, far = -points / steps, (size - points) / steps

@@ -1,4 +1,4 @@
-"""The contract of a codec, and the lines of pixels that it gives."""
+"""The interface of a codec, and the scanlines that it returns."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -50,14 +50,14 @@ class Lines(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What a codec may need besides the file."""
+    """The settings and services that a codec may need besides the file."""
 
     kernels: Kernels
     recipe: Recipe
     reserve: Callable[[int], None]
 
     def admit(self, size: Size, line_bytes: int) -> None:
-        """Wait for the memory that an image takes. Raises `Rejected` if it has too many pixels."""
+        """Wait until there is memory for an image. Raises `Rejected` if it has too many pixels."""
         if (pixels := size[0] * size[1]) > self.recipe.max_pixels:
             raise Rejected(Fault.TOO_MANY_PIXELS, pixels)
         self.reserve(line_bytes + _BYTES_A_PIXEL * pixels)

@@ -32,7 +32,7 @@ _ORIENTATION = 0x0112
 
 
 class Png(NamedTuple):
-    """What the chunks of a sound file say."""
+    """The header and data chunks of a valid PNG file."""
 
     size: Size
     bits: int
@@ -145,7 +145,7 @@ def samples(png: Png, kernels: native.Kernels) -> Ints | None:
 
 
 def _read_wide(png: Png, context: Context) -> Lines | None:
-    """The scale of 16-bit samples can depend on all of them, so they are brought to eight bits before the resize."""
+    """Reduce a 16-bit PNG to eight bits. This comes before the resize, since the scale can depend on all samples."""
     context.admit(png.size, len(png.stream) + 4 * png.line_bytes * png.size[1])
     if (wide := samples(png, context.kernels)) is None:
         return None

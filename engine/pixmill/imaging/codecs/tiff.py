@@ -94,7 +94,7 @@ def _first_directory(data: bytes) -> dict[int, tuple[int, ...]]:
 
 
 def expand(strip: memoryview, out: memoryview, compression: int, kernels: Kernels) -> bool:
-    """Decompress a strip or a tile. Return whether it is sound, and fills `out` exactly."""
+    """Decompress a strip or a tile. Return whether it is valid, and fills `out` exactly."""
     if compression == _LZW:
         return kernels.expand_lzw(strip, out)
     data = strip if compression == _RAW else inflate(strip, len(out))

@@ -1,1 +1,1 @@
-"""Deep pixels: reading, resizing and showing values that are not 8-bit colour."""
+"""Reads, resizes and shows "deep" pixels: those that keep their 16-bit, float or multi-band values."""

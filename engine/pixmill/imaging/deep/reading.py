@@ -1,4 +1,4 @@
-"""From a file to the values that it stores, and from those to a deep row's type and channels. Nothing is scaled."""
+"""Reads the values that a file stores, and converts them to a deep row's dtype and channels. Nothing is scaled."""
 
 import re
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ _BYTES_A_VALUE = 20
 
 
 class Bands(NamedTuple):
-    """An upright image as its file stores it."""
+    """An upright image with the bands and values that its file stores."""
 
     values: Pixels
     """(bands, H, W), of any type and strides."""

@@ -1,1 +1,1 @@
-"""From a mask's file or outlines to class ids that lie as its image does."""
+"""Turns a mask file or polygons into class ids that are aligned with their image."""

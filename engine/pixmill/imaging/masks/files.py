@@ -1,4 +1,4 @@
-"""A mask's file, decoded without any of the conversions that a picture gets."""
+"""Decodes a mask file without the colour conversions that an image gets."""
 
 from functools import lru_cache
 from io import BytesIO

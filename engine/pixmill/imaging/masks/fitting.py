@@ -1,4 +1,4 @@
-"""How a mask follows its image: through the orientation, and through the fit."""
+"""Rotates and resizes a mask to match its image."""
 
 import json
 from enum import IntEnum
@@ -25,7 +25,7 @@ BLANK = bytes.fromhex(
 
 
 class MaskContent(NamedTuple):
-    """What a source gives for one image's mask."""
+    """One image's mask, as the source provides it."""
 
     data: bytes
     """An image file, or a drawing as `outlines.py` describes it."""
@@ -36,7 +36,7 @@ class MaskContent(NamedTuple):
 
 
 class Remark(IntEnum):
-    """How a mask file with no orientation of its own lies on an image that has one."""
+    """How a mask file without an EXIF orientation is aligned with an image that has one."""
 
     NONE = 0
     FITS_EITHER_WAY = 1
@@ -45,7 +45,7 @@ class Remark(IntEnum):
 
 
 class Laid(NamedTuple):
-    """A mask that lies as its decoded image does."""
+    """A mask that is aligned with its decoded image."""
 
     samples: Ints
     coding: Coding | None
@@ -54,7 +54,7 @@ class Laid(NamedTuple):
 
 
 class Fitter:
-    """Resizes laid masks by taking the nearest pixels, and turns their samples into the class ids of one legend."""
+    """Resizes aligned masks by nearest neighbour, and maps their values to the class ids of one legend."""
 
     def __init__(self, legend: Legend, ignore_id: int) -> None:
         self.legend, self._ignore_id = legend, ignore_id
@@ -91,7 +91,9 @@ class Fitter:
 
 
 def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
-    """`image` is the picture's content, and `size` what it was decoded to. Raises `Rejected`.
+    """Decode a mask and align it with its image.
+
+    `image` is the picture's content, and `size` what it was decoded to. Raises `Rejected`.
 
     Where the mask's shape does not tell: outlines were drawn on the picture as labelling tools show it, and a file with
     no orientation of its own lies as the recipe says.
@@ -139,7 +141,7 @@ def _orientation(image: object, xmp: bool) -> int:
 
 
 def _drawn(shapes: list[object], size: Size, legend: Legend) -> Ints:
-    """The legend's first value is what no shape covers."""
+    """Rasterise shapes into a mask. Pixels that no shape covers get the legend's first value."""
 
     def id_of(name: str | None) -> int:
         return IGNORED if name is None else int(legend.ids_of(np.array([name_value(name)]))[0])

@@ -1,4 +1,4 @@
-"""What the values of masks mean. One legend serves a whole dataset.
+"""The legend, which maps the values in mask files to class ids. One legend serves a whole dataset.
 
 A value is a number up to 65,535, such as a grey level or a palette's index; a colour that is no grey; or the hash
 of a class's name.
@@ -32,7 +32,7 @@ def colour_values(red: Ints, green: Ints, blue: Ints) -> Ints:
 
 
 def channels_of(values: Ints) -> Ints:
-    """(n, 3). What is transparent is black."""
+    """Unpack colour values into an (n, 3) array. Transparent ones become black."""
     column = np.maximum(values, 0)[:, None]
     return np.where(column >= COLOUR, column >> np.array([16, 8, 0]) & 255, column)
 
@@ -76,6 +76,6 @@ class Legend:
         return np.where(distances.min(axis=1) <= self.tolerance**2, ids[distances.argmin(axis=1)], IGNORED)
 
     def renumbered(self, table: Ints) -> Legend:
-        """With class `c` as `table[c]`, which is ignored where that is negative."""
+        """Return a legend in which class `c` becomes `table[c]`, or is ignored where that is negative."""
         ids = np.array(self.ids, np.int64)
         return replace(self, ids=tuple(np.append(table.clip(IGNORED), IGNORED)[ids].tolist()))

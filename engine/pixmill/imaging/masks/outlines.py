@@ -1,4 +1,4 @@
-"""Drawing a mask from shapes, each by the rule of the tool that it comes from.
+"""Rasterises polygons and other shapes into a mask, each as the annotation tool that made it would.
 
 A drawing is the JSON of [width, height, shapes], with zeros for a size not stated. A shape is [name, kind, data]:
 
@@ -61,7 +61,7 @@ def _area(edges: Ints) -> int:
 
 
 def _edges(kind: str, data: Any, width: int, height: int) -> list[Ints]:
-    """For each part of a shape, the places where it begins and ends in turn, counted down each column."""
+    """Return, for each part of a shape, the alternating starts and ends of its runs, counted down each column."""
     if kind == "coco" and isinstance(data, dict):
         if [*data["size"]] != [height, width]:
             raise Rejected(Fault.MASK_SHAPE, Fault.note_of(data["size"][1], data["size"][0]))
@@ -112,7 +112,10 @@ def _trace(corners: Floats, width: int, height: int) -> Ints:
 
 
 def _unpack_counts(text: str) -> Ints:
-    """Signed numbers, five bits to a letter. From the fourth on, each is a difference from the last but one."""
+    """Decode COCO's compressed run lengths.
+
+    They are signed, five bits to a letter. From the fourth on, each is a difference from the last but one.
+    """
     letters = np.frombuffer(text.encode("ascii"), np.uint8).astype(np.int64) - 48
     lasts = np.flatnonzero(letters & 32 == 0)
     firsts = np.append(0, lasts[:-1] + 1)

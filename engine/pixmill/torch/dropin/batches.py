@@ -84,7 +84,7 @@ def collate_stacked(samples: list[Any]) -> Any:
 
 
 class Batches:
-    """A dataset as it is at one moment. It raises `NotNative` if that is unknown.
+    """Makes batches from a snapshot of a dataset. It raises `NotNative` if the dataset is of an unknown kind.
 
     With `helpers`, that many threads share the native steps of each batch. They write to `memory`, which may outlast
     an epoch.

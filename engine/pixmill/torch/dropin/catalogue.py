@@ -1,4 +1,4 @@
-"""Finds the datasets of images behind `Subset` and `ConcatDataset`, and where an index leads."""
+"""Finds the image datasets behind `Subset` and `ConcatDataset`, and maps each index to one of them."""
 
 import operator
 from bisect import bisect_right
@@ -45,7 +45,7 @@ class Catalogue:
         if id(dataset) not in self._readers:
             try:
                 self._readers[id(dataset)] = new = kind(dataset)
-            except AttributeError as error:  # As another release of its library may cause.
+            except AttributeError as error:  # Another release of its library may differ.
                 raise NotNative(f"its attributes are not as pixmill knows them ({error})") from None
             self._entries += [new.transform, new.target_transform, *new.entries]
         reader = self._readers[id(dataset)]

@@ -147,7 +147,10 @@ class DataLoader(TorchDataLoader, Generic[Sample]):
         return iter(self._driver(run, _Applied(batches.finish), made))
 
     def _in_processes(self, run: "_Run", batches: Batches, collate: Collate) -> Any:
-        """Persistent workers hold a copy of the dataset, so they are replaced once it has changed."""
+        """Return an iterator that uses worker processes.
+
+        Persistent workers hold a copy of the dataset, so they are replaced once it has changed.
+        """
         text, objects = batches.snapshot() if self.persistent_workers else ("", [])
         objects.append(self.collate_fn)
         is_same = (text, len(objects)) == (run.text, len(run.objects)) and all(map(operator.is_, objects, run.objects))
@@ -193,7 +196,7 @@ class _Tasks:
 
 @dataclass
 class _Run:
-    """What lasts for an epoch, or with `persistent_workers` for all of them."""
+    """The state that lasts for an epoch, or with `persistent_workers` for all of them."""
 
     tasks: _Tasks
     generator: Any

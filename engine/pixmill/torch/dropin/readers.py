@@ -76,7 +76,7 @@ class _FileReader(Reader):
 
 
 class FolderReader(_FileReader):
-    """torchvision's `DatasetFolder`, `ImageFolder` and `ImageNet`."""
+    """Reads torchvision's `DatasetFolder`, `ImageFolder` and `ImageNet`."""
 
     def __init__(self, dataset: Any) -> None:
         loader = dataset.loader
@@ -88,7 +88,7 @@ class FolderReader(_FileReader):
 
 
 class TimmReader(_FileReader):
-    """timm's `ImageDataset` of a folder."""
+    """Reads timm's `ImageDataset` of a folder."""
 
     def __init__(self, dataset: Any) -> None:
         reader = type(dataset.reader)
@@ -138,7 +138,7 @@ class _SamplesReader(Reader):
 
 
 class CifarReader(_SamplesReader):
-    """torchvision's `CIFAR10` and `CIFAR100`, and pixmill's `CIFAR`."""
+    """Reads torchvision's `CIFAR10` and `CIFAR100`, and pixmill's `CIFAR`."""
 
     def __init__(self, dataset: Any) -> None:
         is_stored = isinstance(dataset, SeededDataset) and dataset._data is None
@@ -160,7 +160,7 @@ def _array_samples(data: Any) -> Samples:
 
 
 class StoredReader(_SamplesReader):
-    """pixmill's `TorchDataset`."""
+    """Reads pixmill's `TorchDataset`."""
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset, dataset._samples)
@@ -178,7 +178,7 @@ class StoredReader(_SamplesReader):
 
 
 class SourceReader(_SamplesReader):
-    """pixmill's `SourceDataset`."""
+    """Reads pixmill's `SourceDataset`."""
 
     def __init__(self, dataset: Any) -> None:
         super().__init__(dataset, dataset._images())

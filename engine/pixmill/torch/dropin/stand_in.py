@@ -1,4 +1,4 @@
-"""A dataset for PyTorch's own loader that makes its samples natively."""
+"""A proxy dataset that PyTorch's own loader can use, and that makes its samples natively."""
 
 import copy
 import os

@@ -22,7 +22,7 @@ class Tasks(Protocol):
 
 
 class ThreadedBatches:
-    """An iterator with the meanings of PyTorch's workers: each thread makes a batch, and `ahead` are in the making.
+    """An iterator whose threads act as PyTorch's workers do: each makes a batch, and `ahead` batches are in progress.
 
     Its threads end when it is exhausted or dropped, and when it raises. It can go on after an error, as PyTorch's does.
     """

@@ -1,1 +1,4 @@
-"""Operations: augmentations as values, each of which draws its part of every sample's program of steps."""
+"""Operations: augmentations as immutable values.
+
+Each draws random parameters and emits steps for the kernels to run.
+"""

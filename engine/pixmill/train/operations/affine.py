@@ -30,7 +30,7 @@ class Slope:
 
 @dataclass(frozen=True)
 class Affine:
-    """A shear, then a zoom and a clockwise turn, all about `centre`, and then a shift."""
+    """A shear, then a zoom and a clockwise rotation, all about `centre`, and then a translation."""
 
     sampler: Sampler
     degrees: Distribution = ZERO

@@ -1,4 +1,4 @@
-"""The operations that change levels, as Pillow and torchvision do."""
+"""The operations that change colours or blur, as Pillow and torchvision do."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -16,7 +16,7 @@ _TRIES = 10
 
 @dataclass(frozen=True)
 class Border:
-    """What lies outside an image."""
+    """How the pixels outside an image are filled."""
 
     mode: str = "constant"
     fill: int = 0

@@ -1,4 +1,4 @@
-"""Random numbers that are pure functions of each sample's draw, and the distributions of operations' parameters."""
+"""Random numbers and distributions. All are pure functions of a sample's "draw", which is its own 64-bit seed."""
 
 from dataclasses import dataclass
 from functools import cache

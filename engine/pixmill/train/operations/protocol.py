@@ -1,4 +1,4 @@
-"""What an operation is, and the operations that hold others: sequences, chances, choices and random orders."""
+"""The `Operation` protocol, and the containers of operations: sequences, probabilities, choices and random orders."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

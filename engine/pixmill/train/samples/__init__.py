@@ -1,1 +1,1 @@
-"""What loaders read: the `Samples` protocol, and a file for each kind of data that satisfies it."""
+"""The data that loaders read: the `Samples` protocol, and a module for each kind of data that implements it."""

@@ -1,4 +1,4 @@
-"""From whatever a user gives a loader to `Samples`."""
+"""Converts whatever a user passes to a loader into `Samples`."""
 
 import os
 from pathlib import Path

@@ -124,7 +124,10 @@ class Mix(Samples):
 
     @cached_property
     def moments(self) -> tuple[Moments, float]:
-        """Those of all the train splits together. Weights play no part, so that a mix for validation gets the same."""
+        """The statistics of all the train splits together.
+
+        Weights play no part, so that a mix for validation gets the same.
+        """
         known = [(own, images) for own, images in dict.fromkeys(part.moments for part in self._parts) if own.count]
         if len(known) < 2 and all(len(own.sums) == self.channels for own, _ in known):
             return known[0] if known else (Moments(0, (), ()), 0)
@@ -193,7 +196,10 @@ def _joint_positions(parts: Sequence[Samples]) -> Ints | None:
 
 
 def _joint_shares(parts: Sequence[Samples], weights: Floats | None) -> Shares | None:
-    """A dataset that is itself a weighted mix divides its share by its own weights."""
+    """Return the mix's sampling shares.
+
+    A dataset that is itself a weighted mix divides its share by its own weights.
+    """
     if weights is None and not any(part.shares for part in parts):
         return None
     groups, shares = [], list[float]()
@@ -224,7 +230,7 @@ class _Piece(NamedTuple):
 
 
 class _FetchedMix(Fetched):
-    """A grey image among coloured ones gets three equal channels."""
+    """The fetched rows of a mix. A grey image among coloured ones gets three equal channels."""
 
     def __init__(self, pieces: list[_Piece], count: int, mix: Mix, conversions: Conversions) -> None:
         self._pieces, self._mix, self._conversions = pieces, mix, conversions

@@ -1,4 +1,4 @@
-"""The contract between a loader and its data.
+"""The `Samples` protocol: the interface between a loader and its data.
 
 `Samples` holds what is known of every row without reading a pixel. Its `fetch` gives a `Fetched` for some rows, and
 that gives their sizes and then their crops. Sizes come after the fetch because those of loose files are in their bytes.
@@ -128,7 +128,7 @@ class Samples(ABC):
 
     @abstractmethod
     def fetch(self, rows: Ints, spread: Spread = in_turn) -> Fetched:
-        """Get some rows ready, which may repeat. Call it, and use the result, inside `read_guard`."""
+        """Make some rows ready to read. They may repeat. Call it, and use the result, inside `read_guard`."""
 
     @abstractmethod
     def fingerprint(self) -> str:
@@ -160,7 +160,7 @@ class Samples(ABC):
 
     @property
     def read_guard(self) -> AbstractContextManager[None]:
-        """A context in which a mapped file that was cut short raises `DatasetError`."""
+        """Return a context in which a truncated memory-mapped file raises `DatasetError`."""
         return nullcontext()
 
     def recorded_sizes(self, rows: Ints) -> Ints:
@@ -177,12 +177,12 @@ class Samples(ABC):
 
     @property
     def mean(self) -> tuple[float, ...] | None:
-        """For each channel, in the units of `Dataset.mean`."""
+        """The mean of each channel, in the units of `Dataset.mean`."""
         return self.moments[0].mean
 
     @property
     def std(self) -> tuple[float, ...] | None:
-        """Like `mean`."""
+        """The standard deviation of each channel, in the units of `mean`."""
         return self.moments[0].std
 
     @property

@@ -126,7 +126,10 @@ def _readers_of(dataset: Dataset) -> list[ReadAhead]:
 
 
 class _StoredRows(Fetched):
-    """Each read waits only for the rows that it needs, so a batch is cropped while the rest of it downloads."""
+    """Fetched rows of a stored split.
+
+    Each read waits only for the rows that it needs, so a batch is cropped while the rest of it downloads.
+    """
 
     def __init__(self, dataset: Dataset, rows: Ints) -> None:
         self._dataset, self._rows = dataset, rows

@@ -1,4 +1,4 @@
-"""What samples share that were never converted, and so have no stored statistics."""
+"""The base class of samples that were never converted, and so have no stored statistics."""
 
 from collections.abc import Sequence
 from functools import cached_property

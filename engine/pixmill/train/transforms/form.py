@@ -1,4 +1,4 @@
-"""What a sample is between two transforms, and the conversions and arguments that both libraries share."""
+"""Tracks a sample's type (PIL image or tensor) between transforms, with the rules that torchvision and timm share."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -21,16 +21,16 @@ NOTHING = Chain()
 
 
 class NotNative(Exception):
-    """A transform must run in Python. The message says why. It never reaches the user as an exception."""
+    """Signals that a transform must run in Python. The message says why. It never reaches the user as an exception."""
 
 
 class NeedsTensor(NotNative):
-    """A transform is written for tensors, and would get a PIL image."""
+    """Signals that a transform is written for tensors, and would get a PIL image."""
 
 
 @dataclass(frozen=True)
 class Form:
-    """The kernels hold every sample as 8-bit levels. This says what the library would hold in their place."""
+    """The type that the library would hold at this point of a transform. The kernels always hold 8-bit levels."""
 
     type: str
     """One of "pil", "tensor", "image" for a `tv_tensors.Image`, and "numpy"."""

@@ -23,7 +23,7 @@ def generators_in(holder: object) -> list[Any]:
 
 
 def seed_generator(generator: Any, seed: int) -> None:
-    """Seed one of those, or the module `random` or `numpy.random`, with a uint64."""
+    """Seed a random generator, or the module `random` or `numpy.random`, with a uint64."""
     if isinstance(generator, np.random.Generator):
         generator.bit_generator.state = type(generator.bit_generator)(seed).state
     elif hasattr(generator, "manual_seed"):
@@ -44,7 +44,7 @@ def _search(holder: object, kinds: tuple[type, ...], depth: int, seen: set[int])
 
 
 def _parts(holder: object) -> list[object]:
-    """What an object holds or a function names. The order decides which generator gets which seed."""
+    """Return what an object holds or a function names. The order decides which generator gets which seed."""
     if isinstance(holder, list | tuple | dict):
         return [] if len(holder) > _MOST_ITEMS else [*(holder.values() if isinstance(holder, dict) else holder)]
     if isinstance(holder, partial):

@@ -1,4 +1,4 @@
-"""Whether an object of a known class still does what its library wrote."""
+"""Detects whether an object of a known library class has hooks or patched methods."""
 
 import sys
 from typing import Any

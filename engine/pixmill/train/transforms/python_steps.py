@@ -59,7 +59,10 @@ class PythonSteps:
 
     @cached_property
     def pickled(self) -> bytes | None:
-        """The steps for another process, or None if they cannot be sent or this process may not start one."""
+        """Pickle the steps for another process.
+
+        Return None if they cannot be sent, or this process may not start one.
+        """
         from joblib import wrap_non_picklable_objects
 
         if multiprocessing.current_process().daemon:

@@ -1,4 +1,4 @@
-"""The rules for the transforms that timm's `create_transform` builds."""
+"""Translates the transforms that timm's `create_transform` builds into operations."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The rules for torchvision's transforms. Those of v1 and v2 mostly keep their arguments under the same names."""
+"""Translates torchvision's transforms into operations. Those of v1 and v2 mostly use the same attribute names."""
 
 import math
 from collections.abc import Callable, Sequence

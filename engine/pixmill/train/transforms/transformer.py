@@ -1,4 +1,4 @@
-"""One transform on the rows of some samples, for callers that choose the rows and the threads themselves."""
+"""Applies one transform to rows of a `Samples`, for callers that choose the rows and the threads themselves."""
 
 import copy
 from collections.abc import Callable, Iterable

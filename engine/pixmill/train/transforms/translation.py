@@ -20,7 +20,7 @@ _RESIZES = RandomResizedCrop, Resize, ResizeKeepingRatio, ResizeShorter
 
 @dataclass(frozen=True)
 class Translation:
-    """A transform as it was when it was translated."""
+    """A transform, split into native operations and Python steps. Later changes to the transform do not affect it."""
 
     operation: Operation
     form: Form
@@ -112,7 +112,7 @@ def _translated(transform: Any, form: Form) -> Translated:
     check_original(transform)
     try:
         return rule(transform, form)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:  # As another release of its library may cause.
+    except (AttributeError, KeyError, TypeError, ValueError) as error:  # Another release of its library may differ.
         raise NotNative(f"its arguments are not as pixmill knows them ({type(error).__name__}: {error})") from error
 
 
