@@ -1,1 +1,1 @@
-"""What all parts share. Nothing here knows of datasets, sources or the operating system."""
+"""Helpers that every package shares. Nothing here knows about datasets, sources or the operating system."""

@@ -17,10 +17,12 @@ _START = re.compile(r"(?:^|[/\\])(s3|gs|az):[/\\]+")
 
 
 class Address(NamedTuple):
+    """A location in object storage: the scheme, the bucket, and a key within it."""
+
     scheme: str
     bucket: str
     key: str
-    """With no slash at either end."""
+    """The path within the bucket, with no slash at either end."""
 
     @staticmethod
     def of(path: bytes | str | os.PathLike[str]) -> Address:
@@ -49,7 +51,7 @@ def is_remote(path: bytes | str | os.PathLike[str]) -> bool:
 
 
 def as_typed(text: str) -> str:
-    """An address with its two slashes, and none of the backslashes of a Windows path. Other text stays as it is."""
+    """Return an address as a user writes it, with two slashes and no backslashes. Other text is unchanged."""
     if not (start := _START.match(text)):
         return text
     rest = text[start.end() :]

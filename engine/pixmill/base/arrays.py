@@ -1,4 +1,4 @@
-"""Names for arrays, by what their items are."""
+"""Type aliases for numpy arrays, named after what they hold."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,22 +9,22 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 """Encoded data or text."""
 Pixels = NDArray[Any]
-"""Levels, with channels before height and width. They are uint8, unless the rows are deep; see `deep.py`."""
+"""Pixel values, with channels before height and width. They are uint8 unless the dataset is deep; see `deep.py`."""
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.integer[Any]]
 """Indexes, counts, labels and offsets, at any width."""
 Hashes = NDArray[np.uint64]
-"""Digests, and the random draws that are made from them."""
+"""Hashes, and the random numbers that are derived from them."""
 Floats = NDArray[np.floating[Any]]
 Records = NDArray[np.void]
 """Items of a structured dtype."""
 
 Item = TypeVar("Item", bound=np.generic)
-"""For a function that gives back the dtype that it gets, as `NDArray[Item]`."""
+"""The dtype of a function that returns the same dtype that it is given, as `NDArray[Item]`."""
 Index = slice | Ints | Mask
-"""What chooses some rows."""
+"""Anything that selects rows of an array."""
 Take = Callable[[int], Bytes]
-"""Gives so many writable bytes."""
+"""An allocator, which returns a writable buffer of the given number of bytes."""
 
 
 def new_bytes(count: int) -> Bytes:

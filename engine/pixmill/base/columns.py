@@ -1,4 +1,4 @@
-"""Many strings held as one blob and its offsets, with no Python object for each."""
+"""`TextColumn`, which holds millions of strings without a Python object for each, and helpers for long arrays."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from xxhash import xxh3_64_intdigest
 from pixmill.base.arrays import Bytes, Floats, Hashes, Ints, Mask
 
 CHUNK = 1 << 16
-"""Rows handled at a time wherever they become Python objects or wide temporaries."""
+"""The number of rows to handle at a time wherever they become Python objects or large temporary arrays."""
 
 
 def encode(text: str) -> bytes:
-    """UTF-8, with the bytes of a name that was not UTF-8 restored."""
+    """Encode text as UTF-8, restoring the original bytes of a file name that was not UTF-8."""
     return text.encode("utf-8", "surrogateescape")
 
 
@@ -27,7 +27,7 @@ def decode(raw: bytes) -> str:
 
 
 def plain_index(index: Any) -> Any:
-    """A tensor on any device, or an array without dimensions, as a list or a number. Other indexes stay as they are.
+    """Convert a tensor on any device, or a 0-d array, to a list or a number. Other indexes are unchanged.
 
     numpy would read a tensor of one item as a number.
     """
@@ -40,18 +40,21 @@ def chunks(count: int, step: int = CHUNK) -> Iterator[slice]:
 
 
 def run_starts(ordered: NDArray[Any]) -> Ints:
-    """Where each run of equal values begins."""
+    """Return the index at which each run of equal values begins."""
     return np.flatnonzero(np.concatenate([np.ones(min(1, len(ordered)), bool), ordered[1:] != ordered[:-1]]))
 
 
 def sorted_distinct(values: Ints) -> Ints:
-    """`np.unique` hashes them, which is many times slower where most of millions differ, and imports `numpy.ma`."""
+    """Return the distinct values in order.
+
+    `np.unique` hashes them, which is many times slower when most of millions differ, and it imports `numpy.ma`.
+    """
     ordered = np.sort(values)
     return ordered[run_starts(ordered)]
 
 
 def rank_within(groups: NDArray[Any], draw: Hashes) -> Ints:
-    """Each item's position in its own group, when the group is ordered by `draw`."""
+    """Return each item's position in its own group, when the group is ordered by `draw`."""
     order = np.lexsort((draw, groups))
     starts = run_starts(groups[order])
     positions = np.arange(len(order))
@@ -62,12 +65,16 @@ def rank_within(groups: NDArray[Any], draw: Hashes) -> Ints:
 
 
 def spread(values: Ints | Floats) -> dict[str, float]:
+    """Return the minimum, the median, the maximum and the 5th and 95th percentiles."""
     levels = np.percentile(values, [0, 5, 50, 95, 100], method="nearest").tolist()
     return dict(zip(("min", "p5", "median", "p95", "max"), levels, strict=True))
 
 
 class TextColumn(Sequence[str]):
-    """String `i` is `blob[offsets[i]:offsets[i + 1]]`. Either array may be memory-mapped."""
+    """A sequence of strings, held as one array of bytes and an array of offsets.
+
+    String `i` is `blob[offsets[i]:offsets[i + 1]]`. Either array may be memory-mapped.
+    """
 
     def __init__(self, blob: Bytes, offsets: Ints) -> None:
         self.blob = blob
@@ -145,7 +152,7 @@ class TextColumn(Sequence[str]):
         return np.fromiter(map(xxh3_64_intdigest, self.iter_raw()), np.uint64, len(self))
 
     def distinct(self) -> tuple[TextColumn, Ints]:
-        """Each string once, and the place of each row's among those."""
+        """Return the distinct strings in order of first appearance, and each row's index among them."""
         _, firsts, places = np.unique(self.hashes(), return_index=True, return_inverse=True)
         return self[np.sort(firsts)], np.argsort(np.argsort(firsts))[places]
 
@@ -153,7 +160,7 @@ class TextColumn(Sequence[str]):
         return np.asarray(self.hashes() != other.hashes())
 
     def argsort(self) -> Ints:
-        """The order of the strings by their bytes, sorted eight bytes at a time."""
+        """Return the order of the strings by their bytes, sorted eight bytes at a time."""
         order = np.arange(len(self))
         tied, runs, depth = order.copy(), np.zeros(len(self), np.int64), 0
         while len(tied):
@@ -174,6 +181,8 @@ class TextColumn(Sequence[str]):
 
 
 class TextBuilder:
+    """Builds a `TextColumn` one string at a time."""
+
     def __init__(self) -> None:
         self._blob = bytearray()
         self._offsets = array("q", [0])

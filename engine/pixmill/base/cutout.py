@@ -1,10 +1,10 @@
-"""A part of an image, on its way from a source to a decoder."""
+"""A region of an image that the decoder is asked to crop out."""
 
 
 class Cutout(bytes):
-    """A whole encoded image, of which one box is wanted."""
+    """The bytes of a whole encoded image, together with the box to crop from it."""
 
     corners: tuple[float, ...]
-    """Left, top, right and bottom, as shares of the image."""
+    """Left, top, right and bottom, as fractions of the image's size."""
     declared: tuple[int, int]
-    """The width and height that the label file states, or zeros."""
+    """The image's width and height according to the annotation file, or zeros."""

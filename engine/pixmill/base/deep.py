@@ -1,9 +1,9 @@
-"""Deep pixels: rows that keep their files' values and bands, where ordinary rows hold 8-bit grey or RGB."""
+"""The format of deep pixels, which keep their files' values and bands instead of becoming 8-bit grey or RGB."""
 
 from dataclasses import dataclass
 
 DTYPES = {"uint8": 1, "uint16": 2, "float32": 4}
-"""The bytes of a value."""
+"""The size in bytes of each supported dtype."""
 NODATA_MARKS = (-9999, -32768)
 LARGEST = 1e30
 """Rasters mark missing data with one of the values above, or with the extreme values of float32."""
@@ -11,7 +11,7 @@ LARGEST = 1e30
 
 @dataclass(frozen=True)
 class Deep:
-    """The type of such rows' values, and which of them are missing.
+    """The dtype and channel count of deep pixels, and which values count as missing.
 
     `nodata` is missing. In floats so are NaN, `NODATA_MARKS`, and whatever reaches `LARGEST` either way.
     """

@@ -1,4 +1,4 @@
-"""Names and numbers as people read them."""
+"""Formatting of names, counts, sizes and durations for messages."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _DIGITS = re.compile("([0-9]+)")
 
 
 def printable(text: str | os.PathLike[str]) -> str:
-    """Spell out whatever a terminal would obey or could not show."""
+    """Escape the characters that a terminal would interpret or could not show."""
     return _UNPRINTABLE.sub(_spell_out, as_typed(os.fspath(text)))
 
 
@@ -29,13 +29,13 @@ def quoted(text: str) -> str:
 
 
 def examples(names: Iterable[str], total: int, most: int = 3) -> str:
-    """The first few names, and how many of `total` are left out."""
+    """List the first few names in quotes, and say how many of `total` are left out."""
     shown = [quoted(name) for name in islice(names, most)]
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
 def changed_fields(settings: Any) -> str:
-    """A dataclass as the call that makes it, without the defaults."""
+    """Format a dataclass as the call that creates it, leaving out fields that have their defaults."""
     names = [each.name for each in fields(settings) if getattr(settings, each.name) != each.default]
     return f"{type(settings).__name__}({', '.join(f'{name}={getattr(settings, name)!r}' for name in names)})"
 
@@ -60,6 +60,6 @@ def duration(seconds: float) -> str:
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts `2` before `10`, ignores case, and is the same in every locale."""
+    """Return a sort key that puts `2` before `10`, ignores case, and is the same in every locale."""
     parts = _DIGITS.split(name)
     return [int(part) if index % 2 else part.casefold() for index, part in enumerate(parts)], name

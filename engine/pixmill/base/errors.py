@@ -1,8 +1,8 @@
-"""Every error that pixmill raises on purpose. A message names the thing, the cause and the mend."""
+"""Every error that pixmill raises on purpose. A message names the thing, the cause and the fix."""
 
 
 class PixmillError(Exception):
-    """The root of pixmill's errors."""
+    """The base class of pixmill's errors."""
 
 
 class UsageError(PixmillError, ValueError):
@@ -22,11 +22,11 @@ class DatasetError(PixmillError):
 
 
 class RunError(PixmillError):
-    """A run cannot start or go on."""
+    """A run cannot start or continue."""
 
 
 class StorageError(RunError):
-    """Object storage cannot be reached, or refuses. No image is to blame."""
+    """Object storage cannot be reached, or refuses a request. No image is at fault."""
 
 
 def install_hint(extra: str) -> str:

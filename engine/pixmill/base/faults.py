@@ -1,4 +1,7 @@
-"""Why an image is rejected. The words are ours, since a library's messages vary and can hold addresses."""
+"""The reasons for rejecting an image.
+
+The messages are pixmill's own, because a library's messages vary and can contain memory addresses.
+"""
 
 import errno
 from enum import IntEnum
@@ -12,6 +15,8 @@ MAX_FILE_BYTES = 2 << 30
 
 
 class Fault(IntEnum):
+    """The reason that an image was rejected, or `NONE`."""
+
     NONE = 0
     EMPTY = 1
     NOT_AN_IMAGE = 2
@@ -68,7 +73,7 @@ class Fault(IntEnum):
 
     @staticmethod
     def note_of(width: int, height: int) -> int:
-        """The note of a fault that quotes a size."""
+        """Pack a width and a height into the one number that a fault's message can quote."""
         return int(width) << 31 | int(height)
 
 
@@ -126,7 +131,7 @@ _WORDS = {
 }
 
 MISFITS = tuple(fault for fault, (reason, _) in _WORDS.items() if reason == "misfit")
-"""What keeps a sound image out of a dataset of deep pixels. These stop the run."""
+"""The faults of a valid image that does not fit a dataset of deep pixels. These stop the run."""
 PASSING = (
     *MISFITS,
     Fault.CHANGED_MASK,
@@ -142,7 +147,7 @@ PASSING = (
     Fault.NO_FILE,
     Fault.RAISED,
 )
-"""What depends on the machine and the moment, so that a later run tries again."""
+"""The faults that depend on the machine or the moment, so that a later run tries the image again."""
 EXCUSED = (
     Fault.NONE,
     Fault.TOO_SMALL,
@@ -153,14 +158,14 @@ EXCUSED = (
     Fault.NO_MASK,
     Fault.NO_PAIR,
 )
-"""What does not count toward `--max-rejects`."""
+"""The faults that do not count toward `--max-rejects`."""
 
 
 class Rejected(ImageError):
-    """One image's fault, with the number that its detail quotes."""
+    """Raised for an image that cannot be used. `note` is the number that the fault's message quotes."""
 
     position = 0
-    """Its place among the images of a batch."""
+    """The image's index in its batch."""
 
     def __init__(self, fault: Fault, note: int = 0) -> None:
         super().__init__(fault, note)

@@ -1,4 +1,4 @@
-"""Which files are images. Content decides; an extension only says that a file claims to be one."""
+"""Recognising image files. The content decides; an extension is only a claim."""
 
 import re
 
@@ -9,10 +9,10 @@ RAW_EXTENSIONS = frozenset(b"3fr arw cr2 dng erf iiq nef nrw pef sr2 srw".split(
 """Camera raw files look like TIFF, but would decode to their thumbnail."""
 
 HEAD_BYTES = 256
-"""How much of a file `sniff` needs."""
+"""The number of leading bytes that `sniff` needs."""
 
 LARGE = 32 << 20
-"""From this size on, a file's head is looked at before the rest is read."""
+"""From this size on, a file's first bytes are checked before the rest is read."""
 
 _GAP = rb"(?:\s|#[^\n]*\n)+"
 _SIGNATURES = {
@@ -31,12 +31,12 @@ _ANY = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), rule) for name, rule
 
 
 def sniff(data: bytes) -> str | None:
-    """Pillow's name for the format that `data` begins with, among those that pixmill reads."""
+    """Return pillow's name for the format that `data` begins with, among those that pixmill reads."""
     match = _ANY.match(data, 0, HEAD_BYTES)
     return match.lastgroup if match else None
 
 
 def extension(name: bytes) -> bytes:
-    """The last extension of a path, in lower case and without its dot."""
+    """Return the last extension of a path, in lower case and without its dot."""
     _, dot, tail = name.rpartition(b".")
     return tail.lower() if dot and b"/" not in tail else b""

@@ -1,4 +1,4 @@
-"""Groups: the images that must stay on one side of a split."""
+"""Finding groups, which are the images that must stay in the same split."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from pixmill.base.columns import TextColumn, encode, run_starts
 
 
 def name_groups(keys: TextColumn, pattern: str) -> Hashes:
-    """The hash of each key's match, or of the match's first group. 0 where there is none."""
+    """Return the hash of each key's regex match, or of the match's first group. Keys that do not match get 0."""
     regex = re.compile(pattern)
     part = min(1, regex.groups)
     names = (match and match[part] for match in map(regex.search, keys))
@@ -20,7 +20,7 @@ def name_groups(keys: TextColumn, pattern: str) -> Hashes:
 
 
 def connect(identities: NDArray[Item], links: Iterable[Ints]) -> NDArray[Item]:
-    """Join items that share a non-zero value in any of `links`, also by way of others.
+    """Find the connected components of items that share a non-zero value in any of `links`.
 
     Returns for each item the least of the `identities` in its group, which does not depend on the items' order.
     """
@@ -50,7 +50,10 @@ def _equal_pairs(values: Ints) -> Ints:
 
 
 def find_copies(digests: Hashes, keys: TextColumn, rows: Ints) -> tuple[Ints, Ints]:
-    """Among `rows`, whose (N, 2) `digests` are given: each copy, and the row with the smallest key that it repeats."""
+    """Return the duplicates among `rows`, and for each the row with the smallest key that it repeats.
+
+    `digests` is (N, 2), with an item for each of `rows`.
+    """
     suspects = np.unique(_equal_pairs(digests[:, 0]))
     suspects = suspects[keys[rows[suspects]].argsort()]
     suspects = suspects[np.lexsort(tuple(digests[suspects].T))]
@@ -60,7 +63,7 @@ def find_copies(digests: Hashes, keys: TextColumn, rows: Ints) -> tuple[Ints, In
 
 
 def mixed_groups(groups: Hashes, values: Ints) -> Ints:
-    """One pair of items, as a (2, N) array, for each group whose members do not all have the same value."""
+    """Return one pair of items, as a (2, N) array, for each group whose members do not all have the same value."""
     first, second = _equal_pairs(groups)
     differ = values[first] != values[second]
     first, second = first[differ], second[differ]

@@ -1,4 +1,4 @@
-"""Seeded draws that are the same on every machine and numpy version, because they come from hashes."""
+"""Seeded random numbers that come from hashes, and so are the same on every machine and numpy version."""
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -12,7 +12,7 @@ def hash_texts(texts: TextColumn) -> Hashes:
 
 
 def mix(values: Hashes) -> Hashes:
-    """SplitMix64's finaliser, a bijection on uint64 in which every bit moves every other."""
+    """Apply SplitMix64's finaliser, a bijection on uint64 in which every input bit affects every output bit."""
     mixed: Hashes = values ^ (values >> np.uint64(30))
     mixed *= np.uint64(0xBF58476D1CE4E5B9)
     mixed ^= mixed >> np.uint64(27)
@@ -22,6 +22,6 @@ def mix(values: Hashes) -> Hashes:
 
 
 def draw(values: Ints, *context: int | str) -> Hashes:
-    """A random uint64 for each value. Other contexts (a seed, a purpose) give independent draws."""
+    """Return a random uint64 for each value. A different context (a seed, a purpose) gives independent numbers."""
     salt = xxh3_64_intdigest("/".join(map(str, context)).encode())
     return mix(mix(values.astype(np.uint64, copy=False)) + np.uint64(salt))

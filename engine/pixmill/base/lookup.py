@@ -1,4 +1,4 @@
-"""Finding names among millions, by their hashes."""
+"""Fast lookups among millions of hashes."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from pixmill.base.hashing import hash_texts
 
 
 def find_last(wanted: NDArray[Any], among: NDArray[Any]) -> Ints:
-    """Where each of `wanted` last stands in `among`, or -1."""
+    """Return the last index in `among` of each of `wanted`, or -1."""
     if not len(among):
         return np.full(len(wanted), -1, np.int64)
     order = np.argsort(among, kind="stable")
@@ -21,7 +21,10 @@ def find_last(wanted: NDArray[Any], among: NDArray[Any]) -> Ints:
 
 
 def is_among(wanted: NDArray[Any], among: NDArray[Any]) -> Mask:
-    """`np.isin`, which for a few hashes among a million takes a second to find the distinct ones."""
+    """Return a mask of the items of `wanted` that occur in `among`.
+
+    `np.isin` takes a second to look up a few hashes among a million, because it first finds the distinct ones.
+    """
     if not len(among):
         return np.zeros(len(wanted), bool)
     ordered = np.sort(among)
@@ -29,7 +32,7 @@ def is_among(wanted: NDArray[Any], among: NDArray[Any]) -> Mask:
 
 
 def is_repeated(texts: TextColumn) -> Mask:
-    """Which texts occur more than once."""
+    """Return a mask of the texts that occur more than once."""
     hashes = hash_texts(texts)
     ordered = np.sort(hashes)
     return np.isin(hashes, ordered[1:][ordered[1:] == ordered[:-1]])

@@ -1,4 +1,4 @@
-"""Numbers as tables hold them, with a decimal point or a decimal comma."""
+"""Parsing the numbers in a table's column, which may use a decimal point or a decimal comma."""
 
 import re
 import unicodedata
@@ -11,7 +11,7 @@ import numpy as np
 from pixmill.base.arrays import Floats
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "?", "-", "–", "—", ".", "\\n"])
-"""In lower case."""
+"""The ways of writing a missing value, in lower case."""
 
 _PLAIN = re.compile(r"[-+.0-9eE\n]*")
 _SPACED = re.compile(r"(?<=[0-9])[ '’](?=[0-9]{3}(?![0-9]))")
@@ -26,17 +26,22 @@ _WITH_POINT, _WITH_COMMA = _form(".", ","), _form(",", ".")
 
 
 class Numbers(NamedTuple):
+    """A parsed column, or the first problem that was found in it."""
+
     values: Floats
-    """Float64, with NaN for a cell that is empty or says so."""
+    """Float64, with NaN for a cell that is empty or in `MISSING`."""
     fault: str = ""
     """What is wrong with the cell at `place`. It continues a sentence about that cell."""
     place: int = 0
     is_doubt: bool = False
-    """Whether that cell has two readings."""
+    """Whether that cell is ambiguous, rather than invalid."""
 
 
 def read_numbers(cells: Sequence[str]) -> Numbers:
-    """One column has one decimal mark, so any of its cells may settle what a comma means in the others."""
+    """Parse a column of numbers.
+
+    A column has one decimal mark, so any of its cells may decide what a comma means in the others.
+    """
     texts = [*cells]
     if _PLAIN.fullmatch("\n".join(texts)):
         with suppress(ValueError):
@@ -62,12 +67,12 @@ def read_numbers(cells: Sequence[str]) -> Numbers:
 
 
 def is_number(cell: str) -> bool:
-    """With either decimal mark."""
+    """Return whether a cell is a number, with either decimal mark."""
     return any(form.fullmatch(_tidied(cell)) for form in (_WITH_POINT, _WITH_COMMA))
 
 
 def _tidied(text: str) -> str:
-    """Without the spaces or apostrophes between thousands, and with ASCII for a typeset minus and wide digits."""
+    """Remove spaces and apostrophes between thousands, and turn a typeset minus and full-width digits into ASCII."""
     if not text.isascii():
         text = "".join(
             each if unicodedata.category(each) == "No" else unicodedata.normalize("NFKC", each) for each in text

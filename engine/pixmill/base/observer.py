@@ -1,4 +1,4 @@
-"""How a run reports on itself. The library prints nothing."""
+"""Progress callbacks and messages. The library itself prints nothing."""
 
 import logging
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ _log = logging.getLogger("pixmill")
 
 @dataclass(frozen=True)
 class Plan:
-    """What is known before the first image is decoded."""
+    """The size of a conversion and its resources, as known before the first image is decoded."""
 
     images: int
     classes: int
@@ -20,13 +20,13 @@ class Plan:
 
 
 class Observer:
-    """Subclass it and pass it to `convert` to follow a run. By default, notes and warnings go to `logging`."""
+    """Receives a run's progress. Subclass it and pass it to `convert`. By default, messages go to `logging`."""
 
     def planned(self, plan: Plan) -> None:
         _log.info("converting %d images with %d workers", plan.images, plan.workers)
 
     def advanced(self, stage: str, done: int, total: int, memory: int) -> None:
-        """`done` of `total` images are through `stage`, with `memory` private bytes in use."""
+        """Report that `done` of `total` images have passed `stage`, with `memory` private bytes in use."""
         _log.debug("%s: %d of %d", stage, done, total)
 
     def noted(self, message: str) -> None:
@@ -37,7 +37,7 @@ class Observer:
 
 
 class Messages:
-    """Passes each message on once, and keeps the warnings for the summary."""
+    """Forwards messages to an observer, and keeps each distinct warning for the summary."""
 
     def __init__(self, observer: Observer) -> None:
         self.observer = observer

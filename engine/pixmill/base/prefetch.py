@@ -1,4 +1,4 @@
-"""Work done ahead on threads, and handed out in order."""
+"""Running work ahead on threads, with the results in order."""
 
 import os
 from collections import deque
@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    """Its threads start as work comes. Leaving drops the work that has not begun."""
+    """Provide a thread pool that, on exit, cancels the work that has not begun and does not wait for the rest."""
     pool, process = ThreadPoolExecutor(threads, "pixmill-prefetch"), os.getpid()
     try:
         yield pool
@@ -26,7 +26,7 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 def prefetched(
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int, ahead: int
 ) -> Generator[Result, None, None]:
-    """`map(work, tasks)`, with `ahead` results in the making. Closing it, or dropping it, ends the threads."""
+    """Yield `map(work, tasks)`, computing `ahead` results in advance. Closing or dropping it ends the threads."""
     if not threads:
         yield from map(work, tasks)
         return

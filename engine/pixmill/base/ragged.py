@@ -1,4 +1,4 @@
-"""Items of varying length, held as one array and its offsets."""
+"""Ragged arrays, whose items differ in length."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from pixmill.base.arrays import Index, Ints, Item, Mask
 
 @dataclass(frozen=True)
 class Ragged(Generic[Item]):
-    """Item `i` is `values[offsets[i]:offsets[i + 1]]`."""
+    """Items of varying length, held as one array and its offsets.
+
+    Item `i` is `values[offsets[i]:offsets[i + 1]]`.
+    """
 
     values: NDArray[Item]
     offsets: Ints
@@ -49,7 +52,7 @@ class Ragged(Generic[Item]):
         return Ragged.of_counts(self.values[shifts + np.arange(len(shifts))], counts)
 
     def differs(self, other: Ragged[Item]) -> Mask:
-        """Which items have other values there."""
+        """Return a mask of the items whose values differ from those in `other`."""
         differs: Mask = self.counts != other.counts
         alike = np.flatnonzero(~differs)
         ours, theirs = self.take(alike), other.take(alike)
@@ -57,5 +60,5 @@ class Ragged(Generic[Item]):
         return differs
 
     def where(self, kept: Mask) -> Ragged[Item]:
-        """All items, with only some of their values."""
+        """Keep only the values that `kept` marks. The number of items is unchanged."""
         return Ragged.of_counts(self.values[kept], np.bincount(self.owners[kept], minlength=len(self)))

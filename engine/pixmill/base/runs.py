@@ -1,4 +1,4 @@
-"""A mask as runs of one id, line after line: the form in which a packed dataset keeps it."""
+"""Run-length encoding of masks in row-major order, which is how a packed dataset stores them."""
 
 import struct
 
@@ -14,7 +14,7 @@ _LONGEST = 0xFFFF
 
 
 def find_runs(plane: Ints) -> tuple[Ints, Ints]:
-    """The value and the length of each run."""
+    """Return the value and the length of each run."""
     flat = plane.reshape(-1)
     starts = run_starts(flat)
     return flat[starts], np.diff(starts, append=len(flat))
@@ -31,12 +31,12 @@ def pack_runs(ids: Ints, lengths: Ints, height: int, width: int) -> bytes:
 
 
 def pairs_of(row: Bytes) -> Ints:
-    """A view, (runs, 2)."""
+    """Return a (runs, 2) view of an encoded mask's lengths and ids."""
     return row[HEAD.size :].view("<u2").reshape(-1, 2)
 
 
 def unpack_runs(row: Bytes, dtype: DTypeLike) -> Ints:
-    """Raises ValueError for a damaged row."""
+    """Decode a mask to (H, W). Raises `ValueError` if it is damaged."""
     pairs = pairs_of(row)
     if not len(pairs):
         raise ValueError("there are no runs")

@@ -1,4 +1,4 @@
-"""Text files in the encodings that people's programs save."""
+"""Decoding text files, whichever common encoding they were saved in."""
 
 import codecs
 import csv
@@ -69,7 +69,7 @@ def _decodes(raw: bytes, encoding: str) -> bool:
 
 
 def decode_text(raw: bytes, where: str, encoding: str | None = None) -> tuple[str, str]:
-    """The text with every line ending as a newline, and its encoding, which is guessed unless it is given."""
+    """Return the text with every line ending as a newline, and its encoding, which is guessed unless it is given."""
     used = encoding or guess_encoding(raw)
     if not encoding and not used.startswith("utf"):
         _refuse_mixture(raw, where)
@@ -99,7 +99,7 @@ def _newlines(match: re.Match[str]) -> str:
 
 
 def _refuse_mixture(raw: bytes, where: str) -> None:
-    """Any one encoding would garble a file that is UTF-8 but for a few lines."""
+    """Raise if a file is UTF-8 except for a few lines, since any one encoding would garble it."""
     lines = [line for line in raw[: 1 << 22].splitlines() if not line.isascii()]
     sound = [line for line in lines if _decodes(line, "utf-8")]
     # Short Chinese words in GBK are often valid UTF-8 by chance.
@@ -109,7 +109,7 @@ def _refuse_mixture(raw: bytes, where: str) -> None:
 
 
 def csv_fault(error: csv.Error) -> str:
-    """The cause and the mend. A cell that is too long is not always a mere slip of quoting."""
+    """Return the cause of a CSV error and its fix. An overlong cell is not always a quoting mistake."""
     if "field limit" in str(error):
         return (
             f"has a cell of over {MAX_CELL:,} characters; remove that column, or close the quotation mark that opens it"
@@ -122,10 +122,10 @@ def allow_long_cells() -> None:
 
 
 def folded(text: str) -> str:
-    """One form for what reads alike: letter case, full-width letters, no-break spaces."""
+    """Normalise text for comparison, ignoring letter case, full-width letters and no-break spaces."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def iter_lines(text: str) -> Iterator[str]:
-    """Each line with its newline, and never all at once."""
+    """Yield each line with its newline, without building a list of them."""
     return (match[0] for match in re.finditer(".*\n|.+", text))

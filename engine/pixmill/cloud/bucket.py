@@ -1,4 +1,4 @@
-"""One bucket. Passing faults are retried; the others become errors in our own words, which hold no secret."""
+"""Requests to one bucket. Transient failures are retried, and others become pixmill errors that quote no secret."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ PAGE = 1000
 PATIENCE = 120.0
 """The seconds for which a request is retried, unless PIXMILL_PATIENCE names others."""
 _FIRST_PATIENCE = 3.0
-"""For a server that has never answered, whose address is more likely wrong."""
+"""The retry time for a server that has never answered, whose address is probably wrong."""
 _FIRST_PAUSE = 0.02
 _SOCKET_BUFFER = 128 << 10
 """A body this small arrives by itself behind its headers. Taking it at once costs less CPU than awaiting it."""
@@ -41,7 +41,7 @@ _RENEWAL_PAUSE = 2.0
 
 
 class Denied(StorageError):
-    """The credentials are wrong, or do not reach this far."""
+    """The credentials are wrong, or lack the permission."""
 
 
 class Changed(StorageError):
@@ -49,31 +49,35 @@ class Changed(StorageError):
 
 
 class Unsupported(StorageError):
-    """The server lacks a feature, as some do conditional writes."""
+    """The server lacks a feature, such as conditional writes."""
 
 
 class _Expired(StorageError):
-    """The credentials have expired, and fresh ones may be had."""
+    """The credentials have expired, and may be renewable."""
 
 
 class Fetched(NamedTuple):
+    """The result of reading an object or a range of it."""
+
     data: memoryview
     size: int
-    """Of the whole object. Where a range begins past its end, this is where the range begins."""
+    """The size of the whole object. If the range begins past its end, this is where the range begins."""
     tag: str | None
 
 
 class Entry(NamedTuple):
+    """The metadata of one object."""
+
     size: int
     tag: str
     digest: str | None
-    """What `Bucket.write` was given."""
+    """The digest that was passed to `Bucket.write`."""
     generation: str | None = None
     """Google makes a write conditional on this, and the other clouds on the tag."""
 
 
 class Bucket:
-    """Any number of threads may use it. A key that leads nowhere raises `FileNotFoundError`."""
+    """A thread-safe client for one bucket, with retries. A missing key raises `FileNotFoundError`."""
 
     def __init__(self, scheme: str, name: str) -> None:
         self.root, self.has_answered = Address(scheme, name, ""), False
@@ -82,13 +86,13 @@ class Bucket:
 
     @property
     def lists_from_any_key(self) -> bool:
-        """Azure and S3's directory buckets list only from the beginning."""
+        """Whether a listing can start at any key. Azure and S3's directory buckets list only from the beginning."""
         return self.root.scheme != "az" and not self.root.bucket.endswith("--x-s3")
 
     def read(
         self, key: str, span: tuple[int, int] | None = None, tag: str | None = None, may_be_first: bool = False
     ) -> Fetched:
-        """A whole object, or as much of a span as it has. With `tag`, any other version raises `Changed`."""
+        """Read a whole object, or as much of a span as it has. With `tag`, any other version raises `Changed`."""
         options = {name: value for name, value in (("range", span), ("if_match", tag)) if value}
 
         def get() -> Fetched:
@@ -117,7 +121,7 @@ class Bucket:
     def listed(
         self, prefix: str, take: Callable[[Iterable[Any]], Result], after: str | None = None, pages: int | None = None
     ) -> Result:
-        """What `take` makes of the pages of records below a folder. After a fault it is called again."""
+        """List the objects below a prefix, and return `take(pages)`. After a failure, `take` is called again."""
 
         def run() -> Result:
             return take(islice(self._client.list(prefix or None, offset=after, chunk_size=PAGE), pages))
@@ -125,7 +129,7 @@ class Bucket:
         return self._call(prefix, run, may_be_first=True)
 
     def children(self, prefix: str) -> tuple[list[Any], list[str]]:
-        """The records and the folders that lie right in a folder."""
+        """Return the objects and the subfolders that lie directly in a folder."""
         found = self._call(prefix, lambda: self._client.list_with_delimiter(prefix or None), may_be_first=True)
         return found["objects"], found["common_prefixes"]
 
@@ -204,7 +208,7 @@ class Bucket:
                 self._renewed = time.monotonic()
 
     def _judge(self, key: str, error: Exception) -> Exception | str:
-        """What to raise, or the words for a fault that may pass."""
+        """Return the exception to raise for a client error, or a description if the error is worth retrying."""
         text, where = str(error), printable(str(self.root / key))
         status, code = (found[1] if (found := pattern.search(text)) else "" for pattern in (_STATUS, _CODE))
         kind, told = type(error).__name__, f"{status} {code}".strip()
@@ -244,7 +248,7 @@ class Bucket:
 
 
 def tag_of(record: Any) -> str:
-    """It changes when the object's content may have."""
+    """Return an object's version tag, which changes whenever its content may have."""
     return str(record["e_tag"] or record["last_modified"])
 
 

@@ -1,4 +1,4 @@
-"""Pages of objects on the local disk, in two files of bounded size that any number of processes share without a lock.
+"""A disk cache for pages of objects, in two files of bounded size that processes share without a lock.
 
 Each page has a fixed place in the one file, and a checksum in the other. The checksum covers whose page it is. So a
 page that was torn, or written over by another's, is merely absent. No name from a bucket ever becomes a path.
@@ -18,7 +18,7 @@ from pixmill.system.files import open_shared, read_at, read_into, write_at
 
 PAGE = 4096
 _RECORD = 16
-"""For each page: a mark of whose it is, and its checksum."""
+"""The bytes recorded for each page: the id of its owner, and its checksum."""
 
 
 def cache_folder() -> Path:
@@ -32,7 +32,7 @@ def cache_folder() -> Path:
 
 
 class PageCache:
-    """The places form a ring. A disk that is full or fails only makes it keep less."""
+    """A ring of cached pages. A full or failing disk only makes it keep less."""
 
     def __init__(self, folder: Path, size: int) -> None:
         self.pages = size // (PAGE + _RECORD)

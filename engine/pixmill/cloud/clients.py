@@ -1,4 +1,4 @@
-"""obstore's clients, made with each cloud's usual credentials, in the process that uses them."""
+"""Creating obstore clients with each cloud's usual credentials, in the process that uses them."""
 
 import importlib
 import os
@@ -13,15 +13,15 @@ from pixmill.cloud.profiles import profile_options
 from pixmill.system.machine import keep_freed_memory
 
 _OPTIONS = {"allow_http": True, "connect_timeout": "5s", "read_timeout": "60s", "timeout": "1h"}
-"""Plain HTTP is only ever that of an endpoint which the user named."""
+"""Plain HTTP is used only for an endpoint that the user named."""
 
 _runtime_owner: int | None = None
 _inherited: list[object] = []
-"""What a fork must neither use nor free: either would disturb its parent's connections."""
+"""Objects that a forked child must neither use nor free, since either would disturb its parent's connections."""
 
 
 def settings() -> tuple[tuple[str, str], ...]:
-    """All that a client takes from the environment."""
+    """Return the environment variables that configure a client."""
     return tuple((name, os.environ[name]) for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_")))
 
 
@@ -64,7 +64,10 @@ def _stores(where: str) -> Any:
 
 
 def _load_afresh() -> None:
-    """obstore's threads do not outlive a fork, and it never starts them twice. A copy of the library has its own."""
+    """Import a new copy of obstore after a fork.
+
+    Its threads do not survive a fork, and it never starts them twice. A copy of the library starts its own.
+    """
     home = sys.modules["obstore"].__path__[0]
     _inherited.extend(sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "obstore")
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,7 @@
-"""All the objects below a prefix. A page's request needs the page before it, so several stretches run at once."""
+"""Listing all objects below a prefix.
+
+Each page's request depends on the page before it, so several ranges of keys are listed in parallel.
+"""
 
 from __future__ import annotations
 
@@ -23,6 +26,8 @@ _STRETCHES = 8
 
 @dataclass(frozen=True)
 class Objects:
+    """The keys, sizes and version stamps of some objects."""
+
     keys: TextColumn
     sizes: Ints
     stamps: Ints
@@ -48,17 +53,20 @@ class Objects:
         return Objects(self.keys[index], self.sizes[index], self.stamps[index])
 
     def place(self, key: bytes) -> int:
-        """Among sorted keys, the first that is not before `key`."""
+        """Return the index of the first key that is not less than `key`. The keys must be sorted."""
         return bisect_left(range(len(self)), key, key=self.keys.raw)
 
 
 def stamp_of(tag: str) -> int:
-    """Too small to be taken for a time in nanoseconds."""
+    """Hash a version tag to a number that is too small to be mistaken for a time in nanoseconds."""
     return xxh3_64_intdigest(tag.strip('"').encode()) >> 6
 
 
 def list_objects(bucket: Bucket, prefix: str) -> Objects:
-    """Sorted by the bytes of their whole keys. A console's marker for a folder comes without its last slash."""
+    """Return the objects below a prefix, sorted by the bytes of their keys.
+
+    A folder marker that a cloud console made comes without its last slash.
+    """
     parts = _in_stretches(bucket, prefix) if bucket.lists_from_any_key else bucket.listed(prefix, _each_page)
     found = Objects.concatenate(list(parts))
     found = found.take(found.keys.argsort())
@@ -75,7 +83,7 @@ def _each_page(pages: Iterable[Any]) -> list[Objects]:
 
 
 def _in_stretches(bucket: Bucket, prefix: str) -> Iterator[Objects]:
-    """A stretch runs from after one key up to another. What is left of it is cut up while there are idle threads."""
+    """List ranges of keys in parallel, splitting the rest of a range whenever there are idle threads."""
     with thread_pool(_STRETCHES) as threads:
         running: dict[Any, str | None] = {threads.submit(first_page, bucket, prefix): None}
         while running:
@@ -94,7 +102,7 @@ def _in_stretches(bucket: Bucket, prefix: str) -> Iterator[Objects]:
 
 
 def _keys_beyond(first: str, last: str, fixed: int) -> Iterator[str]:
-    """Rising guesses, each a few pages further on, if keys go on as they did from `first` to `last`."""
+    """Guess keys that lie a few pages apart after `last`, assuming that keys continue as from `first` to `last`."""
     parting = next((at for at, letter in enumerate(last) if first[at : at + 1] != letter), len(last) - 1)
     step = 3 * max(1, ord(last[parting]) - ord(first[parting : parting + 1] or last[parting]))
     for place in range(parting, fixed - 1, -1):

@@ -1,4 +1,4 @@
-"""Reading objects with many requests in flight, so that nobody waits for a round trip."""
+"""Reading objects with many requests in flight, to hide the latency of each."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ IN_FLIGHT = 64
 IN_FLIGHT_BYTES = 24 << 20
 _LEAST_STEP, _MOST_STEP, _STEPS_AHEAD = 64 << 10, 4 << 20, 5
 _GAP = 2 << 20
-"""Reading through so many unwanted bytes is quicker than a new request."""
+"""Reading through a gap of up to this many bytes is quicker than a new request."""
 
 
 def fetch_each(
     fetch: Callable[[Task], Result], tasks: Iterable[tuple[Task, int]], most_bytes: int = IN_FLIGHT_BYTES
 ) -> Iterator[Result]:
-    """`map(fetch, ...)` over tasks that come with their sizes."""
+    """Yield `fetch(task)` for each (task, size) in order, with about `most_bytes` in flight."""
     ahead: deque[tuple[Future[Result], int]] = deque()
     waiting = 0
     with thread_pool(IN_FLIGHT) as threads:
@@ -46,10 +46,10 @@ class _Piece(NamedTuple):
 
 
 class ObjectFile:
-    """Ranges of one object. The longer that reads keep going forward, the more is fetched ahead of them."""
+    """Reads ranges of one object. The longer reads stay sequential, the further it reads ahead."""
 
     def __init__(self, bucket: Bucket, key: str, size: int | None, check: Callable[[str | None], None]) -> None:
-        """`check` gets the ETag of each answer before its bytes are used, and raises if that is another version."""
+        """Open the object. `check` gets each response's ETag before its bytes are used, and raises if it is wrong."""
         self._check = check
         self._bucket, self._key, self._end = bucket, key, 1 << 62 if size is None else size
         self._threads, self._pieces = ThreadPoolExecutor(_STEPS_AHEAD + 2), deque[_Piece]()
@@ -57,7 +57,7 @@ class ObjectFile:
         self._at_hand, self._at_hand_from = memoryview(b""), 0
 
     def will_read(self, start: int, stop: int) -> None:
-        """A hint that this stretch is read from its start to its end, and no further."""
+        """Announce that this range will be read from its start to its end, and no further."""
         self._announced = range(start, stop)
 
     def read_at(self, offset: int, size: int) -> bytes:

@@ -1,4 +1,4 @@
-"""Reading many small objects. An event loop that takes answers in waves needs half the CPU that threads do."""
+"""Reading many small objects on an event loop. Collecting responses in batches takes half the CPU that threads do."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _WAVES, _IN_FLIGHT = 3, 96
 
 
 class Answer(NamedTuple):
+    """The result of one attempt to read an object."""
+
     key: str
     size: int
     data: bytes | None
@@ -25,7 +27,10 @@ class Answer(NamedTuple):
 
 
 def try_each(bucket: Bucket, objects: Iterable[tuple[str, int]]) -> Iterator[list[Answer]]:
-    """One try at each key's first `size` bytes and one more, which shows that it goes on. The order is kept."""
+    """Try once to read each (key, size), and yield the answers in batches, in order.
+
+    One byte more than `size` is requested, which reveals an object that has grown.
+    """
     flight, loop = _Flight(bucket, iter(objects)), asyncio.SelectorEventLoop()
     try:
         with thread_pool(1) as thread:  # A notebook's own loop may be running on this one.
@@ -50,7 +55,10 @@ class _Flight:
         return [await self._oldest() for _ in range(-(-len(self._asked) // _WAVES))]
 
     def _has_room(self) -> bool:
-        """However large they are, one is on its way while another is used."""
+        """Return whether another request may start.
+
+        Two are always allowed, so that one loads while the other is used.
+        """
         return len(self._asked) < (_IN_FLIGHT if self._bytes < IN_FLIGHT_BYTES else 2)
 
     def _ask(self, key: str, size: int) -> None:

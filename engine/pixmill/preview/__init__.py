@@ -1,1 +1,1 @@
-"""Contact sheets of stored rows."""
+"""Drawing images with their targets. It takes plain arrays and fields, and knows nothing of how they are stored."""

@@ -1,4 +1,4 @@
-"""A font that can draw a given name."""
+"""Finding a font that has the characters of a given text."""
 
 import subprocess
 from contextlib import suppress
@@ -19,7 +19,7 @@ class Fonts:
         self._fonts: list[Font] = [ImageFont.load_default(size)]
 
     def choose(self, text: str) -> tuple[Font, str]:
-        """A font and what to draw with it: `text`, or its escapes where no font here has its characters."""
+        """Return a font and the text to draw, which is escaped if no available font has its characters."""
         if text.isascii():
             return self._fonts[0], text
         for font in self._fonts:

@@ -1,4 +1,4 @@
-"""A sheet of stored images with their targets drawn on."""
+"""Drawing a contact sheet of images with their boxes, masks and captions."""
 
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ TILE = 256
 _GAP = 4
 _LINE, _MOST_LINES = 14, 4
 _MOST_NAMED = 30
-"""Boxes of one image. More names would hide the picture."""
+"""The most boxes in one image that get a class name. More names would hide the picture."""
 
 
 def to_picture(row: Pixels) -> Image.Image:
@@ -101,7 +101,7 @@ def overlay_sheet(rows: Sequence[Sample]) -> Image.Image:
 
 
 def _write(sheet: Image.Image, corner: tuple[int, int], text: str, room: int, fonts: Fonts) -> None:
-    """As many lines as there is `room` for, each no wider than a tile."""
+    """Draw text in at most `room` lines, each no wider than a tile."""
     font, text = fonts.choose(printable(" ".join(text.split()))[: 60 * _MOST_LINES])
     width = max(1, int(0.9 * TILE * len(text) / max(1, font.getlength(text))))
     for number, line in enumerate(textwrap.wrap(text, width, max_lines=min(room, _MOST_LINES), placeholder="...")):

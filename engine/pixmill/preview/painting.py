@@ -1,4 +1,4 @@
-"""The colours of classes, and a mask laid over its picture."""
+"""Choosing a colour for each class, and drawing a mask over its image."""
 
 import colorsys
 from collections.abc import Sequence
@@ -19,7 +19,10 @@ def class_colour(label: int) -> tuple[int, ...]:
 
 
 def paint_mask(picture: Image.Image, mask: Ints, classes: Sequence[str], fonts: Fonts) -> Image.Image:
-    """Class 0 is dimmed and what is ignored is hatched. The largest classes are named, with their shares."""
+    """Draw a mask over its image, and list the largest classes with their shares.
+
+    Class 0 is dimmed, and ignored pixels are hatched.
+    """
     ids = np.asarray(Image.fromarray(mask.astype(np.int32)).resize(picture.size, Image.Resampling.NEAREST))
     shown, places = np.unique(ids, return_inverse=True)
     colours = np.array([class_colour(label) if label else (0, 0, 0) for label in shown.tolist()], np.uint8)

@@ -16,10 +16,11 @@ Sample = tuple[Pixels, Sequence[Overlay]]
 """An image and its tiles. Deep pixels come as floats, with NaN for missing values."""
 
 _KEPT = (512, 512)
-"""Of each picture until the sheet is drawn. Packed photos may be huge."""
+"""The size that each image is shrunk to until the sheet is drawn. Packed photos may be huge."""
 
 
 def grid(samples: Iterable[Sample], dataset: object) -> Image.Image:
+    """Draw the samples as one image. `dataset` is named in the error if there are none."""
     pictures, is_deep = [], False
     for pixels, tiles in samples:
         is_deep = pixels.dtype.kind == "f"

@@ -1,1 +1,1 @@
-"""The on-disk contract: manifest, npy files, CIFAR batches, checksums and `Dataset`."""
+"""The dataset format: writing it safely, checking it, and reading it as a `Dataset`."""

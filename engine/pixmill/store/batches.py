@@ -1,4 +1,4 @@
-"""The CIFAR copy of a whole dataset."""
+"""Writing a dataset's rows a second time, as CIFAR batches."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -18,11 +18,11 @@ from pixmill.targets.kinds import first_kind
 BY_DEFAULT_UP_TO = 16 << 30
 
 Sink = Callable[[Bytes], None]
-"""Takes a split's rows in order, any number at a time."""
+"""A function that receives a split's rows in order, any number at a time."""
 
 
 def wants_batches(recipe: Recipe, rows: int, warn: Callable[[str], None]) -> list[bool]:
-    """Whether each size gets CIFAR batches."""
+    """Return whether each size gets CIFAR batches."""
     kind = first_kind(recipe)
     if "cifar" in (recipe.format or ()) and not kind.label_serves:
         raise UsageError(f"CIFAR batches hold one class for each image, and no {kind.plural}; leave out --format")
@@ -41,6 +41,7 @@ def wants_batches(recipe: Recipe, rows: int, warn: Callable[[str], None]) -> lis
 
 
 def batch_cautions(manifest: Manifest) -> Iterator[str]:
+    """Yield a warning for each split that needs more batches than CIFAR readers expect."""
     for split, info in manifest.splits.items() if manifest.has_cifar else ():
         count = len(plan_batches(split, info.rows, math.prod(manifest.shape)))
         if count > (TRAIN_BATCHES if split == "train" else 1):
@@ -48,13 +49,21 @@ def batch_cautions(manifest: Manifest) -> Iterator[str]:
 
 
 class CifarCopy:
+    """Plans and writes the CIFAR batches of one dataset."""
+
     def __init__(self, files: FileSet, classes: Sequence[str], shape: tuple[int, int, int], splits: Ints) -> None:
-        """`splits` has each row's split, or -1. The first split that has rows gives `batches.meta` its batch size."""
+        """Prepare to write into `files`.
+
+        `splits` has each row's split, or -1. The first split that has rows gives `batches.meta` its batch size.
+        """
         self._files, self._classes, self._shape = files, classes, shape
         self._first = SPLITS[splits.min(where=splits >= 0, initial=len(SPLITS) - 1)]
 
     def plan(self, split: str, placeholders: Mask) -> tuple[list[Batch], Mask]:
-        """A split's batches and its rows in them. A batch cannot mark a row, so train leaves out placeholders."""
+        """Return a split's batches, and a mask of the rows that go into them.
+
+        A batch cannot mark a row as a placeholder, so train leaves those out.
+        """
         wanted = ~(placeholders & (split == "train" and bool(self._classes)))
         batches = plan_batches(split, int(np.count_nonzero(wanted)), math.prod(self._shape))
         if split == self._first:

@@ -1,4 +1,4 @@
-"""One split of a dataset, ready to index."""
+"""`Dataset`, which is one split of a stored dataset, and its subsets."""
 
 from __future__ import annotations
 
@@ -50,11 +50,11 @@ _FOR_MASKS = "convert with --task masks or --masks DIR"
 
 
 class NoArrayError(UsageError, AttributeError):
-    """Tools that look through an object's attributes pass over it."""
+    """The dataset has no such array. It is an `AttributeError` so that tools that inspect objects skip it."""
 
 
 class Near(NamedTuple):
-    """Rows that can be read at once, and the numbers among them of those that were asked for."""
+    """Rows that are ready to read, and the indexes among them of the rows that were requested."""
 
     rows: Rows
     fields: Mapping[str, FieldRows]
@@ -63,7 +63,7 @@ class Near(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Dataset:
-    """Made by `pixmill.open`. It pickles as its path and row count, never as pixels."""
+    """One split of a dataset, as `pixmill.open` returns it. It pickles as its path and row count, never as pixels."""
 
     path: Path
     split: str
@@ -103,7 +103,7 @@ class Dataset:
 
     @staticmethod
     def load(path: Path, manifest: Manifest, split: str, in_memory: bool) -> Dataset:
-        """The rows that `manifest` counts, which may have been read before an append."""
+        """Open the rows that `manifest` counts. The manifest may have been read before an append."""
         snapshot = Snapshot(path, manifest, {split: StoredSplit.open(path, manifest, split)})
         return Dataset.of_snapshot(snapshot, split, in_memory)
 
@@ -111,7 +111,10 @@ class Dataset:
         return len(self.labels)
 
     def __getitem__(self, index: Any) -> tuple[Pixels, Any]:
-        """An image and its target, or several for a slice or an array of indexes. Packed images then come as a list."""
+        """Return an image and its target, or several for a slice or an array of indexes.
+
+        Several packed images come as a list.
+        """
         if isinstance(index, str):
             raise IndexError(f"{self!r} takes row numbers, not {index!r}; for a split, call pixmill.open(path, split)")
         with self.read_guard:
@@ -126,12 +129,12 @@ class Dataset:
 
     @property
     def mean(self) -> tuple[float, ...] | None:
-        """For each channel of train, or None without train. uint8 has a 0-1 scale, and other dtypes their own."""
+        """The mean of each channel in train, or None without train. uint8 has a 0-1 scale, and other dtypes their own."""
         return self.manifest.moments.mean
 
     @property
     def std(self) -> tuple[float, ...] | None:
-        """Like `mean`."""
+        """The train split's standard deviation for each channel, on the same scale as `mean`."""
         return self.manifest.moments.std
 
     @property
@@ -146,22 +149,28 @@ class Dataset:
         return read_only(stored_sizes(originals, self.manifest.size, self.manifest.recipe))
 
     def image(self, index: int) -> Pixels:
-        """Upright (C, H, W), in uint8 unless the dataset has another `dtype`."""
+        """Return one upright (C, H, W) image, in uint8 unless the dataset has another `dtype`."""
         near = self._near(index)
         return near.rows.image(near.numbers[0])
 
     def pil_image(self, index: int) -> Image:
-        """The same as a PIL image, in mode L or RGB."""
+        """Return one image as a PIL image, in mode L or RGB."""
         near = self._near(index)
         return near.rows.pil_image(near.numbers[0])
 
     def encoded(self, index: int) -> bytes:
-        """The file that a packed dataset keeps. A row of fixed size comes as a PNG, or as a TIFF if it is deep."""
+        """Return the image file that a packed dataset keeps.
+
+        A fixed-size row comes as a PNG, or as a TIFF if it is deep.
+        """
         near = self._near(index)
         return near.rows.encoded(near.numbers[0])
 
     def crop(self, index: int, box: Sequence[int], size: int | Sequence[int]) -> Pixels:
-        """The left, top, width and height `box` of `image`, resized to a side or a (width, height) as loaders do."""
+        """Crop the (left, top, width, height) `box` from an image, and resize it to `size` as loaders do.
+
+        `size` is one side, or a (width, height).
+        """
         near, (width, height) = self._near(index), parse_crop_size(size)
         corners = parse_box(box, self.sizes[index])
         out = np.empty((1, self.manifest.recipe.channels, height, width), self.manifest.recipe.dtype)
@@ -174,7 +183,9 @@ class Dataset:
         return np.asarray(self.details["flags"] & PLACEHOLDER != 0)
 
     def denormalize(self, images: Any, normalize: Normalize = True, *, layout: str | None = None) -> Pixels:
-        """The stored levels of a loader's batch, or of one image of it, in the same layout. It may be a tensor.
+        """Convert a loader's batch, or one image of it, back to stored pixel values in the same layout.
+
+        It may be a tensor.
 
         `normalize` is what the loader was given. `layout` is needed only where the shape fits both NCHW and NHWC.
         """
@@ -182,7 +193,7 @@ class Dataset:
         return restore_levels(images, normalize, layout, self.manifest.moments, recipe.channels, recipe.deep)
 
     def preprocess(self, image: object) -> Pixels:
-        """The (C, H, W) row that `convert` would store for a path, bytes, a PIL image or an HWC array."""
+        """Return the (C, H, W) row that `convert` would store for a path, bytes, a PIL image or an HWC array."""
         return self._preprocessor(image)
 
     def prepare(
@@ -194,7 +205,7 @@ class Dataset:
         normalize: Normalize = True,
         layout: str = "NCHW",
     ) -> NDArray[Any]:
-        """The batch that `Loader` would serve with these keywords, for one new image or several.
+        """Return the batch that `Loader` would serve with these keywords, for one new image or several.
 
         Each is what `preprocess` takes. The batch is float32, or as stored with `normalize=False`.
         """
@@ -269,20 +280,20 @@ class Dataset:
 
     @cached_property
     def target_names(self) -> list[str]:
-        """Of the columns of `targets`."""
+        """The names of the columns of `targets`."""
         if not self.manifest.kind.matrix:
             raise self._lacks("tags or values", "use ds.classes, or convert with --task multilabel or values")
         return list(self.manifest.classes)
 
     @cached_property
     def captions(self) -> Sequence[list[str]]:
-        """A list for each row, which may be empty."""
+        """A list of captions for each row, which may be empty."""
         name = self._first_with("captions", "convert with --task captions")
         return cast(Sequence[list[str]], self.stored_fields[name].targets)
 
     @cached_property
     def columns(self) -> Mapping[str, NDArray[Any] | TextColumn]:
-        """Those of `--keep-column`: read-only int64 or float64 (N,), or a sequence of str."""
+        """The columns that `--keep-column` kept. Each is read-only int64 or float64 (N,), or a sequence of str."""
         if not (kept := columns_of(self.stored_targets())):
             raise self._lacks("kept columns", "convert with --keep-column NAME")
         return {name: own.cells if own.numbers is None else read_only(own.numbers) for name, own in kept.items()}
@@ -299,16 +310,16 @@ class Dataset:
         return self._field_array(name)
 
     def mask(self, index: int) -> Ints:
-        """The (H, W) class ids of `image`."""
+        """Return the (H, W) class ids of `image`."""
         return cast(Ints, self.field(self._first_with("masks", _FOR_MASKS), index))
 
     @property
     def ignore_id(self) -> int:
-        """What masks hold for padding, and for pixels of no class."""
+        """The id that masks hold for padding, and for pixels of no class."""
         return self.manifest.recipe.by_field[self._first_with("masks", _FOR_MASKS)].ignored_id
 
     def boxes(self, index: int) -> Floats:
-        """A row's boxes as a new float32 (n, 5): class, cx, cy, w, h, relative to the stored image."""
+        """Return a row's boxes as a new float32 (n, 5): class, cx, cy, w, h, relative to the stored image."""
         return np.array(self.stored_boxes().boxes.item(range(len(self))[index]))
 
     def to_original(self, index: int, boxes: ArrayLike, *, relative: bool = False) -> Floats:
@@ -334,16 +345,16 @@ class Dataset:
         raise self._lacks("ids to score by", "convert with --task instances or --task keypoints")
 
     def stored_boxes(self) -> StoredBoxes:
-        """The boxes of all rows, as the files hold them."""
+        """Return the boxes of all rows, as the files hold them."""
         name = self._first_with("boxes", "convert a YOLO, COCO or Pascal VOC dataset")
         return cast(StoredBoxes, self.stored_fields[name].targets)
 
     def stored_rows(self) -> Rows:
-        """The pixels as the files hold them. For a subset, those of its `base`."""
+        """Return the pixels as the files hold them. A subset returns those of its `base`."""
         return self._rows or FixedRows(self.images, self.manifest.recipe.deep)
 
     def near(self, rows: Ints) -> Near:
-        """For some of `stored_rows`. In a bucket, this waits for them."""
+        """Make some of `stored_rows` ready to read. For a dataset in a bucket, this waits until they have arrived."""
         return Near(self.stored_rows(), self._layers, rows)
 
     def _field_array(self, name: str) -> NDArray[Any]:
@@ -366,13 +377,13 @@ class Dataset:
             return range(len(self))[index]
 
     def check_files(self) -> None:
-        """Raise `DatasetError` if a file has been cut short since it was opened, so that reading it would crash."""
+        """Raise `DatasetError` if a file has been truncated since it was opened, so that reading it would crash."""
         with self.read_guard:
             pass
 
     @cached_property
     def read_guard(self) -> ReadGuard:
-        """Within `with ds.read_guard:`, reading an array whose file is cut short raises `DatasetError`, not SIGBUS."""
+        """A context in which reading an array whose file is truncated raises `DatasetError`, not SIGBUS."""
         if self.is_in_bucket:
             return ReadGuard((), self.path)
         layers = [*(self._rows.maps if self._rows else ()), *(own.data for own in self._layers.values())]
@@ -381,15 +392,15 @@ class Dataset:
         return ReadGuard((*rows, *columns, None if self.is_packed else self.images), self.path)
 
     def stored_targets(self) -> Targets:
-        """What all rows carry besides their labels, as the files hold it."""
+        """Return the targets of all rows, other than their labels, as the files hold them."""
         return self._targets
 
     def subset(self, index: ArrayLike | slice) -> Subset:
-        """A view of the rows that indexes, a mask or a slice choose, in that order. No pixel is copied."""
+        """Return a view of the rows that indexes, a mask or a slice select, in that order. No pixel is copied."""
         return Subset(self, parse_index(index, len(self)))
 
     def folds(self, count: int = 5, *, seed: int = 0) -> list[tuple[Subset, Subset]]:
-        """The (train, held-out) views of a stratified cross-validation that keeps each group on one side."""
+        """Return the (train, held-out) views of a stratified cross-validation that keeps each group on one side."""
         count, seed = check_whole("the number of folds", count, 2, 1000), check_whole("seed", seed, 0)
         rows = np.flatnonzero(~self.placeholders)
         strata = self.stored_targets().strata()
@@ -400,7 +411,7 @@ class Dataset:
         return [(self.subset(rows[folds != fold]), self.subset(rows[folds == fold])) for fold in range(count)]
 
     def show(self, count: int = 20) -> Image:
-        """A grid of the first images with their targets, as a PIL image: a notebook displays it, and it has `save`."""
+        """Draw the first images with their targets as a PIL image, which a notebook displays and `save` writes."""
         from pixmill.preview.showing import Sample, grid, stored_sample
 
         count = min(check_whole("count", count, 1, MOST_SHOWN), len(self))
@@ -432,6 +443,8 @@ class Dataset:
 
 
 class PackedDataset(Dataset):
+    """A dataset of encoded images, which has no `images` array."""
+
     @property
     def images(self) -> Pixels:
         raise NoArrayError(
@@ -453,10 +466,13 @@ def _reopen(path: Path, manifest: Manifest, split: str, digest: int) -> Dataset:
 
 
 class Subset(Dataset):
-    """Some rows of a dataset. `images` reads them from `base` when indexed; the mean and std stay those of `base`."""
+    """A view of some rows of a dataset.
+
+    `images` reads them from `base` when it is indexed. The mean and std are those of `base`.
+    """
 
     base: Dataset
-    """Never itself a subset."""
+    """The whole dataset, which is never itself a subset."""
     rows: Ints
     """The index in `base` of each row."""
 

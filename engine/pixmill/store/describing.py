@@ -1,4 +1,4 @@
-"""The files that tell of a dataset's arrays: reports, the README, the manifest and the checksums."""
+"""Writing a dataset's metadata: the reports, the README, the manifest, the checksums and the preview."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,11 +19,11 @@ from pixmill.system.files import sync_folder
 
 @dataclass(frozen=True)
 class Reports:
-    """What was left out, in rows that come sorted by key, and how the rest was made. None keeps a report."""
+    """The contents of a dataset's reports, with rows sorted by key. None keeps the previous version's report."""
 
     rejects: Iterable[RejectRow] | None = ()
     faults: Iterable[Sequence[str]] | None = ()
-    """Of targets: key, file, place and cause."""
+    """The problems with annotations: key, file, place and cause."""
     excluded: Excluded | None = field(default_factory=Excluded.none)
     relabelled: Relabelled | None = field(default_factory=dict)
     extras: dict[str, bytes] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Reports:
 
 
 def describe(files: FileSet, manifest: Manifest, reports: Reports, preview: Callable[[], bytes]) -> Manifest:
-    """Returns the manifest with its rejects and all seals."""
+    """Write the metadata files, and return the manifest with its reject counts and all checksums."""
     reasons = Counter(manifest.rejects if reports.rejects is None else ())
 
     def tallied() -> Iterator[RejectRow]:

@@ -1,4 +1,4 @@
-"""The digest that the format records of each row."""
+"""Computing the digest that the format records for each row."""
 
 from collections.abc import Iterable
 
@@ -15,5 +15,5 @@ Both are halves of one hash, except in a pack: there the first is a fingerprint 
 
 
 def digests(rows: Pixels | Iterable[bytes]) -> Hashes:
-    """(N, 2) uint64."""
+    """Return the XXH3-128 of each row, as (N, 2) uint64."""
     return np.frombuffer(b"".join(map(xxh3_128_digest, rows)), "<u8").reshape(-1, 2)

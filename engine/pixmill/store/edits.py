@@ -1,4 +1,4 @@
-"""What a dataset remembers of `pixmill edit`, so that its sources do not undo it."""
+"""The record of `pixmill edit` that a dataset keeps, so that a later append does not undo the edits."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ RELABELLED = "relabelled.csv"
 RELABELLED_HEADER = ("key", "was")
 
 Relabelled = Mapping[str, str]
-"""By a row's key as reports spell it: the class that its source gives it, or "" for none or a dropped one."""
+"""Maps a row's key, escaped as in reports, to the class that its source gives it, or "" for none or a dropped one."""
 
 
 @dataclass(frozen=True)
 class Edits:
+    """The changes that were made to a dataset's classes and splits."""
+
     classes: dict[str, str | None] = field(default_factory=dict)
-    """A class as sources name it, and what it has become. None for one that was dropped."""
+    """Maps a class name in the sources to its name now, or to None if it was dropped."""
     pooled: tuple[str, ...] = ()
     """The sources' own splits that an edit by an earlier release divided anew."""
 
@@ -26,7 +28,7 @@ class Edits:
         return Edits(classes, tuple(map(str, stored["pooled"])))
 
     def then(self, renamed: Mapping[str, str | None]) -> Edits:
-        """These, followed by one more edit."""
+        """Return these edits followed by one more renaming."""
         earlier = {name: now and renamed.get(now, now) for name, now in self.classes.items()}
         classes = {name: now for name, now in sorted({**renamed, **earlier}.items()) if name != now}
         return Edits(classes, self.pooled)

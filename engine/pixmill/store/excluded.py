@@ -13,14 +13,16 @@ from pixmill.store.report import spelt
 
 EXCLUDED = "excluded.csv"
 IGNORED_AS = "excluded"
-"""What a summary counts them as."""
+"""The heading that a summary counts these files under."""
 EXCLUDED_HEADER = ("key", "source")
 
 
 @dataclass(frozen=True)
 class Excluded:
+    """The keys of excluded files, and the source of each."""
+
     keys: TextColumn
-    """As a report spells them."""
+    """The keys, escaped as in reports."""
     sources: Ints
     """Indices into the manifest's sources."""
 

@@ -1,4 +1,4 @@
-"""Writing files so that they are hashed on the way and survive a power cut."""
+"""Writing files durably, and computing their checksums as they are written."""
 
 from __future__ import annotations
 
@@ -22,13 +22,19 @@ _SMALL = 64 << 10
 
 @dataclass(frozen=True)
 class Seal:
+    """The size and the SHA-256 of a file."""
+
     size: int
     sha256: str
 
 
 class HashedFile:
+    """A file that is hashed as it is written."""
+
     def __init__(self, path: Path, kept: int = 0, pending: list[Future[None]] | None = None) -> None:
-        """The first `kept` bytes that are given are only hashed: the file keeps what it has there.
+        """Open the file. The first `kept` bytes passed to `write` are only hashed, since the file already has them.
+
+        With `pending`, one thread writes and another hashes, and their futures are added to that list.
 
         With `pending`, one thread writes and another hashes, and their work in hand is added to that list.
         """
@@ -71,11 +77,11 @@ class HashedFile:
                 self._direct = DirectWriter(self._file.fileno(), end)
 
     def hash_so_far(self) -> hashlib._Hash:
-        """Valid once no work is in hand."""
+        """Return a copy of the running hash. It is valid once no write is pending."""
         return self._hash.copy()
 
     def sync(self) -> None:
-        """Make durable what is no longer in hand. Any thread may call it."""
+        """Flush the completed writes to the disk. Any thread may call it."""
         if self._direct:
             self._direct.flush()
         sync_file(self._file)
@@ -89,7 +95,7 @@ class HashedFile:
         self._direct = None
 
     def seal(self) -> Seal:
-        """Valid once no work is in hand."""
+        """Return the file's size and checksum. They are valid once no write is pending."""
         return Seal(self._size, self._hash.hexdigest())
 
     def abandon(self) -> None:
@@ -116,7 +122,7 @@ class FileSet:
         return self.extend(name, self.root / name, 0)
 
     def extend(self, name: str, path: Path, kept: int) -> HashedFile:
-        """Stand for `name` with a file elsewhere, which grows past its first `kept` bytes."""
+        """Write `name` by appending to the existing file at `path`, whose first `kept` bytes stay."""
         file = self._files[name] = HashedFile(path, kept, self._pending)
         return file
 
@@ -125,7 +131,7 @@ class FileSet:
         self._finished.append(name)
 
     def keep(self, name: str) -> None:
-        """Let the last version's file stand."""
+        """Keep the previous version's file instead of writing a new one."""
         self._kept[name] = self._before[name]
 
     def adopt(self, seals: Mapping[str, Seal]) -> None:
@@ -140,7 +146,7 @@ class FileSet:
             self.finish(name)
 
     def in_hand(self) -> list[Future[None]]:
-        """The work that was given since the last call. The caller must see it done."""
+        """Return the writes that were submitted since the last call. The caller must wait for them."""
         given = list(self._pending or ())
         if self._pending:
             self._pending.clear()
@@ -148,7 +154,7 @@ class FileSet:
 
     @property
     def seals(self) -> dict[str, Seal]:
-        """Of the finished files, and the kept ones."""
+        """The checksums of the finished files and the kept ones."""
         see_done(self.in_hand())
         return self._kept | {name: self._files[name].seal() for name in self._finished}
 
@@ -179,7 +185,7 @@ def seal_of(path: Path) -> Seal:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Readers see the old content or the new, whole."""
+    """Replace a file atomically and durably, so that readers see either the old content or the new."""
     draft = path.with_name(f".{path.name}.draft")
     with draft.open("wb") as file:
         file.write(data)

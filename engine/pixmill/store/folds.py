@@ -1,4 +1,4 @@
-"""Stratified folds of whole groups. A pure function of labels, groups and a seed."""
+"""Assigning whole groups to stratified folds, as a pure function of labels, groups and a seed."""
 
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from pixmill.base.hashing import draw
 
 
 def assign_folds(labels: Ints, groups: Ints, count: int, seed: int) -> Ints:
-    """The fold of each item. Group 0 is no group, and the label -1 is a class like any other.
+    """Return the fold of each item. Group 0 is no group, and the label -1 is a class like any other.
 
     Groups of several items go first, largest first, each where its classes are rarest. Single items then level each
     class, so without groups the folds differ by at most one item, in every class and in all.
@@ -43,7 +43,7 @@ def assign_folds(labels: Ints, groups: Ints, count: int, seed: int) -> Ints:
 
 
 def _level(held: Ints, loads: Ints, items: int) -> Ints:
-    """How many of `items` each fold gets, when the folds that hold least of the class fill first."""
+    """Return how many of `items` each fold gets, when the folds that hold least of the class fill first."""
     height = ((np.cumsum(np.sort(held)) + items) // np.arange(1, len(held) + 1)).min()
     shares: Ints = np.maximum(height - held, 0)
     shares[np.lexsort((loads + shares, held + shares))[: items - shares.sum()]] += 1

@@ -1,4 +1,4 @@
-"""Noticing that the files under an open dataset are no longer the ones that it opened."""
+"""Detecting that the files of an open dataset were truncated or changed."""
 
 import mmap
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The checks that cost next to nothing, which every reader makes."""
+"""The cheap consistency checks that run whenever a dataset is opened."""
 
 import math
 from collections.abc import Iterator
@@ -16,16 +16,17 @@ from pixmill.store.rows.packed import INDEX
 from pixmill.store.split import SplitColumns
 
 _SPARE = (INDEX.file_name, f"{INDEX.offsets_name}.npy")
-"""A reader does without them."""
+"""The files that a reader can do without."""
 
 
 def refuse(problems: Iterator[str]) -> None:
+    """Raise `DatasetError` for the first problem, if there is one."""
     for problem in problems:
         raise DatasetError(problem)
 
 
 def size_problems(folder: Path, manifest: Manifest, split: str) -> Iterator[str]:
-    """Files that have another size than the manifest says, or a header that tells of another."""
+    """Yield a message for each file whose size disagrees with the manifest or with its own header."""
     for name, seal in manifest.files.items():
         if name.startswith(f"{split}/") and name.endswith((".npy", ".bin")) and not name.endswith(_SPARE):
             with suppress(OSError, ValueError), (path := folder / name).open("rb") as file:  # Mapping tells of those.

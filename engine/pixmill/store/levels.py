@@ -1,4 +1,4 @@
-"""Between stored levels and the numbers that a model takes."""
+"""Normalising stored pixel values for a model, and undoing that."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +22,7 @@ Normalize = bool | str | tuple[float | Sequence[float], float | Sequence[float]]
 def level_map(
     normalize: Normalize, moments: Moments, channels: int, deep: Deep | None = None
 ) -> tuple[Floats, Floats] | None:
-    """The float32 scale and bias that take each channel's levels to normalised values. None for none."""
+    """Return the float32 scale and bias that normalise each channel, or None if `normalize` is False."""
     if normalize is False:
         return None
     dtype = deep.dtype if deep else "uint8"
@@ -56,6 +56,7 @@ def level_map(
 def restore_levels(
     images: Any, normalize: Normalize, layout: str | None, moments: Moments, channels: int, deep: Deep | None = None
 ) -> Pixels:
+    """Convert normalised images, as an array or a tensor, back to stored pixel values."""
     if hasattr(images, "detach"):
         images = images.detach().cpu()
         images = images.float() if images.is_floating_point() else images  # numpy has no bfloat16.

@@ -1,4 +1,4 @@
-"""`manifest.json`, without which a folder is no dataset."""
+"""Reading and writing `manifest.json`, the file that makes a folder a dataset."""
 
 from __future__ import annotations
 
@@ -43,6 +43,8 @@ _MAX_BYTES = 256 << 20
 
 @dataclass(frozen=True)
 class SplitInfo:
+    """The row counts of one split."""
+
     rows: int
     class_counts: tuple[int, ...]
     placeholders: int = 0
@@ -54,16 +56,19 @@ class SplitInfo:
 
 @dataclass(frozen=True)
 class FieldInfo:
-    """What a manifest says of a field other than the first. Its settings are in the recipe."""
+    """The classes and counts of a field other than the first. Its settings are in the recipe."""
 
     classes: tuple[str, ...]
     counts: dict[str, tuple[int, ...]]
-    """For each split, how often each class is shown."""
+    """For each split, how often each class occurs."""
 
 
 @dataclass(frozen=True)
 class Moments:
-    """The sums for each channel, over `count` samples of each. They are exact integers, unless the pixels are deep."""
+    """The per-channel sums that give the mean and std, over `count` values of each channel.
+
+    They are exact integers, unless the pixels are deep.
+    """
 
     count: int
     sums: tuple[float, ...]
@@ -118,6 +123,8 @@ class Moments:
 
 @dataclass(frozen=True)
 class Manifest:
+    """Everything that a dataset records about itself: its settings, classes, splits and checksums."""
+
     recipe: Recipe
     size: Size
     """Which of the recipe's sizes this dataset holds."""
@@ -126,7 +133,7 @@ class Manifest:
     classes: tuple[str, ...]
     splits: dict[str, SplitInfo]
     moments: Moments
-    """Of the train split."""
+    """The pixel statistics of the train split."""
     rejects: dict[str, int]
     files: dict[str, Seal]
     pixmill_version: str = __version__
@@ -139,7 +146,7 @@ class Manifest:
     columns: dict[str, str] | None = None
     """The type of each kept column."""
     fields: dict[str, FieldInfo] = field(default_factory=dict, kw_only=True)
-    """Those after the first, whose classes and counts stand above."""
+    """The fields after the first. The first field's classes and counts are the attributes above."""
     edits: Edits | None = None
     like: str | None = None
     """The name of the dataset whose `moments` these are. They then stay as they are when rows come and go."""
@@ -150,17 +157,17 @@ class Manifest:
 
     @property
     def format_version(self) -> int:
-        """2, unless the dataset holds something that a reader of format 2 would get wrong."""
+        """The format to write: 2, unless the dataset holds something that a reader of format 2 would get wrong."""
         return 3 if self.recipe.deep or needs_format_3(self.recipe) else 2
 
     @property
     def kind(self) -> Kind:
-        """That of the first field, which gives the rows their labels."""
+        """The kind of the first field, which gives the rows their labels."""
         return first_kind(self.recipe)
 
     @property
     def kinds(self) -> dict[str, Kind]:
-        """That of each field."""
+        """The kind of each field."""
         return dict(zip(self.recipe.by_field, kinds_of(self.recipe), strict=True))
 
     @property
@@ -178,7 +185,7 @@ class Manifest:
 
     @property
     def tallies(self) -> dict[str, tuple[int, ...]]:
-        """For each split, how often each class is shown."""
+        """For each split, how often each class occurs."""
         return self.box_counts or self.target_counts or {name: info.class_counts for name, info in self.splits.items()}
 
     @property
@@ -191,11 +198,11 @@ class Manifest:
 
     @property
     def row_shape(self) -> tuple[int, int, int] | None:
-        """None where each row has its own, and `shape` is nominal."""
+        """The (C, H, W) of every row, or None if rows differ in size and `shape` is only nominal."""
         return self.shape if self.storage.row_bytes else None
 
     def target_facts(self) -> dict[str, Any]:
-        """For a command's JSON. A dataset of classes or boxes adds nothing."""
+        """Return what a command's JSON output says about the targets. It is empty for plain classes or boxes."""
         facts: dict[str, Any] = (
             {"task": self.kind.task, "target_counts": self.target_counts} if self.target_counts else {}
         )
@@ -243,12 +250,12 @@ class Manifest:
 
 
 def count_classes(labels: Ints, classes: Sized) -> tuple[int, ...]:
-    """-1 counts for none."""
+    """Count the rows of each class, ignoring the label -1."""
     return tuple(np.bincount(labels + 1, minlength=len(classes) + 1)[1:].tolist())
 
 
 def dataset_name(recipe: Recipe, size: Size) -> str:
-    """The dataset's folder below OUT. With one size, it is OUT itself."""
+    """Return the dataset's folder below OUT. With one size, it is OUT itself."""
     return size_name(size) if len(recipe.sizes) > 1 else ""
 
 
@@ -317,19 +324,19 @@ def _why_absent(folder: Path) -> str:
 
 
 def has_manifest(folder: Path) -> bool:
-    """Whether the folder was written as a dataset. A `manifest.json` alone could be anyone's."""
+    """Return whether the folder was written as a dataset. A `manifest.json` alone could be anyone's."""
     return (folder / NAME).is_file() and any((folder / s / name).is_file() for s in SPLITS for name in ROW_FILES)
 
 
 def datasets_in(folder: Path) -> list[Path]:
-    """The folder itself, or the dataset for each size that it holds."""
+    """Return the folder if it is a dataset, or else the dataset of each size inside it."""
     if (folder / NAME).exists():
         return [folder]
     return sorted((path.parent for path in folder.glob(f"[0-9]*/{NAME}")), key=lambda path: (len(path.name), path.name))
 
 
 def json_bytes(value: object) -> bytes:
-    """Readable UTF-8. A byte of a name that was not UTF-8 becomes a JSON escape, and so comes back."""
+    """Encode readable UTF-8 JSON. A byte of a name that was not UTF-8 is escaped, so that it can be read back."""
     return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
 
 

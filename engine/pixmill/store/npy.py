@@ -1,4 +1,4 @@
-"""Plain `.npy` files, written as a stream and read as a map."""
+"""Writing plain `.npy` files as streams, and reading them as memory maps."""
 
 import math
 import os
@@ -25,7 +25,7 @@ MEND = "restore it from a copy, or make it again from its images with `pixmill c
 
 
 def header(dtype: DTypeLike, shape: tuple[int, ...]) -> bytes:
-    """Its length does not depend on the number of rows, so a file can grow in place."""
+    """Return an npy header. Its length does not depend on the number of rows, so a file can grow in place."""
     buffer = BytesIO()
     fields = {"descr": npy_format.dtype_to_descr(np.dtype(dtype)), "fortran_order": False}
     npy_format.write_array_header_1_0(buffer, {**fields, "shape": tuple(map(int, shape))})
@@ -33,7 +33,7 @@ def header(dtype: DTypeLike, shape: tuple[int, ...]) -> bytes:
 
 
 def read_header(file: BinaryIO) -> tuple[np.dtype[Any], tuple[int, ...]]:
-    """Leaves `file` at the first row. Raises ValueError for anything but a C-ordered array."""
+    """Return the dtype and shape, and leave `file` at the first row. Raises `ValueError` unless it is C-ordered."""
     try:
         version = npy_format.read_magic(file)
         shape, is_fortran, dtype = npy_format.read_array_header_1_0(file)
@@ -54,7 +54,7 @@ def write_array(files: FileSet, name: str, dtype: DTypeLike, values: NDArray[np.
 
 
 def map_rows(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> NDArray[Any]:
-    """The first `shape[0]` rows, read-only. The manifest counts the rows: the file may be growing past them."""
+    """Map the first `shape[0]` rows read-only. The file may have more, if an append is under way."""
     dtype = np.dtype(dtype)
     with _opened(path) as file:
         found, found_shape = read_header(file)
@@ -64,7 +64,7 @@ def map_rows(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> NDArray[An
 
 
 def map_offsets(path: Path, rows: int, check_all: bool = True) -> Ints:
-    """Int64 (rows + 1,), rising from 0."""
+    """Map an int64 (rows + 1,) array of offsets, and check that they rise from 0."""
     return checked_offsets(np.asarray(map_rows(path, "<i8", (rows + 1,))), path, check_all)
 
 
@@ -75,7 +75,7 @@ def checked_offsets(offsets: Ints, path: Path | str, check_all: bool = True) -> 
 
 
 def map_bytes(path: Path, count: int) -> Bytes:
-    """The start of a file that has no header, read-only."""
+    """Map the first `count` bytes of a file read-only."""
     with _opened(path) as file:
         return _map(path, file, np.dtype(np.uint8), (count,))
 
@@ -99,7 +99,7 @@ def _map(path: Path, file: BinaryIO, dtype: np.dtype[Any], shape: tuple[int, ...
 
 
 def read_rows(path: Path, dtype: np.dtype[Any], rows: int) -> NDArray[Any]:
-    """A small file of one dimension that we wrote ourselves. Comparing its header is far quicker than parsing it."""
+    """Read a small 1-d array that pixmill wrote. Its header is compared, which is far quicker than parsing it."""
     data, head = path.read_bytes(), header(dtype, (rows,))
     if not data.startswith(head) or len(data) != len(head) + rows * dtype.itemsize:
         raise DatasetError(f"{printable(path)}: is damaged; {MEND}")
@@ -107,7 +107,10 @@ def read_rows(path: Path, dtype: np.dtype[Any], rows: int) -> NDArray[Any]:
 
 
 def create_map(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> NDArray[Any]:
-    """A new, zeroed, writable map. Its blocks are claimed now: a full disk would be a SIGBUS later."""
+    """Create a zeroed, writable memory map.
+
+    Its disk space is reserved now, since a full disk would be a SIGBUS later.
+    """
     head = header(dtype, shape)
     size = len(head) + math.prod(shape) * np.dtype(dtype).itemsize
     with path.open("w+b", buffering=0) as file:

@@ -1,4 +1,4 @@
-"""`pixmill.open`."""
+"""`pixmill.open`, which opens a dataset in a folder or a bucket, or CIFAR files."""
 
 import os
 import warnings
@@ -86,7 +86,7 @@ def _open_in_bucket(
 
 
 def is_cifar(path: Path) -> bool:
-    """Whether `path` is to be read as CIFAR files, rather than through a manifest."""
+    """Return whether `path` is to be read as CIFAR files, rather than through a manifest."""
     with blaming(str(path)):
         if not path.is_dir():
             return path.exists() and not path.is_dir() and path.name != NAME

@@ -1,4 +1,4 @@
-"""Which rows of val and test lie there because their source says so, and which pixmill drew.
+"""Recording which rows of val and test were put there by their source, and which by pixmill's random split.
 
 `Manifest.source_has_splits` answers for most datasets. Two flags in a row's details record the exceptions.
 """

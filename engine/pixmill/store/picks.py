@@ -1,4 +1,4 @@
-"""Picking parts of a dataset: some rows of a large array, read only when asked for, or a box of one image."""
+"""Selecting parts of a dataset: some rows of a large array, read lazily, or a box of one image."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pixmill.settings.values import MAX_SIDE, Size, check_whole
 
 
 def parse_index(index: ArrayLike | slice, count: int) -> Ints:
-    """New int64 rows from 0 to `count`, for indexes, a mask or a slice."""
+    """Convert indexes, a mask or a slice to a new int64 array of rows from 0 to `count`."""
     if isinstance(index, slice):
         return np.arange(*index.indices(count), dtype=np.int64)
     chosen = np.asarray(index)
@@ -30,7 +30,7 @@ def parse_index(index: ArrayLike | slice, count: int) -> Ints:
 
 
 def parse_box(box: ArrayLike, size: Ints) -> Floats:
-    """The corners of a left, top, width and height within an image of this size."""
+    """Convert (left, top, width, height) to corners, and check that they lie within an image of this size."""
     given = np.asarray(box)
     if given.shape != (4,) or given.dtype.kind not in "iuf" or (given % 1 != 0).any():
         raise UsageError(f"a crop's box is four whole numbers: left, top, width and height; got {box!r}")
@@ -48,7 +48,7 @@ def parse_crop_size(size: int | Sequence[int]) -> Size:
 
 
 class PickedRows:
-    """`array[rows]` without the copy. Indexing it, or `np.asarray`, gives a real array."""
+    """A lazy view of `array[rows]`. Indexing it, or `np.asarray`, gives a real array."""
 
     def __init__(self, array: Pixels, rows: Ints) -> None:
         self._array, self._rows = array, rows

@@ -1,4 +1,4 @@
-"""New images as a loader would serve them to a model, for inference."""
+"""Preparing new images for inference, exactly as a loader would serve them."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -27,6 +27,7 @@ def prepare(
     normalize: Normalize,
     layout: str,
 ) -> NDArray[Any]:
+    """Decode, crop and normalise images into one batch. See `Dataset.prepare`."""
     check_choice("layout", layout, LAYOUTS)
     recipe, is_packed = manifest.recipe, manifest.row_shape is None
     terms = level_map(normalize, manifest.moments, recipe.channels, recipe.deep)

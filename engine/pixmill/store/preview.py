@@ -29,6 +29,7 @@ _PAPER, _INK, _FAINT = "#f4f4f4", "#111111", "#666666"
 
 
 def preview_png(manifest: Manifest, splits: Mapping[str, SplitView]) -> bytes:
+    """Return the PNG file: a line of samples for each class, or samples with their targets drawn on."""
     sheet = (
         _class_sheet(manifest, splits)
         if manifest.kind.is_the_label and not manifest.fields
@@ -98,7 +99,7 @@ def _class_sheet(manifest: Manifest, splits: Mapping[str, SplitView]) -> Image.I
 
 
 def _choose(splits: Mapping[str, SplitView], wanted: dict[int, int]) -> dict[int, list[tuple[SplitView, int]]]:
-    """The first rows of each label, from train where it has enough."""
+    """Return the first rows of each label, from train if it has enough."""
     chosen: dict[int, list[tuple[SplitView, int]]] = {label: [] for label in wanted}
     for split in splits.values():
         for part in chunks(len(split.labels)):

@@ -1,4 +1,4 @@
-"""Moving a staged dataset into place with its manifest last, in steps that can be cut off and repeated."""
+"""Moving a staged dataset into place, its manifest last, in steps that can be interrupted and repeated."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from pixmill.system.files import patiently, sync_file, sync_folder
 
 
 def is_ours(folder: Path) -> bool:
-    """Whether pixmill wrote a dataset here. One of the two files that say so may be damaged."""
+    """Return whether pixmill wrote a dataset here. One of the two files that say so may be damaged."""
     for name, mark in ((NAME, b'"format": "pixmill"'), ("README.md", b"Written by pixmill ")):
         with suppress(OSError), (folder / name).open("rb") as file:
             if mark in file.read(200):
@@ -23,7 +23,7 @@ def is_ours(folder: Path) -> bool:
 
 
 def own_files(folder: Path) -> list[str]:
-    """The files of a dataset, its manifest first. Whatever else lies among them is the user's."""
+    """Return the names of a dataset's files, the manifest first. Any other file in the folder is the user's."""
     names = {CHECKSUMS, PREVIEW, HISTORY}
     with suppress(DatasetError):
         names |= Manifest.read(folder).files.keys()
@@ -44,7 +44,7 @@ def withdraw(out: Path, names: Iterable[str]) -> None:
 
 
 def move_in(staged: Path, folder: Path) -> None:
-    """Move what is still staged into `folder`, each manifest after the rest. It can be cut off and repeated."""
+    """Move what is still staged into `folder`, each manifest last. It can be interrupted and repeated."""
     for path in sorted(staged.iterdir(), key=lambda path: (path.name == NAME, path.name)):
         if path.name == NAME:
             sync_folder(folder)

@@ -1,4 +1,4 @@
-"""The README that travels with a dataset, for someone who has never heard of pixmill."""
+"""Writing the README inside a dataset, for someone who has never heard of pixmill."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _MAX_CLASSES = 1000
 
 
 class _Told(NamedTuple):
-    """What depends on how rows are stored."""
+    """The parts of the README that depend on how rows are stored."""
 
     title: str
     form: str

@@ -1,4 +1,4 @@
-"""CSV reports in which a user's text stays text."""
+"""Writing CSV reports whose cells are safe in a spreadsheet or a terminal, and finding rows by their keys."""
 
 import csv
 import io
@@ -19,12 +19,12 @@ RejectRow = tuple[str, str, str]
 """Key, reason and detail."""
 
 _FEW = 16
-"""So many keys are found sooner by searching for each than by hashing all."""
+"""Up to this many keys, searching for each is quicker than hashing all keys."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
 def spelt(text: str) -> str:
-    """A byte that is not UTF-8 is spelt `\\xe9`, and so is what a terminal would obey, but for tabs and line ends."""
+    """Escape bytes that are not UTF-8, as in `\\xe9`, and control characters other than tabs and line ends."""
     if text.isprintable():
         return text
     return re.sub("[^\t\n\r]+", lambda part: printable(part[0]), text)
@@ -36,7 +36,7 @@ def spelt_hashes(texts: TextColumn) -> Hashes:
 
 
 def find_rows(keys: TextColumn, wanted: TextColumn) -> Ints:
-    """The row of each, or -1. A key may be spelt as reports do."""
+    """Return the row of each wanted key, or -1. A key may be escaped as it is in reports."""
     if len(wanted) <= _FEW and -1 not in (found := [_search(keys, key) for key in wanted.iter_raw()]):
         return np.array(found, np.int64)
     return find_last(spelt_hashes(wanted), spelt_hashes(keys))
@@ -51,12 +51,12 @@ def _search(keys: TextColumn, key: bytes) -> int:
 
 
 def cell(text: str) -> str:
-    """An apostrophe goes before what a spreadsheet would run."""
+    """Escape text for a cell, with an apostrophe before anything that a spreadsheet would run as a formula."""
     return "'" + spelt(text) if text.startswith(_FORMULA_STARTS) else spelt(text)
 
 
 def text_of(cell: str) -> str:
-    """What was put into a cell, as `spelt` gives it."""
+    """Undo `cell`, and return the text as `spelt` gives it."""
     return spelt(cell[1:] if cell.startswith("'") and cell.startswith(_FORMULA_STARTS, 1) else cell)
 
 

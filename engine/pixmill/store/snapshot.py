@@ -1,4 +1,4 @@
-"""One version of a dataset, whole: what every reader opens."""
+"""Opening one consistent version of a dataset, which is what every reader starts from."""
 
 from __future__ import annotations
 
@@ -32,10 +32,12 @@ from pixmill.system.files import HOLDS_OPEN_FILES
 
 @dataclass(frozen=True)
 class StoredSplit:
+    """The mapped rows and columns of one split."""
+
     rows: Rows
     columns: SplitColumns
     fields: Mapping[str, FieldRows] = field(default_factory=dict)
-    """The pixels of those that have any."""
+    """The pixels of the fields that have any."""
 
     @staticmethod
     def open(folder: Path, manifest: Manifest, split: str) -> StoredSplit:
@@ -46,7 +48,10 @@ class StoredSplit:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Its arrays are maps, which a later writer leaves as they are. Its reports are read when asked for."""
+    """One version of a dataset.
+
+    Its arrays are memory maps that later writers do not disturb; reports are read lazily.
+    """
 
     folder: Path
     manifest: Manifest
@@ -58,7 +63,10 @@ class Snapshot:
         choose: Callable[[Manifest], Iterable[str]] = lambda manifest: manifest.splits,
         trusting: bool = False,
     ) -> Snapshot:
-        """Map the splits that `choose` names. `trusting` is for those who report damage by themselves."""
+        """Map the splits that `choose` names.
+
+        `trusting` skips the checks, for callers that report damage themselves.
+        """
 
         def read() -> Snapshot:
             manifest = Manifest.read(folder)
@@ -72,7 +80,10 @@ class Snapshot:
         return steadily(folder, read)
 
     def for_writer(self) -> Snapshot:
-        """One that stands in the way of no commit. Its rows must be read through `extents`."""
+        """Return a snapshot that holds no file open where that would block a commit.
+
+        Read its rows through `extents`.
+        """
         if not HOLDS_OPEN_FILES:
             return self
         storage = self.manifest.storage
@@ -82,29 +93,32 @@ class Snapshot:
         return replace(self, splits=deepcopy(bare))
 
     def check_manifest(self) -> None:
-        """Where the list of checksums is lost, the manifest is all that there is to go by."""
+        """Check the manifest against SHA256SUMS. If that file is lost, the manifest is trusted."""
         if (self.folder / CHECKSUMS).exists():
             refuse(manifest_problems(self.folder, self.manifest))
 
     def check_splits(self) -> None:
-        """All that another dataset or an export is made from."""
+        """Verify the checksums of the manifest and of the opened splits, before they are copied or exported."""
         self.check_manifest()
         self.check(name for name in self.manifest.files if name.partition("/")[0] in self.splits)
 
     def check(self, names: Iterable[str]) -> None:
-        """What is copied into a new version gets a new hash, so damage must be found before."""
+        """Verify the checksums of some files.
+
+        A file that is copied into a new version gets a new checksum, so damage must be found first.
+        """
         for name in names:
             if not ((self.folder / name).exists() and seal_of(self.folder / name) == self.manifest.files[name]):
                 raise DatasetError(f"{printable(self.folder / name)}: has changed since it was written; {MEND}")
 
     def check_columns(self) -> None:
-        """All that is copied but the files of rows."""
+        """Verify the checksums of the files that a new version copies, except the files of rows."""
         reports, layers = (REJECTS, self.manifest.fault_report), {each.file_name for each in self.manifest.layers}
         names = (name for name in self.manifest.files if name in reports or name.endswith((".npy", ".bin")))
         self.check(name for name in names if name.rpartition("/")[2] not in layers)
 
     def extents(self, layer: Layer) -> Extents:
-        """Where a layer's rows lie, split after split, for whoever holds the writer's lock."""
+        """Locate a layer's rows, split after split. The caller must hold the writer's lock."""
         counts = {name: self.manifest.splits[name].rows for name in self.splits}
         return Extents.concatenate([layer.extents(self.folder / name, rows) for name, rows in counts.items()])
 

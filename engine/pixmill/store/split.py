@@ -1,4 +1,4 @@
-"""The columns of one split, as both the writer and the reader know them."""
+"""Reading and writing the columns of one split: its labels, keys, details and targets."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,14 +32,14 @@ DETAIL = np.dtype(
 FLAT = 1
 """The flag of an image that has one colour."""
 PLACEHOLDER = 2
-"""The flag of a row that only keeps a reject's place. Its label is -1, and it is grey."""
+"""The flag of a row that stands in for a rejected image. Its label is -1, and it is grey."""
 COPY = 8
-"""The flag of an augmented copy. Its other details, the group among them, are its original's, but for `pixels`."""
+"""The flag of an augmented copy. Its other details, including the group, are its original's, except `pixels`."""
 
 
 @dataclass(frozen=True)
 class SplitColumns:
-    """What a split holds besides its rows."""
+    """Everything that a split holds besides its pixels."""
 
     labels: Ints
     keys: TextColumn
@@ -48,7 +48,7 @@ class SplitColumns:
 
 
 def images_name(split: str) -> str:
-    """The file of a split's fixed-size rows."""
+    """Return the name of the file that holds a split's fixed-size images."""
     return f"{split}/images.npy"
 
 
@@ -58,7 +58,7 @@ def write_arrays(files: FileSet, split: str, arrays: dict[str, NDArray[np.generi
 
 
 def naming_arrays(labels: Ints, keys: TextColumn, targets: Targets) -> dict[str, NDArray[np.generic]]:
-    """All of a split's columns but its details."""
+    """Return the arrays of a split's labels, keys and targets, by file name."""
     return {"labels": np.asarray(labels, "<i8"), "keys": keys.blob, "key_offsets": keys.offsets, **targets.arrays()}
 
 

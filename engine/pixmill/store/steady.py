@@ -1,4 +1,4 @@
-"""Reading one version of a dataset while writers come and go."""
+"""Reading a consistent version of a dataset while writers may be committing."""
 
 import re
 import time
@@ -19,7 +19,7 @@ _PAUSE, _USUAL_COMMIT, _PATIENCE = 0.002, 0.1, 120.0
 
 
 def steadily(folder: Path, read: Callable[[], Result]) -> Result:
-    """What `read` gives while no commit comes between.
+    """Return the result of `read`, retrying until it runs with no commit in between.
 
     A writer that changes rows removes the manifest first, and moves the new one in last. So the files belong together
     if the manifest is the same one after they were opened as before. Only an error that comes twice is believed.
@@ -40,6 +40,7 @@ def steadily(folder: Path, read: Callable[[], Result]) -> Result:
 
 
 def read_manifests(folder: Path) -> dict[Path, Manifest]:
+    """Return the manifest of a dataset, or of each size in a folder of several, by folder."""
     if is_remote(folder):
         from pixmill.store.remote.layout import require_datasets
 
@@ -48,13 +49,13 @@ def read_manifests(folder: Path) -> dict[Path, Manifest]:
 
 
 def work_folder(folder: Path) -> Path:
-    """That of the runs which write this dataset. The sizes of one conversion share theirs."""
+    """Return the work folder of the runs that write this dataset. The sizes of one conversion share one."""
     own, shared = folder / WORK_FOLDER, folder.absolute().parent / WORK_FOLDER
     return shared if re.fullmatch(SIZE_FOLDER, folder.absolute().name) and shared.exists() else own
 
 
 def _await_commit(folder: Path) -> None:
-    """Wait for a writer that moves its files in. If it has died, do the rest for it, where that is allowed."""
+    """Wait for a commit in progress. If its writer has died, finish the commit, where permissions allow."""
     began = time.monotonic()
     while is_committing(work := work_folder(folder)) and (waited := time.monotonic() - began) < _PATIENCE:
         if waited > _USUAL_COMMIT:

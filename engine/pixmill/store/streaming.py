@@ -1,4 +1,4 @@
-"""Where the writer gets its rows, and reading them ahead a window at a time."""
+"""The writer's source of rows, and reading ahead from it a window at a time."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -20,16 +20,18 @@ WINDOWS_HELD = 7
 
 @dataclass(frozen=True)
 class RowSource:
+    """A way to read one layer's rows, in any order."""
+
     lengths: Ints
     """The bytes of each candidate's row."""
     read: Callable[[Ints, Bytes], None]
-    """Lays some rows end to end. It is called on several threads, and may be asked for a row twice."""
+    """Reads some rows into a buffer, end to end. It is called on several threads, and may be asked for a row twice."""
     window: int = LEAST_WINDOW
     """About how many bytes to ask for at once."""
     ahead: Callable[[Iterator[Ints]], Iterator[Ints]] = iter
-    """Passes on the rows of each window, which it may look ahead in."""
+    """Wraps the iterator of each window's rows, so that the source can prefetch."""
     release: Callable[[Ints], None] | None = None
-    """Hears of rows that are safe on disk, and will not be read again."""
+    """Is called with rows that are safely on disk and will not be read again."""
     written: Mapping[str, Seal] | None = None
     """If the dataset's folder holds these rows already, the files that `write_layer` made for them."""
 
@@ -42,7 +44,7 @@ class RowSource:
 def stream_rows(
     source: RowSource, order: Ints, splits: Ints, held: int
 ) -> Generator[tuple[Ints, dict[int, Bytes]], None, None]:
-    """Each window of `order`, and its bytes for each split. These stay valid while `held` windows are in use."""
+    """Yield each window of `order`, with its bytes for each split. Only the last `held` windows stay valid."""
     ends = np.cumsum(source.lengths[order])
     firsts = run_starts((ends - 1) // source.window)
     edges, longest = (

@@ -1,4 +1,4 @@
-"""The one way in which a dataset changes: the lock, the work folder, and the swap that commits.
+"""Changing a dataset atomically: the lock, the work folder, and the rename that commits.
 
 OUT/.pixmill/lock       held by the one writer
              scratch    names the scratch folder, where --scratch put it elsewhere
@@ -35,7 +35,7 @@ from pixmill.system.paths import holds, with_room
 SIZE_FOLDER = r"\d+(x\d+)?"
 
 PARTIAL = ".partial"
-"""The ending of a file in the scratch folder that a later run can go on with."""
+"""The suffix of a file in the scratch folder that a later run can resume."""
 _HARMLESS = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found", WORK_FOLDER, STAMPS, HISTORY)
 FETCHED = ".chunk"
 """The suffix of a file that records some fetched items of a Python dataset."""
@@ -74,7 +74,7 @@ def check_output(out: Path, sources: list[Path]) -> None:
 
 
 def output_bytes(row_bytes: Sequence[int], cifar: Sequence[bool], rows: int, key_bytes: int) -> int:
-    """About what a dataset takes, given the bytes of all rows at each size."""
+    """Estimate the size of a dataset, given the bytes of all rows at each size."""
     return (1 << 20) + sum(
         (1 + has_batches) * (length + 8 * rows + key_bytes) + rows * (DETAIL.itemsize + 32)
         for length, has_batches in zip(row_bytes, cifar, strict=True)
@@ -86,6 +86,8 @@ def _fetched_beside(scratch: Path) -> Path:
 
 
 class Transaction:
+    """A context that locks an output folder, finishes any interrupted commit, and stages the next version."""
+
     def __init__(self, out: Path, scratch_parent: Path | None) -> None:
         check_local(out)
         self.out = out
@@ -110,7 +112,7 @@ class Transaction:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """What is worth resuming stays. A run that got nowhere leaves nothing."""
+        """Release the lock, keeping any work that is worth resuming. A run that got nowhere leaves nothing behind."""
         with self._lock:
             if not self.holds_rows:
                 self.unstage()
@@ -129,11 +131,11 @@ class Transaction:
                 self.out.rmdir()
 
     def datasets(self) -> list[Path]:
-        """The published datasets: OUT itself, or a folder for each size."""
+        """Return the published datasets: OUT itself, or a folder for each size."""
         return [self.out] if is_ours(self.out) else [*filter(is_ours, self._size_folders())]
 
     def clear(self) -> None:
-        """Forget the work of earlier runs."""
+        """Delete the work of earlier runs."""
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.unstage()
 
@@ -142,7 +144,7 @@ class Transaction:
         (self.folder / "lent").unlink(missing_ok=True)
 
     def keep_staged(self) -> None:
-        """From now on, staged rows outlast a failure and a power cut, once their own files are synced."""
+        """Make staged rows survive a failure or a power cut from now on, once their own files are synced."""
         for folder in (self.staged, *filter(Path.is_dir, self.staged.rglob("*"))):
             sync_folder(folder)
         replace_file(self.folder / "lent", b"")
@@ -169,7 +171,10 @@ class Transaction:
         return self.holds_rows or any(self.scratch.glob("*.outcomes.npy"))
 
     def check_room(self, output_bytes: int, scratch_bytes: int = 0, given_back: int = 0) -> None:
-        """`given_back` is the scratch that becomes free as the output is written."""
+        """Raise unless the disks have enough space.
+
+        `given_back` is the scratch that is freed as the output is written.
+        """
         needs = [(self.out, output_bytes), (self.scratch, scratch_bytes)]
         if not scratch_bytes or self.folder.stat().st_dev == self.scratch.stat().st_dev:
             needs = [(self.out, scratch_bytes + max(0, output_bytes - given_back))]
@@ -196,7 +201,9 @@ class Transaction:
         replace_file(self.folder / "growing", b"")
 
     def commit(self, in_place: bool = False, afresh: bool = False) -> None:
-        """Renaming the staged folder commits the run. `in_place` lays it over the dataset, which opens throughout.
+        """Publish the staged dataset by renaming its folder.
+
+        `in_place` lays it over the old dataset, which can be opened throughout.
 
         A file that a staged manifest lists, and that is not staged, stays as it is. The staged dataset is recorded as
         the next version of the old one, unless `afresh` says that it was not made from it.
@@ -215,7 +222,7 @@ class Transaction:
         self._swap()
 
     def _swap(self) -> None:
-        """Finish publishing, wherever it was cut off."""
+        """Finish publishing, from wherever it was interrupted."""
         ready, moving = self.folder / "ready", self.folder / "moving"
         if ready.exists():
             withdraw(self.out, (self.folder / "old").read_text("utf-8").splitlines())
@@ -241,13 +248,14 @@ class Transaction:
         return [path for path in self.out.iterdir() if re.fullmatch(SIZE_FOLDER, path.name) and path.is_dir()]
 
     def refuse_strangers(self) -> None:
+        """Raise if the output folder holds files that do not belong to a dataset."""
         if strangers := self._strangers():
             raise RunError(
                 f"{printable(self.out)}: holds other things ({strangers}); choose a new or empty folder for the output"
             )
 
     def restart_advice(self) -> str:
-        """`--restart` alone would be refused where the folder holds the user's own files."""
+        """Return how to start afresh. `--restart` alone is refused if the folder holds the user's own files."""
         strangers = self._strangers()
         return f"move {strangers} out of it and " * bool(strangers) + "pass --restart to replace it"
 
@@ -266,7 +274,7 @@ class Transaction:
         return self.folder / "shards"
 
     def _find_scratch(self) -> Path:
-        """An interrupted run's shards stay where they are."""
+        """Return the scratch folder, which is that of an interrupted run if there is one."""
         scratch = self._recorded_scratch()
         if not (scratch.exists() or _fetched_beside(scratch).exists()):
             (self.folder / "scratch").unlink(missing_ok=True)

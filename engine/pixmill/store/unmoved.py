@@ -1,4 +1,4 @@
-"""Splits whose rows stay as they are: only the files in which a label or target changes are written again."""
+"""Updating splits whose rows do not move, by rewriting only the files in which a label or a target changes."""
 
 import math
 from collections.abc import Sequence
@@ -24,9 +24,11 @@ _BLOCK = 16 << 20
 
 @dataclass(frozen=True)
 class Unmoved:
+    """The splits of the previous version whose files a new version can reuse."""
+
     snapshot: Snapshot
     splits: frozenset[str]
-    """Those that keep their rows, keys and details."""
+    """The splits that keep their rows, keys and details."""
 
     def carry(self, files: FileSet, split: str, labels: Ints, targets: Targets) -> None:
         old = self.snapshot.splits[split].columns
@@ -50,7 +52,10 @@ class Unmoved:
                 files.keep(batch.name)
 
     def _relabel(self, files: FileSet, batch: Batch, labels: Ints, keys: TextColumn) -> None:
-        """The labels follow the pixels, so one pass over those serves both the old hash and the new."""
+        """Copy a CIFAR batch with new labels.
+
+        The labels follow the pixels, so one pass over the pixels serves both the old checksum and the new.
+        """
         manifest, path = self.snapshot.manifest, self.snapshot.folder / batch.name
         row_bytes, file = math.prod(manifest.shape), files.create(batch.name)
         with path.open("rb") as old:

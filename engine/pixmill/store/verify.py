@@ -1,4 +1,4 @@
-"""Checking that a dataset is still what was written."""
+"""`pixmill.verify`, which checks a dataset against its checksums."""
 
 import os
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from pixmill.store.steady import read_manifests, steadily, work_folder
 
 @dataclass(frozen=True)
 class Verdict:
-    """What was checked, and a line for each problem, which begins with the damaged file."""
+    """The result of `verify`: what was checked, and a line for each problem, which begins with the damaged file."""
 
     files: int
     size: int

@@ -36,7 +36,10 @@ _RELEASE_SHARE, _LEAST_RELEASE = 0.03, 8 << 20
 
 @dataclass(frozen=True)
 class Layout:
-    """Which row goes where. Each array has an item for each candidate, as the row source numbers them."""
+    """The order and the split of every row.
+
+    Each array has an item for each candidate, as the row source numbers them.
+    """
 
     order: Ints
     """All candidates, in the order of their rows."""
@@ -54,7 +57,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Contents(Layout):
-    """What a dataset is to hold."""
+    """Everything that a new dataset will hold, except its pixels."""
 
     targets: Targets
     details: Callable[[Ints], Records]
@@ -92,7 +95,7 @@ def write_dataset(
     unmoved: Unmoved | None = None,
     begun: Mapping[str, int] | None = None,
 ) -> Manifest:
-    """Write a whole dataset into `folder`, and return `template` with all that depends on the rows.
+    """Write a whole dataset into `folder`, and return `template` completed with counts, statistics and checksums.
 
     `sources` has one for each of the template's layers. `advanced` hears of the number of rows so far. `grows` names
     the dataset of `template`, if each split begins with all that one's rows: they then stay where they are, and the
@@ -251,12 +254,12 @@ def _write_rows(
 
 
 def least_released(row_bytes: int, output_bytes: int) -> int:
-    """Of a source's `row_bytes`, those that are released by the time that all are written."""
+    """Return how many of a source's `row_bytes` are sure to be released by the time that all are written."""
     return max(0, row_bytes - 2 * max(_LEAST_RELEASE, int(2 * _RELEASE_SHARE * output_bytes)))
 
 
 class _Releaser:
-    """Tells the source which rows are safe on disk, each time that they come to a small share of `room`."""
+    """Tells the source which rows are safely on disk, whenever they add up to a small share of `room`."""
 
     def __init__(self, source: RowSource, thread: ThreadPoolExecutor, files: Iterable[HashedFile], room: int) -> None:
         self._source, self._thread, self._files = source, thread, files

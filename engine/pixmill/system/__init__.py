@@ -1,1 +1,1 @@
-"""The operating system and the machine. No other package knows which one it runs on."""
+"""Everything that depends on the operating system or the machine. No other package knows which one it runs on."""

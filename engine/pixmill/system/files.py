@@ -1,4 +1,4 @@
-"""Files, where systems differ: positional reads, syncing, claiming blocks, and advice to the page cache."""
+"""Portable file operations: positional reads and writes, syncing, preallocation, and page cache hints."""
 
 import errno
 import mmap
@@ -26,18 +26,18 @@ HOLDS_OPEN_FILES = sys.platform == "win32"
 _BINARY = getattr(os, "O_BINARY", 0)
 _BLOCK, _DIRECT_BYTES = 4096, 4 << 20
 _MOST_BUFFERS = 1024
-"""For one system call."""
+"""The most buffers that one system call takes."""
 _PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0) if HOLDS_OPEN_FILES else ()
-"""A virus scanner or the search index holds a fresh file for a moment."""
+"""The seconds between retries on Windows, where a virus scanner or the search index briefly holds a new file."""
 
 
 def open_to_read(path: bytes | str | Path) -> int:
-    """A descriptor, which the caller closes."""
+    """Open a file for reading, and return a descriptor that the caller closes."""
     return os.open(path, os.O_RDONLY | _BINARY)
 
 
 def open_shared(path: Path) -> int:
-    """A descriptor for reading and writing a file of this user's, which is made if need be."""
+    """Open or create a file that only this user can read and write, and return its descriptor."""
     return os.open(path, os.O_RDWR | os.O_CREAT | _BINARY, 0o600)
 
 
@@ -47,13 +47,13 @@ def is_for_writing(flags: int) -> bool:
 
 
 def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
-    """Threads may share the descriptor."""
+    """Write all of `data` at an offset. Threads may share the descriptor."""
     while count := len(data) and pwrite(descriptor, data, offset):
         data, offset = data[count:], offset + count
 
 
 def read_at(descriptor: int, size: int, offset: int) -> bytes:
-    """Fewer than `size` bytes only where the file ends. Threads may share the descriptor."""
+    """Read `size` bytes at an offset, or fewer if the file ends. Threads may share the descriptor."""
     data = pread(descriptor, size, offset)
     while len(data) < size and (more := pread(descriptor, size - len(data), offset + len(data))):
         data += more
@@ -91,20 +91,20 @@ _preadv: Callable[[int, Sequence[memoryview], int], int] = getattr(os, "preadv",
 
 
 def read_soon(descriptor: int, offset: int, size: int) -> None:
-    """Have the disk fetch these bytes while earlier ones are in use."""
+    """Ask the system to read these bytes ahead."""
     if hasattr(os, "posix_fadvise"):
         os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
 
 
 def evict(descriptor: int, offset: int = 0) -> bool:
-    """Start the disk on the file's new pages from `offset` on, and free those that it has. False where none can."""
+    """Start writing the file's dirty pages from `offset` on, and drop its clean ones. Return False if unsupported."""
     if hasattr(os, "posix_fadvise"):
         os.posix_fadvise(descriptor, offset, 0, os.POSIX_FADV_DONTNEED)
     return hasattr(os, "posix_fadvise")
 
 
 class DirectWriter:
-    """Writes a file from `offset` on past the page cache, which takes a fraction of the CPU time. Threads may share it.
+    """Writes a file from `offset` on, bypassing the page cache, which saves most CPU time. It is thread-safe.
 
     The disk takes only whole blocks from aligned memory, so the bytes are gathered in a buffer first.
     """
@@ -172,7 +172,7 @@ def evict_file(path: bytes) -> None:
 
 
 def claim_blocks(file: BinaryIO, size: int) -> None:
-    """Lengthen a file with zeros that take their room now, so that a full disk raises here and not in a map."""
+    """Preallocate a file with zeros, so that a full disk raises here and not later in a memory map."""
     if hasattr(os, "posix_fallocate"):
         os.posix_fallocate(file.fileno(), 0, size)
     elif sys.platform == "win32":
@@ -207,7 +207,7 @@ def _sync(descriptor: int) -> None:
 
 
 def held_files(paths: Iterable[Path]) -> list[Path]:
-    """Those that cannot be replaced, since some program keeps them open. It may be this one."""
+    """Return the files that cannot be replaced because a program, possibly this one, has them open."""
     held: list[Path] = []
     if sys.platform == "win32":
         held = [*filter(windows.is_held, paths)]
@@ -218,7 +218,7 @@ def held_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def patiently(change: Callable[..., object], *arguments: object) -> None:
-    """Rename or remove something that another program may be holding for a moment."""
+    """Call a rename or a removal, retrying while another program briefly holds the file."""
     for pause in _PAUSES:
         with suppress(PermissionError):
             change(*arguments)

@@ -1,4 +1,4 @@
-"""The sizes and times of many files at once, which is most of what listing a folder costs."""
+"""Getting the sizes and times of many files at once, which is most of the cost of listing a folder."""
 
 import os
 from collections.abc import Sequence
@@ -11,11 +11,14 @@ STATUS = np.dtype([("mode", "u8"), ("size", "i8"), ("modified", "i8"), ("inode",
 """The time is in nanoseconds."""
 
 _NAMES_PER_THREAD = 128
-"""Fewer are done before another has started. Cores set no limit, since on a cold disk the threads mostly wait."""
+"""Fewer names are done before another thread has started.
+
+Cores set no limit, since on a cold disk threads mostly wait.
+"""
 
 
 def statuses(folder: bytes, names: Sequence[bytes]) -> Records:
-    """The `STATUS` of what each name leads to, or zeros where it cannot be had."""
+    """Return the `STATUS` of each name in a folder, following links, or zeros where `stat` fails."""
     try:
         from pixmill.system._stat import stat_names
     except ImportError:
@@ -29,7 +32,7 @@ def statuses(folder: bytes, names: Sequence[bytes]) -> Records:
 
 
 def statuses_one_by_one(folder: bytes, names: Sequence[bytes]) -> Records:
-    """The same, where there was no compiler."""
+    """Do what `statuses` does without the C module."""
     prefix = os.path.join(folder, b"")
     return np.fromiter((_status(prefix + name) for name in names), STATUS, len(names))
 

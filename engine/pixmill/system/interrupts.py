@@ -1,4 +1,4 @@
-"""What Ctrl-C does in a starting command and in a worker. This module must stay quick to import."""
+"""Handling Ctrl-C in a command that is starting, and in a worker. This module must stay quick to import."""
 
 import signal
 

@@ -21,7 +21,7 @@ else:
 
 
 class Busy(Exception):
-    """Another holds the lock."""
+    """The lock is already held."""
 
 
 @contextmanager

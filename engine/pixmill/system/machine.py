@@ -1,4 +1,4 @@
-"""What this machine allows: cores and memory, within the limits of the process's cgroup.
+"""Measuring the cores and memory that this process may use, within the limits of its cgroup.
 
 On Linux, what every run asks for is read from /proc, which takes less time than importing psutil.
 """
@@ -27,7 +27,7 @@ def usable_cores() -> int:
 
 
 def free_memory() -> int:
-    """Bytes that can be taken without swapping. File cache counts as free."""
+    """Return the bytes that can be allocated without swapping. The file cache counts as free."""
     free = _available_memory()
     for folder, limit in _memory_limits():
         words = _words(folder / "memory.stat")
@@ -64,12 +64,15 @@ def default_budget() -> int:
 
 
 def keep_freed_memory() -> None:
-    """glibc gives back at once each block that is larger than any it has freed, and fresh pages are slow to come by."""
+    """Make glibc reuse freed blocks, since fresh pages are slow to get.
+
+    It returns to the system at once any block that is larger than all it has freed so far, so this frees a large one.
+    """
     bytes(24 << 20)
 
 
 def private_memory(pid: int) -> int:
-    """A process's resident bytes without its mapped files, which the kernel can drop. 0 once it has ended."""
+    """Return a process's resident bytes without its mapped files, which the kernel can drop, or 0 if it has ended."""
     if sys.platform == "darwin":
         return _footprint(pid)
     if sys.platform == "linux":
@@ -87,7 +90,7 @@ def private_memory(pid: int) -> int:
 
 
 def _footprint(pid: int) -> int:
-    """The figure of macOS that leaves out mapped files. psutil lacks it."""
+    """Return macOS's memory footprint of a process, which leaves out mapped files. psutil lacks it."""
     import ctypes
 
     usage = (ctypes.c_uint64 * 12)()  # A `rusage_info_v0`, whose tenth word is `ri_phys_footprint`.
@@ -95,14 +98,14 @@ def _footprint(pid: int) -> int:
 
 
 def core_loads(seconds: float) -> list[float]:
-    """How busy each of the machine's cores is, from 0 to 1, over the next `seconds`."""
+    """Return how busy each of the machine's cores is, from 0 to 1, over the next `seconds`."""
     import psutil
 
     return [percent / 100 for percent in psutil.cpu_percent(seconds, percpu=True)]
 
 
 def fetched_bytes() -> int | None:
-    """What this process has had from a disk so far, and not from the cache. None where the system does not count."""
+    """Return the bytes that this process has read from disk and not from the cache, or None if that is unknown."""
     if sys.platform == "win32":  # It counts the cache's bytes too.
         return None
     import psutil
@@ -114,7 +117,7 @@ def fetched_bytes() -> int | None:
 
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:
-    """The process's cgroup and all above it, in version 1 or 2: a limit on any of them binds."""
+    """Yield the process's cgroup and its ancestors, in version 1 or 2. A limit on any of them applies."""
     for line in _words(_MEMBERSHIP):
         _, _, rest = line.partition(":")
         controllers, _, path = rest.partition(":")

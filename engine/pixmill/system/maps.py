@@ -1,4 +1,4 @@
-"""Advice on the pages of a mapped file. The system need not follow it, and no content depends on it."""
+"""`madvise` hints for memory-mapped files. The system may ignore them, and no result depends on them."""
 
 import mmap
 import sys
@@ -21,14 +21,14 @@ MOST_FETCHED = 128 << 10
 
 
 def mapping_of(array: object) -> mmap.mmap | None:
-    """The read-only map of a file that holds the array, if there is one."""
+    """Return the read-only map of a file that holds the array, if there is one."""
     while isinstance(array, np.ndarray | memoryview):
         array = array.base if isinstance(array, np.ndarray) else array.obj
     return array if isinstance(array, mmap.mmap) and memoryview(array).readonly else None
 
 
 def prepare_to_fill(array: object) -> None:
-    """Ready all pages of a writable map at once, which costs a quarter of what a fault on each would."""
+    """Prefault all pages of a writable map at once, which costs a quarter of what a fault on each would."""
     if sys.platform == "linux" and isinstance(mapping := getattr(array, "base", None), mmap.mmap):
         with suppress(OSError):
             mapping.madvise(mmap.MADV_HUGEPAGE)
@@ -37,7 +37,7 @@ def prepare_to_fill(array: object) -> None:
 
 
 def advise(mapping: mmap.mmap, advice: int, spans: Ints) -> None:
-    """Each span is a start, which begins a page, and a stop."""
+    """Give `advice` for each (start, stop) span. Each start must be page-aligned."""
     with suppress(OSError):
         for start, stop in spans:
             mapping.madvise(advice, start, stop - start)

@@ -1,4 +1,4 @@
-r"""Paths, where systems differ. pixmill parts them by `/` everywhere, and these functions translate at the edge.
+r"""Portable paths. pixmill separates them with `/` everywhere, and these functions translate for the system.
 
 A *rootless* path is an absolute one below one imagined root, so that `"/" + path` leads to the file again. On Windows,
 `C:\photos` is `C:/photos`, and `\\host\share` is `UNC:/host/share`.
@@ -26,23 +26,23 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 
 def rootless(path: str) -> str:
-    """Of an absolute path."""
+    """Convert an absolute path to a rootless one."""
     path = slashed(path)
     return ("UNC:" + path[1:] if _IS_WINDOWS and path.startswith("//") else path).lstrip("/")
 
 
 def from_any_drive(path: str) -> str:
-    """An absolute path as it leads from the imagined root. Any other stays as it is."""
+    """Write an absolute path from the imagined root. A relative path is unchanged."""
     return "/" + rootless(path) if _IS_WINDOWS and os.path.isabs(path) else path
 
 
 def native(path: bytes) -> bytes:
-    """The spelling that the system opens."""
+    """Return a path in the form that the system can open."""
     return os.fsencode(_literal(os.fsdecode(path))) if _IS_WINDOWS else path
 
 
 def with_room(folder: Path, length: int) -> Path:
-    """A spelling of the folder that takes paths of `length` characters below it."""
+    """Return the folder in a form that allows paths of `length` more characters below it."""
     return Path(_literal(str(folder))) if _IS_WINDOWS and len(absolute(folder)) + length > _LONGEST else folder
 
 
@@ -57,7 +57,7 @@ def _literal(path: str) -> str:
 
 
 def holds(folder: Path, path: Path) -> bool:
-    """Whether `path` is that folder or lies in it. Neither need exist."""
+    """Return whether `path` is that folder or lies in it. Neither need exist."""
     top, real = folder.resolve(), path.resolve()
     if sys.platform == "darwin" and top.exists():  # Resolving keeps the letter case and accents as they were typed.
         return any(way.exists() and way.samefile(top) for way in (real, *real.parents))

@@ -1,4 +1,4 @@
-"""Processes, where systems differ: starting one, its deadline, signals, and how it ended."""
+"""Portable child processes: starting one, limiting its CPU time, handling signals, and learning how it ended."""
 
 import multiprocessing
 import os
@@ -22,7 +22,7 @@ else:
     import resource
 
 FORK_IS_SAFE = sys.platform == "linux"
-"""For a process without threads. Elsewhere the system's own libraries do not survive a fork."""
+"""Whether a process without threads can fork. Outside Linux, system libraries do not survive a fork."""
 
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # Each child has one core.
@@ -37,14 +37,14 @@ _children = threading.Lock()
 
 
 class Ending(Enum):
-    """Why a process ended unasked."""
+    """The reason that a process ended unexpectedly."""
 
     CRASH = auto()
     DEADLINE = auto()
     KILLED = auto()
-    """As the system does it when memory runs out."""
+    """It was killed, as the system does when memory runs out."""
     STOPPED = auto()
-    """By a person or another program."""
+    """A person or another program stopped it."""
     MAP_FAULT = auto()
     """The disk under a mapped file is full or failing."""
 
@@ -73,7 +73,10 @@ else:
 
 
 class _Spawned:
-    """A fresh interpreter. A process of joblib's would also start two helpers, and all three would import joblib."""
+    """A child in a fresh interpreter.
+
+    A joblib process would start two helpers too, and all three would import joblib.
+    """
 
     def __init__(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
         pipes = {number: each.fileno() for number, each in enumerate(arguments) if isinstance(each, Connection)}
@@ -109,7 +112,7 @@ Child = BaseProcess | _Spawned
 
 
 def wait_for_ending(process: Child) -> tuple[Ending, str]:
-    """Why a child that is ending does so, and the system's word for that."""
+    """Wait for a child that is exiting, and return the reason with the name of its signal or status."""
     with _children:
         process.join()
     status = process.exitcode or 0
@@ -155,7 +158,7 @@ def _start(fork: bool, function: Callable[..., None], *arguments: Any) -> BasePr
 
 
 def kill_child(process: Child) -> None:
-    """joblib's processes lack a `kill` that works."""
+    """Kill a child if it is still alive. joblib's processes lack a `kill` that works."""
     with _children, suppress(ProcessLookupError):
         if process.pid and process.is_alive():
             if sys.platform == "win32":

@@ -1,4 +1,4 @@
-"""Commands as this system's shell takes them, and its pipes."""
+"""Quoting commands for this system's shell, and recognising a closed pipe."""
 
 import errno
 import shlex
@@ -18,5 +18,5 @@ def command_line(words: Iterable[str]) -> str:
 
 
 def is_closed_pipe(error: OSError) -> bool:
-    """Whether a write failed because its reader has gone. Windows calls that an invalid argument."""
+    """Return whether a write failed because its reader has gone. Windows calls that an invalid argument."""
     return isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)

@@ -1,4 +1,4 @@
-"""What stands in on Windows for the calls of POSIX. Only system/ imports it, and only there."""
+"""Windows replacements for POSIX calls. Only system/ imports this module, and only on Windows."""
 
 import ctypes
 import mmap
@@ -62,13 +62,16 @@ def _opened(path: Path, access: int) -> Iterator[HANDLE]:
 
 
 def sync_folder(path: Path) -> None:
-    """Not every file system takes the request."""
+    """Flush a folder's entries to the disk, if its file system supports that."""
     with suppress(OSError), _opened(path, _GENERIC_WRITE) as handle:
         _kernel.FlushFileBuffers(handle)
 
 
 def is_held(path: Path) -> bool:
-    """Asking for the right to delete a file changes nothing, and fails where deleting it would."""
+    """Return whether a program has the file open.
+
+    Asking for the right to delete a file changes nothing, and fails where deleting it would.
+    """
     try:
         with _opened(path, _DELETE):
             return False
@@ -77,7 +80,10 @@ def is_held(path: Path) -> bool:
 
 
 def lock_byte(descriptor: int, number: int, may_wait: bool) -> None:
-    """Raises `PermissionError` if another has it. Windows' own waiting would try once a second, and give up."""
+    """Lock one byte of a file. Unless `may_wait`, raise `PermissionError` if another process has it.
+
+    It polls, because Windows' own waiting would try once a second and then give up.
+    """
     os.lseek(descriptor, number, os.SEEK_SET)
     while True:
         try:
@@ -118,7 +124,10 @@ class _ChildsEnd:
 
 
 def start_watched(start: Callable[..., BaseProcess], function: Callable[..., None], *arguments: Any) -> BaseProcess:
-    """Windows has no timer of CPU time, and a stuck child runs no thread of its own. So a thread here watches it."""
+    """Start a child, and a thread that enforces its CPU deadline.
+
+    Windows has no timer of CPU time, and a stuck child runs no thread of its own.
+    """
     name = f"pixmill-{uuid.uuid4().hex}"
     deadline = _shared_times(name)
     handed = [_ChildsEnd(each) if isinstance(each, connection.PipeConnection) else each for each in arguments]
@@ -134,7 +143,10 @@ def start_watched(start: Callable[..., BaseProcess], function: Callable[..., Non
 
 @cache
 def _job() -> HANDLE:
-    """Windows closes this handle when this process ends, however it ends, and then ends the job's processes."""
+    """Return the job object that ends the children with this process.
+
+    Windows closes this handle when this process ends, however it ends, and then ends the job's processes.
+    """
     job = HANDLE(_kernel.CreateJobObjectW(None, None))
     limits = (DWORD * 36)(0, 0, 0, 0, _KILL_ON_JOB_CLOSE)  # A `JOBOBJECT_EXTENDED_LIMIT_INFORMATION`, up to its flags.
     _kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, limits, ctypes.sizeof(limits))
@@ -153,7 +165,10 @@ def _run_watched(name: str, function: Callable[..., None], *arguments: Any) -> N
 
 
 def _watch(process: BaseProcess, deadline: "memoryview[float]") -> None:
-    """Time is counted from when a deadline is first seen to last, so quick images cost no look at the child."""
+    """End the child when it passes its deadline.
+
+    Time is counted from when a deadline is first seen to last, so quick images cost no look at the child.
+    """
     seen, start = 0.0, None
     while not connection.wait([process.sentinel], 0.25):
         if not (seconds := deadline[0]) or deadline[1] != seen:

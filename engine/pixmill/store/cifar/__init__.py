@@ -1,1 +1,1 @@
-"""CIFAR batch files."""
+"""Reading and writing CIFAR batch files."""

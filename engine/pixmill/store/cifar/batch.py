@@ -1,4 +1,4 @@
-"""One batch file, pickled or binary, as pixels and labels."""
+"""Parsing one CIFAR batch file, pickled or binary, into pixels and labels."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,13 +22,15 @@ _LABEL_KEYS = {"fine": ("labels", "fine_labels", "label", "targets"), "coarse": 
 
 @dataclass
 class LoadedBatch:
+    """The contents of one batch file."""
+
     member: Member
     images: Pixels | list[Pixels]
     """uint8 (N, C, H, W), or a (C, H, W) for each image where they differ in size."""
     form: RowForm | None
     """How the rows were read. None where each states its own size."""
     is_guess: bool
-    """Nothing stated how a row is ordered, so it was taken as planar."""
+    """Whether the rows were assumed to be planar, because no file says how they are ordered."""
     labels: dict[str, Ints] = field(default_factory=dict)
     """int64 (N,), under `fine` and `coarse`."""
     filenames: TextColumn | None = None
@@ -38,7 +40,7 @@ class LoadedBatch:
         return len(self.images)
 
     def placement(self) -> tuple[int, int, RowForm] | None:
-        """Where the first row begins in the member, the step to the next, and its form, if rows lie there whole."""
+        """Return the first row's offset in the file, the stride and the form, or None unless rows are stored whole."""
         images, content = self.images, self.member.content
         if isinstance(images, list) or not len(images) or not np.may_share_memory(images, content):
             return None
@@ -51,7 +53,10 @@ class LoadedBatch:
 
 
 def read_batch(member: Member, meta: Meta, form: RowForm | None = None) -> LoadedBatch:
-    """`form` overrules what the files tell. Class names in the batch are added to `meta`. Raises `BadCifar`."""
+    """Parse a batch, and add any class names in it to `meta`.
+
+    `form` overrides the shape that the files give. Raises `BadCifar`.
+    """
     head, size = member.head, len(member.content)
     is_binary = member.name.lower().endswith(".bin")
     layouts = _binary_layouts(size, meta, form or meta.form)
@@ -78,7 +83,7 @@ def read_batch(member: Member, meta: Meta, form: RowForm | None = None) -> Loade
 
 
 def _binary_layouts(size: int, meta: Meta, form: RowForm | None) -> list[tuple[int, RowForm]]:
-    """Each number of label bytes and form whose records would fill the file."""
+    """Return each (label bytes, form) whose records would exactly fill the file."""
     forms = [form] if form else [RowForm((3, side, side)) for side in _BINARY_SIDES]
     widths = (2,) if "coarse" in meta.names else (1,) if meta.origins.get("fine") == "batches.meta.txt" else (1, 2)
     fitting = [(width, each) for each in forms for width in widths if size % (width + each.size) == 0]
@@ -140,7 +145,7 @@ def _images(
 
 
 def _sized_images(data: Any, sizes: NDArray[Any], room: int) -> Pixels | list[Pixels]:
-    """Planar rows that each have their own height and width, as Datumaro writes them."""
+    """Read planar rows that each have their own height and width, as Datumaro writes them."""
     is_rows = isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim > 1)
     if not is_rows or sizes.shape != (len(data), 2) or sizes.dtype.kind not in "iu" or not sizes.size:
         raise BadCifar("its `image_sizes` is not a height and a width for each row of `data`; save one pair for each")

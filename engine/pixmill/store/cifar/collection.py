@@ -1,4 +1,4 @@
-"""All batches of a CIFAR set, with one list of classes and a key for each row."""
+"""Reading all batches of a CIFAR dataset, with one list of classes and a key for each row."""
 
 import re
 from collections.abc import Sequence
@@ -24,22 +24,24 @@ _IMAGENET = re.compile(r"train_data_batch_\d+|val_data(?:_\d+)?")
 
 @dataclass(frozen=True)
 class Collection:
+    """The batches of a CIFAR dataset, and their metadata."""
+
     path: Path
     batches: list[LoadedBatch]
     meta: Meta
     others: list[str]
-    """The names of the files that are no part of it."""
+    """The names of the files that do not belong to the dataset."""
     warnings: list[str]
 
     def labels(self, coarse: bool) -> list[Ints]:
-        """Each batch's labels."""
+        """Return each batch's labels."""
         if coarse and not all("coarse" in batch.labels for batch in self.batches):
             raise UsageError(f"{printable(self.path)}: has no coarse labels, as CIFAR-100 has; ask for the usual ones")
         kind = "coarse" if coarse else "fine"
         return [batch.labels.get(kind, np.full(len(batch), -1, np.int64)) for batch in self.batches]
 
     def classes(self, coarse: bool) -> tuple[str, ...]:
-        """Where no file names them, classes are called by their ids."""
+        """Return the class names. If no file names them, they are called by their ids."""
         kind = "coarse" if coarse else "fine"
         tops = [int(labels.max(initial=-1)) for labels in self.labels(coarse)]
         names = self.meta.names.get(kind, tuple(map(str, range(max(tops) + 1))))
@@ -53,7 +55,7 @@ class Collection:
         return names
 
     def keys(self) -> list[TextColumn]:
-        """Each batch's keys: the stored file names, or else `batch/row`."""
+        """Return each batch's keys: the stored file names, or else `batch/row`."""
         names = [batch.member.name for batch in self.batches]
         columns = [
             batch.filenames or TextColumn.of(f"{name}/{row}" for row in range(len(batch)))
@@ -63,7 +65,7 @@ class Collection:
 
 
 def unique_keys(columns: Sequence[TextColumn], names: Sequence[str]) -> list[TextColumn]:
-    """A key that several rows have becomes `name/row/key`, after the name of its column."""
+    """Make keys unique by renaming each repeated one to `name/row/key`, where `name` is that of its column."""
     columns = list(columns)
     edges = np.cumsum([len(column) for column in columns])[:-1]
     for everywhere in (False, True):
@@ -78,7 +80,7 @@ def unique_keys(columns: Sequence[TextColumn], names: Sequence[str]) -> list[Tex
 
 
 def read_collection(path: Path, shape: Sequence[int] | None = None) -> Collection:
-    """From a folder, a tar archive or one batch. Empty batches are left out, unless there are no others."""
+    """Read a folder, a tar archive or one batch. Empty batches are left out, unless there are no others."""
     form = None if shape is None else parse_form(shape)
     if shape is not None and form is None:
         raise UsageError(f"shape takes (C, H, W) or (H, W, C), with 1 or 3 channels; got {shape!r}")
@@ -113,7 +115,10 @@ def _missing_batches(names: list[str]) -> list[str]:
 
 
 def _count_from_zero(batches: list[LoadedBatch], meta: Meta) -> None:
-    """Downsampled ImageNet counts its classes from 1. It is known by its file names or its `mean`, and has no meta."""
+    """Shift the labels of downsampled ImageNet, which counts its classes from 1.
+
+    It is recognised by its file names or its `mean`, and has no meta file.
+    """
     names = [batch.member.name for batch in batches]
     # `test_data` is anyone's name. It is ImageNet's where `export` has stated the shape beside it.
     is_exported = meta.form is not None and all(name.startswith("test_data") for name in names)
@@ -128,7 +133,7 @@ def _count_from_zero(batches: list[LoadedBatch], meta: Meta) -> None:
 
 
 def _mend_interleaved(batches: list[LoadedBatch]) -> tuple[int, ...] | None:
-    """Read anew the rows that were wrongly taken as planar. Returns their shape, if there were any."""
+    """Reinterpret the rows that were wrongly assumed to be planar. Return their shape, if there were any."""
     alike: dict[tuple[int, ...], list[tuple[LoadedBatch, Pixels]]] = {}
     for batch in batches:
         if batch.is_guess and isinstance(batch.images, np.ndarray) and len(batch):

@@ -27,7 +27,7 @@ from pixmill.store.split import DETAIL
 
 @dataclass(eq=False, repr=False)
 class CifarDataset(Dataset):
-    """Its manifest exists only in memory."""
+    """One split of some CIFAR files. Its manifest exists only in memory."""
 
     _coarse: bool = False
     _shape: Sequence[int] | None = None
@@ -59,13 +59,13 @@ def _reopen(path: Path, manifest: Manifest, split: str, coarse: bool, shape: Seq
 
 
 def split_batches(collection: Collection) -> dict[str, list[int]]:
-    """The positions of each split's batches. One whose name tells no split is train."""
+    """Return the indexes of each split's batches. A batch whose name gives no split belongs to train."""
     numbers = np.array([max(0, split_of(batch.member.name)) for batch in collection.batches])
     return {SPLITS[split]: np.flatnonzero(numbers == split).tolist() for split in np.unique(numbers)}
 
 
 def describe(collection: Collection, coarse: bool = False) -> Manifest:
-    """Reads the train split's pixels once, for their mean and std."""
+    """Build a manifest for CIFAR files. This reads the train split's pixels once, for their mean and std."""
     arrays, labels, classes = even_images(collection.batches), collection.labels(coarse), collection.classes(coarse)
     with blaming(str(collection.path)):
         if not len(arrays[0]):

@@ -1,4 +1,4 @@
-"""What has happened to a file that should have been a CIFAR batch."""
+"""Explaining what is wrong with a file that should have been a CIFAR batch."""
 
 import re
 from collections.abc import Iterator
@@ -33,12 +33,12 @@ _SIGNS = {
 
 
 class BadCifar(Exception):
-    """A cause and its mend, worded to follow a file's name."""
+    """A CIFAR file is invalid. The message gives the cause and the fix, and is worded to follow the file's name."""
 
 
 @contextmanager
 def blaming(where: str) -> Iterator[None]:
-    """Put the file's name before whatever is found wrong with it."""
+    """Turn `BadCifar` and `OSError` into a `DatasetError` that begins with the file's name."""
     try:
         yield
     except BadCifar as damage:
@@ -59,7 +59,7 @@ def check_head(head: bytes) -> None:
 
 
 def stranger(head: bytes) -> BadCifar:
-    """What to say of a file that `check_head` passed, and that is no pickle."""
+    """Return the error for a file that passed `check_head` but is not a pickle."""
     if kind := sniff(head):
         return BadCifar(f"is a {kind} image, not a CIFAR file; convert the folder that holds it")
     if not head.strip(b"\0"):

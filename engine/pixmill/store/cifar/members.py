@@ -1,4 +1,4 @@
-"""Which files make up a CIFAR set, in a folder, in a tar archive, or around one batch."""
+"""Finding the files of a CIFAR dataset in a folder, in a tar archive, or beside one batch."""
 
 import gzip
 import os
@@ -40,6 +40,8 @@ _BATCH = re.compile(
 
 @dataclass(frozen=True)
 class Member:
+    """One file of a CIFAR dataset, on disk or inside an archive."""
+
     name: str
     path: Path
     """The file itself, or its archive."""
@@ -76,14 +78,14 @@ def is_archive_name(name: str) -> bool:
 
 
 def split_of(name: str) -> int:
-    """The split that a batch is named after, or -1."""
+    """Return the index of the split that a batch is named after, or -1."""
     words = re.findall("[a-z]+", name.lower())
     named = [SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES]
     return named[-1] if named else 0 if words[:2] == ["data", "batch"] else -1
 
 
 def cifar_folders(folder: Path) -> list[Path]:
-    """The folder if it holds CIFAR's files, or else those in it that the official archives unpack to."""
+    """Return the folder if it holds CIFAR files, or else its subfolders that the official archives unpack to."""
     for candidates in ([folder], sorted(path for path in folder.glob("cifar-*") if path.is_dir())):
         if found := [path for path in candidates if _holds_own_files(path)]:
             return found
@@ -139,7 +141,10 @@ def _map(file: IO[bytes]) -> Bytes:
 
 
 def _unpack(path: Path) -> Members:
-    """No member is extracted by its name: the whole stream goes to one nameless file, which is mapped."""
+    """Map the members of a tar archive.
+
+    Nothing is extracted by name: a gzip stream is decompressed into one anonymous temporary file.
+    """
     whole, members, others = _map_file(path), [], []
     archive = "gzip" if whole.head.startswith(b"\x1f\x8b") else "tar"
     if archive == "tar":

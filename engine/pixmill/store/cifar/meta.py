@@ -1,4 +1,4 @@
-"""What the files beside the batches tell: class names, and the shape of an image."""
+"""Reading class names and the image shape from the files beside the batches."""
 
 import json
 import re
@@ -29,7 +29,7 @@ class Meta:
 
 
 def read_meta(members: dict[str, Member]) -> Meta:
-    """Where several files tell the same thing, the first wins."""
+    """Read the meta files. If several give the same information, the first wins."""
     meta = Meta()
     for name, member in members.items():
         with blaming(member.where):
@@ -80,7 +80,10 @@ def _json(text: str) -> Any:
 
 
 def _names(stored: Any, key: str, file_size: int) -> tuple[str, ...]:
-    """From a list, `{name: id}` or `{id: name}`. Classes that share a name gain their ids."""
+    """Return class names from a list, `{name: id}` or `{id: name}`.
+
+    Classes that share a name get their ids appended.
+    """
     if isinstance(stored, dict):
         ids = [str(number) for number in range(len(stored))]
         by_name = {str(number): name for name, number in stored.items() if isinstance(number, int | str | np.integer)}

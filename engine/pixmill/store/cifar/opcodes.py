@@ -1,4 +1,4 @@
-"""Pickle opcodes, put together by hand so that one file serves every CIFAR reader.
+"""Writing pickle opcodes directly, so that one file works with every CIFAR reader.
 
 `pickle.dump` cannot: some readers need bytes keys and others str keys. Python 2's string opcodes load as either,
 by the reader's `encoding`. The pixels are one BINBYTES, which lets them be streamed out and mapped back in.
@@ -18,7 +18,7 @@ CLOSE = pickle.STOP
 
 
 def text(value: bytes) -> bytes:
-    """ASCII that loads as bytes under `encoding="bytes"`, and as str otherwise."""
+    """Encode ASCII that loads as bytes under `encoding="bytes"`, and as str otherwise."""
     return _sized(value, pickle.SHORT_BINSTRING, pickle.BINSTRING)
 
 
@@ -40,7 +40,9 @@ def integers_item(key: bytes, values: Ints) -> Iterator[bytes]:
 
 
 def texts_item(key: bytes, values: TextColumn) -> Iterator[bytes]:
-    """Names beyond ASCII go in twice: as str, then as bytes under a bytes key.
+    """Encode a dict item that holds a list of names.
+
+    Non-ASCII names go in twice: as str, then as bytes under a bytes key.
 
     Under `encoding="bytes"` the two keys are equal and the second list wins. Other readers find the first.
     """
@@ -69,7 +71,7 @@ def _texts(values: TextColumn) -> bytes:
 
 
 def array_opening(key: bytes, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> bytes:
-    """What comes before an array's raw bytes. It names only the globals that the official files name."""
+    """Return the opcodes that precede an array's raw bytes. They use only the globals that the official files do."""
     order, code = dtype.str[0].encode(), dtype.str[1:].encode()
     return b"".join(
         [

@@ -1,4 +1,4 @@
-"""How a flat row is an image: its sides, and whether its channels are planar or interleaved."""
+"""Working out the image shape of a flat row, and whether its channels are planar or interleaved."""
 
 import math
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ _SMOOTHER = 0.7
 
 @dataclass(frozen=True)
 class RowForm:
+    """The shape and the channel order of the image in a flat row."""
+
     shape: tuple[int, int, int]
     """(C, H, W), however the bytes are ordered."""
     interleaved: bool = False
@@ -28,7 +30,7 @@ class RowForm:
         return math.prod(self.shape)
 
     def view(self, rows: Pixels) -> Pixels:
-        """Rows as (N, C, H, W)."""
+        """Return flat rows as (N, C, H, W)."""
         channels, height, width = self.shape
         if self.interleaved:
             return rows.reshape(len(rows), height, width, channels).transpose(0, 3, 1, 2)
@@ -36,7 +38,7 @@ class RowForm:
 
 
 def parse_form(sides: Any) -> RowForm | None:
-    """From (C, H, W), (H, W, C) or a grey (H, W). None for anything else."""
+    """Parse (C, H, W), (H, W, C) or a grey (H, W). Return None for anything else."""
     if not isinstance(sides, list | tuple | np.ndarray) or getattr(sides, "ndim", 1) != 1 or len(sides) not in (2, 3):
         return None
     if not all(isinstance(side, int | np.integer) and 0 < side < 1 << 20 for side in sides):
@@ -48,7 +50,7 @@ def parse_form(sides: Any) -> RowForm | None:
 
 
 def square_form(length: int) -> RowForm:
-    """No length fits both a colour square and a grey one."""
+    """Return the square RGB or grey form that has `length` values. No length fits both."""
     for channels in (3, 1):
         side = math.isqrt(length // channels)
         if length and channels * side * side == length:
@@ -57,7 +59,7 @@ def square_form(length: int) -> RowForm:
 
 
 def looks_interleaved(batches: Sequence[Pixels]) -> bool:
-    """Whether (N, 3, H, W) images were plainly saved pixel by pixel, as a flattened HWC array is.
+    """Return whether (N, 3, H, W) images were clearly saved pixel by pixel, as a flattened HWC array is.
 
     Neighbours lie 1 and W bytes apart in a planar row, and 3 and 3W apart in an interleaved one, and neighbours
     are alike. Where neither reading is much smoother, as in noise, CIFAR's own order stands.

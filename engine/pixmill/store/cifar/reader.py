@@ -1,4 +1,4 @@
-"""`pixmill.load_cifar_batch`, and a set's batches as one array."""
+"""`pixmill.load_cifar_batch`, and joining several batches into one array."""
 
 import os
 import tempfile
@@ -21,7 +21,7 @@ JOIN_IN_MEMORY_UP_TO = 256 << 20
 def load_cifar_batch(
     path: str | os.PathLike[str], *, coarse: bool = False, shape: Sequence[int] | None = None
 ) -> tuple[Pixels, Ints]:
-    """The uint8 (N, H, W, C) images and the int64 labels of one batch, pickled or binary. No code in it is run.
+    """Return the uint8 (N, H, W, C) images and int64 labels of a pickled or binary batch. No code in it is run.
 
     The images are read-only: a view of the file wherever it holds them as plain bytes. Labels count from 0.
     `coarse` chooses CIFAR-100's 20 classes. `shape` is (C, H, W), or (H, W, C) for interleaved rows.
@@ -39,7 +39,7 @@ def load_cifar_batch(
 
 
 def even_images(batches: Sequence[LoadedBatch]) -> list[Pixels]:
-    """Each batch's (N, C, H, W) images, which must all have one shape."""
+    """Return each batch's (N, C, H, W) images, which must all have one shape."""
     arrays: list[Pixels] = []
     for batch in batches:
         if isinstance(batch.images, list) or (arrays and batch.images.shape[1:] != arrays[0].shape[1:]):
@@ -52,7 +52,10 @@ def even_images(batches: Sequence[LoadedBatch]) -> list[Pixels]:
 
 
 def join_images(batches: Sequence[LoadedBatch], in_memory: bool) -> Pixels:
-    """Read-only and contiguous. One planar batch is mapped in place; a large copy goes to a nameless file."""
+    """Return the images of several batches as one read-only, contiguous array.
+
+    A single planar batch is mapped in place. A large copy goes to an anonymous temporary file.
+    """
     arrays, member = even_images(batches), batches[0].member
     shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
     size = sum(array.size for array in arrays)

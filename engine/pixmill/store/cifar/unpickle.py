@@ -1,4 +1,4 @@
-"""Reads the data in a pickle by walking its opcodes. Nothing that it names is imported or called.
+"""A safe unpickler, which interprets the opcodes itself and never imports or calls what a pickle names.
 
 Only plain values and numpy's arrays are understood. An array of numbers is a view of the buffer wherever the
 pickle holds its bytes as they are. Nothing here recurses, and dictionaries are keyed by text alone.
@@ -65,12 +65,15 @@ class _Unbuilt:
 
 
 def allowance(file_size: int) -> int:
-    """The bytes that may be made from a file. Its references could otherwise repeat one value without end."""
+    """Return the most bytes that a file may expand to. Its references could otherwise repeat a value without limit."""
     return (64 << 20) + 8 * file_size
 
 
 def unpickle(buffer: Bytes) -> Any:
-    """Strings of Python 2 come as bytes, long ones as memoryviews, and object arrays as lists. Raises `BadCifar`."""
+    """Return the data in a pickle, or raise `BadCifar`.
+
+    Python 2 strings come as bytes, long ones as memoryviews, and object arrays as lists.
+    """
     walker = _Walker(buffer)
     try:
         return walker.walk()
@@ -201,7 +204,7 @@ class _Walker:
             self._memo[target.slot] = built
 
     def _objects(self, items: list[Any], shape: tuple[int, ...]) -> list[Any]:
-        """An object array's items, which are always listed in C order, as nested lists."""
+        """Return an object array's items, which are always listed in C order, as nested lists."""
         if not isinstance(items, list) or _count(shape) != len(items):
             raise ValueError(shape)
         for side in reversed(shape[1:] if items else ()):
@@ -251,7 +254,7 @@ class _Walker:
 
 
 def as_list(values: NDArray[Any]) -> list[Any]:
-    """Of a flat array. numpy's own conversion fails in C on a code point past the last."""
+    """Convert a flat array to a list, first checking for invalid code points, on which numpy fails in C."""
     if (
         values.dtype.kind == "U"
         and np.frombuffer(values.tobytes(), values.dtype.str[0] + "u4").max(initial=0) > 0x10FFFF

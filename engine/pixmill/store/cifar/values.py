@@ -1,4 +1,4 @@
-"""From the values in a pickle, in the many types that people store, to arrays and text."""
+"""Converting unpickled values, which come in many types, to arrays and text."""
 
 from typing import Any
 
@@ -42,7 +42,7 @@ def as_texts(stored: Any, key: str, file_size: int) -> TextColumn:
 
 
 def as_numbers(stored: Any, key: str, room: int) -> NDArray[Any]:
-    """An array from an array or from evenly nested lists, if it takes no more than `room` bytes."""
+    """Convert an array or evenly nested lists to an array of at most `room` bytes."""
     if isinstance(stored, bytes | memoryview):
         return np.frombuffer(stored, np.uint8)
     if isinstance(stored, list | tuple):
@@ -75,7 +75,7 @@ def _stack(items: Any, key: str, room: int, depth: int) -> NDArray[Any]:
 
 
 def as_pixels(values: NDArray[Any]) -> Pixels:
-    """Wider types pass only where every value is a whole number from 0 to 255."""
+    """Convert to uint8. A wider dtype is accepted only if every value is a whole number from 0 to 255."""
     if values.dtype == np.uint8:
         return values
     pixels = np.empty(values.shape, np.uint8)
@@ -91,7 +91,7 @@ def as_pixels(values: NDArray[Any]) -> Pixels:
 
 
 def as_labels(stored: Any, key: str, rows: int, room: int) -> Ints:
-    """int64 (N,), also from a column or from one-hot rows. None and -1 stand for no label."""
+    """Convert a list, a column or one-hot rows to int64 (N,) labels. None and -1 mean no label."""
     if isinstance(stored, list) and any(item is None for item in stored):
         stored = [-1 if item is None else item for item in stored]
     values = as_numbers(stored, key, room)

@@ -20,13 +20,15 @@ TRAIN_BATCHES = 5
 
 @dataclass(frozen=True)
 class Batch:
+    """The file name, the `batch_label` and the rows of a batch to be written."""
+
     name: str
     title: str
     rows: slice
 
 
 def plan_batches(split: str, rows: int, row_bytes: int) -> list[Batch]:
-    """The batches in a dataset's own `cifar` folder."""
+    """Return the batches in a dataset's own `cifar` folder."""
     edges = even_edges(rows, row_bytes, TRAIN_BATCHES if split == "train" else 1)
     return name_batches(split, f"{FOLDER}/{batch_stem(split)}", edges)
 
@@ -36,13 +38,19 @@ def batch_stem(split: str) -> str:
 
 
 def even_edges(rows: int, row_bytes: int, usual: int, most_bytes: int | None = None) -> list[int]:
-    """Near-equal batches, more than `usual` only where one would pass `most_bytes`, or else `MAX_BATCH_BYTES`."""
+    """Return the row boundaries of `usual` near-equal batches, or of more if one would be too large.
+
+    The limit is `most_bytes`, which defaults to `MAX_BATCH_BYTES`.
+    """
     count = max(usual, -(-rows // max(1, (most_bytes or MAX_BATCH_BYTES) // row_bytes)))
     return [-(-rows * number // count) for number in range(count + 1)]
 
 
 def name_batches(split: str, stem: str, edges: Sequence[int]) -> list[Batch]:
-    """A lone batch has no number, unless its stem ends in `data_batch`: scripts always number those."""
+    """Name the batches between `edges`.
+
+    A single batch has no number, unless its stem ends in `data_batch`: scripts always number those.
+    """
     count = len(edges) - 1
     activity = {"train": "training", "val": "validation", "test": "testing"}[split]
     return [
@@ -56,7 +64,7 @@ def name_batches(split: str, stem: str, edges: Sequence[int]) -> list[Batch]:
 
 
 class BatchWriter:
-    """Takes a split's rows in order, in pieces of any length. Each batch is sealed with its last row."""
+    """Writes a split's rows into batches. Rows come in order, any number at a time, and each full batch is closed."""
 
     def __init__(
         self, files: FileSet, batches: Sequence[Batch], row_bytes: int, labels: Ints, keys: TextColumn
@@ -92,7 +100,7 @@ class BatchWriter:
 
 
 def batch_opening(batch: Batch, row_bytes: int) -> bytes:
-    """All that stands before the pixels."""
+    """Return the bytes of a batch that precede its pixels."""
     title = opcodes.item(b"batch_label", opcodes.text(batch.title.encode()))
     shape = batch.rows.stop - batch.rows.start, row_bytes
     return opcodes.OPEN + title + opcodes.array_opening(b"data", shape, np.dtype(np.uint8))
@@ -108,7 +116,10 @@ def write_meta(files: FileSet, classes: Sequence[str], shape: tuple[int, int, in
 
 
 def meta_pickle(classes: Sequence[str], shape: tuple[int, int, int], batch_rows: int) -> bytes:
-    """`image_shape` is ours: a row's length alone does not tell the sides of an image that is not square."""
+    """Return the bytes of `batches.meta`.
+
+    pixmill adds `image_shape`, because a row's length does not give the sides of an image that is not square.
+    """
     pieces = [
         opcodes.OPEN,
         *opcodes.texts_item(b"label_names", TextColumn.of(classes)),

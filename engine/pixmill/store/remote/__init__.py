@@ -1,1 +1,1 @@
-"""Datasets in buckets: how they lie there, pushing, pulling, and reading them in place."""
+"""Datasets in buckets: their layout, pushing, pulling, and reading them in place."""

@@ -1,4 +1,4 @@
-"""One split of a dataset in a bucket. A column is fetched when it is first used, and rows when they are asked for."""
+"""Reading a dataset directly from a bucket."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ from pixmill.targets.protocol import Targets
 
 
 class RemoteDataset(Dataset):
+    """One split of a dataset in a bucket. A column is fetched on first use, and rows when they are requested."""
+
     is_in_bucket = True
 
     def __init__(self, files: CachedFiles, split: str) -> None:
@@ -81,7 +83,7 @@ class RemoteDataset(Dataset):
         raise UsageError(f"{printable(self.path)}: is in a bucket; copy it to a folder with `pixmill pull` first")
 
     def load_rows(self) -> None:
-        """Keep them all in memory."""
+        """Fetch all rows, and keep them in memory."""
         with thread_pool(FETCHERS) as threads:
             self.fetch_ahead(everything := np.arange(len(self)), threads, 0, True, new_bytes)
             near = self.near(everything)
@@ -136,7 +138,7 @@ class RemoteDataset(Dataset):
 
 
 class FetchedArray:
-    """Stands for an array in a bucket. Indexing it, or `np.asarray`, fetches rows and gives a real array."""
+    """A lazy array in a bucket. Indexing it, or `np.asarray`, fetches rows and gives a real array."""
 
     def __init__(self, dataset: Dataset, row: tuple[int, ...], dtype: DTypeLike, take: Callable[[Any], Any]) -> None:
         self._dataset, self._take = dataset, take

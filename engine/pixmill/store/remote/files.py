@@ -44,7 +44,9 @@ class CacheSettings:
 
 
 class CachedFiles:
-    """The smallest files get the cache's first places, and what finds no place is never kept.
+    """Reads a dataset's files through the page cache.
+
+    The smallest files get the cache's first pages, and whatever does not fit is never cached.
 
     An epoch comes to each row once, in a new order. So evicting old pages for new ones would gain nothing.
     """
@@ -79,7 +81,7 @@ class CachedFiles:
         return printable(str(self.dataset.address / name))
 
     def read(self, bucket: Bucket, name: str, start: int, stop: int) -> memoryview:
-        """Threads may call it at once."""
+        """Return a range of a file, from the cache if it is there. It is thread-safe."""
         if start == stop:
             return memoryview(b"")
         first, last = start // PAGE, -(-stop // PAGE)
@@ -96,7 +98,7 @@ class CachedFiles:
         return data[start - begin : stop - begin]
 
     def whole(self, name: str) -> NDArray[np.uint8]:
-        """Checked against its seal."""
+        """Return a whole file, after verifying its checksum."""
         data, bucket = np.empty(self.size_of(name), np.uint8), self.dataset.bucket
 
         def fill(part: slice) -> None:

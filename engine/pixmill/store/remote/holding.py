@@ -1,4 +1,4 @@
-"""Some rows of a split in memory. They arrive in ranges, in the order in which they will be needed."""
+"""Fetching rows from a bucket into memory, by range requests in the order in which the rows will be needed."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from pixmill.base.ragged import Ragged
 from pixmill.store.remote.files import CachedFiles
 
 _RANGE, _EARLY_RANGE = 4 << 20, 1 << 20
-"""The shorter ones serve while somebody waits: with them, fewer bytes stand between a batch and its rows."""
+"""The sizes of a request. The smaller is used while a reader waits, so that its first batch arrives sooner."""
 _GAP = 16 << 10
-"""A range may take in so many unwanted bytes between two rows."""
+"""A request may span this many unwanted bytes between two rows."""
 _LINE = 64
 
 
 @dataclass(frozen=True)
 class RowFile:
-    """Where the rows of one layer lie."""
+    """The positions of the rows in one layer's file."""
 
     name: str
     start: int
@@ -31,13 +31,15 @@ class RowFile:
     offsets: Ints | None
 
     def edges(self, rows: Ints) -> Ints:
-        """The byte at which each row begins. It takes the row after the last too."""
+        """Return the offset at which each row begins. The row after the last is allowed too."""
         return self.start + (rows * (self.row_bytes or 0) if self.offsets is None else self.offsets[rows])
 
 
 class HeldRows:
+    """A buffer of some rows of a split, which threads fill from the bucket."""
+
     def __init__(self, files: CachedFiles, layers: Sequence[RowFile], wanted: Ints, urgent: int, take: Take) -> None:
-        """`wanted` come in the order of their use. The first `urgent` of them wait for no other's bytes."""
+        """Plan the requests for `wanted`, which come in order of use. The first `urgent` get requests of their own."""
         self._files, self._bucket = files, files.dataset.bucket
         self.rows, needs = np.unique(wanted, return_index=True)
         self._layers = [(layer.name, layer.edges(self.rows), layer.edges(self.rows + 1)) for layer in layers]
@@ -61,12 +63,12 @@ class HeldRows:
         self._coming: dict[int, Future[None]] = {}
 
     def start(self, threads: Executor) -> None:
-        """Ask for all that has not arrived."""
+        """Request every range that has not arrived."""
         missing = self._order[~self._is_in[self._order]].tolist()
         self._coming = {number: threads.submit(self._fetch, number) for number in missing}
 
     def find(self, rows: Ints) -> Ints | None:
-        """The numbers of these rows here, or None unless all are."""
+        """Return the indexes of these rows in the buffer, or None unless it has them all."""
         numbers = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
         return numbers if (self.rows[numbers] == rows).all() else None
 

@@ -1,4 +1,4 @@
-"""How a dataset lies in a bucket, which can neither rename an object nor lengthen one.
+"""The layout of a dataset in a bucket, where an object can be neither renamed nor appended to.
 
 A file is either one object of its own name, or pieces that are named by their digests. The manifest lists the pieces,
 and is written last. No object that it names is ever written again, so replacing it is the whole commit.
@@ -43,6 +43,8 @@ class Replaced(DatasetError):
 
 
 class Pieces(NamedTuple):
+    """The objects that together hold one file."""
+
     size: int
     piece_size: int
     digests: tuple[str, ...]
@@ -68,12 +70,12 @@ def generation_of(key: str) -> int:
 
 @dataclass(frozen=True)
 class BucketDataset:
-    """One version of it."""
+    """One version of a dataset in a bucket."""
 
     address: Address
     manifest: Manifest
     manifest_bytes: bytes = field(repr=False)
-    """As a local copy has them."""
+    """The manifest as a local copy of the dataset has it."""
     pieces: dict[str, Pieces]
     generation: int
     tag: str | None
@@ -108,12 +110,12 @@ class BucketDataset:
         return bucket_of(self.address)
 
     def keys(self) -> set[str]:
-        """Below `address`, those of all objects that it may have, but for its manifest."""
+        """Return the keys, relative to `address`, of every object that the dataset may have except its manifest."""
         names = (*self.manifest.files, *UNSEALED)
         return {key for name in names for key in (self.pieces[name].keys(name) if name in self.pieces else [name])}
 
     def size_of(self, name: str) -> int | None:
-        """None for a file that it lacks."""
+        """Return the size of a file, or None if the dataset lacks it."""
         if found := self.manifest.files.get(name) or self.pieces.get(name):
             return found.size
         entry = self.bucket.entry((self.address / name).key)
@@ -130,7 +132,7 @@ class BucketDataset:
         return History.parse(self.manifest_bytes, self.unsealed(HISTORY))
 
     def fetch(self, bucket: Bucket, name: str, start: int, stop: int) -> memoryview:
-        """A stretch of a file. Threads may call it at once."""
+        """Fetch a range of a file. It is thread-safe."""
         if not (pieces := self.pieces.get(name)):
             return self._read(bucket, name, start, stop - start)
         parts = []
@@ -142,7 +144,7 @@ class BucketDataset:
         return parts[0] if len(parts) == 1 else memoryview(b"".join(parts))
 
     def blocks(self, name: str, start: int, stop: int) -> Iterator[memoryview]:
-        """The same in order, with later blocks on their way meanwhile."""
+        """Yield a range of a file block by block, fetching later blocks ahead."""
         fetch, starts = partial(self.fetch, self.bucket, name), ((at, _BLOCK) for at in range(start, stop, _BLOCK))
         return fetch_each(lambda at: fetch(at, min(at + _BLOCK, stop)), starts, _BLOCKS_AHEAD * _BLOCK)
 
@@ -181,12 +183,12 @@ def _parse_pieces(stored: Any) -> Pieces:
 
 
 def checksums_of(manifest: Manifest, own: bytes) -> bytes:
-    """What SHA256SUMS must hold, given the manifest's own bytes."""
+    """Return what SHA256SUMS must hold, given the manifest's own bytes."""
     return checksum_lines({**manifest.files, NAME: Seal(len(own), hashlib.sha256(own).hexdigest())})
 
 
 def bucket_manifest(own: bytes, pieces: dict[str, Pieces], generation: int) -> bytes:
-    """What stands in the bucket for a local manifest."""
+    """Return the manifest to store in the bucket: the local one, with the pieces and the generation added."""
     listed = {name: each._asdict() for name, each in sorted(pieces.items())}
     return json_bytes({**json.loads(own), _PIECES: listed, _GENERATION: generation}) if pieces or generation else own
 
@@ -196,7 +198,7 @@ def is_size_folder(name: str) -> bool:
 
 
 def datasets_at(address: Address) -> dict[str, BucketDataset]:
-    """The dataset itself under "", or that of each size under its folder's name. Empty where there is none."""
+    """Return the dataset at an address under "", or that of each size under its folder's name, or an empty dict."""
     if dataset := BucketDataset.read(address):
         return {"": dataset}
     names = (key.rpartition("/")[2] for key in bucket_of(address).children(address.key)[1])

@@ -1,4 +1,4 @@
-"""`pixmill.pull`."""
+"""`pixmill.pull`, which downloads a dataset from a bucket."""
 
 import hashlib
 import os
@@ -113,7 +113,7 @@ def _holds(path: Path, seal: Seal) -> bool:
 
 
 def _fetch(dataset: BucketDataset, name: str, draft: Path, older: Path, tally: Tally) -> None:
-    """What `draft` holds is its beginning, unless a power cut has spoilt that."""
+    """Download a file into `draft`, resuming after what it holds. If a power cut damaged that part, start again."""
     seal, digest = dataset.manifest.files[name], hashlib.sha256()
     with draft.open("a+b") as file:
         file.seek(0)
@@ -134,7 +134,7 @@ def _fetch(dataset: BucketDataset, name: str, draft: Path, older: Path, tally: T
 
 
 def _rest(dataset: BucketDataset, name: str, start: int, older: Path) -> Iterator[tuple[memoryview, bool]]:
-    """The file from `start` on, and whether it came from the bucket. A piece that `older` has is taken from it."""
+    """Yield the file's blocks from `start` on, and whether each was downloaded. Pieces that `older` has are reused."""
     size, pieces = dataset.manifest.files[name].size, dataset.pieces.get(name)
     if pieces and older.is_file() and (older_size := older.stat().st_size):
         known = npy.map_bytes(older, older_size).data
@@ -147,7 +147,7 @@ def _rest(dataset: BucketDataset, name: str, start: int, older: Path) -> Iterato
 
 
 def _link(source: Path, staged: Path) -> None:
-    """The source stays until the commit, so that a failure before it loses nothing."""
+    """Hard-link or copy a file. The source stays until the commit, so that a failure before then loses nothing."""
     try:
         os.link(source, staged)
     except OSError:

@@ -1,4 +1,4 @@
-"""`pixmill.push`."""
+"""`pixmill.push`, which uploads a dataset to a bucket."""
 
 import hashlib
 import os
@@ -30,7 +30,10 @@ from pixmill.store.remote.transfer import Tally, Transferred, refuse_loss
 from pixmill.store.steady import read_manifests
 
 MayDiscard = Callable[[str, BucketDataset | None], bool]
-"""Gets a size's folder name and what the bucket holds there, which is None if its manifest cannot be read."""
+"""Decides whether a dataset in the bucket may be overwritten.
+
+Gets a size's folder name and what the bucket holds there, which is None if its manifest cannot be read.
+"""
 
 _AT_ONCE = 8
 _SOLE_WRITER = "PIXMILL_SOLE_WRITER"
@@ -79,7 +82,7 @@ def push_over(folder: Path, target: Address, may_discard: MayDiscard, observer: 
 
 
 def refuse_strangers(target: Address, folders: Collection[str] | None = None) -> None:
-    """A dataset must not land among other things, nor among other sizes than its `folders`, if those are known."""
+    """Raise if the prefix holds unrelated objects, or sizes other than `folders` if those are given."""
     bucket, cut = bucket_of(target), len(target.key) + bool(target.key)
     has_manifest = cache(lambda top: bucket.entry((target / top / NAME).key) is not None)
 
@@ -185,7 +188,7 @@ class _Push:
         return seal is not None and seal == old.manifest.files.get(name) and there == seal.size
 
     def _pieces_of(self, name: str) -> Iterator[_Piece]:
-        """The file is checked against its seal on the way, and so before the commit."""
+        """Yield a file's pieces, verifying its checksum on the way and so before the commit."""
         seal, digest = self._manifest.files.get(name), hashlib.sha256()
         size = seal.size if seal else (self._folder / name).stat().st_size
         data = npy.map_bytes(self._folder / name, size).data

@@ -1,4 +1,4 @@
-"""What a push and a pull share: when they may replace a dataset, and what they report."""
+"""The parts that push and pull share: when they may replace a dataset, and how they report progress."""
 
 import os
 import threading
@@ -32,11 +32,13 @@ def refuse_loss(command: str, destination: object, old: History, new: History | 
 
 @dataclass(frozen=True)
 class Transferred:
+    """The result of a push or a pull."""
+
     destination: str
     size: int
-    """The bytes of the dataset."""
+    """The size of the dataset in bytes."""
     moved: int
-    """Those that went over the network. The rest were there already."""
+    """The bytes that went over the network. The rest were there already."""
 
 
 class Tally:

@@ -1,4 +1,4 @@
-"""Checking a dataset in a bucket against its seals. Nothing is kept."""
+"""Verifying the checksums of a dataset in a bucket, without storing it."""
 
 import hashlib
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ _FILES_AT_ONCE = 4
 
 
 def problems_of(dataset: BucketDataset) -> Iterator[str]:
+    """Return a message for each file that is missing or damaged."""
+
     def check(name: str) -> str | None:
         expected = checksums_of(dataset.manifest, dataset.manifest_bytes) if name == CHECKSUMS else b""
         seal, digest = dataset.manifest.files.get(name), hashlib.sha256()

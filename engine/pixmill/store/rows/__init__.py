@@ -1,1 +1,4 @@
-"""How pixels are kept. `protocol.py` is the contract, and each storage has a file and a line in `storages.py`."""
+"""The ways of storing pixels.
+
+`protocol.py` is the interface, and each storage has a file and a line in `storages.py`.
+"""

@@ -1,4 +1,4 @@
-"""Rows that lie anywhere in any number of files, read in as few calls as their places allow."""
+"""Reading rows that are scattered over any number of files, in as few system calls as possible."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ _BLOCK = 4 << 20
 
 @dataclass(frozen=True)
 class Extents:
-    """Row `i` is `lengths[i]` bytes at `offsets[i]` of `paths[files[i]]`."""
+    """The locations of rows in files.
+
+    Row `i` is `lengths[i]` bytes at `offsets[i]` of `paths[files[i]]`.
+    """
 
     paths: Sequence[str]
     files: Ints
@@ -39,7 +42,7 @@ class Extents:
 
     @staticmethod
     def of_equal_rows(path: Path, start: int, row_bytes: int, rows: int | None) -> Extents:
-        """By default, all that the file holds whole."""
+        """Locate rows of equal length. `rows` defaults to all complete rows in the file."""
         rows = max(0, path.stat().st_size - start) // row_bytes if rows is None else rows
         return Extents.end_to_end(path, start, np.broadcast_to(row_bytes, rows))
 
@@ -60,7 +63,7 @@ class Extents:
         return replace(self, files=self.files[index], offsets=self.offsets[index], lengths=self.lengths[index])
 
     def read(self, rows: Ints, into: Bytes) -> None:
-        """Lay these rows end to end. Threads may read at once."""
+        """Read these rows into one buffer, end to end. It is thread-safe."""
         if not len(rows):
             return
         order = np.lexsort((self.offsets[rows], self.files[rows]))
@@ -85,7 +88,7 @@ class Extents:
                 os.close(descriptor)
 
     def blocks(self, rows: Ints) -> Iterator[tuple[Ints, Bytes]]:
-        """`rows` a few megabytes at a time, with their bytes."""
+        """Yield `rows` a few megabytes at a time, with their bytes."""
         for part in np.split(rows, run_starts(np.cumsum(self.lengths[rows]) // _BLOCK)[1:]) if len(rows) else ():
             self.read(part, data := np.empty(self.lengths[part].sum(), np.uint8))
             yield part, data
@@ -95,13 +98,13 @@ class Extents:
         return np.concatenate([np.zeros((0, 2), np.uint64), *parts])
 
     def are_whole(self) -> Mask:
-        """Which rows their files still reach to."""
+        """Return a mask of the rows that still lie entirely within their files."""
         sizes = np.array([*map(os.path.getsize, self.paths)], np.int64)
         return np.asarray(self.offsets + self.lengths <= sizes[self.files])
 
 
 def row_digests(data: Bytes, lengths: Ints) -> Hashes:
-    """The (N, 2) digests of rows that lie end to end."""
+    """Return the (N, 2) digests of rows that lie end to end."""
     view, edges = data.data, [0, *np.cumsum(lengths).tolist()]
     joined = b"".join([xxh3_128_digest(view[start:stop]) for start, stop in pairwise(edges)])
     return np.frombuffer(joined, "<u8").reshape(-1, 2)

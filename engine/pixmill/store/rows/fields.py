@@ -26,6 +26,8 @@ from pixmill.targets.rasters import Raster
 
 @dataclass(frozen=True)
 class FixedField:
+    """The layer of a field whose rows have one shape, stored as an npy array."""
+
     file_name: str
     shape: tuple[int, ...]
     field: str
@@ -54,6 +56,8 @@ class FixedField:
 
 @dataclass(frozen=True)
 class RaggedField(RaggedLayer):
+    """The layer of a field whose rows differ in size."""
+
     field: str
     raster: Raster
 
@@ -86,7 +90,7 @@ class FieldRows:
     path: Path
     data: Ragged[np.uint8]
     numbers: Ints | None = None
-    """Those of the rows in their split, where they are only some of it."""
+    """Each row's index in its split, if these are only some of the split's rows."""
 
     @staticmethod
     def open(layer: FieldLayer, folder: Path, rows: int) -> FieldRows:

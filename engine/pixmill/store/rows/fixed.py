@@ -30,6 +30,8 @@ PLACEHOLDER_LEVEL = 128
 
 @dataclass(frozen=True)
 class FixedStorage:
+    """The `Storage` for images of one shape."""
+
     shape: tuple[int, int, int]
     fields: tuple[FieldLayer, ...] = ()
     deep: Deep | None = None
@@ -85,7 +87,7 @@ class FixedStorage:
 
 @dataclass(frozen=True)
 class FixedRows:
-    """Encoding and cropping import Pillow, which opening must not."""
+    """The opened `Rows` of an image array. Pillow is imported late, because opening a dataset must not load it."""
 
     array: Pixels
     deep: Deep | None = None

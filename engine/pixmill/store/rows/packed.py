@@ -36,7 +36,7 @@ _GREY = b"P5 %d %d 255\n" % (PLACEHOLDER_SIDE, PLACEHOLDER_SIDE) + bytes([PLACEH
 
 @dataclass(frozen=True)
 class PackedStorage(RaggedLayer):
-    """Decoding imports Pillow, which opening must not."""
+    """The `Storage` for encoded images. Pillow is imported late, because opening a dataset must not load it."""
 
     file_name: str = "images.bin"
     offsets_name: str = "offsets"
@@ -73,7 +73,7 @@ class PackedStorage(RaggedLayer):
         return np.asarray(sum(self.weighed(each.moments) for each in found))
 
     def weighed(self, moments: Floats) -> NDArray[Any]:
-        """An image's sums. Each counts alike, as if it had the recipe's nominal size."""
+        """Return an image's sums, scaled to the recipe's nominal size so that every image counts equally."""
         sums = moments * math.prod(self.recipe.sizes[0])
         return sums if self.recipe.deep else np.rint(sums).astype(np.uint64)
 
@@ -89,12 +89,14 @@ class PackedStorage(RaggedLayer):
 
 @dataclass(frozen=True)
 class PackedRows:
+    """The opened `Rows` of a packed split."""
+
     storage: PackedStorage
     folder: Path
     files: Ragged[np.uint8]
     index: Ragged[np.uint8] | None
     numbers: Ints | None = None
-    """Those of the rows in their split, where they are only some of it."""
+    """Each row's index in its split, if these are only some of the split's rows."""
     array = None
 
     @property

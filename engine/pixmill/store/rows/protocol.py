@@ -1,4 +1,4 @@
-"""The contract of a row storage.
+"""The interfaces that a row storage implements.
 
 To the writer a row is a string of bytes, and a split's rows lie end to end in one file, after a header. Such a file is
 a layer. A storage is the layer that holds the pixels, and may have others beside it.
@@ -33,46 +33,50 @@ class Rows(Protocol):
         """The bytes of each layer, that of the pixels first."""
 
     def image(self, row: int) -> Pixels:
-        """(C, H, W)."""
+        """Return one image as (C, H, W)."""
 
     def pil_image(self, row: int) -> "Image":
-        """The same as a new image in mode L or RGB."""
+        """Return one image as a new PIL image in mode L or RGB."""
 
     def encoded(self, row: int) -> bytes:
-        """The file that is stored, or else a lossless one."""
+        """Return the stored image file, or a lossless encoding if the row is not stored as a file."""
 
     def file(self, row: int) -> tuple[str, bytes]:
-        """An extension, and a file that any program reads as `image`."""
+        """Return an extension, and a file that any program decodes to the same pixels as `image`."""
 
     def crop(self, rows: Ints, views: Sequence[tuple[Floats, Pixels]], isolate: bool, filter: str = "bilinear") -> None:
-        """As in `imaging/cropping.py`."""
+        """Crop and resize rows into each view's output, as `imaging/cropping.py` describes."""
 
     def loaded(self) -> "Rows":
-        """The same in memory."""
+        """Return a copy that is held in memory."""
 
 
 class Layer(Protocol):
+    """One file in each split that holds a string of bytes for each row."""
+
     @property
     def file_name(self) -> str: ...
 
     @property
     def row_bytes(self) -> int | None:
-        """None where rows differ in length."""
+        """The length of a row, or None if rows differ in length."""
 
     def header(self, rows: int) -> bytes:
-        """Its length does not depend on `rows`, so that the file can grow in place."""
+        """Return the file's header. Its length does not depend on `rows`, so that the file can grow in place."""
 
     def index(self, lengths: Ints) -> dict[str, NDArray[np.generic]]:
-        """The arrays that find each row, given their lengths. Each becomes `<split>/<name>.npy`."""
+        """Return the arrays that locate each row, given their lengths. Each becomes `<split>/<name>.npy`."""
 
     def placeholder(self) -> bytes:
-        """The row that keeps a reject's place."""
+        """Return the row that stands in for a rejected image."""
 
     def extents(self, folder: Path, rows: int | None = None) -> Extents:
-        """Where a split's rows lie, for whoever holds the writer's lock. By default, all that the file holds whole."""
+        """Locate a split's rows, by default all complete ones. The caller must hold the writer's lock."""
 
 
 class Storage(Layer, Protocol):
+    """The layer that holds the images, and knows how to read them."""
+
     @property
     def companions(self) -> Sequence[Layer]: ...
 
@@ -81,19 +85,22 @@ class Storage(Layer, Protocol):
         """The last of the companions: one for each field that has pixels."""
 
     def expected_bytes(self, file_sizes: Ints) -> int:
-        """About what all its layers take for source files of these sizes. It errs on the low side."""
+        """Estimate the size of all layers for source files of these sizes. It errs on the low side."""
 
     def thumbnail(self, row: Bytes, side: int) -> tuple[Pixels, Size]:
         """Return an 8-bit (C, H, W) picture, shrunk to about `side` where that is cheaper, and its full size."""
 
     def sums(self, data: Bytes, lengths: Ints) -> NDArray[Any]:
-        """The (2, C) sums of the samples and of their squares, which these rows add to the statistics.
+        """Return the (2, C) sums of these rows' values and of their squares, for the mean and std.
 
         Those of deep pixels are floats, and have a third line that counts the missing samples.
         """
 
     def of_bytes(self, folder: Path, layers: Sequence[Ragged[np.uint8]], numbers: Ints) -> Rows:
-        """From each layer's bytes for some rows of a split, whose `numbers` there are for messages."""
+        """Wrap each layer's bytes for some rows of a split. `numbers` are their indexes in the split, for messages."""
 
     def open(self, folder: Path, rows: int) -> Rows:
-        """Damage raises `DatasetError`. The files may be growing past `rows`."""
+        """Map a split's first `rows` rows, or raise `DatasetError` if they are damaged.
+
+        An append may be adding more.
+        """

@@ -1,4 +1,4 @@
-"""The storage that a recipe asks for, and all its layers."""
+"""Choosing the storage for a recipe, and listing its layers."""
 
 from typing import NamedTuple
 
@@ -25,17 +25,17 @@ def storage_for(recipe: Recipe, size: Size) -> Storage:
 
 
 def layers_of(recipe: Recipe) -> list[SizedLayer]:
-    """Numbered as shards number them: the pixels of each size, and then all others."""
+    """Return all layers in the order that shards number them: the images of each size, and then the others."""
     storages = {size: storage_for(recipe, size) for size in recipe.sizes}
     others = [SizedLayer(size, layer) for size, storage in storages.items() for layer in storage.companions]
     return [*map(SizedLayer._make, storages.items()), *others]
 
 
 def expected_bytes(recipe: Recipe, file_sizes: Ints) -> list[int]:
-    """About what the rows of each size take, for source files of these sizes."""
+    """Estimate the bytes that the rows of each size take, for source files of these sizes."""
     return [storage_for(recipe, size).expected_bytes(file_sizes) for size in recipe.sizes]
 
 
 def layer_numbers(recipe: Recipe, size: Size) -> list[int]:
-    """Those of one size's dataset, the pixels first."""
+    """Return the indexes in `layers_of` of one size's layers, the images first."""
     return [number for number, each in enumerate(layers_of(recipe)) if each.size == size]
