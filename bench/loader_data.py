@@ -33,5 +33,7 @@ def noise_dataset(work: Path, size: int, rows: int) -> Path:
         keys = TextColumn.of(map(str, range(rows)))
         write_columns(files, "train", SplitColumns(labels, keys, np.zeros(rows, DETAIL)))
     splits = {"train": manifest.SplitInfo(rows, tuple(np.bincount(labels).tolist()))}
-    (out / manifest.NAME).write_bytes(manifest.json_bytes(replace(small, splits=splits, files=files.seals).to_json()))
+    (out / manifest.NAME).write_bytes(
+        manifest.json_bytes(replace(small, splits=splits, files=files.checksums).to_json())
+    )
     return out

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pixmill.store import files
-from pixmill.store.files import FileSet, see_done
+from pixmill.store.files import FileSet, wait_for_all
 
 
 @pytest.mark.parametrize("kept", [0, 70_001])
@@ -20,9 +20,9 @@ def test_a_long_file_is_whole_at_each_sync_whatever_its_pieces(disk_path, monkey
         for number, length in enumerate([128, 200_001, 3, 0, 5000, 4096, 9 << 20, 1, 4 << 20, 77, len(data)]):
             file.write(data[start : (start := start + length)])
             if number % 2:
-                see_done(written.in_hand())
+                wait_for_all(written.take_pending())
                 file.sync()
                 assert path.read_bytes() == data[:start]
         written.finish("rows")
-        assert written.seals["rows"].sha256 == hashlib.sha256(data).hexdigest()
+        assert written.checksums["rows"].sha256 == hashlib.sha256(data).hexdigest()
     assert path.read_bytes() == data

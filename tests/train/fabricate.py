@@ -32,7 +32,7 @@ def fabricate(folder, rows=20, shape=(3, 6, 9), *, images=None, labels=None, gro
         splits={split: manifest.SplitInfo(rows, tuple(counts.tolist()))},
         moments=manifest.Moments(len(levels) * height * width, sums, squares),
         rejects={},
-        files=files.seals,
+        files=files.checksums,
     )
     (folder / manifest.NAME).write_bytes(manifest.json_bytes(described.to_json()))
     return pixmill.open(folder, split)

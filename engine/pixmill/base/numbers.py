@@ -46,13 +46,13 @@ def read_numbers(cells: Sequence[str]) -> Numbers:
     if _PLAIN.fullmatch("\n".join(texts)):
         with suppress(ValueError):
             return Numbers(np.array([float(text or "nan") for text in texts]))
-    texts = [*map(_tidied, texts)]
+    texts = [*map(_normalised, texts)]
     fits = [
         np.array([text in MISSING or bool(form.fullmatch(text)) for text in texts], bool)
         for form in (_WITH_POINT, _WITH_COMMA)
     ]
     if not (fits[0] | fits[1]).all():
-        return Numbers(np.zeros(0), "is not a number; mend the cell, or empty it", int((fits[0] | fits[1]).argmin()))
+        return Numbers(np.zeros(0), "is not a number; fix the cell, or empty it", int((fits[0] | fits[1]).argmin()))
     if not (fits[0].all() or fits[1].all()):
         first, second = sorted(int(each.argmin()) for each in fits)
         return Numbers(np.zeros(0), f'has another decimal mark than "{cells[first][:40]}"; write all alike', second)
@@ -68,10 +68,10 @@ def read_numbers(cells: Sequence[str]) -> Numbers:
 
 def is_number(cell: str) -> bool:
     """Return whether a cell is a number, with either decimal mark."""
-    return any(form.fullmatch(_tidied(cell)) for form in (_WITH_POINT, _WITH_COMMA))
+    return any(form.fullmatch(_normalised(cell)) for form in (_WITH_POINT, _WITH_COMMA))
 
 
-def _tidied(text: str) -> str:
+def _normalised(text: str) -> str:
     """Remove spaces and apostrophes between thousands, and turn a typeset minus and full-width digits into ASCII."""
     if not text.isascii():
         text = "".join(

@@ -34,7 +34,7 @@ _SOCKET_BUFFER = 128 << 10
 _DIGEST = "pixmilldigest"
 _STATUS, _CODE = re.compile(r"status code: (\d{3})"), re.compile(r"<Code>([A-Za-z]{1,60})</Code>")
 _CREDENTIALS = re.compile(r"/latest/api/token|/computeMetadata/|/metadata/identity/|token request|credential", re.I)
-_PASSING_CODES = ("RequestTimeout", "IncompleteBody", "SlowDown", "ConditionalRequestConflict")
+_TRANSIENT_CODES = ("RequestTimeout", "IncompleteBody", "SlowDown", "ConditionalRequestConflict")
 _EXPIRED_CODES = ("ExpiredToken", "ExpiredTokenException", "TokenRefreshRequired")
 _RENEWAL_PAUSE = 2.0
 """The least number of seconds between two renewals, so that all the requests that fail at once share one."""
@@ -177,7 +177,7 @@ class Bucket:
             except Exception as error:
                 if type(error).__module__.partition(".")[0] not in ("obstore", "builtins", "botocore"):
                     raise
-                fault = self._judge(key, error)
+                fault = self._classify_error(key, error)
             else:
                 self.has_answered = True
                 return result
@@ -207,7 +207,7 @@ class Bucket:
                     self._client = clients.make_client(self.root.scheme, self.root.bucket)
                 self._renewed = time.monotonic()
 
-    def _judge(self, key: str, error: Exception) -> Exception | str:
+    def _classify_error(self, key: str, error: Exception) -> Exception | str:
         """Return the exception to raise for a client error, or a description if the error is worth retrying."""
         text, where = str(error), printable(str(self.root / key))
         status, code = (found[1] if (found := pattern.search(text)) else "" for pattern in (_STATUS, _CODE))
@@ -219,7 +219,7 @@ class Bucket:
             return FileNotFoundError(errno.ENOENT, "no such object", str(self.root / key))
         if status == "416":
             return EOFError()
-        if code in _PASSING_CODES or status in ("408", "429") or (status[:1] == "5" and status != "501"):
+        if code in _TRANSIENT_CODES or status in ("408", "429") or (status[:1] == "5" and status != "501"):
             return f"the server answered {told}"
         # The answer to a HEAD request has no body, so there an expired token is a bare 400.
         if code in _EXPIRED_CODES or (told == "400" and self.root.scheme == "s3" and " HEAD " in text):

@@ -54,7 +54,7 @@ def credentials_hint(scheme: str) -> str:
 def _stores(where: str) -> Any:
     global _runtime_owner
     if _runtime_owner not in (None, os.getpid()):
-        _load_afresh()
+        _reimport_after_fork()
     _runtime_owner = os.getpid()
     try:
         return importlib.import_module("obstore.store")
@@ -63,7 +63,7 @@ def _stores(where: str) -> Any:
         raise StorageError(f"{where}: is in a bucket; {install_hint('cloud')}") from None
 
 
-def _load_afresh() -> None:
+def _reimport_after_fork() -> None:
     """Import a new copy of obstore after a fork.
 
     Its threads do not survive a fork, and it never starts them twice. A copy of the library starts its own.

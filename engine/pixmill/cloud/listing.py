@@ -21,7 +21,7 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.prefetch import thread_pool
 from pixmill.cloud.bucket import PAGE, Bucket, tag_of
 
-_STRETCHES = 8
+_PARALLEL_RANGES = 8
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def list_objects(bucket: Bucket, prefix: str) -> Objects:
 
     A folder marker that a cloud console made comes without its last slash.
     """
-    parts = _in_stretches(bucket, prefix) if bucket.lists_from_any_key else bucket.listed(prefix, _each_page)
+    parts = _list_in_parallel(bucket, prefix) if bucket.lists_from_any_key else bucket.listed(prefix, _each_page)
     found = Objects.concatenate(list(parts))
     found = found.take(found.keys.argsort())
     is_first = np.append(True, found.keys[1:].differs(found.keys[:-1])) if len(found) else np.ones(0, bool)
@@ -82,9 +82,9 @@ def _each_page(pages: Iterable[Any]) -> list[Objects]:
     return [*map(Objects.of, pages)]
 
 
-def _in_stretches(bucket: Bucket, prefix: str) -> Iterator[Objects]:
+def _list_in_parallel(bucket: Bucket, prefix: str) -> Iterator[Objects]:
     """List ranges of keys in parallel, splitting the rest of a range whenever there are idle threads."""
-    with thread_pool(_STRETCHES) as threads:
+    with thread_pool(_PARALLEL_RANGES) as threads:
         running: dict[Any, str | None] = {threads.submit(first_page, bucket, prefix): None}
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -95,7 +95,9 @@ def _in_stretches(bucket: Bucket, prefix: str) -> Iterator[Objects]:
                     continue
                 guesses = _keys_beyond(records[0]["path"], last, len(prefix) + bool(prefix))
                 cuts = [
-                    *islice((key for key in guesses if until is None or key < until), _STRETCHES - 1 - len(running))
+                    *islice(
+                        (key for key in guesses if until is None or key < until), _PARALLEL_RANGES - 1 - len(running)
+                    )
                 ]
                 for after, end in zip([last, *cuts], [*cuts, until], strict=True):
                     running[threads.submit(first_page, bucket, prefix, after)] = end

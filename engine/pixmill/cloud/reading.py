@@ -54,15 +54,15 @@ class ObjectFile:
         self._bucket, self._key, self._end = bucket, key, 1 << 62 if size is None else size
         self._threads, self._pieces = ThreadPoolExecutor(_STEPS_AHEAD + 2), deque[_Piece]()
         self._asked, self._step, self._announced = 0, _LEAST_STEP, range(0)
-        self._at_hand, self._at_hand_from = memoryview(b""), 0
+        self._current, self._current_start = memoryview(b""), 0
 
     def will_read(self, start: int, stop: int) -> None:
         """Announce that this range will be read from its start to its end, and no further."""
         self._announced = range(start, stop)
 
     def read_at(self, offset: int, size: int) -> bytes:
-        if 0 <= (start := offset - self._at_hand_from) <= start + size <= len(self._at_hand):
-            return bytes(self._at_hand[start : start + size])
+        if 0 <= (start := offset - self._current_start) <= start + size <= len(self._current):
+            return bytes(self._current[start : start + size])
         stop = min(offset + size, self._end)
         if stop <= offset:
             return b""
@@ -96,7 +96,7 @@ class ObjectFile:
             raise
         self._end = min(self._end, size)
         self._check(tag)
-        self._at_hand, self._at_hand_from = data, piece.start
+        self._current, self._current_start = data, piece.start
         return data
 
     def close(self) -> None:

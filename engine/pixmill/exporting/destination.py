@@ -40,7 +40,7 @@ def staged(dest: Path) -> Iterator[FileSet]:
     try:
         with FileSet(draft) as files:
             yield files
-        for folder in {(draft / name).parent for name in files.seals}:
+        for folder in {(draft / name).parent for name in files.checksums}:
             sync_folder(folder)
         if is_new:
             patiently(draft.rename, dest)

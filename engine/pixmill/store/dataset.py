@@ -129,7 +129,7 @@ class Dataset:
 
     @property
     def mean(self) -> tuple[float, ...] | None:
-        """The mean of each channel in train, or None without train. uint8 has a 0-1 scale, and other dtypes their own."""
+        """The mean of each channel in train, or None without train. uint8 has a 0-1 scale; other dtypes their own."""
         return self.manifest.moments.mean
 
     @property

@@ -59,13 +59,15 @@ def describe(files: FileSet, manifest: Manifest, reports: Reports, preview: Call
     for extra, data in reports.extras.items():
         files.write(extra, data)
     files.write("label_map.json", json_bytes({name: number for number, name in enumerate(manifest.classes)}))
-    manifest = replace(manifest, rejects=dict(sorted(reasons.items())), files=files.seals, pixmill_version=__version__)
+    manifest = replace(
+        manifest, rejects=dict(sorted(reasons.items())), files=files.checksums, pixmill_version=__version__
+    )
     files.write("README.md", dataset_readme(manifest).encode())
-    manifest = replace(manifest, files=dict(sorted(files.seals.items())))
+    manifest = replace(manifest, files=dict(sorted(files.checksums.items())))
     files.write(NAME, json_bytes(manifest.to_json()))
-    files.write(CHECKSUMS, checksum_lines(files.seals))
+    files.write(CHECKSUMS, checksum_lines(files.checksums))
     files.write(PREVIEW, preview())
-    for folder in {(files.root / name).parent for name in files.seals}:
+    for folder in {(files.root / name).parent for name in files.checksums}:
         if folder.exists():
             sync_folder(folder)
     return manifest

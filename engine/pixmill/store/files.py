@@ -21,7 +21,7 @@ _SMALL = 64 << 10
 
 
 @dataclass(frozen=True)
-class Seal:
+class Checksum:
     """The size and the SHA-256 of a file."""
 
     size: int
@@ -94,9 +94,9 @@ class HashedFile:
             self.sync()
         self._direct = None
 
-    def seal(self) -> Seal:
+    def checksum(self) -> Checksum:
         """Return the file's size and checksum. They are valid once no write is pending."""
-        return Seal(self._size, self._hash.hexdigest())
+        return Checksum(self._size, self._hash.hexdigest())
 
     def abandon(self) -> None:
         for thread in (self._disk, self._hasher):
@@ -108,12 +108,12 @@ class FileSet:
     """The files written below one folder, by their relative names.
 
     `side_by_side` writes and hashes each file on threads of its own. What is given to `write` must then stay as it
-    is until the futures of the next `in_hand` are done. `before` has the last version's seals.
+    is until the futures of the next `take_pending` are done. `before` has the last version's checksums.
     """
 
-    def __init__(self, root: Path, side_by_side: bool = False, before: Mapping[str, Seal] | None = None) -> None:
+    def __init__(self, root: Path, side_by_side: bool = False, before: Mapping[str, Checksum] | None = None) -> None:
         self.root, self._before = root, before or {}
-        self._kept: dict[str, Seal] = {}
+        self._kept: dict[str, Checksum] = {}
         self._files: dict[str, HashedFile] = {}
         self._finished: list[str] = []
         self._pending: list[Future[None]] | None = [] if side_by_side else None
@@ -134,18 +134,18 @@ class FileSet:
         """Keep the previous version's file instead of writing a new one."""
         self._kept[name] = self._before[name]
 
-    def adopt(self, seals: Mapping[str, Seal]) -> None:
+    def adopt(self, checksums: Mapping[str, Checksum]) -> None:
         """Count as finished some files that another `FileSet` wrote into the same folder."""
-        self._kept |= seals
+        self._kept |= checksums
 
     def write(self, name: str, data: bytes) -> None:
-        if name in self._before and self._before[name] == Seal(len(data), hashlib.sha256(data).hexdigest()):
+        if name in self._before and self._before[name] == Checksum(len(data), hashlib.sha256(data).hexdigest()):
             self.keep(name)
         else:
             self.create(name).write(data)
             self.finish(name)
 
-    def in_hand(self) -> list[Future[None]]:
+    def take_pending(self) -> list[Future[None]]:
         """Return the writes that were submitted since the last call. The caller must wait for them."""
         given = list(self._pending or ())
         if self._pending:
@@ -153,10 +153,10 @@ class FileSet:
         return given
 
     @property
-    def seals(self) -> dict[str, Seal]:
+    def checksums(self) -> dict[str, Checksum]:
         """The checksums of the finished files and the kept ones."""
-        see_done(self.in_hand())
-        return self._kept | {name: self._files[name].seal() for name in self._finished}
+        wait_for_all(self.take_pending())
+        return self._kept | {name: self._files[name].checksum() for name in self._finished}
 
     def __enter__(self) -> FileSet:
         return self
@@ -164,24 +164,24 @@ class FileSet:
     def __exit__(self, error: object, *_: object) -> None:
         try:
             if error is None:
-                see_done(self.in_hand())
+                wait_for_all(self.take_pending())
         finally:
             for file in self._files.values():
                 file.abandon()
 
 
-def see_done(work: list[Future[None]]) -> None:
+def wait_for_all(work: list[Future[None]]) -> None:
     for future in work:
         future.result()
 
 
-def seal_of(path: Path) -> Seal:
+def seal_of(path: Path) -> Checksum:
     digest, size = hashlib.sha256(), 0
     with path.open("rb", buffering=0) as file:
         while block := file.read(1 << 20):
             digest.update(block)
             size += len(block)
-    return Seal(size, digest.hexdigest())
+    return Checksum(size, digest.hexdigest())
 
 
 def replace_file(path: Path, data: bytes) -> None:

@@ -27,11 +27,11 @@ def refuse(problems: Iterator[str]) -> None:
 
 def size_problems(folder: Path, manifest: Manifest, split: str) -> Iterator[str]:
     """Yield a message for each file whose size disagrees with the manifest or with its own header."""
-    for name, seal in manifest.files.items():
+    for name, checksum in manifest.files.items():
         if name.startswith(f"{split}/") and name.endswith((".npy", ".bin")) and not name.endswith(_SPARE):
             with suppress(OSError, ValueError), (path := folder / name).open("rb") as file:  # Mapping tells of those.
-                if (size := path.stat().st_size) != seal.size:
-                    yield f"{printable(path)}: has {size:,} bytes, not {seal.size:,}; {MEND}"
+                if (size := path.stat().st_size) != checksum.size:
+                    yield f"{printable(path)}: has {size:,} bytes, not {checksum.size:,}; {MEND}"
                 elif name.endswith(".npy"):
                     dtype, shape = read_header(file)
                     if file.tell() + math.prod(shape) * dtype.itemsize != size:

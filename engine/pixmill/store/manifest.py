@@ -21,7 +21,7 @@ from pixmill.base.errors import DatasetError, UsageError
 from pixmill.base.version import __version__
 from pixmill.settings.recipe import SPLITS, Recipe, Size, size_name
 from pixmill.store.edits import Edits
-from pixmill.store.files import Seal
+from pixmill.store.files import Checksum
 from pixmill.store.npy import MEND
 from pixmill.store.rows.protocol import Layer, Storage
 from pixmill.store.rows.storages import ROW_FILES, storage_for
@@ -135,7 +135,7 @@ class Manifest:
     moments: Moments
     """The pixel statistics of the train split."""
     rejects: dict[str, int]
-    files: dict[str, Seal]
+    files: dict[str, Checksum]
     pixmill_version: str = __version__
     source_has_splits: bool = False
     """Whether the splits are the source's own."""
@@ -228,7 +228,7 @@ class Manifest:
                 # A read takes all the memory that it might need, and on Windows that counts at once.
                 return Manifest.parse(file.read(min(os.fstat(file.fileno()).st_size, _MAX_BYTES)), path)
         except (FileNotFoundError, NotADirectoryError):
-            raise DatasetError(f"{printable(folder)}: {_why_absent(folder)}") from None
+            raise DatasetError(f"{printable(folder)}: {_explain_missing(folder)}") from None
         except OSError as error:
             raise DatasetError(f"{printable(path)}: cannot be read ({error.strerror}); {MEND}") from None
 
@@ -272,7 +272,9 @@ def _parse(stored: dict[str, Any]) -> Manifest:
         },
         moments=Moments.from_json(stored["moments"]),
         rejects={reason: int(count) for reason, count in stored["rejects"].items()},
-        files={name: Seal(int(seal["size"]), str(seal["sha256"])) for name, seal in stored["files"].items()},
+        files={
+            name: Checksum(int(checksum["size"]), str(checksum["sha256"])) for name, checksum in stored["files"].items()
+        },
         pixmill_version=str(stored["pixmill_version"]),
         source_has_splits=bool(stored.get("source_has_splits")),
         box_counts=_tallies(stored.get("box_counts")),
@@ -309,7 +311,7 @@ def _tallies(stored: dict[str, Any] | None) -> dict[str, tuple[int, ...]] | None
     return {name: tuple(map(int, own)) for name, own in (stored or {}).items()} or None
 
 
-def _why_absent(folder: Path) -> str:
+def _explain_missing(folder: Path) -> str:
     if is_remote(folder):
         return "is in a bucket, and this needs a folder; copy it to one with `pixmill pull` first"
     if not folder.is_dir():
@@ -340,5 +342,5 @@ def json_bytes(value: object) -> bytes:
     return (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode("utf-8", "backslashreplace")
 
 
-def checksum_lines(seals: dict[str, Seal]) -> bytes:
-    return "".join(f"{seal.sha256}  {name}\n" for name, seal in sorted(seals.items())).encode()
+def checksum_lines(checksums: dict[str, Checksum]) -> bytes:
+    return "".join(f"{checksum.sha256}  {name}\n" for name, checksum in sorted(checksums.items())).encode()

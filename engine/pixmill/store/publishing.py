@@ -13,7 +13,7 @@ from pixmill.store.manifest import CHECKSUMS, NAME, PREVIEW, Manifest
 from pixmill.system.files import patiently, sync_file, sync_folder
 
 
-def is_ours(folder: Path) -> bool:
+def is_pixmill_dataset(folder: Path) -> bool:
     """Return whether pixmill wrote a dataset here. One of the two files that say so may be damaged."""
     for name, mark in ((NAME, b'"format": "pixmill"'), ("README.md", b"Written by pixmill ")):
         with suppress(OSError), (folder / name).open("rb") as file:
@@ -32,7 +32,7 @@ def own_files(folder: Path) -> list[str]:
     return [NAME, *sorted(names - {NAME})]
 
 
-def withdraw(out: Path, names: Iterable[str]) -> None:
+def remove_files(out: Path, names: Iterable[str]) -> None:
     """Remove files, and the folders that this empties. Readers that have the files open keep their maps."""
     for name in names:
         if re.fullmatch(r"(\w+/){0,2}\.?\w[\w.]*", name) and not (out / name).is_dir():
@@ -56,7 +56,7 @@ def move_in(staged: Path, folder: Path) -> None:
     sync_folder(folder)
 
 
-def settle_rows(folder: Path) -> None:
+def match_rows_to_manifest(folder: Path) -> None:
     """Make each file of rows agree with the manifest: cut off an uncommitted tail, or count a committed one."""
     manifest = Manifest.read(folder)
     for (split, info), layer in product(manifest.splits.items(), manifest.layers):

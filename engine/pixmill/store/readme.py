@@ -12,7 +12,7 @@ from pixmill.targets import columns
 _MAX_CLASSES = 1000
 
 
-class _Told(NamedTuple):
+class _StorageText(NamedTuple):
     """The parts of the README that depend on how rows are stored."""
 
     title: str
@@ -21,7 +21,7 @@ class _Told(NamedTuple):
     loading: str
 
 
-_PACKED = _Told(
+_PACKED = _StorageText(
     "packed",
     "Each image is an encoded file at its own size, which may have an EXIF orientation to apply.",
     "| `<split>/images.bin`, `offsets.npy` | the files end to end, and where each begins |\n"
@@ -35,7 +35,7 @@ def dataset_readme(manifest: Manifest) -> str:
     channels, height, width = manifest.shape
     order = "grey" if channels == 1 else "in RGB order"
     order = "in the order of the files' bands" if manifest.recipe.bands else order
-    told = _Told(
+    told = _StorageText(
         f"{width}x{height}",
         f"Images are {manifest.recipe.dtype} of shape (N, {channels}, {height}, {width}): channels first, {order}.",
         "| `<split>/images.npy` | the images |",
@@ -88,7 +88,7 @@ first_key = keys[offsets[0] : offsets[1]].tobytes().decode(errors="surrogateesca
 {_cifar_section(manifest, batches)}{targets}
 ## Classes
 
-{_labels_told(manifest)}{_class_table(manifest)}
+{_labels_note(manifest)}{_class_table(manifest)}
 
 ## Recipe
 
@@ -136,7 +136,7 @@ batch_labels = batch[b"labels"]
 """
 
 
-def _labels_told(manifest: Manifest) -> str:
+def _labels_note(manifest: Manifest) -> str:
     kind = manifest.kind
     if kind.is_the_label or not manifest.classes:
         return ""

@@ -57,13 +57,13 @@ def write_arrays(files: FileSet, split: str, arrays: dict[str, NDArray[np.generi
         npy.write_array(files, f"{split}/{name}.npy", values.dtype, values)
 
 
-def naming_arrays(labels: Ints, keys: TextColumn, targets: Targets) -> dict[str, NDArray[np.generic]]:
+def column_arrays(labels: Ints, keys: TextColumn, targets: Targets) -> dict[str, NDArray[np.generic]]:
     """Return the arrays of a split's labels, keys and targets, by file name."""
     return {"labels": np.asarray(labels, "<i8"), "keys": keys.blob, "key_offsets": keys.offsets, **targets.arrays()}
 
 
 def write_columns(files: FileSet, split: str, columns: SplitColumns) -> None:
-    arrays = naming_arrays(columns.labels, columns.keys, columns.targets)
+    arrays = column_arrays(columns.labels, columns.keys, columns.targets)
     write_arrays(files, split, {**arrays, "details": columns.details})
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pixmill.base.arrays import Bytes, Ints
 from pixmill.base.columns import run_starts
-from pixmill.store.files import Seal
+from pixmill.store.files import Checksum
 from pixmill.system.machine import usable_cores
 
 LEAST_WINDOW = 4 << 20
@@ -32,7 +32,7 @@ class RowSource:
     """Wraps the iterator of each window's rows, so that the source can prefetch."""
     release: Callable[[Ints], None] | None = None
     """Is called with rows that are safely on disk and will not be read again."""
-    written: Mapping[str, Seal] | None = None
+    written: Mapping[str, Checksum] | None = None
     """If the dataset's folder holds these rows already, the files that `write_layer` made for them."""
 
     def fetch(self, rows: Ints) -> list[Bytes]:

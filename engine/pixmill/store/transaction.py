@@ -26,7 +26,7 @@ from pixmill.base.errors import RunError, UsageError
 from pixmill.store.files import replace_file
 from pixmill.store.history import HISTORY, stage_history
 from pixmill.store.manifest import NAME, STAMPS, WORK_FOLDER, Manifest, datasets_in
-from pixmill.store.publishing import is_ours, move_in, own_files, settle_rows, withdraw
+from pixmill.store.publishing import is_pixmill_dataset, match_rows_to_manifest, move_in, own_files, remove_files
 from pixmill.store.split import DETAIL
 from pixmill.system.files import held_files, patiently, sync_folder
 from pixmill.system.locks import Busy, try_lock
@@ -132,7 +132,7 @@ class Transaction:
 
     def datasets(self) -> list[Path]:
         """Return the published datasets: OUT itself, or a folder for each size."""
-        return [self.out] if is_ours(self.out) else [*filter(is_ours, self._size_folders())]
+        return [self.out] if is_pixmill_dataset(self.out) else [*filter(is_pixmill_dataset, self._size_folders())]
 
     def clear(self) -> None:
         """Delete the work of earlier runs."""
@@ -225,7 +225,7 @@ class Transaction:
         """Finish publishing, from wherever it was interrupted."""
         ready, moving = self.folder / "ready", self.folder / "moving"
         if ready.exists():
-            withdraw(self.out, (self.folder / "old").read_text("utf-8").splitlines())
+            remove_files(self.out, (self.folder / "old").read_text("utf-8").splitlines())
             patiently(ready.rename, moving)
         if moving.exists():
             move_in(moving, self.out)
@@ -241,7 +241,7 @@ class Transaction:
     def _settle(self) -> None:
         if is_growing(self.folder):
             for folder in self.datasets():
-                settle_rows(folder)
+                match_rows_to_manifest(folder)
             (self.folder / "growing").unlink()
 
     def _size_folders(self) -> list[Path]:
@@ -249,17 +249,17 @@ class Transaction:
 
     def refuse_strangers(self) -> None:
         """Raise if the output folder holds files that do not belong to a dataset."""
-        if strangers := self._strangers():
+        if strangers := self._unrelated_files():
             raise RunError(
                 f"{printable(self.out)}: holds other things ({strangers}); choose a new or empty folder for the output"
             )
 
     def restart_advice(self) -> str:
         """Return how to start afresh. `--restart` alone is refused if the folder holds the user's own files."""
-        strangers = self._strangers()
+        strangers = self._unrelated_files()
         return f"move {strangers} out of it and " * bool(strangers) + "pass --restart to replace it"
 
-    def _strangers(self) -> str:
+    def _unrelated_files(self) -> str:
         datasets, own = self.datasets(), self._old_files()
         known = {*own, *(folder.as_posix() for name in own for folder in Path(name).parents)}
         paths = (path for folder in {self.out, *datasets} for path in folder.iterdir() if path.name not in _HARMLESS)

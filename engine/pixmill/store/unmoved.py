@@ -13,7 +13,7 @@ from pixmill.base.columns import TextColumn, chunks
 from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
 from pixmill.store.cifar.writer import Batch, batch_closing, batch_opening
-from pixmill.store.files import FileSet, see_done
+from pixmill.store.files import FileSet, wait_for_all
 from pixmill.store.npy import MEND
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.split import write_arrays
@@ -60,10 +60,10 @@ class Unmoved:
         row_bytes, file = math.prod(manifest.shape), files.create(batch.name)
         with path.open("rb") as old:
             for part in chunks(len(batch_opening(batch, row_bytes)) + len(labels) * row_bytes, _BLOCK):
-                earlier = files.in_hand()
+                earlier = files.take_pending()
                 file.write(old.read(part.stop - part.start))
-                see_done(earlier)
-            see_done(files.in_hand())
+                wait_for_all(earlier)
+            wait_for_all(files.take_pending())
             digest = file.hash_so_far()
             digest.update(old.read())
         if digest.hexdigest() != manifest.files[batch.name].sha256:

@@ -9,7 +9,7 @@ from pathlib import Path
 from pixmill.base.addresses import Address, is_remote
 from pixmill.base.display import byte_size, counted, examples, printable
 from pixmill.base.errors import DatasetError
-from pixmill.store.files import Seal, seal_of
+from pixmill.store.files import Checksum, seal_of
 from pixmill.store.integrity import label_problems, manifest_problems
 from pixmill.store.manifest import Manifest
 from pixmill.store.npy import MEND
@@ -47,24 +47,26 @@ def verify(path: str | os.PathLike[str]) -> Verdict:
         from pixmill.store.remote import layout, verifying
 
         datasets = layout.require_datasets(Address.of(out)).values()
-        sizes = [seal.size for dataset in datasets for seal in dataset.manifest.files.values()]
+        sizes = [checksum.size for dataset in datasets for checksum in dataset.manifest.files.values()]
         return Verdict(len(sizes), sum(sizes), tuple(each for one in datasets for each in verifying.problems_of(one)))
     return steadily(out, lambda: _verify(out))
 
 
 def _verify(out: Path) -> Verdict:
     manifests = read_manifests(out)
-    seals = {folder / name: seal for folder, manifest in manifests.items() for name, seal in manifest.files.items()}
+    checksums = {
+        folder / name: checksum for folder, manifest in manifests.items() for name, checksum in manifest.files.items()
+    }
     with ThreadPoolExecutor(4) as threads:
-        problems = [problem for problem in threads.map(_check_seal, seals, seals.values()) if problem]
+        problems = [problem for problem in threads.map(_check_file, checksums, checksums.values()) if problem]
     for folder, manifest in manifests.items():
         problems += [*manifest_problems(folder, manifest), *_check_arrays(folder, manifest)]
     if problems and (work := work_folder(out)).exists():
         problems.insert(0, f"{printable(work)}: a run has not finished, which may explain the rest; run it again")
-    return Verdict(len(seals), sum(seal.size for seal in seals.values()), tuple(problems))
+    return Verdict(len(checksums), sum(checksum.size for checksum in checksums.values()), tuple(problems))
 
 
-def _check_seal(path: Path, expected: Seal) -> str | None:
+def _check_file(path: Path, expected: Checksum) -> str | None:
     try:
         size = path.stat().st_size
         if size != expected.size:

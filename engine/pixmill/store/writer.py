@@ -19,17 +19,17 @@ from pixmill.base.columns import TextColumn
 from pixmill.settings.recipe import SPLITS, Size
 from pixmill.store.batches import CifarCopy, Sink
 from pixmill.store.describing import Reports, describe
-from pixmill.store.files import FileSet, HashedFile, see_done
+from pixmill.store.files import FileSet, HashedFile, wait_for_all
 from pixmill.store.manifest import FieldInfo, Manifest, Moments, SplitInfo, count_classes
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.protocol import Layer
-from pixmill.store.split import fields_of, naming_arrays, write_arrays
+from pixmill.store.split import column_arrays, fields_of, write_arrays
 from pixmill.store.streaming import RowSource, stream_rows
 from pixmill.store.unmoved import Unmoved
 from pixmill.targets.fields import Field, columns_of, further_of
 from pixmill.targets.protocol import Targets
 
-_IN_HAND = 3
+_WINDOWS_PENDING = 3
 """The windows that may be on their way to the disk and the hashes at once."""
 _RELEASE_SHARE, _LEAST_RELEASE = 0.03, 8 << 20
 
@@ -97,7 +97,7 @@ def write_dataset(
 ) -> Manifest:
     """Write a whole dataset into `folder`, and return `template` completed with counts, statistics and checksums.
 
-    `sources` has one for each of the template's layers. `advanced` hears of the number of rows so far. `grows` names
+    `sources` has one for each of the template's layers. `advanced` is given the count of rows so far. `grows` names
     the dataset of `template`, if each split begins with all that one's rows: they then stay where they are, and the
     files are lengthened there. Of the splits that are `unmoved`, only what differs is written. `begun` has the bytes
     that an interrupted run left in files of rows in `folder`.
@@ -126,7 +126,7 @@ def write_dataset(
                     unmoved.carry_batches(files, name, view.labels, *plan)
                 continue
             keys = contents.keys[members[name]]
-            write_arrays(files, name, naming_arrays(view.labels, keys, view.targets))
+            write_arrays(files, name, column_arrays(view.labels, keys, view.targets))
         layers = zip((template.storage, *template.storage.companions), sources, strict=True) if members else ()
         for number, (layer, source) in enumerate(layers):
             if source.written is not None:
@@ -134,7 +134,7 @@ def write_dataset(
                 continue
             starts = {path: (folder / path, size) for path, size in (begun or {}).items()}
             if grows:
-                starts |= {path: (grows / path, seal.size) for path, seal in template.files.items()}
+                starts |= {path: (grows / path, checksum.size) for path, checksum in template.files.items()}
             copy, told = (None, lambda _: None) if number else (batches if cifar else None, advanced)
             # Rows are released in the preview's thread, so not before it has read its samples.
             write_layer(files, layer, source, layout, copy, told, starts, aside)
@@ -157,7 +157,7 @@ def write_layer(
     """Write one layer's file for each split, and with `batches` the CIFAR copy of its rows.
 
     `starts` gives, by their names, the files that exist already and the bytes that each keeps. `releasing` is the
-    thread on which the source hears of written rows.
+    thread on which `source.release` is called.
     """
     row_files, sinks = {}, dict[int, list[Sink]]()
     for name, rows in layout.members().items():
@@ -172,7 +172,10 @@ def write_layer(
     order = layout.order[layout.splits[layout.order] >= 0]
     room = int(source.lengths[order].sum()) * (3 if batches else 1)
     # Left to the garbage collector, the stream could wait for its threads from inside another thread's start.
-    with ThreadPoolExecutor(1) as spare, closing(stream_rows(source, order, layout.splits, _IN_HAND)) as windows:
+    with (
+        ThreadPoolExecutor(1) as spare,
+        closing(stream_rows(source, order, layout.splits, _WINDOWS_PENDING)) as windows,
+    ):
         _write_rows(files, windows, sinks, _Releaser(source, releasing or spare, [*row_files.values()], room), advanced)
     for path in row_files:
         files.finish(path)
@@ -184,7 +187,7 @@ def written_rows(files: FileSet, layer: Layer, lengths: Ints, layout: Layout) ->
     for rows in layout.members().values():
         offsets[rows] = len(layer.header(0)) + np.cumsum(lengths[rows]) - lengths[rows]
     paths = [str(files.root / name / layer.file_name) for name in SPLITS]
-    return RowSource(lengths, Extents(paths, layout.splits, offsets, lengths).read, written=files.seals)
+    return RowSource(lengths, Extents(paths, layout.splits, offsets, lengths).read, written=files.checksums)
 
 
 def _view(template: Manifest, contents: Contents, sources: Sequence[RowSource], rows: Ints, ended: Event) -> SplitView:
@@ -234,10 +237,10 @@ def _write_rows(
     writing: deque[tuple[Ints, list[Future[None]]]] = deque()
     done = 0
 
-    def see_oldest_done() -> None:
+    def wait_for_oldest() -> None:
         nonlocal done
         rows, work = writing.popleft()
-        see_done(work)
+        wait_for_all(work)
         releaser.add(rows)
         advanced(done := done + len(rows))
 
@@ -245,11 +248,11 @@ def _write_rows(
         for split, data in by_split.items():
             for sink in sinks[split]:
                 sink(data)
-        writing.append((rows, files.in_hand()))
-        if len(writing) == _IN_HAND:
-            see_oldest_done()
+        writing.append((rows, files.take_pending()))
+        if len(writing) == _WINDOWS_PENDING:
+            wait_for_oldest()
     while writing:
-        see_oldest_done()
+        wait_for_oldest()
     releaser.wait()
 
 
@@ -282,4 +285,4 @@ class _Releaser:
         release(rows)
 
     def wait(self) -> None:
-        see_done(self._work)
+        wait_for_all(self._work)

@@ -61,7 +61,7 @@ def read_at(descriptor: int, size: int, offset: int) -> bytes:
 
 
 def read_into(descriptor: int, buffers: Sequence[memoryview], offset: int) -> int:
-    """Fill byte buffers in turn from one stretch of a file. Returns the count, which is short only where it ends."""
+    """Fill byte buffers in turn from one range of a file. Returns the count, which is short only where it ends."""
     left, start = list(buffers), offset
     while left:
         batch = left[:_MOST_BUFFERS]

@@ -98,5 +98,5 @@ def dataset(folder, classes, splits):
             )
         moments = Moments(train.size // channels, *sums)
         manifest = Manifest(recipe, (width, height), {}, ("made",), tuple(classes), infos, moments, {}, {})
-        files.write("manifest.json", json_bytes(replace(manifest, files=dict(files.seals)).to_json()))
+        files.write("manifest.json", json_bytes(replace(manifest, files=dict(files.checksums)).to_json()))
     return folder

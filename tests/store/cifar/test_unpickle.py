@@ -10,7 +10,7 @@ from hypothesis.extra import numpy as arrays
 
 import pixmill
 from pixmill.store.cifar import unpickle as walker
-from pixmill.store.cifar.diagnosis import BadCifar
+from pixmill.store.cifar.diagnosis import CifarError
 from store.cifar import made
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -70,10 +70,10 @@ def test_no_code_runs(tmp_path, protocol):
 
 
 def test_nesting_and_containers_are_bounded(monkeypatch):
-    with pytest.raises(BadCifar, match="nests"):
+    with pytest.raises(CifarError, match="nests"):
         walk(b"(" * 1000)
     monkeypatch.setattr(walker, "MAX_CONTAINERS", 1000)
-    with pytest.raises(BadCifar, match="lists and arrays"):
+    with pytest.raises(CifarError, match="lists and arrays"):
         walk(b"N" + b"\x85" * 2000 + b".")
 
 

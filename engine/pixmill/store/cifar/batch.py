@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from pixmill.base.arrays import Ints, Pixels
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples
-from pixmill.store.cifar.diagnosis import FETCH, BadCifar, check_head, is_pickle, stranger
+from pixmill.store.cifar.diagnosis import FETCH, CifarError, check_head, is_pickle, not_a_pickle_error
 from pixmill.store.cifar.members import META_NAMES, Member, is_batch_name
 from pixmill.store.cifar.meta import Meta, add_facts
-from pixmill.store.cifar.pixels import SHAPE_MEND, RowForm, parse_form, square_form
+from pixmill.store.cifar.pixels import SHAPE_FIX, RowForm, parse_form, square_form
 from pixmill.store.cifar.unpickle import allowance
 from pixmill.store.cifar.values import as_labels, as_numbers, as_pixels, as_texts, load_dict
 
@@ -55,7 +55,7 @@ class LoadedBatch:
 def read_batch(member: Member, meta: Meta, form: RowForm | None = None) -> LoadedBatch:
     """Parse a batch, and add any class names in it to `meta`.
 
-    `form` overrides the shape that the files give. Raises `BadCifar`.
+    `form` overrides the shape that the files give. Raises `CifarError`.
     """
     head, size = member.head, len(member.content)
     is_binary = member.name.lower().endswith(".bin")
@@ -66,20 +66,20 @@ def read_batch(member: Member, meta: Meta, form: RowForm | None = None) -> Loade
     if is_pickle(head) and not (is_binary and layouts and member.content[-1] != ord(".")):
         try:
             return _pickled(member, meta, form)
-        except BadCifar:
+        except CifarError:
             if not (is_binary and layouts):
                 raise
     if layouts and (is_binary or is_batch_name(member.name)):
         return _binary(member, layouts, is_guess=not (form or meta.form))
     if is_binary:
         record = (form or meta.form or square_form(3072)).size + 1 + ("coarse" in meta.names)
-        raise BadCifar(
+        raise CifarError(
             f"its {size:,} bytes are not a whole number of {record:,}-byte records, so it is cut short or its images "
-            f"have another size; {FETCH}, or {SHAPE_MEND}"
+            f"have another size; {FETCH}, or {SHAPE_FIX}"
         )
     if member.name in META_NAMES[2:]:
-        raise BadCifar("is a meta file, with no images; name a batch, or their folder")
-    raise stranger(head)
+        raise CifarError("is a meta file, with no images; name a batch, or their folder")
+    raise not_a_pickle_error(head)
 
 
 def _binary_layouts(size: int, meta: Meta, form: RowForm | None) -> list[tuple[int, RowForm]]:
@@ -106,8 +106,8 @@ def _pickled(member: Member, meta: Meta, form: RowForm | None) -> LoadedBatch:
         add_facts(own, stored, member)
         if "fine" in own.names:
             names = counted(len(own.names["fine"]), "class", "classes")
-            raise BadCifar(f"is a meta file, with the names of {names} and no images; name a batch, or their folder")
-        raise BadCifar(f"has no `data`, so it is no CIFAR batch; its keys are {examples(stored, len(stored), 8)}")
+            raise CifarError(f"is a meta file, with the names of {names} and no images; name a batch, or their folder")
+        raise CifarError(f"has no `data`, so it is no CIFAR batch; its keys are {examples(stored, len(stored), 8)}")
     add_facts(meta, stored, member)
     batch = LoadedBatch(member, *_images(stored, form, meta.form, allowance(size)), has_mean="mean" in stored)
     for kind, keys in _LABEL_KEYS.items():
@@ -131,14 +131,14 @@ def _images(
     if rows.ndim == 3 and rows.shape[1] == 1:
         rows = rows[:, 0]
     if rows.ndim < 2 or not (length := int(np.prod(rows.shape[1:]))):
-        raise BadCifar(f"its `data` has the shape {rows.shape}; save it with a row for each image")
+        raise CifarError(f"its `data` has the shape {rows.shape}; save it with a row for each image")
     rows = as_pixels(rows)
     if not form and rows.ndim > 2 and not (form := parse_form(rows.shape[1:])):
-        raise BadCifar(f"its images have the shape {rows.shape[1:]}; save them as RGB or grey")
+        raise CifarError(f"its images have the shape {rows.shape[1:]}; save them as RGB or grey")
     form = form or parse_form(stored.get("shape")) or told
     if form and form.size != length:
-        raise BadCifar(
-            f"its rows have {length:,} values, and images of shape {form.shape} have {form.size:,}; mend that"
+        raise CifarError(
+            f"its rows have {length:,} values, and images of shape {form.shape} have {form.size:,}; fix that"
         )
     chosen = form or square_form(length)
     return chosen.view(rows), chosen, form is None
@@ -148,15 +148,15 @@ def _sized_images(data: Any, sizes: NDArray[Any], room: int) -> Pixels | list[Pi
     """Read planar rows that each have their own height and width, as Datumaro writes them."""
     is_rows = isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim > 1)
     if not is_rows or sizes.shape != (len(data), 2) or sizes.dtype.kind not in "iu" or not sizes.size:
-        raise BadCifar("its `image_sizes` is not a height and a width for each row of `data`; save one pair for each")
+        raise CifarError("its `image_sizes` is not a height and a width for each row of `data`; save one pair for each")
     images = []
     for number, (row, (height, width)) in enumerate(zip(data, sizes.tolist(), strict=True)):
         pixels = as_pixels(as_numbers(row, "data", room).reshape(-1))
         if min(height, width) < 1 or len(pixels) not in (height * width, 3 * height * width):
-            raise BadCifar(
-                f"row {number} has {len(pixels):,} values, which is no {width}x{height} image; mend its size"
+            raise CifarError(
+                f"row {number} has {len(pixels):,} values, which is no {width}x{height} image; fix its size"
             )
         if (room := room - len(pixels)) < 0:
-            raise BadCifar("its `data` repeats rows to many times the file's size; save it as one array")
+            raise CifarError("its `data` repeats rows to many times the file's size; save it as one array")
         images.append(pixels.reshape(-1, height, width))
     return np.stack(images) if len({image.shape for image in images}) == 1 else images

@@ -14,7 +14,7 @@ from pixmill.base.display import counted, printable
 from pixmill.base.errors import UsageError
 from pixmill.base.hashing import hash_texts
 from pixmill.store.cifar.batch import LoadedBatch, read_batch
-from pixmill.store.cifar.diagnosis import BadCifar, blaming
+from pixmill.store.cifar.diagnosis import CifarError, blaming
 from pixmill.store.cifar.members import find_members
 from pixmill.store.cifar.meta import Meta, read_meta
 from pixmill.store.cifar.pixels import RowForm, looks_interleaved, parse_form
@@ -48,7 +48,7 @@ class Collection:
         for batch, top in zip(self.batches, tops, strict=True):
             if top >= len(names):
                 with blaming(batch.member.where):
-                    raise BadCifar(
+                    raise CifarError(
                         f"has the label {top}, but {self.meta.origins[kind]} names "
                         f"{counted(len(names), 'class', 'classes')}; count labels from 0, or add the missing names"
                     )
@@ -96,11 +96,11 @@ def read_collection(path: Path, shape: Sequence[int] | None = None) -> Collectio
                 if "fine" in meta.names
                 else ""
             )
-            raise BadCifar(f"holds {names}no CIFAR batch, such as data_batch_1 or train; add the batches")
+            raise CifarError(f"holds {names}no CIFAR batch, such as data_batch_1 or train; add the batches")
     warnings = [f"{printable(path)}: {text}" for text in _missing_batches([batch.member.name for batch in batches])]
     batches = [batch for batch in batches if len(batch)] or batches[:1]
     _count_from_zero(batches, meta)
-    if shape := _mend_interleaved(batches):
+    if shape := _fix_interleaved(batches):
         warnings.append(
             f"{printable(path)}: its rows look interleaved (RGBRGB), not planar as CIFAR's are, and are read so; "
             f"to overrule that, write {' '.join(map(str, shape))} to image_shape.txt beside the batches"
@@ -132,17 +132,17 @@ def _count_from_zero(batches: list[LoadedBatch], meta: Meta) -> None:
                 batch.labels["fine"] -= 1
 
 
-def _mend_interleaved(batches: list[LoadedBatch]) -> tuple[int, ...] | None:
+def _fix_interleaved(batches: list[LoadedBatch]) -> tuple[int, ...] | None:
     """Reinterpret the rows that were wrongly assumed to be planar. Return their shape, if there were any."""
     alike: dict[tuple[int, ...], list[tuple[LoadedBatch, Pixels]]] = {}
     for batch in batches:
         if batch.is_guess and isinstance(batch.images, np.ndarray) and len(batch):
             alike.setdefault(batch.images.shape[1:], []).append((batch, batch.images))
-    mended = None
+    fixed = None
     for (channels, height, width), group in alike.items():
         if looks_interleaved([images for _, images in group]):
-            mended = channels, height, width
+            fixed = channels, height, width
             for batch, images in group:
-                batch.form = RowForm(mended, interleaved=True)
+                batch.form = RowForm(fixed, interleaved=True)
                 batch.images = batch.form.view(images.reshape(len(images), -1))
-    return mended
+    return fixed

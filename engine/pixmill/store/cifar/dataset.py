@@ -16,7 +16,7 @@ from pixmill.base.hashing import hash_texts
 from pixmill.imaging.sums import channel_sums
 from pixmill.settings.recipe import SPLITS, Recipe
 from pixmill.store.cifar.collection import Collection, read_collection
-from pixmill.store.cifar.diagnosis import BadCifar, blaming
+from pixmill.store.cifar.diagnosis import CifarError, blaming
 from pixmill.store.cifar.members import split_of
 from pixmill.store.cifar.reader import even_images, join_images
 from pixmill.store.dataset import Dataset
@@ -69,7 +69,7 @@ def describe(collection: Collection, coarse: bool = False) -> Manifest:
     arrays, labels, classes = even_images(collection.batches), collection.labels(coarse), collection.classes(coarse)
     with blaming(str(collection.path)):
         if not len(arrays[0]):
-            raise BadCifar("holds no images; name another batch, or their folder")
+            raise CifarError("holds no images; name another batch, or their folder")
     _, channels, height, width = arrays[0].shape
     splits, infos = split_batches(collection), {}
     for name, chosen in splits.items():

@@ -12,7 +12,7 @@ HEAD_BYTES = 512
 FETCH = "download or copy it again"
 
 _PICKLE = rb"\x80[\x02-\x05]|\(d[p(SV]|\}[q(UX]"
-_TEXT_MEND = "if it lists class names, rename it to batches.meta.txt"
+_TEXT_FIX = "if it lists class names, rename it to batches.meta.txt"
 _SIGNS = {
     rb"\Z": f"is empty; {FETCH}",
     rb"version https://git-lfs": "is a Git LFS pointer, not the data; run `git lfs pull`",
@@ -23,7 +23,7 @@ _SIGNS = {
     rb"(?:\xef\xbb\xbf)?(?:\xef\xbf\xbd|\xc2\x80|\xe2\x82\xac)[\x02-\x05]|\xff\xfe(?:..)[\x02-\x05]\0[}\x22]": (
         f"is a pickle that was re-encoded as text, by an editor or a shell's redirection; {FETCH}"
     ),
-    rb"\xff\xfe(?:[\t-~]\0){4}|\xfe\xff(?:\0[\t-~]){4}": f"is UTF-16 text, not a pickle; {_TEXT_MEND}",
+    rb"\xff\xfe(?:[\t-~]\0){4}|\xfe\xff(?:\0[\t-~]){4}": f"is UTF-16 text, not a pickle; {_TEXT_FIX}",
     rb"\x1f\x8b\x08": "is compressed with gzip; unpack it",
     rb"BZh[1-9]1AY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a": "is compressed; unpack it",
     rb"PK\x03\x04": "is a zip archive; unpack it",
@@ -32,16 +32,16 @@ _SIGNS = {
 }
 
 
-class BadCifar(Exception):
+class CifarError(Exception):
     """A CIFAR file is invalid. The message gives the cause and the fix, and is worded to follow the file's name."""
 
 
 @contextmanager
 def blaming(where: str) -> Iterator[None]:
-    """Turn `BadCifar` and `OSError` into a `DatasetError` that begins with the file's name."""
+    """Turn `CifarError` and `OSError` into a `DatasetError` that begins with the file's name."""
     try:
         yield
-    except BadCifar as damage:
+    except CifarError as damage:
         raise DatasetError(f"{printable(where)}: {printable(str(damage))}") from None
     except OSError as error:
         raise DatasetError(f"{printable(where)}: cannot be read ({error.strerror or error}); check the path") from None
@@ -52,18 +52,18 @@ def is_pickle(head: bytes) -> bool:
 
 
 def check_head(head: bytes) -> None:
-    """Raise `BadCifar` where a file's first bytes show that it is neither a pickle nor raw rows."""
+    """Raise `CifarError` where a file's first bytes show that it is neither a pickle nor raw rows."""
     for sign, cause in _SIGNS.items():
         if re.match(sign, head, re.DOTALL):
-            raise BadCifar(cause)
+            raise CifarError(cause)
 
 
-def stranger(head: bytes) -> BadCifar:
+def not_a_pickle_error(head: bytes) -> CifarError:
     """Return the error for a file that passed `check_head` but is not a pickle."""
     if kind := sniff(head):
-        return BadCifar(f"is a {kind} image, not a CIFAR file; convert the folder that holds it")
+        return CifarError(f"is a {kind} image, not a CIFAR file; convert the folder that holds it")
     if not head.strip(b"\0"):
-        return BadCifar(f"begins with zeros, as an unfinished download does; {FETCH}")
+        return CifarError(f"begins with zeros, as an unfinished download does; {FETCH}")
     if not re.search(rb"[\0-\x08\x0e-\x1f]", head):
-        return BadCifar(f"is text, not a pickle; {_TEXT_MEND}")
-    return BadCifar("is neither a pickle nor a binary CIFAR batch; check that it is the right file")
+        return CifarError(f"is text, not a pickle; {_TEXT_FIX}")
+    return CifarError("is neither a pickle nor a binary CIFAR batch; check that it is the right file")

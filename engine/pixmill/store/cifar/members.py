@@ -18,7 +18,7 @@ import numpy as np
 from pixmill.base.arrays import Bytes
 from pixmill.base.display import byte_size, examples, natural_key
 from pixmill.settings.recipe import SPLIT_NAMES
-from pixmill.store.cifar.diagnosis import FETCH, HEAD_BYTES, BadCifar, blaming, check_head
+from pixmill.store.cifar.diagnosis import FETCH, HEAD_BYTES, CifarError, blaming, check_head
 
 META_NAMES = (
     "batches.meta",
@@ -102,7 +102,7 @@ def find_members(path: Path) -> Members:
         if path.is_dir():
             folders = cifar_folders(path) or [path]
             if len(folders) > 1:
-                raise BadCifar(f"holds several sets: {examples((f.name for f in folders), len(folders))}; name one")
+                raise CifarError(f"holds several sets: {examples((f.name for f in folders), len(folders))}; name one")
             # A link that dangles is kept, so that a batch never goes missing in silence.
             files = [file for file in folders[0].iterdir() if not file.is_dir()]
             others = [file.name for file in files if not _is_wanted(file.name)]
@@ -123,7 +123,7 @@ def _sort(members: list[Member], others: list[str]) -> Members:
         match = _BATCH.fullmatch(member.name)
         earlier = seen.setdefault(match[1] if match else member.name, member)
         if earlier is not member:
-            raise BadCifar(f"holds both {earlier.name} and {member.name}; put each set in a folder of its own")
+            raise CifarError(f"holds both {earlier.name} and {member.name}; put each set in a folder of its own")
     batches = [member for member in seen.values() if member.name not in META_NAMES]
     return Members(batches, {name: seen[name] for name in META_NAMES if name in seen}, others)
 
@@ -131,7 +131,7 @@ def _sort(members: list[Member], others: list[str]) -> Members:
 def _map_file(path: Path) -> Member:
     with blaming(str(path)):
         if path.exists() and not path.is_file():
-            raise BadCifar("is not a regular file; save it to one")
+            raise CifarError("is not a regular file; save it to one")
         with path.open("rb") as file:
             return Member(path.name, path, _map(file), os.fstat(file.fileno()).st_mtime_ns)
 
@@ -157,21 +157,21 @@ def _unpack(path: Path) -> Members:
                 for number, info in enumerate(tar):
                     name, start = PurePosixPath(info.name).name, info.offset_data
                     if number == MAX_MEMBERS:
-                        raise BadCifar(f"has over {MAX_MEMBERS:,} members, so it is no CIFAR archive; check the file")
+                        raise CifarError(f"has over {MAX_MEMBERS:,} members, so it is no CIFAR archive; check the file")
                     if info.isfile() and not info.issparse() and _is_wanted(name):
                         members.append(
                             Member(name, path, content[start : start + info.size], whole.stamp, start, archive)
                         )
                     elif not info.isdir():
                         if is_batch_name(name):
-                            raise BadCifar(f"holds {name} as a link or a sparse file; unpack the archive")
+                            raise CifarError(f"holds {name} as a link or a sparse file; unpack the archive")
                         others.append(name)
                 if content[tar.offset : tar.offset + tarfile.BLOCKSIZE].tobytes() != bytes(tarfile.BLOCKSIZE):
                     raise tarfile.ReadError("it has no end mark")
     except EOFError:
-        raise BadCifar(f"is cut short; {FETCH}") from None
+        raise CifarError(f"is cut short; {FETCH}") from None
     except (gzip.BadGzipFile, tarfile.TarError, zlib.error) as error:
-        raise BadCifar(f"is a damaged or cut archive ({error}); {FETCH}") from None
+        raise CifarError(f"is a damaged or cut archive ({error}); {FETCH}") from None
     return _sort(members, others)
 
 
@@ -188,4 +188,4 @@ def _decompressed(path: Path) -> Iterator[IO[bytes]]:
 def check_temporary_room(size: int) -> None:
     folder = tempfile.gettempdir()
     if (free := shutil.disk_usage(folder).free) < size + (64 << 20):
-        raise BadCifar(f"needs more room in {folder} than the {byte_size(free)} left; set TMPDIR to a larger disk")
+        raise CifarError(f"needs more room in {folder} than the {byte_size(free)} left; set TMPDIR to a larger disk")

@@ -11,7 +11,7 @@ import numpy as np
 from pixmill.base.columns import decode
 from pixmill.base.display import byte_size
 from pixmill.base.text import guess_encoding
-from pixmill.store.cifar.diagnosis import BadCifar, blaming, check_head, is_pickle, stranger
+from pixmill.store.cifar.diagnosis import CifarError, blaming, check_head, is_pickle, not_a_pickle_error
 from pixmill.store.cifar.members import Member
 from pixmill.store.cifar.pixels import RowForm, parse_form
 from pixmill.store.cifar.values import as_texts, load_dict
@@ -44,7 +44,7 @@ def read_meta(members: dict[str, Member]) -> Meta:
             else:
                 check_head(member.head)
                 if not is_pickle(member.head):
-                    raise stranger(member.head)
+                    raise not_a_pickle_error(member.head)
                 found = load_dict(member.content)
             add_facts(meta, found, member)
     return meta
@@ -57,18 +57,18 @@ def add_facts(meta: Meta, found: dict[str, Any], member: Member) -> None:
     if meta.form is None and "image_shape" in found:
         meta.form = parse_form(found["image_shape"])
         if meta.form is None:
-            raise BadCifar("gives no image shape; write channels, height and width, as in 3 32 32")
+            raise CifarError("gives no image shape; write channels, height and width, as in 3 32 32")
 
 
 def _text(member: Member) -> str:
     if len(member.content) > _MAX_TEXT_BYTES:
-        raise BadCifar(f"is larger than {byte_size(_MAX_TEXT_BYTES)}; check that it is the right file")
+        raise CifarError(f"is larger than {byte_size(_MAX_TEXT_BYTES)}; check that it is the right file")
     if member.head.startswith((b"version https://git-lfs", b"<!")):
         check_head(member.head)
     raw = member.content.tobytes()
     text = raw.decode(guess_encoding(raw), "replace")
     if "\0" in text:
-        raise BadCifar("is not a text file; save it as UTF-8 text")
+        raise CifarError("is not a text file; save it as UTF-8 text")
     return text
 
 
@@ -76,7 +76,7 @@ def _json(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise BadCifar(f"is not valid JSON ({error}); mend it or remove it") from None
+        raise CifarError(f"is not valid JSON ({error}); fix it or remove it") from None
 
 
 def _names(stored: Any, key: str, file_size: int) -> tuple[str, ...]:
@@ -89,7 +89,7 @@ def _names(stored: Any, key: str, file_size: int) -> tuple[str, ...]:
         by_name = {str(number): name for name, number in stored.items() if isinstance(number, int | str | np.integer)}
         by_id = next((table for table in (by_name, stored) if set(table) == set(ids)), None)
         if by_id is None:
-            raise BadCifar('does not number its classes from 0 without gaps; write {"name": id} for each class')
+            raise CifarError('does not number its classes from 0 without gaps; write {"name": id} for each class')
         stored = [by_id[number] for number in ids]
     names = [decode(raw) for raw in as_texts(stored, key, file_size).iter_raw()]
     counts = Counter(names)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pixmill.base.arrays import Pixels
-from pixmill.store.cifar.diagnosis import BadCifar
+from pixmill.store.cifar.diagnosis import CifarError
 
-SHAPE_MEND = "write its channels, height and width, as in 3 48 64, to image_shape.txt beside it"
+SHAPE_FIX = "write its channels, height and width, as in 3 48 64, to image_shape.txt beside it"
 
 _SAMPLE_BYTES = 4 << 20
 _LEAST_EVIDENCE = 3000
@@ -55,7 +55,7 @@ def square_form(length: int) -> RowForm:
         side = math.isqrt(length // channels)
         if length and channels * side * side == length:
             return RowForm((channels, side, side))
-    raise BadCifar(f"its rows of {length:,} values are not square RGB or grey images; {SHAPE_MEND}")
+    raise CifarError(f"its rows of {length:,} values are not square RGB or grey images; {SHAPE_FIX}")
 
 
 def looks_interleaved(batches: Sequence[Pixels]) -> bool:

@@ -12,7 +12,7 @@ from pixmill.base.arrays import Ints, Pixels
 from pixmill.base.columns import chunks
 from pixmill.store.cifar.batch import LoadedBatch
 from pixmill.store.cifar.collection import read_collection
-from pixmill.store.cifar.diagnosis import BadCifar, blaming
+from pixmill.store.cifar.diagnosis import CifarError, blaming
 from pixmill.store.cifar.members import check_temporary_room, is_archive_name
 
 JOIN_IN_MEMORY_UP_TO = 256 << 20
@@ -29,7 +29,7 @@ def load_cifar_batch(
     file = Path(path).expanduser()
     with blaming(str(file)):
         if file.is_dir() or is_archive_name(file.name):
-            raise BadCifar("is not one batch; name a file such as data_batch_1, or use pixmill.open")
+            raise CifarError("is not one batch; name a file such as data_batch_1, or use pixmill.open")
     collection = read_collection(file, shape)
     for warning in collection.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -46,7 +46,7 @@ def even_images(batches: Sequence[LoadedBatch]) -> list[Pixels]:
             shapes = dict.fromkeys([*(array.shape[1:] for array in arrays), *(image.shape for image in batch.images)])
             sizes = " and ".join(f"{width}x{height}x{channels}" for channels, height, width in list(shapes)[:2])
             with blaming(batch.member.where):
-                raise BadCifar(f"the images differ in size ({sizes}); `pixmill convert` brings them to one")
+                raise CifarError(f"the images differ in size ({sizes}); `pixmill convert` brings them to one")
         arrays.append(batch.images)
     return arrays
 

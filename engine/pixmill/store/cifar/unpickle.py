@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from pixmill.base.arrays import Bytes
 from pixmill.base.columns import decode
-from pixmill.store.cifar.diagnosis import FETCH, BadCifar
+from pixmill.store.cifar.diagnosis import FETCH, CifarError
 
 MAX_NESTING = 64
 MAX_CONTAINERS = 4_000_000
@@ -53,7 +53,7 @@ class _Dtype:
 
     def resolve(self) -> np.dtype[Any]:
         if not re.fullmatch(r"[<>|=](?:b1|[iu][1248]|f[248]|[SU]\d{1,5})", self.order + self.code):
-            raise BadCifar(f"holds an array of type {self.code[:20]!r}, which no CIFAR file has; save it as uint8")
+            raise CifarError(f"holds an array of type {self.code[:20]!r}, which no CIFAR file has; save it as uint8")
         return np.dtype(self.order + self.code)
 
 
@@ -70,7 +70,7 @@ def allowance(file_size: int) -> int:
 
 
 def unpickle(buffer: Bytes) -> Any:
-    """Return the data in a pickle, or raise `BadCifar`.
+    """Return the data in a pickle, or raise `CifarError`.
 
     Python 2 strings come as bytes, long ones as memoryviews, and object arrays as lists.
     """
@@ -78,7 +78,7 @@ def unpickle(buffer: Bytes) -> Any:
     try:
         return walker.walk()
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
-        raise BadCifar(f"is a pickle that is damaged near byte {walker.at:,}; {FETCH}, as a binary file") from None
+        raise CifarError(f"is a pickle that is damaged near byte {walker.at:,}; {FETCH}, as a binary file") from None
 
 
 class _Walker:
@@ -122,7 +122,7 @@ class _Walker:
         match name:
             case "MARK":
                 if len(self._outer) == MAX_NESTING:
-                    raise BadCifar(f"nests more than {MAX_NESTING} deep, which no CIFAR file does; check the file")
+                    raise CifarError(f"nests more than {MAX_NESTING} deep, which no CIFAR file does; check the file")
                 self._outer.append(self._stack)
                 self._stack = []
             case "EMPTY_LIST" | "LIST":
@@ -165,7 +165,7 @@ class _Walker:
                 return codecs.escape_decode(self._line()[1:-1])[0]
             case "UNICODE":
                 return self._line().decode("raw-unicode-escape")
-        raise BadCifar(
+        raise CifarError(
             f"is damaged, or holds more than CIFAR's plain data ({name} at byte {self.at - 1:,}); "
             f"{FETCH}, or save it as a dict of arrays and lists"
         )
@@ -220,13 +220,13 @@ class _Walker:
     def _add(self, container: object) -> None:
         self._containers += 1
         if self._containers > MAX_CONTAINERS:
-            raise BadCifar(f"holds over {MAX_CONTAINERS:,} lists and arrays; save its pixels as one uint8 array")
+            raise CifarError(f"holds over {MAX_CONTAINERS:,} lists and arrays; save its pixels as one uint8 array")
         self._stack.append(container)
 
     def _spend(self, size: int) -> None:
         self._allowance -= size
         if self._allowance < 0:
-            raise BadCifar("repeats its values to many times its own size; save its pixels as one uint8 array")
+            raise CifarError("repeats its values to many times its own size; save its pixels as one uint8 array")
 
     def _pop(self, count: int) -> list[Any]:
         return [self._stack.pop() for _ in range(count)][::-1]
@@ -238,7 +238,7 @@ class _Walker:
     def _take(self, count: int) -> memoryview:
         start, self.at = self.at, self.at + count
         if self.at > len(self._view):
-            raise BadCifar(f"is cut short, at {len(self._view):,} bytes of at least {self.at:,}; {FETCH}")
+            raise CifarError(f"is cut short, at {len(self._view):,} bytes of at least {self.at:,}; {FETCH}")
         return self._view[start : self.at]
 
     def _unsigned(self, width: int) -> int:
@@ -249,7 +249,7 @@ class _Walker:
         raw = bytes(self._take((line.end() if line else len(self._view) + 1) - self.at))[:-1]
         # Python 2 on Windows wrote protocol 0 with CRLF. In a binary pickle, the same change has altered pixels.
         if raw.endswith(b"\r") and self._view[0] != pickle.MARK[0]:
-            raise BadCifar(f"had its line endings changed to CRLF, as Git does to text on Windows; {FETCH}")
+            raise CifarError(f"had its line endings changed to CRLF, as Git does to text on Windows; {FETCH}")
         return raw.removesuffix(b"\r")
 
 
@@ -259,14 +259,14 @@ def as_list(values: NDArray[Any]) -> list[Any]:
         values.dtype.kind == "U"
         and np.frombuffer(values.tobytes(), values.dtype.str[0] + "u4").max(initial=0) > 0x10FFFF
     ):
-        raise BadCifar(f"holds damaged text; {FETCH}")
+        raise CifarError(f"holds damaged text; {FETCH}")
     return list(values.tolist())
 
 
 def _global(module: str, name: str) -> _Global:
     full = module[:100] + "." + name[:100]
     if not _GLOBALS.fullmatch(full):
-        raise BadCifar(f"would run {full} when unpickled, and was not run; save it as a dict of arrays and lists")
+        raise CifarError(f"would run {full} when unpickled, and was not run; save it as a dict of arrays and lists")
     return _Global(name)
 
 

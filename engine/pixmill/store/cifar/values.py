@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from pixmill.base.arrays import Bytes, Ints, Pixels
 from pixmill.base.columns import TextBuilder, TextColumn, chunks, encode
-from pixmill.store.cifar.diagnosis import BadCifar
+from pixmill.store.cifar.diagnosis import CifarError
 from pixmill.store.cifar.unpickle import allowance, as_list, unpickle
 
 MAX_CLASSES = 1 << 20
@@ -18,7 +18,7 @@ _ARRAY_OVERHEAD = 64
 def load_dict(content: Bytes) -> dict[str, Any]:
     stored = unpickle(content)
     if not isinstance(stored, dict):
-        raise BadCifar("is a pickle, but not of a dict; save it as a dict with `data` and `labels`")
+        raise CifarError("is a pickle, but not of a dict; save it as a dict with `data` and `labels`")
     return stored
 
 
@@ -26,17 +26,17 @@ def as_texts(stored: Any, key: str, file_size: int) -> TextColumn:
     if isinstance(stored, np.ndarray) and stored.ndim == 1 and stored.itemsize:
         stored = as_list(stored)
     if not isinstance(stored, list | tuple):
-        raise BadCifar(f"its `{key}` is not a list of names; save it as one")
+        raise CifarError(f"its `{key}` is not a list of names; save it as one")
     builder, left = TextBuilder(), allowance(file_size)
     for item in stored:
         if not isinstance(item, bytes | memoryview | str | int):
-            raise BadCifar(f"its `{key}` holds something that is not a name; save it as a list of strings")
+            raise CifarError(f"its `{key}` holds something that is not a name; save it as a list of strings")
         try:
             raw = bytes(item) if isinstance(item, bytes | memoryview) else encode(str(item))
         except UnicodeError:
             raw = str(item).encode("utf-8", "backslashreplace")
         if (left := left - len(raw)) < 0:
-            raise BadCifar(f"its `{key}` repeats names to many times the file's size; check the file")
+            raise CifarError(f"its `{key}` repeats names to many times the file's size; check the file")
         builder.add(raw)
     return builder.finish()
 
@@ -48,18 +48,18 @@ def as_numbers(stored: Any, key: str, room: int) -> NDArray[Any]:
     if isinstance(stored, list | tuple):
         stored = _stack(stored, key, room, 4)
     if not isinstance(stored, np.ndarray) or stored.dtype.kind not in "biuf":
-        raise BadCifar(f"its `{key}` is not made of numbers; save it as an array of integers")
+        raise CifarError(f"its `{key}` is not made of numbers; save it as an array of integers")
     return stored
 
 
 def _stack(items: Any, key: str, room: int, depth: int) -> NDArray[Any]:
-    uneven = BadCifar(f"its `{key}` is not an even array of numbers; save it as one")
+    uneven = CifarError(f"its `{key}` is not an even array of numbers; save it as one")
     if isinstance(items, np.ndarray | bytes | memoryview):
         return as_numbers(items, key, room)
     if not isinstance(items, list | tuple) or not depth:
         raise uneven
     if len(items) > room:
-        raise BadCifar(f"its `{key}` repeats values to many times the file's size; save it as one array")
+        raise CifarError(f"its `{key}` repeats values to many times the file's size; save it as one array")
     kinds = set(map(type, items))
     if kinds <= {int, bool, float}:
         try:
@@ -67,7 +67,7 @@ def _stack(items: Any, key: str, room: int, depth: int) -> NDArray[Any]:
         except (TypeError, ValueError):
             return np.array(items)
     if len(items) * _ARRAY_OVERHEAD > room:
-        raise BadCifar(f"its `{key}` has more lists than the file's size accounts for; save it as one array")
+        raise CifarError(f"its `{key}` has more lists than the file's size accounts for; save it as one array")
     parts = [_stack(item, key, room // len(items), depth - 1) for item in items]
     if len({part.shape for part in parts}) > 1 or sum(part.nbytes for part in parts) > room:
         raise uneven
@@ -83,7 +83,7 @@ def as_pixels(values: NDArray[Any]) -> Pixels:
         with np.errstate(invalid="ignore"):
             pixels[part] = values[part]
         if not np.array_equal(pixels[part], values[part]):
-            raise BadCifar(
+            raise CifarError(
                 f"its pixels are {values.dtype.name} from {values.min():g} to {values.max():g}, not whole numbers "
                 "from 0 to 255; save them as uint8, without normalising"
             )
@@ -96,7 +96,7 @@ def as_labels(stored: Any, key: str, rows: int, room: int) -> Ints:
         stored = [-1 if item is None else item for item in stored]
     values = as_numbers(stored, key, room)
     if not values.ndim or len(values) != rows:
-        raise BadCifar(
+        raise CifarError(
             f"has {rows:,} images but {len(values) if values.ndim else 1:,} `{key}`; save one for each image"
         )
     if values.size == rows:
@@ -105,10 +105,12 @@ def as_labels(stored: Any, key: str, rows: int, room: int) -> Ints:
         values = values.argmax(axis=1)
     else:
         sides = "x".join(map(str, values.shape[1:]))
-        raise BadCifar(f"each of its `{key}` is an array of {sides} numbers, not one class; save one id for each image")
+        raise CifarError(
+            f"each of its `{key}` is an array of {sides} numbers, not one class; save one id for each image"
+        )
     with np.errstate(invalid="ignore"):
         labels = values.astype(np.int64)
     wrong = np.flatnonzero((labels != values) | (labels < -1) | (labels >= MAX_CLASSES))
     if len(wrong):
-        raise BadCifar(f"row {wrong[0]} has the label {values[wrong[0]]}; use ids from 0 to {MAX_CLASSES - 1:,}")
+        raise CifarError(f"row {wrong[0]} has the label {values[wrong[0]]}; use ids from 0 to {MAX_CLASSES - 1:,}")
     return labels

@@ -52,8 +52,8 @@ class CachedFiles:
     """
 
     def __init__(self, dataset: BucketDataset, settings: CacheSettings) -> None:
-        self.dataset, self.settings, self._seals = dataset, settings, dataset.manifest.files
-        names = sorted((name for name in self._seals if not name.startswith("cifar/")), key=self.size_of)
+        self.dataset, self.settings, self._checksums = dataset, settings, dataset.manifest.files
+        names = sorted((name for name in self._checksums if not name.startswith("cifar/")), key=self.size_of)
         self._firsts = dict(
             zip(names, accumulate((-(-self.size_of(n) // PAGE) for n in names), initial=0), strict=False)
         )
@@ -73,9 +73,9 @@ class CachedFiles:
             ) from None
 
     def size_of(self, name: str) -> int:
-        if name not in self._seals:
+        if name not in self._checksums:
             raise DatasetError(f"{self.shown(name)}: is not among the manifest's files; {npy.MEND}")
-        return self._seals[name].size
+        return self._checksums[name].size
 
     def shown(self, name: str) -> str:
         return printable(str(self.dataset.address / name))
@@ -90,7 +90,7 @@ class CachedFiles:
             return self.dataset.fetch(bucket, name, start, stop)
         begin, end, cache = first * PAGE, min(last * PAGE, self.size_of(name)), self._cache
         place = (self._origin + self._firsts[name] + first) % cache.pages
-        owner = int(self._seals[name].sha256[:15], 16) + first
+        owner = int(self._checksums[name].sha256[:15], 16) + first
         data = memoryview(np.empty(end - begin, np.uint8).data)
         if last - first > room or not cache.read(place, owner, data):
             data = self.dataset.fetch(bucket, name, begin, end)
@@ -105,7 +105,7 @@ class CachedFiles:
             data.data[part] = self.read(bucket, name, part.start, part.stop)
 
         list(fetch_each(fill, ((part, _COLUMN_BLOCK) for part in chunks(len(data), _COLUMN_BLOCK)), 16 * _COLUMN_BLOCK))
-        if hashlib.sha256(data.data).hexdigest() != self._seals[name].sha256:
+        if hashlib.sha256(data.data).hexdigest() != self._checksums[name].sha256:
             raise DatasetError(f"{self.shown(name)}: its content has changed, for its SHA-256 differs; {npy.MEND}")
         data.flags.writeable = False
         return data

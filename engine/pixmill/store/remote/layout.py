@@ -23,14 +23,14 @@ from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
 from pixmill.cloud.bucket import Bucket, Changed, bucket_of
 from pixmill.cloud.reading import fetch_each
-from pixmill.store.files import Seal
+from pixmill.store.files import Checksum
 from pixmill.store.history import HISTORY, History
 from pixmill.store.manifest import CHECKSUMS, NAME, PREVIEW, STAMPS, Manifest, checksum_lines, json_bytes
 from pixmill.store.npy import MEND
 from pixmill.store.transaction import SIZE_FOLDER
 
 PIECE_BYTES = 64 << 20
-UNSEALED = (CHECKSUMS, PREVIEW, STAMPS, HISTORY)
+UNLISTED = (CHECKSUMS, PREVIEW, STAMPS, HISTORY)
 PIECE_ENDING = re.compile(r"\.[0-9a-f]{32}(?:-([0-9]{1,15}))?\Z")
 
 _PIECES, _GENERATION = "pieces", "generation"
@@ -95,7 +95,7 @@ class BucketDataset:
             pieces = {name: _parse_pieces(each) for name, each in listed.items()}
             if not all(map(_FILE_NAME.fullmatch, manifest.files)):
                 raise ValueError
-            if any(pieces[name].size != seal.size for name, seal in manifest.files.items() if name in pieces):
+            if any(pieces[name].size != checksum.size for name, checksum in manifest.files.items() if name in pieces):
                 raise ValueError
         except (AttributeError, KeyError, TypeError, ValueError):
             raise DatasetError(
@@ -111,7 +111,7 @@ class BucketDataset:
 
     def keys(self) -> set[str]:
         """Return the keys, relative to `address`, of every object that the dataset may have except its manifest."""
-        names = (*self.manifest.files, *UNSEALED)
+        names = (*self.manifest.files, *UNLISTED)
         return {key for name in names for key in (self.pieces[name].keys(name) if name in self.pieces else [name])}
 
     def size_of(self, name: str) -> int | None:
@@ -121,7 +121,7 @@ class BucketDataset:
         entry = self.bucket.entry((self.address / name).key)
         return entry.size if entry else None
 
-    def unsealed(self, name: str) -> bytes:
+    def read_unlisted(self, name: str) -> bytes:
         """Fetch a file that the manifest does not list. It is empty if the dataset has none."""
         if (size := self.size_of(name)) is None:
             self._check_current()  # A later push may have deleted it.
@@ -129,7 +129,7 @@ class BucketDataset:
 
     @cached_property
     def history(self) -> History:
-        return History.parse(self.manifest_bytes, self.unsealed(HISTORY))
+        return History.parse(self.manifest_bytes, self.read_unlisted(HISTORY))
 
     def fetch(self, bucket: Bucket, name: str, start: int, stop: int) -> memoryview:
         """Fetch a range of a file. It is thread-safe."""
@@ -154,8 +154,8 @@ class BucketDataset:
             data, size, tag = bucket.read(address.key, (start, start + count), self._tags.get(key))
         except (FileNotFoundError, Changed):
             raise self._lost(address, "is missing or was written over") from None
-        sealed = self.manifest.files.get(key)
-        if len(data) != count or (sealed and sealed.size != size):
+        recorded = self.manifest.files.get(key)
+        if len(data) != count or (recorded and recorded.size != size):
             raise self._lost(address, "has another length than the manifest states")
         if not PIECE_ENDING.search(key):
             self._tags.setdefault(key, tag)
@@ -184,7 +184,7 @@ def _parse_pieces(stored: Any) -> Pieces:
 
 def checksums_of(manifest: Manifest, own: bytes) -> bytes:
     """Return what SHA256SUMS must hold, given the manifest's own bytes."""
-    return checksum_lines({**manifest.files, NAME: Seal(len(own), hashlib.sha256(own).hexdigest())})
+    return checksum_lines({**manifest.files, NAME: Checksum(len(own), hashlib.sha256(own).hexdigest())})
 
 
 def bucket_manifest(own: bytes, pieces: dict[str, Pieces], generation: int) -> bytes:

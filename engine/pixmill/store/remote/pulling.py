@@ -14,10 +14,10 @@ from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError, RunError, UsageError
 from pixmill.base.observer import Observer
 from pixmill.store import npy
-from pixmill.store.files import Seal, seal_of
+from pixmill.store.files import Checksum, seal_of
 from pixmill.store.history import History
 from pixmill.store.manifest import NAME, datasets_in
-from pixmill.store.remote.layout import UNSEALED, BucketDataset, require_datasets
+from pixmill.store.remote.layout import UNLISTED, BucketDataset, require_datasets
 from pixmill.store.remote.transfer import Conflict, Tally, Transferred, refuse_loss
 from pixmill.store.transaction import PARTIAL, Transaction, check_output
 from pixmill.system.files import sync_file, sync_folder
@@ -43,7 +43,7 @@ def pull(
 def pull_version(datasets: dict[str, BucketDataset], folder: Path, observer: Observer, replace: bool) -> Transferred:
     """Pull the version whose manifests have been read already."""
     check_output(folder, [])
-    size = sum(seal.size for dataset in datasets.values() for seal in dataset.manifest.files.values())
+    size = sum(checksum.size for dataset in datasets.values() for checksum in dataset.manifest.files.values())
     tally = Tally("pull", size, observer)
     try:
         with Transaction(folder, None) as transaction:
@@ -71,20 +71,25 @@ def _refuse_loss(datasets: dict[str, BucketDataset], transaction: Transaction) -
 
 def _pull(datasets: dict[str, BucketDataset], transaction: Transaction, tally: Tally) -> None:
     out, scratch = transaction.out, transaction.scratch
-    seals = {Path(top, name): seal for top, each in datasets.items() for name, seal in each.manifest.files.items()}
-    kept = {name for name, seal in seals.items() if _holds(out / name, seal)}
-    if kept == seals.keys() and all(_is_current(out / top, each) for top, each in datasets.items()):
+    checksums = {
+        Path(top, name): checksum for top, each in datasets.items() for name, checksum in each.manifest.files.items()
+    }
+    kept = {name for name, checksum in checksums.items() if _holds(out / name, checksum)}
+    if kept == checksums.keys() and all(_is_current(out / top, each) for top, each in datasets.items()):
         return
     scratch.mkdir(parents=True, exist_ok=True)
-    drafts = {name: scratch / f"{number}-{seal.sha256}{PARTIAL}" for number, (name, seal) in enumerate(seals.items())}
+    drafts = {
+        name: scratch / f"{number}-{checksum.sha256}{PARTIAL}"
+        for number, (name, checksum) in enumerate(checksums.items())
+    }
     for path in set(scratch.iterdir()) - set(drafts.values()):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     had = sum(path.stat().st_size for path in scratch.iterdir())
-    transaction.check_room(sum(seal.size for name, seal in seals.items() if name not in kept) - had)
+    transaction.check_room(sum(checksum.size for name, checksum in checksums.items() if name not in kept) - had)
     for top, dataset in datasets.items():
-        for name, seal in dataset.manifest.files.items():
+        for name, checksum in dataset.manifest.files.items():
             if Path(top, name) in kept:
-                tally.add(seal.size, moved=False)
+                tally.add(checksum.size, moved=False)
             else:
                 _fetch(dataset, name, drafts[Path(top, name)], out / top / name, tally)
     transaction.unstage()
@@ -92,11 +97,11 @@ def _pull(datasets: dict[str, BucketDataset], transaction: Transaction, tally: T
         (transaction.staged / path).parent.mkdir(parents=True, exist_ok=True)
         _link(out / path if path in kept else draft, transaction.staged / path)
     for top, dataset in datasets.items():
-        for extra in UNSEALED:
-            if data := dataset.unsealed(extra):
+        for extra in UNLISTED:
+            if data := dataset.read_unlisted(extra):
                 _write(transaction.staged / top / extra, data)
         _write(transaction.staged / top / NAME, dataset.manifest_bytes)
-    for folder in {(transaction.staged / name).parent for name in seals}:
+    for folder in {(transaction.staged / name).parent for name in checksums}:
         sync_folder(folder)
     transaction.commit(afresh=True)
 
@@ -108,13 +113,13 @@ def _is_current(folder: Path, dataset: BucketDataset) -> bool:
     return own.present == dataset.history.present and len(own.versions) >= len(dataset.history.versions)
 
 
-def _holds(path: Path, seal: Seal) -> bool:
-    return path.is_file() and path.stat().st_size == seal.size and seal_of(path) == seal
+def _holds(path: Path, checksum: Checksum) -> bool:
+    return path.is_file() and path.stat().st_size == checksum.size and seal_of(path) == checksum
 
 
 def _fetch(dataset: BucketDataset, name: str, draft: Path, older: Path, tally: Tally) -> None:
     """Download a file into `draft`, resuming after what it holds. If a power cut damaged that part, start again."""
-    seal, digest = dataset.manifest.files[name], hashlib.sha256()
+    checksum, digest = dataset.manifest.files[name], hashlib.sha256()
     with draft.open("a+b") as file:
         file.seek(0)
         while block := file.read(1 << 20):
@@ -125,7 +130,7 @@ def _fetch(dataset: BucketDataset, name: str, draft: Path, older: Path, tally: T
             digest.update(data)
             tally.add(len(data), moved)
         sync_file(file)
-    if digest.hexdigest() != seal.sha256:
+    if digest.hexdigest() != checksum.sha256:
         draft.unlink()
         if not had:
             where = printable(str(dataset.address / name))

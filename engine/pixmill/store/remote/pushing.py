@@ -25,7 +25,7 @@ from pixmill.store import npy
 from pixmill.store.history import HISTORY, History
 from pixmill.store.manifest import CHECKSUMS, NAME, Manifest
 from pixmill.store.remote import layout
-from pixmill.store.remote.layout import PIECE_ENDING, UNSEALED, BucketDataset, Pieces
+from pixmill.store.remote.layout import PIECE_ENDING, UNLISTED, BucketDataset, Pieces
 from pixmill.store.remote.transfer import Tally, Transferred, refuse_loss
 from pixmill.store.steady import read_manifests
 
@@ -62,7 +62,7 @@ def push_over(folder: Path, target: Address, may_discard: MayDiscard, observer: 
     """Push, replacing only earlier versions of the dataset and those that `may_discard` accepts."""
     manifests = {"" if path == folder else path.name: each for path, each in read_manifests(folder).items()}
     refuse_strangers(target, [*manifests])
-    size = sum(seal.size for manifest in manifests.values() for seal in manifest.files.values())
+    size = sum(checksum.size for manifest in manifests.values() for checksum in manifest.files.values())
     tally = Tally("push", size, observer)
     try:
         # Every size is checked before any is sent. Rival writers commit the sizes in one order, so the first decides.
@@ -86,7 +86,7 @@ def refuse_strangers(target: Address, folders: Collection[str] | None = None) ->
     bucket, cut = bucket_of(target), len(target.key) + bool(target.key)
     has_manifest = cache(lambda top: bucket.entry((target / top / NAME).key) is not None)
 
-    def is_stranger(key: str) -> bool:
+    def is_unrelated(key: str) -> bool:
         top, _, name = key.partition("/") if layout.is_size_folder(key.partition("/")[0]) else ("", "", key)
         if folders is not None and top not in folders:
             return True
@@ -95,14 +95,14 @@ def refuse_strangers(target: Address, folders: Collection[str] | None = None) ->
         return not (_is_own(name) and (entry := bucket.entry((target / key).key)) and entry.digest)
 
     keys = (each["path"][cut:] for each in first_page(bucket, target.key) if each["size"])
-    if strangers := [*islice(filter(is_stranger, keys), 3)]:
+    if strangers := [*islice(filter(is_unrelated, keys), 3)]:
         names = examples(strangers, len(strangers))
         raise RunError(f"{printable(str(target))}: holds other things ({names}); choose a new or empty prefix")
 
 
 def _is_own(key: str) -> bool:
     name = PIECE_ENDING.sub("", key)
-    return name in UNSEALED or bool(_OWN_KEY.fullmatch(name))
+    return name in UNLISTED or bool(_OWN_KEY.fullmatch(name))
 
 
 class _Piece(NamedTuple):
@@ -164,7 +164,7 @@ class _Push:
         return {key[cut:]: size for key, size in zip(found.keys, found.sizes.tolist(), strict=True)}
 
     def run(self) -> None:
-        names = [*self._manifest.files, *(name for name in UNSEALED if (self._folder / name).exists())]
+        names = [*self._manifest.files, *(name for name in UNLISTED if (self._folder / name).exists())]
         old = self._old
         pieces = {name: old.pieces.get(name) for name in names if old and self._is_there(name, old)}
         for name in pieces:
@@ -183,18 +183,18 @@ class _Push:
         self._commit({name: each for name, each in pieces.items() if each}, names)
 
     def _is_there(self, name: str, old: BucketDataset) -> bool:
-        seal, pieces = self._manifest.files.get(name), old.pieces.get(name)
+        checksum, pieces = self._manifest.files.get(name), old.pieces.get(name)
         there = sum(self._there.get(key, -1) for key in (pieces.keys(name) if pieces else [name]))
-        return seal is not None and seal == old.manifest.files.get(name) and there == seal.size
+        return checksum is not None and checksum == old.manifest.files.get(name) and there == checksum.size
 
     def _pieces_of(self, name: str) -> Iterator[_Piece]:
         """Yield a file's pieces, verifying its checksum on the way and so before the commit."""
-        seal, digest = self._manifest.files.get(name), hashlib.sha256()
-        size = seal.size if seal else (self._folder / name).stat().st_size
+        checksum, digest = self._manifest.files.get(name), hashlib.sha256()
+        size = checksum.size if checksum else (self._folder / name).stat().st_size
         data = npy.map_bytes(self._folder / name, size).data
         for part in [*chunks(size, layout.PIECE_BYTES)] or [slice(0, 0)]:
             digest.update(data[part])
-            if seal and part.stop == size and digest.hexdigest() != seal.sha256:
+            if checksum and part.stop == size and digest.hexdigest() != checksum.sha256:
                 raise self._damaged(name)
             yield _Piece(name, data[part], size <= layout.PIECE_BYTES)
 
@@ -216,7 +216,7 @@ class _Push:
                 generation = self._generation
             if is_sent := self._there.get(layout.piece_key(name, digest, generation)) != len(data):
                 self._bucket.write(layout.piece_key(plain, digest, generation), data, digest)
-        self._tally.add(0 if name in UNSEALED else len(data), is_sent)  # The dataset's size leaves those out.
+        self._tally.add(0 if name in UNLISTED else len(data), is_sent)  # The dataset's size leaves those out.
         return _Sent(name, len(data), digest, generation)
 
     def _write_if(self, key: str, data: bytes | memoryview, digest: str, expected: Entry | None) -> None:
@@ -237,7 +237,7 @@ class _Push:
             # The pieces of the version before stay for those who are training on it. An outdated plain name would
             # mislead whoever reads it without the manifest.
             spared = set(filter(PIECE_ENDING.search, self._old_keys))
-        plain = {*names, *UNSEALED, *self._old_keys}
+        plain = {*names, *UNLISTED, *self._old_keys}
         with suppress(RunError):  # The commit stands, and the next push clears up.
             ours = (key for key in self._list() if _is_own(key) and (key in plain or PIECE_ENDING.search(key)))
             stale = {key for key in ours if layout.generation_of(key) <= generation} - needed - spared

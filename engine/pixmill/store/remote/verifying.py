@@ -18,16 +18,17 @@ def problems_of(dataset: BucketDataset) -> Iterator[str]:
 
     def check(name: str) -> str | None:
         expected = checksums_of(dataset.manifest, dataset.manifest_bytes) if name == CHECKSUMS else b""
-        seal, digest = dataset.manifest.files.get(name), hashlib.sha256()
+        checksum, digest = dataset.manifest.files.get(name), hashlib.sha256()
         try:
             for block in dataset.blocks(name, 0, dataset.size_of(name) or 0):
                 digest.update(block)
         except DatasetError as error:
             return str(error)
-        if digest.hexdigest() == (seal.sha256 if seal else hashlib.sha256(expected).hexdigest()):
+        if digest.hexdigest() == (checksum.sha256 if checksum else hashlib.sha256(expected).hexdigest()):
             return None
-        if seal:
-            return f"{printable(str(dataset.address / name))}: its content has changed, for its SHA-256 differs; {MEND}"
+        if checksum:
+            where = printable(str(dataset.address / name))
+            return f"{where}: its content has changed, for its SHA-256 differs; {MEND}"
         return f"{printable(str(dataset.address / NAME))}: disagrees with {CHECKSUMS}, so one has changed; {MEND}"
 
     return filter(None, prefetched(check, [*dataset.manifest.files, CHECKSUMS], _FILES_AT_ONCE, 1 << 10))

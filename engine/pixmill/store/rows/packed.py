@@ -106,13 +106,13 @@ class PackedRows:
     def image(self, row: int) -> Pixels:
         from pixmill.imaging.packing import unpack
 
-        with self._blaming([row]):
+        with self._naming_damaged_row([row]):
             return unpack(self.encoded(row), self.storage.recipe)
 
     def pil_image(self, row: int) -> Image:
         from pixmill.imaging.resizer import Resizer
 
-        with self._blaming([row]):
+        with self._naming_damaged_row([row]):
             return Resizer(self.storage.recipe).image(self.encoded(row))
 
     def encoded(self, row: int) -> bytes:
@@ -121,13 +121,13 @@ class PackedRows:
     def file(self, row: int) -> tuple[str, bytes]:
         from pixmill.imaging.packing import plain_file
 
-        with self._blaming([row]):
+        with self._naming_damaged_row([row]):
             return plain_file(self.encoded(row), self.storage.recipe)
 
     def crop(self, rows: Ints, views: Sequence[tuple[Floats, Pixels]], isolate: bool, filter: str = "bilinear") -> None:
         from pixmill.imaging.cropping import crop_encoded
 
-        with self._blaming(rows):
+        with self._naming_damaged_row(rows):
             crop_encoded(self.storage.recipe, self.files, self.index, rows, views, isolate, filter)
 
     def loaded(self) -> PackedRows:
@@ -135,11 +135,11 @@ class PackedRows:
         return replace(self, files=files, index=index[0] if index else None)
 
     @contextmanager
-    def _blaming(self, rows: Sequence[int] | Ints) -> Iterator[None]:
+    def _naming_damaged_row(self, rows: Sequence[int] | Ints) -> Iterator[None]:
         try:
             yield
         except Rejected as error:
             where, row = printable(self.folder / self.storage.file_name), rows[error.position]
             row = row if self.numbers is None else self.numbers[row]
-            mend = f"run `pixmill verify`; if it is damaged, {MEND}"
-            raise DatasetError(f"{where}: row {row} cannot be decoded ({error}); {mend}") from None
+            fix = f"run `pixmill verify`; if it is damaged, {MEND}"
+            raise DatasetError(f"{where}: row {row} cannot be decoded ({error}); {fix}") from None
