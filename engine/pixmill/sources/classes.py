@@ -48,7 +48,7 @@ def _from_json(text: str, where: str) -> list[str]:
     try:
         stored = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise SourceError(f"{where}: is not valid JSON ({error}); mend it, or give one name a line") from None
+        raise SourceError(f"{where}: is not valid JSON ({error}); fix it, or give one name a line") from None
     if isinstance(stored, list) and all(isinstance(name, str | int) for name in stored):
         return [str(name) for name in stored]
     if isinstance(stored, dict):

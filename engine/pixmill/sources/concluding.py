@@ -9,6 +9,7 @@ from pixmill.base.display import counted, examples, printable
 from pixmill.base.errors import UsageError
 from pixmill.base.text import folded
 from pixmill.settings.recipe import Recipe
+from pixmill.sources.join import ids_under
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.targets.fields import first_of, with_first
@@ -25,8 +26,7 @@ def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Li
         raise UsageError(f"{listing.targets.kind.plural} have no classes to choose among; leave out --classes")
     kind, before = listing.targets.kind, listing.targets.shown_classes(listing.labels).values
     if classes is not None:
-        numbers = {name: number for number, name in enumerate(classes)}
-        ids = np.array([numbers.get(name, -1) for name in listing.classes], np.int32)
+        ids = ids_under(listing.classes, classes)[:-1]
         if len(lost := before[ids[before] < 0]):
             names = [listing.classes[label] for label in np.unique(lost)]
             told = f"{counted(len(lost), kind.noun, kind.plural)} whose class is not in --classes"
@@ -35,9 +35,9 @@ def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Li
     spellings = Counter(folded(name).rstrip(".") for name in listing.classes)
     if alike := [name for name in listing.classes if spellings[folded(name).rstrip(".")] > 1]:
         report.warnings.append(
-            f"some classes differ only in spelling: {examples(alike, len(alike), 6)}; mend the labels"
+            f"some classes differ only in spelling: {examples(alike, len(alike), 6)}; fix the labels"
         )
-    _tell_of_faults(listing, report)
+    _report_faults(listing, report)
     labels = rarest_classes(listing.targets.shown_classes(listing.labels))
     if kind.lacking and (is_bare := kind.lacking(first_of(listing.targets))).any():
         keys = listing.keys[is_bare]
@@ -48,14 +48,14 @@ def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Li
 
 def as_tags(listing: Listing, report: ScanReport) -> Listing:
     """Replace each image's boxes by tags, one for each class of box that it has."""
-    _tell_of_faults(listing, report)
+    _report_faults(listing, report)
     shown = listing.targets.shown_classes(listing.labels)
     return replace(
         listing, targets=with_first(listing.targets, Tags.of_pairs(shown.owners, shown.values, len(listing)))
     )
 
 
-def _tell_of_faults(listing: Listing, report: ScanReport) -> None:
+def _report_faults(listing: Listing, report: ScanReport) -> None:
     kind, count = listing.targets.kind, 0
     for count, (_, file, place, cause) in enumerate(first_of(listing.targets).fault_rows(listing.keys), 1):
         if count <= _MOST_TOLD:

@@ -1,7 +1,7 @@
 """Stops a conversion whose labels or splits are ambiguous, and prints a command for each interpretation.
 
-A proposer that cannot tell which of several readings is meant adds a `Doubt` and carries on. Whether that matters is
-known only once the description has been interpreted, since a table may yet give the labels or the splits.
+A proposer that cannot tell which of several readings is meant adds an `Ambiguity` and carries on. Whether that matters
+is known only once the description has been interpreted, since a table may yet give the labels or the splits.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -14,65 +14,65 @@ from pixmill.base.errors import PixmillError, SourceError
 from pixmill.settings.command import AmbiguityError, Command, Flags
 from pixmill.settings.recipe import SPLITS
 from pixmill.sources.listing import Listing
-from pixmill.sources.report import SOURCES, Doubt, Stake, Unused
+from pixmill.sources.report import SOURCES, Ambiguity, Risk, Unused
 from pixmill.sources.request import Request
 
 Trial = Callable[[Flags], Listing]
 """Reads the sources with some further flags, and raises what that command would."""
-_WAYS_OUT: dict[Stake, dict[str, Flags]] = {
-    Stake.LABELS: {"for no labels": {"label_column": "none"}},
-    Stake.SPLITS: {"for a random split": {"split": "train=0.8,test=0.2"}},
+_FALLBACKS: dict[Risk, dict[str, Flags]] = {
+    Risk.LABELS: {"for no labels": {"label_column": "none"}},
+    Risk.SPLITS: {"for a random split": {"split": "train=0.8,test=0.2"}},
 }
 _MOST_TOLD = 6
 
 
 def stop_for(listing: Listing | None, request: Request) -> None:
-    """Raise `AmbiguityError` for the doubts that would leave the dataset wrong.
+    """Raise `AmbiguityError` for the ambiguities that would leave the dataset wrong.
 
     Some can be judged before there is a listing.
     """
-    if pressing := [each for each in request.report.doubts if _matters(each, listing, request)]:
-        stake = min(each.stake for each in pressing)
-        first, *others = sorted((each for each in pressing if each.stake is stake), key=lambda each: not each.choices)
+    if pressing := [each for each in request.report.ambiguities if _matters(each, listing, request)]:
+        risk = min(each.risk for each in pressing)
+        first, *others = sorted((each for each in pressing if each.risk is risk), key=lambda each: not each.choices)
         choices = dict(first.choices)
-        for other in others if stake is not Stake.ROWS else ():
+        for other in others if risk is not Risk.ROWS else ():
             choices |= other.choices
-        raise AmbiguityError(_sentence(first), choices | _WAYS_OUT.get(stake, {}))
+        raise AmbiguityError(_sentence(first), choices | _FALLBACKS.get(risk, {}))
 
 
-def _matters(doubt: Doubt, listing: Listing | None, request: Request) -> bool:
+def _matters(ambiguity: Ambiguity, listing: Listing | None, request: Request) -> bool:
     recipe = request.recipe
     if listing is None or not len(listing):
-        return doubt.stake is Stake.ROWS
-    if doubt.stake is Stake.LABELS:
+        return ambiguity.risk is Risk.ROWS
+    if ambiguity.risk is Risk.LABELS:
         is_unlabelled = listing.targets.kind.is_the_label and not listing.classes
         is_declined = recipe.source.target_columns == ("none",) or recipe.source.label_pattern
         return is_unlabelled and (request.is_open or bool(request.labels)) and not is_declined
-    return doubt.stake is Stake.SPLITS and bool((listing.splits < 0).all()) and recipe.split is None
+    return ambiguity.risk is Risk.SPLITS and bool((listing.splits < 0).all()) and recipe.split is None
 
 
-def _sentence(doubt: Doubt) -> str:
-    first, *others = doubt.files or [""]
+def _sentence(ambiguity: Ambiguity) -> str:
+    first, *others = ambiguity.files or [""]
     like = f" (like {' and '.join(others) if len(others) < 3 else f'{len(others):,} more'})" * bool(others)
-    return f"{first}{like} {doubt.message}".lstrip()
+    return f"{first}{like} {ambiguity.message}".lstrip()
 
 
 def warn_of(request: Request, trial: Trial) -> None:
-    """Report the doubts that did not stop the run, each with a command that has been tried."""
+    """Report the ambiguities that did not stop the run, each with a command that has been tried."""
     report, untold, told = request.report, list[str](), 0
-    for doubt in (each for each in report.doubts if not each.is_quiet):
-        told += bool(doubt.files)
-        choices = {} if told > _MOST_TOLD else doubt.choices
-        if doubt.files:
+    for ambiguity in (each for each in report.ambiguities if not each.is_quiet):
+        told += bool(ambiguity.files)
+        choices = {} if told > _MOST_TOLD else ambiguity.choices
+        if ambiguity.files:
             flags = next((each for each in choices.values() if "labels" not in each or _works(trial, each)), None)
             choices = {"to use it": flags} if flags else {}
         lines = [(what, _line(request.command, flags, again=True)) for what, flags in choices.items()]
-        report.unused += (Unused(file, doubt.message, lines[0][1] if lines else "") for file in doubt.files)
-        if told > _MOST_TOLD and doubt.files:
-            untold += doubt.files
+        report.unused += (Unused(file, ambiguity.message, lines[0][1] if lines else "") for file in ambiguity.files)
+        if told > _MOST_TOLD and ambiguity.files:
+            untold += ambiguity.files
         else:
             hints = [": ".join(line) for line in lines]
-            report.warnings += ["; ".join([_sentence(doubt), *hints[:1]]), *hints[1:]]
+            report.warnings += ["; ".join([_sentence(ambiguity), *hints[:1]]), *hints[1:]]
     if untold:
         more = f" and {len(untold) - 20:,} more" * (len(untold) > 20)
         report.warnings.append(f"these files also name the images, and are not used: {', '.join(untold[:20])}{more}")
@@ -90,10 +90,10 @@ def explain(error: AmbiguityError, command: Command, trial: Trial) -> SourceErro
     tried = dict(_tried(error.choices, trial, 2))
     lines = (f"\n  {what} ({counts}):\n    {_line(command, flags)}" for what, (flags, counts) in tried.items())
     other = "\n  for another reading, edit and convert the description that `inspect --describe` prints" * bool(tried)
-    return doubted(SourceError(f"{error}{''.join(lines)}{other}"), [flags for flags, _ in tried.values()])
+    return with_readings(SourceError(f"{error}{''.join(lines)}{other}"), [flags for flags, _ in tried.values()])
 
 
-def doubted(error: SourceError, choices: list[Flags]) -> SourceError:
+def with_readings(error: SourceError, choices: list[Flags]) -> SourceError:
     """Attach to an error the flags of the alternatives that it offers, for `inspect --describe`."""
     vars(error)["readings"] = choices
     return error

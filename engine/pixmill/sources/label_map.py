@@ -30,7 +30,7 @@ def parse_label_map(text: str, where: str) -> dict[int, str]:
     for place, number, name in pairs:
         name = class_name(" ".join(name.split()))
         if number is None or not name:
-            raise SourceError(f"{place}: expected an id and a name, such as `1 cat`; mend it")
+            raise SourceError(f"{place}: expected an id and a name, such as `1 cat`; fix it")
         if names.setdefault(number, name) != name:
             raise SourceError(f"{place}: {number} is both {quoted(names[number])} and {quoted(name)}; keep one")
     if not names:
@@ -42,7 +42,7 @@ def _from_json(text: str, where: str) -> Iterator[_Pair]:
     try:
         stored = json.loads(text, object_pairs_hook=tuple)
     except (ValueError, RecursionError) as error:
-        raise SourceError(f"{where}: is not valid JSON ({error}); mend it") from None
+        raise SourceError(f"{where}: is not valid JSON ({error}); fix it") from None
     if isinstance(stored, tuple) and isinstance(dict(stored).get("labels"), tuple):
         stored = dict(stored)["labels"]  # As in nnU-Net's dataset.json.
     for key, value in enumerate(stored) if isinstance(stored, list) else stored:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from array import array
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -62,6 +62,14 @@ def numbered_classes(highest: int) -> tuple[str, ...]:
     return tuple(map(str, range(highest + 1)))
 
 
+def unique_classes(names: Iterable[str]) -> tuple[str, ...]:
+    """Add its id to each repeated class name. ImageNet has two classes called "crane"."""
+    classes: dict[str, None] = {}
+    for number, name in enumerate(names):
+        classes[f"{name} ({number})" if name in classes else name] = None
+    return tuple(classes)
+
+
 class LabelColumn:
     """Collects a label for each row, then assigns class ids.
 
@@ -118,7 +126,7 @@ class _Meanings:
         is_numeric = all(_NUMBER.fullmatch(text) or _DECIMAL_COMMA.fullmatch(text) for text in words)
         for text in unknown:
             if _SHEET_ERROR.fullmatch(text):
-                raise SourceError(f"{self._place(text)} is a spreadsheet's error; mend the cell, or empty it")
+                raise SourceError(f"{self._place(text)} is a spreadsheet's error; fix the cell, or empty it")
             if is_numeric and text not in self._numbers and text.casefold() not in _NOTHING:
                 raise AmbiguityError(
                     f"{self._place(text)} is not a whole number, so it is a fractional target and no class; "
@@ -135,7 +143,7 @@ class _Meanings:
                 return self._numbered()
         if words and not self._known and len(self._numbers) > len(words):
             raise SourceError(
-                f"{self._place(words[0])} stands among integer labels; mend it, or list all classes in --classes"
+                f"{self._place(words[0])} stands among integer labels; fix it, or list all classes in --classes"
             )
         return self._named(bool(words))
 

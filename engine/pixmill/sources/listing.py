@@ -107,6 +107,18 @@ class Listing:
     def names(self) -> TextColumn:
         return self.locations.names
 
+    def key_hashes(self) -> Hashes:
+        """Return a hash of each entry's key and source, which tells apart equal keys of different sources."""
+        return self.keys.hashes() ^ self.source_ids.astype(np.uint64)
+
+    def name_hashes(self) -> Hashes:
+        """Return a hash of each entry's source and its name there, whatever key it was given."""
+        return self.names.hashes() ^ self.source_ids.astype(np.uint64)
+
+    def source_splits(self) -> Ints:
+        """Return a number for each entry's source and split: four times the source, plus the split, plus one."""
+        return self.source_ids.astype(np.int64) * 4 + self.splits + 1
+
     def further_fields(self) -> dict[str, Listing]:
         """Return a listing for each field after the first, with only that field's targets."""
         return {

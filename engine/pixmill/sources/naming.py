@@ -30,12 +30,6 @@ def split_like(folder: str) -> int:
     return SPLIT_NAMES[match[1]] if match else -1
 
 
-def split_of_file(path: Path) -> int:
-    """Return the split in a shard's name, or else the one that its folder is named after."""
-    split = split_in_name(path.name)
-    return split if split >= 0 else SPLIT_NAMES.get(path.parent.name.lower().removeprefix("partial-"), -1)
-
-
 def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
     """Make names unique by adding a number to each repeat."""
     distinct: dict[str, None] = {}

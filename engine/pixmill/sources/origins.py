@@ -10,19 +10,8 @@ import numpy as np
 from pixmill.base.columns import TextColumn, encode
 from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last
-from pixmill.sources.fs.tree import Tree
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
-
-
-def all_keys(part: Listing, tree: Tree | None) -> TextColumn:
-    """Return the keys of a source's `part`, plus those of the images that were skipped."""
-    if tree is None or len(tree.paths) <= len(part) or not len(part):
-        return part.keys
-    name, key = part.names.raw(0), part.keys.raw(0)
-    wrapper = name.removesuffix(key) if name.endswith(key) else b""
-    others = TextColumn.of_bytes(path.removeprefix(wrapper) for path in tree.paths.iter_raw())
-    return TextColumn.concatenate([part.keys, others])
 
 
 def trace(listing: Listing, held: Mapping[Path, TextColumn], report: ScanReport) -> Listing:

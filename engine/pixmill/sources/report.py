@@ -43,8 +43,8 @@ class Unused:
     """The command that would use it. Empty where none would."""
 
 
-class Stake(IntEnum):
-    """What may be wrong in the dataset if a doubt is justified, the most serious first."""
+class Risk(IntEnum):
+    """What an ambiguity may make wrong in the dataset, the most serious first."""
 
     ROWS = 1
     """The rows or their classes may be wrong. It always stops the run."""
@@ -57,15 +57,15 @@ class Stake(IntEnum):
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Ambiguity:
     """A reason to think that the proposed description misreads the source."""
 
-    stake: Stake
+    risk: Risk
     message: str
     choices: Mapping[str, Flags] = field(default_factory=dict)
     """The flags for each alternative, keyed by a phrase that says what it gives."""
     files: Sequence[str] = ()
-    """The unused files, if the doubt is about such. `message` then continues a sentence about them."""
+    """The unused files, if the ambiguity is about such. `message` then continues a sentence about them."""
     is_quiet: bool = False
     """Whether to omit the warning when it does not stop the run."""
 
@@ -77,7 +77,7 @@ class ScanReport:
     ignored: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
+    ambiguities: list[Ambiguity] = field(default_factory=list)
     missing: TextColumn | None = None
     """The ids of the table rows that have no file, as the table spells them."""
     missing_ranks: Ints = field(default_factory=lambda: np.zeros(0, np.int64))

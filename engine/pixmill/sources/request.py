@@ -50,3 +50,9 @@ class Request:
     def reads_cells(self) -> bool:
         """Whether tags, values or captions were asked for."""
         return self.recipe.task in ("multilabel", "values", "captions") or bool(self.recipe.source.label_columns)
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether a flag names a table's column of images, targets, splits or groups."""
+        options = self.recipe.source
+        return any((options.image_column, options.target_columns, options.split_column, options.group_column))

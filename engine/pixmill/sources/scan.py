@@ -17,8 +17,8 @@ from pixmill.base.errors import SourceError, UsageError
 from pixmill.settings.command import AmbiguityError, Command, Flags
 from pixmill.settings.recipe import SPLIT_NAMES, Recipe
 from pixmill.settings.request import TASK_NAMES
-from pixmill.sources import doubts
 from pixmill.sources.description.syntax import Description
+from pixmill.sources.doubts import explain, stop_for, warn_of
 from pixmill.sources.fs import access
 from pixmill.sources.fs.protocol import FileKind
 from pixmill.sources.interpreter.parts import interpret
@@ -94,14 +94,18 @@ def scan(
 
         `outputs` are folders to leave out, and `known_classes` those of a dataset that is appended to. A `description`
     takes the place of `paths`. So do the `stored` parts of a dataset's own, unless the sources bring one; an older
-    dataset has an empty list. Doubts stop no append, and no scan that is not `is_for_dataset`.
+    dataset has an empty list. Ambiguities stop no append, and no scan that is not `is_for_dataset`.
     """
     given = _given_splits(check_sources(paths), recipe) if description is None else {}
     if masks and recipe.task != "masks":
         raise UsageError("--masks is for a dataset of masks, and this one has none; leave it out")
     if recipe.source.group_column and recipe.group_by:
         raise UsageError("--group-column and --group-by both name the groups; keep one")
-    rules, roots = LabelRules(_label_map(label_map), recipe.classes), Roots(outputs, recipe.source.encoding)
+    rules, roots = LabelRules(None, recipe.classes), Roots(outputs, recipe.source.encoding)
+    if label_map is not None:
+        from pixmill.sources.label_map import read_label_map
+
+        rules = LabelRules(read_label_map(label_map), recipe.classes)
     labels, masks = ([found for path in each for found in expand(path)] for each in (labels, masks))
     request = Request(recipe, rules, ScanReport(), known_classes, command or Command(), roots, labels, masks)
     request = replace(request, is_older=stored is not None and not stored)
@@ -114,31 +118,31 @@ def scan(
     try:
         listing, held = _read(given, request, written or stored, may_stop)
     except AmbiguityError as error:
-        raise doubts.explain(error, request.command, trial) from None
+        raise explain(error, request.command, trial) from None
     request.report.is_described = bool(written)
-    doubts.warn_of(request, trial)
+    warn_of(request, trial)
     return trace(_concluded(listing, [*held], request), held, request.report), request.report
 
 
 def _read(
     given: Mapping[Path, int], request: Request, parts: Sequence[Description] | None, may_stop: bool
 ) -> tuple[Listing, dict[Path, TextColumn]]:
-    way_out: Mapping[str, Flags] = {}
+    fallback: Mapping[str, Flags] = {}
     if parts:
         roots = dict.fromkeys(Path(part["root"]) for part in parts)
         request.report.readings += [Reading(root, "described", ("has a description",)) for root in roots]
     else:
         drafts = propose(given, request)
-        parts, way_out = [draft.part() for draft in drafts], drafts[0].way_out
+        parts, fallback = [draft.part() for draft in drafts], drafts[0].fallback
         if may_stop:
-            doubts.stop_for(None, request)
+            stop_for(None, request)
     parts = edited_by_flags(parts, request)
     try:
         listing, held = interpret(parts, replace(request, rules=replace(request.rules, label_map=None)))
     except SourceError as error:
-        raise (AmbiguityError(str(error), way_out) if way_out else error) from None
+        raise (AmbiguityError(str(error), fallback) if fallback else error) from None
     if may_stop:
-        doubts.stop_for(listing, request)
+        stop_for(listing, request)
     return listing, held
 
 
@@ -200,14 +204,6 @@ def _with_classes(listing: Listing, request: Request) -> Listing:
         return conclude_targets(listing, request.recipe, request.report)
     classes = request.recipe.classes
     return listing if classes is None else _keep_classes(listing, classes, request.report)
-
-
-def _label_map(path: Path | None) -> dict[int, str] | None:
-    if path is None:
-        return None
-    from pixmill.sources.label_map import read_label_map
-
-    return read_label_map(path)
 
 
 def _given_splits(sources: Sequence[GivenPath], recipe: Recipe) -> dict[Path, int]:

@@ -89,6 +89,7 @@ def split_folders(names: Collection[str], are_deep: bool) -> dict[str, int]:
 
 def split_of_file(path: Path) -> int:
     """Return the split in a shard's name, or else the one that its folder is named after."""
-    splits = (naming.split_of_file(path), split_and_rest(path.name)[0])
+    named_folder = SPLIT_NAMES.get(path.parent.name.lower().removeprefix("partial-"), -1)
+    splits = (naming.split_in_name(path.name), named_folder, split_and_rest(path.name)[0])
     folder = -1 if subject(path.parent.name) else split_and_rest(path.parent.name)[0]
     return next((split for split in splits if split >= 0), folder)

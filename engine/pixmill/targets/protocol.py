@@ -1,4 +1,4 @@
-"""The contract of a kind of target.
+"""The interface of a kind of target.
 
 A dataset has one or more named fields, each of one kind. The first field gives every row its integer label: its class,
 or else the rarest class that it shows. A field's annotations are `Stated` as the source gives them for each entry, and
@@ -35,7 +35,7 @@ class ArrayFiles(Protocol):
     def array(self, name: str, dtype: str, shape: tuple[int, ...]) -> NDArray[Any]: ...
 
     def offsets(self, name: str, rows: int, check_all: bool = True) -> Ints:
-        """Int64 (rows + 1,), rising from 0."""
+        """Return int64 (rows + 1,) offsets, rising from 0."""
 
 
 @dataclass(frozen=True)
@@ -43,22 +43,22 @@ class Overlay:
     """What a preview draws over one picture."""
 
     boxes: Sequence[tuple[int, Sequence[float]]] = ()
-    """A class, and the left, top, right and bottom as shares of the picture."""
+    """A class, and the left, top, right and bottom as fractions of the picture."""
     words: Sequence[tuple[int, str]] = ()
-    """What stands below it: a class or -1, and a text that follows the class's name."""
+    """The text below the picture: a class or -1, and a text that follows the class's name."""
     mask: Ints | None = None
     """A class id for each pixel, at any scale. An id of no class is ignored."""
     instances: Ints | None = None
     """For each pixel, at any scale, the number from 1 of the object that covers it, or 0."""
     lines: Sequence[tuple[int, Sequence[float]]] = ()
-    """A class, and the x and y of some points as shares of the picture. A single point is drawn as a dot."""
+    """A class, and the x and y of some points as fractions of the picture. A single point is drawn as a dot."""
     picture: NDArray[Any] | None = None
     """A (C, H, W) picture that is shown beside the image. Floats are stretched, and NaN is missing."""
     classes: Sequence[str] | None = None
     """The names of the ids, unless they are those of the dataset's first field."""
 
     def signature(self, classes: Sequence[str]) -> str:
-        """What tells `words` from others under any class ids, as JSON."""
+        """Return `words` as JSON that does not depend on the class ids."""
         named = {(classes[label] if label >= 0 else "", _short(text)) for label, text in self.words}
         return json.dumps(sorted(named))
 
@@ -67,7 +67,7 @@ class Overlay:
 
 
 def label_overlay(target: NDArray[Any]) -> Overlay:
-    """Of one label, or of a share for each class."""
+    """Return the overlay for one label, or for a probability for each class."""
     if not target.ndim:
         return Overlay(words=[(int(target), "" if target >= 0 else "(no label)")])
     shown = [label for label in np.argsort(-target, kind="stable").tolist() if target[label] > 0]
@@ -79,7 +79,7 @@ def _short(text: str) -> str:
 
 
 def renamed_signature(signature: str, renamed: Mapping[str, str | None]) -> str:
-    """Once classes have other names, or None for being dropped."""
+    """Return a signature after classes were renamed, or mapped to None to drop them."""
     named = {(renamed.get(name, name), text) for name, text in json.loads(signature)}
     return json.dumps(sorted((name, text) for name, text in named if name is not None))
 
@@ -107,7 +107,7 @@ class Targets(ABC):
         """Return each row's classes, once for each time that it shows them."""
 
     def cleared(self, rows: Mask) -> Targets:
-        """Return a copy with nothing for the rows that only keep a reject's place."""
+        """Return a copy with no annotations for these placeholder rows."""
         return self
 
     def renumbered(self, ids: Ints) -> Targets:
@@ -188,17 +188,17 @@ class Originals:
     recipe: Recipe
     """That of the field."""
     read: Callable[[Ints], Iterator[object]]
-    """The contents of some of them again, in rising order."""
+    """Reads the contents of some images again, in rising order."""
 
 
 class Fitted(NamedTuple):
     by_size: list[Targets]
-    """For each of the recipe's sizes."""
+    """The targets for each of the recipe's sizes."""
     cautions: list[str]
 
 
 class Stated(Protocol):
-    """What a source says of each entry of a listing."""
+    """One field's annotations for each entry of a listing, as the source gives them."""
 
     @property
     def kind(self) -> Kind: ...
@@ -208,10 +208,10 @@ class Stated(Protocol):
     def take(self, index: Index) -> Stated: ...
 
     def renumbered(self, ids: Ints) -> Stated:
-        """With class `c` as `ids[c]`, and without those for which that is negative."""
+        """Return a copy with class `c` as `ids[c]`, or without it if that is negative."""
 
     def blank(self, rows: int) -> Stated:
-        """For entries of which the source says nothing."""
+        """Return empty annotations for `rows` entries."""
 
     def shown_classes(self, labels: Ints) -> Ragged[np.int64]: ...
 
@@ -222,20 +222,20 @@ class Stated(Protocol):
         """
 
     def fitted(self, originals: Originals) -> Fitted:
-        """Follow each image through its orientation and its fit."""
+        """Return the annotations as stored, after each image's orientation and resize."""
 
     def fault_rows(self, keys: TextColumn) -> Iterator[tuple[str, ...]]:
-        """Key, file, place and cause of whatever was left out, sorted by key."""
+        """Yield the key, file, place and cause of each annotation that was left out, sorted by key."""
 
 
 @dataclass(frozen=True)
 class Tally:
-    """The words around a table that counts `shown_classes`."""
+    """The titles and headings of a table that counts `shown_classes`."""
 
     title: str = "Classes"
     heading: str = "class"
     bare: str = "(no label)"
-    """The rows that show no class."""
+    """The heading for rows that show no class."""
     total: str = ""
     """The sum over the classes, where it is not the number of images."""
     key: str = "target_counts"
@@ -244,17 +244,19 @@ class Tally:
 
 @dataclass(frozen=True)
 class Kind:
+    """Everything that the rest of pixmill needs to know about one kind of target."""
+
     task: str
     """Its name in the recipe."""
     noun: str
     plural: str
     open: Callable[[ArrayFiles, int, int], Targets]
-    """From a split's files, its row count and the number of classes."""
+    """Opens stored targets, from a split's files, its row count and the number of classes."""
     raster: Callable[[Recipe, Size], Raster] | None = None
     """How its pixels are stored, from the field's recipe and the size of the images' rows."""
     size: int = 32
     fit: str = "stretch"
-    """These two serve where the user names none."""
+    """`size` and `fit` are the defaults for this kind."""
     is_the_label: bool = False
     """Whether the integer label is the whole target, so that -1 means unlabelled and CIFAR batches can hold it."""
     label_serves: bool = False
@@ -262,20 +264,20 @@ class Kind:
     follows_geometry: bool = False
     """Whether cropping or flipping a row would have to change its targets."""
     loader: str = "pixmill.Loader"
-    """What serves it where no `fields` are named."""
+    """The loader that serves it where no `fields` are named."""
     matrix: Callable[[Any, int], NDArray[Any]] | None = None
-    """`ds.targets`, with a column for each class."""
+    """Builds `ds.targets`, with a column for each class."""
     mixings: tuple[str, ...] = ()
     """Which of "mixup" and "cutmix" make sense. `Targets.batch` does the blending."""
     balances: bool = True
     """Whether it makes sense to draw equally from the classes."""
     correct: Callable[[Any, Any, Mask, Mask | None], Any] | None = None
-    """For `pixmill edit`: the targets, under those that a table states for some rows and, unless None, some classes."""
+    """Applies a table's corrections for `pixmill edit`, to some rows and, unless None, only some classes."""
     lacking: Callable[[Any], Mask] | None = None
-    """Which entries have no target, where that is worth a warning."""
+    """Finds the entries that have no target, where that is worth a warning."""
     tally: Tally = Tally()
     source_hint: str = ""
-    """The mend for a source that lacks them."""
+    """The advice for a source that lacks this kind of target."""
     fault_report: str | None = None
     """The file that takes `Stated.fault_rows`."""
     readme: str = ""
@@ -288,7 +290,7 @@ class Kind:
 
 
 def rarest_classes(shown: Ragged[np.int64]) -> Ints:
-    """Of each row's classes, the one that the fewest rows show. -1 for a row that shows none."""
+    """Return for each row the class that the fewest rows show, among its own, or -1 if it has none."""
     pairs = sorted_distinct(shown.owners << 32 | shown.values)
     owners, labels = pairs >> 32, pairs & 0xFFFFFFFF
     order = np.lexsort((np.bincount(labels)[labels], owners))

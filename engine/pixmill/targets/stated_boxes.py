@@ -1,4 +1,4 @@
-"""Boxes as label files give them, and their way onto stored rows. It needs each image's size, and no pixel."""
+"""Boxes as label files give them, and their mapping onto stored rows. That needs each image's size, but no pixels."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from pixmill.targets.boxes import KIND, LEAST_SHARE, StoredBoxes, to_centred
 from pixmill.targets.protocol import Fitted, Originals
 
 BOX = np.dtype([("label", "<i4"), ("corners", "<f8", (4,))])
-"""The corners are left, top, right and bottom, as shares of the image."""
+"""The corners are left, top, right and bottom, as fractions of the image."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from pixmill.base.display import examples, printable, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.lookup import is_repeated
 from pixmill.sources.containers.shard import Shard, Wanted
-from pixmill.sources.labels import class_name
+from pixmill.sources.labels import class_name, unique_classes
 from pixmill.sources.listing import Listing
 from pixmill.sources.tables.grid import Grid
 from pixmill.sources.tables.records import cell_text
@@ -51,7 +51,7 @@ class Columns:
         for column in (each for each in wanted.columns if each in self.names or each in self._leaves):
             values = islice(self._values(column), most)
             if wanted.by_name and column in names and wanted.kinds.get(column) in ("class", "multilabel"):
-                classes = _distinct(names[column])
+                classes = unique_classes(map(class_name, names[column]))
                 values = map(partial(self._named, classes), count(), values)  # type: ignore[assignment]
             columns[column] = TextColumn.of_bytes(
                 wanted.text(column, each).encode("utf-8", "replace") for each in values
@@ -127,11 +127,3 @@ def _class_names(metadata: dict[bytes, bytes], are_listed: bool = False) -> dict
         }
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return {}
-
-
-def _distinct(names: Sequence[str]) -> tuple[str, ...]:
-    """Add its id to each repeated class name. ImageNet has two classes called "crane"."""
-    classes: dict[str, None] = {}
-    for number, name in enumerate(map(class_name, names)):
-        classes[f"{name} ({number})" if name in classes else name] = None
-    return tuple(classes)

@@ -1,4 +1,4 @@
-"""One file that lists many images and their boxes, in columns."""
+"""The parsed form of an annotation file that lists many images and their boxes, in columns."""
 
 from array import array
 from collections import Counter
@@ -27,6 +27,8 @@ class CocoDetails(NamedTuple):
 
 @dataclass
 class BoxFile:
+    """The images and boxes of one annotation file, in columns."""
+
     kind: str
     """The format's name."""
     path: str
@@ -45,11 +47,11 @@ class BoxFile:
     places: TextColumn
     """Where each box stands in the file, in words."""
     is_relative: bool = False
-    """Whether the corners are shares of the image, and not pixels."""
+    """Whether the corners are fractions of the image, and not pixels."""
     is_ordered: bool = True
     """Whether the file fixes the order of `classes`."""
     dropped: Counter[str] = field(default_factory=Counter)
-    """The shapes that are no object's box, by a noun."""
+    """The number of shapes that give no box, by their kind."""
     outlines: TextColumn | None = None
     """Where shapes are read: the JSON of each box's shape, or nothing. Crowds are then among the boxes."""
     coco: CocoDetails | None = None
@@ -63,7 +65,7 @@ class BoxFile:
         classes: Sequence[str] = (),
         is_relative: bool = False,
     ) -> "BoxFile":
-        """`images` has a name, a split and boxes. A name may come again, with more boxes."""
+        """Build the columns from each image's name, split and boxes. A name may repeat, with more boxes."""
         ids = {name: number for number, name in enumerate(dict.fromkeys(map(class_name, classes)))}
         files, dropped, places = dict[str, int](), Counter[str](), TextBuilder()
         details, boxes = array("d"), array("d")

@@ -1,4 +1,4 @@
-"""One COCO file, parsed into columns."""
+"""Parses a COCO annotation file into columns."""
 
 import json
 import re
@@ -24,11 +24,11 @@ _NAN = float("nan")
 
 
 class _ImageRow(int):
-    """Stands in the parsed JSON for what looked like an image, as a video does too."""
+    """Replaces an object that looked like an image in the parsed JSON. A video looks the same."""
 
 
 class _BoxRow(int):
-    """Stands there for what looked like an annotation."""
+    """Replaces an object that looked like an annotation in the parsed JSON."""
 
 
 @dataclass
@@ -71,12 +71,12 @@ class _Columns:
 
 
 def _text(text: str) -> str:
-    """JSON can spell half a character, which no encoding has."""
+    """Replace lone surrogates, which JSON allows and UTF-8 does not."""
     return text if text.isascii() else re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", text)
 
 
 def _id(value: object) -> bytes:
-    """7, 7.0 and "7" are one id."""
+    """Normalise an id, so that 7, 7.0 and "7" are equal."""
     return encode(_text(str(int(value) if isinstance(value, float) and value.is_integer() else value)))
 
 
@@ -98,7 +98,7 @@ def parse(text: str, path: str, shown: str, shape_key: str = "") -> BoxFile:
     files, image_ids = (builder.finish()[images] for builder in columns.texts[:2])
     places, owners, categories = (builder.finish()[rows] for builder in columns.texts[2:])
     if (find(image_ids, image_ids) != np.arange(len(image_ids))).any():
-        raise SourceError(f"{shown}: gives one id to several images, so their boxes cannot be told apart; mend the ids")
+        raise SourceError(f"{shown}: gives one id to several images, so their boxes cannot be told apart; fix the ids")
     names = _categories(top["categories"], shown)
     if _has_root(top["categories"]) and find(TextColumn.of(["0"]), categories)[0] < 0:
         del names["0"]
@@ -134,7 +134,7 @@ def _rows(items: list[Any], kind: type[int], shown: str) -> Ints:
 
 
 def _has_root(categories: list[Any]) -> bool:
-    """Roboflow puts the name of the whole project first, as category 0 and the supercategory of all others."""
+    """Return whether category 0 is Roboflow's project name, the supercategory of all others."""
     roots = [item for item in categories if _id(item["id"]) == b"0" and item.get("supercategory") == "none"]
     others = [item for item in categories if item not in roots]
     return bool(roots and others) and all(item.get("supercategory") == roots[0].get("name") for item in others)
@@ -146,10 +146,10 @@ def _name(category: dict[str, Any]) -> str:
 
 
 def _categories(items: list[Any], shown: str) -> dict[str, str]:
-    """Names by id, in the order of the ids."""
+    """Return the category names by id, in the order of the ids."""
     if not all(isinstance(item, dict) and "id" in item for item in items):
         raise SourceError(f"{shown}: each of `categories` needs an `id` and a `name`")
     names = {_id(item["id"]).decode(errors="replace"): _name(item) for item in items}
     if len(names) < len(items):
-        raise SourceError(f"{shown}: gives one id to several categories; mend the ids")
+        raise SourceError(f"{shown}: gives one id to several categories; fix the ids")
     return {key: class_name(names[key].strip()) for key in sorted(names, key=lambda key: natural_key(key[:99]))}

@@ -1,4 +1,4 @@
-"""Checks boxes one by one, whatever file they come from, and attaches the sound ones to their images."""
+"""Validates boxes of any format one by one, and attaches the valid ones to their images."""
 
 import json
 import math
@@ -22,18 +22,18 @@ from pixmill.sources.request import Request
 from pixmill.targets.stated_boxes import BOX, StatedBoxes
 
 _ROUNDING = 0.01 + 1e-9
-"""How far a box may reach outside its image, as a share, and be clipped without a word."""
+"""How far a box may reach outside its image, as a fraction, and be clipped without a warning."""
 
 
 class Collector:
-    """A place is a line's number, or words."""
+    """Collects the boxes of a listing's images. Each `place` is a line number or a phrase, for messages."""
 
     keeps_repeats = False
     """Whether an image may have the same box of one class twice."""
 
     def __init__(self, images: Listing, request: Request) -> None:
         self.dropped = Counter[str]()
-        """The shapes that are no object's box, by a noun."""
+        """The number of shapes that give no box, by their kind."""
         self._images, self._report, self._recipe = images, request.report, request.recipe
         self._clipped, self._furthest = 0, (0.0, "")
         self._most_pixels = -math.inf
@@ -51,8 +51,8 @@ class Collector:
         elif right < left or bottom < top:
             self.reject(image, file, place, "the box has a negative width or height")
         elif (beyond := max(-left, -top, right - 1, bottom - 1)) > 1:
-            mend = "; check the unit of the coordinates"
-            self.reject(image, file, place, f"the box reaches {beyond:.1%} outside the image{mend}")
+            fix = "; check the unit of the coordinates"
+            self.reject(image, file, place, f"the box reaches {beyond:.1%} outside the image{fix}")
         elif min(right, 1) <= max(left, 0) or min(bottom, 1) <= max(top, 0):
             self.reject(image, file, place, "the box has no area inside the image")
         else:
@@ -98,7 +98,7 @@ class Collector:
         self._spoilt[image] = str(error)
 
     def finish(self, classes: Sequence[str], order: ClassOrder, ids: Ints | None = None) -> Listing:
-        """`ids` turns the labels that were given into indexes into `classes`."""
+        """Return the listing with its boxes. `ids` maps the labels that were added to indexes into `classes`."""
         rows = np.frombuffer(self._numbers).reshape(-1, 6)
         if not len(rows) and (self._faults or self._spoilt):
             raise SourceError(f"no box could be read: {self._first_fault()}")

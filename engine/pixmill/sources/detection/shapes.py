@@ -50,7 +50,7 @@ def load_json(text: str, shown: str, **options: Any) -> Any:
     try:
         return json.loads(text, **options)
     except json.JSONDecodeError as error:
-        raise SourceError(f"{shown} line {error.lineno:,}: is not valid JSON ({error.msg}); mend it") from None
+        raise SourceError(f"{shown} line {error.lineno:,}: is not valid JSON ({error.msg}); fix it") from None
     except (ValueError, RecursionError):
         raise SourceError(f"{shown}: nests too deep, or has a number too long, for a label file") from None
 

@@ -26,7 +26,7 @@ def read_config(text: str, shown: str) -> tuple[tuple[str, ...], dict[str, Any]]
     else:
         raise SourceError(f"{shown}: `nc` must be a number of classes, up to {MAX_LABEL + 1:,}")
     if count is not None and count != len(names):
-        raise SourceError(f"{shown}: `nc` is {count:,}, and `names` has {len(names):,}; mend one of them")
+        raise SourceError(f"{shown}: `nc` is {count:,}, and `names` has {len(names):,}; fix one of them")
     return names, values
 
 
@@ -43,14 +43,14 @@ def _load(text: str, shown: str) -> Any:
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "a bad character"
         line = f" line {mark.line + 1}" if mark else ""
-        raise SourceError(f"{shown}{line}: is not valid YAML ({printable(problem)}); mend it") from None
+        raise SourceError(f"{shown}{line}: is not valid YAML ({printable(problem)}); fix it") from None
 
 
 def _names(value: object, shown: str) -> tuple[str, ...]:
     if isinstance(value, dict):
         by_id = {whole_number(key): name for key, name in value.items()}
         if set(by_id) != set(range(len(value))):
-            raise SourceError(f"{shown}: the ids in `names` must count from 0 with no gaps; mend them")
+            raise SourceError(f"{shown}: the ids in `names` must count from 0 with no gaps; fix them")
         value = [by_id[number] for number in range(len(by_id))]
     if not isinstance(value, list) or not value or not all(isinstance(name, str) and name for name in value):
         raise SourceError(f"{shown}: `names` must be a list of class names, or a map from ids to names")

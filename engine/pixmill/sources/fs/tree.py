@@ -1,19 +1,16 @@
 """The files and folders of a source, before any folder is taken for a class or a split."""
 
 from array import array
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pixmill.base.arrays import Index, Ints, Mask
 from pixmill.base.columns import TextColumn, decode
-from pixmill.base.formats import extension
 from pixmill.sources.frozen import compact
 from pixmill.sources.fs.protocol import Page
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Container
-from pixmill.sources.report import ScanReport
 
 MAX_DEPTH = 100
 
@@ -56,6 +53,10 @@ class Tree:
     def container(self) -> Container:
         """The folder or archive that was listed."""
         return self.others.locations.containers[0]
+
+    def folder_paths(self) -> set[str]:
+        """Return the path of every folder and of each folder above one."""
+        return {"/".join(folder[:depth]) for folder in self.folders for depth in range(len(folder) + 1)}
 
     def take(self, index: Index) -> "Tree":
         return replace(self, images=self.images.take(index), folder_of=self.folder_of[index])
@@ -109,8 +110,3 @@ def with_suffix(files: Listing, suffixes: tuple[bytes, ...]) -> Listing:
             rows = rows[_LOWER[blob[ends[rows] - back]] == letter]
         chosen[rows] = True
     return files.take(chosen)
-
-
-def count_as_read(files: Listing, report: ScanReport) -> None:
-    """Remove files that turned out to be used from the counts of ignored files."""
-    report.ignored -= Counter(ignored_kind(extension(name)) for name in files.names.iter_raw())

@@ -58,7 +58,7 @@ def read_classes(
             np.maximum(ids, by_text[texts.codes], out=ids)
     labelling = Labelling(classes, order_of, ids)
     for texts, *_ in (*cells, *named):
-        _tell_of_cells(texts, labelling, rows, request)
+        _report_odd_cells(texts, labelling, rows, request)
     return labelling, has_any
 
 
@@ -100,7 +100,7 @@ def _from_cells(
     return column.finish(rules, request.report.warnings)
 
 
-def _tell_of_cells(texts: Texts, labelling: Labelling, rows: Rows, request: Request) -> None:
+def _report_odd_cells(texts: Texts, labelling: Labelling, rows: Rows, request: Request) -> None:
     table = next((table for table in rows.tables.values() if table.place == texts.place), None)
     allowed = {*(request.rules.classes or labelling.classes)}
     is_allowed = np.array([*(name in allowed for name in labelling.classes), True])[labelling.ids]

@@ -36,7 +36,7 @@ def select_contents(root: Root, part: PartSpec, request: Request, ledger: Ledger
     if not len(paths):
         raise SourceError(f"{part.where}: {root.shown('')} has no files of the format {part.format}")
     files = select(Listing(paths, Locations((), paths)), Paths.of(paths), part, root)
-    shards: list[Shard] = [module.read(root, name, _wanted(part, request), request) for name in files.listing.keys]
+    shards: list[Shard] = [module.read(root, name, _wanted(part), request) for name in files.listing.keys]
     for shard in shards:  # The members of several tars may have the same names.
         is_nested = part.format == "webdataset" and len(shards) > 1
         ledger.use(root, (f"{shard.name}/{name}" for name in shard.used) if is_nested else shard.used)
@@ -54,7 +54,7 @@ def select_contents(root: Root, part: PartSpec, request: Request, ledger: Ledger
     return Selection(listing, {name: own for name, own in names.items() if name != "folder"}), sheets
 
 
-def _wanted(part: PartSpec, request: Request) -> Wanted:
+def _wanted(part: PartSpec) -> Wanted:
     def own(names: list[str]) -> list[str]:
         return [name.partition(".")[2] for name in names if name.startswith(f"{OWN_ROWS}.")]
 

@@ -61,8 +61,7 @@ class Found:
     def are_among(self, listing: Listing) -> Mask:
         """Return a mask of a listing's images that are themselves another image's target file."""
         used = sorted_distinct(self.numbers)
-        ours = listing.keys.hashes() ^ listing.source_ids.astype(np.uint64)
-        return np.isin(ours, self.files.keys[used].hashes() ^ self.homes[used].astype(np.uint64))
+        return np.isin(listing.key_hashes(), self.files.keys[used].hashes() ^ self.homes[used].astype(np.uint64))
 
 
 def find_files(rows: Rows, target: TargetSpec, request: Request) -> Found:

@@ -96,10 +96,8 @@ def join_tables(
             found = np.concatenate(
                 [_name_images(sheet, spec.image, split, matcher, outside, request) for sheet in sheets]
             )
-            table, rows = (
-                replace(table, images=found[found >= 0], rows=np.flatnonzero(found >= 0)),
-                outside.added_to(rows),
-            )
+            table = replace(table, images=found[found >= 0], rows=np.flatnonzero(found >= 0))
+            rows = outside.added_to(rows)
         elif spec.folder:
             table = _by_folder(table, spec.folder, rows)
         else:

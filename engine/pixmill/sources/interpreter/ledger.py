@@ -69,17 +69,17 @@ class Ledger:
             own.notes += root.report.notes
             own.warnings += root.report.warnings
         for root, selections in self._selections.items():
-            self._tell_of_unmatched(root, selections, listing, report)
+            self._report_unmatched(root, selections, listing, report)
         for (reason, advice), parts in self._left_out.items():
             lost = Listing.concatenate(parts)
-            ours, theirs = (each.names.hashes() ^ each.source_ids.astype(np.uint64) for each in (lost, listing))
+            ours, theirs = (each.name_hashes() for each in (lost, listing))
             firsts = np.unique(ours, return_index=True)[1]
             report.leave_out(lost.keys[firsts[~np.isin(ours[firsts], theirs)]], reason, advice)
-        self._tell_of_missing(report)
+        self._report_missing(report)
         report.ignored += own.ignored
         report.notes[:0], report.warnings[:0] = own.notes, own.warnings
 
-    def _tell_of_unmatched(
+    def _report_unmatched(
         self, root: Root, selections: list[tuple[TextColumn, Selection]], listing: Listing, report: ScanReport
     ) -> None:
         paths = selections[0][0]
@@ -94,7 +94,7 @@ class Ledger:
             report.ignored["excluded"] += count
         report.leave_out(paths[is_lost & ~is_excluded], UNMATCHED)
 
-    def _tell_of_missing(self, report: ScanReport) -> None:
+    def _report_missing(self, report: ScanReport) -> None:
         ids, ranks = list[TextColumn](), list[Ints]()
         for table, number, first_rank, has_image in self._sheets.values():
             if len(rows := np.flatnonzero(~has_image) + table.starts[number]):

@@ -35,7 +35,6 @@ from pixmill.sources.interpreter.texts import Texts
 from pixmill.sources.join import concatenate, with_distinct_keys
 from pixmill.sources.listing import Listing
 from pixmill.sources.naming import distinct_names
-from pixmill.sources.origins import all_keys
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 from pixmill.targets.fields import Bundle, columns_of, first_of, further_of
@@ -76,11 +75,18 @@ def _credit_files(ledger: Ledger, request: Request) -> None:
 
 
 def _all_keys(listing: Listing, number: int, root: Root, count: int) -> TextColumn:
+    """Return the keys of one of `count` roots, plus those that its skipped images would have."""
     if not root.is_listed or not root.outer or "tree" not in vars(root):
         return listing.keys[:0]
     if count > 1 and len(root.tree.paths) <= np.count_nonzero(listing.source_ids == number):
         return listing.keys[:0]
-    return all_keys(listing if count == 1 else listing.take(listing.source_ids == number), root.tree)
+    part = listing if count == 1 else listing.take(listing.source_ids == number)
+    if not 0 < len(part) < len(root.tree.paths):
+        return part.keys
+    name, key = part.names.raw(0), part.keys.raw(0)
+    wrapper = name.removesuffix(key) if name.endswith(key) else b""
+    others = TextColumn.of_bytes(path.removeprefix(wrapper) for path in root.tree.paths.iter_raw())
+    return TextColumn.concatenate([part.keys, others])
 
 
 def _batches(parts: Sequence[Description]) -> Iterator[list[Description]]:
@@ -259,7 +265,7 @@ def _aligned(listings: list[Listing]) -> list[Listing]:
     """Return the listings with the entries that all of them have, in the order of the first."""
     if len(listings) == 1:
         return listings
-    hashes = [each.keys.hashes() ^ each.source_ids.astype(np.uint64) for each in listings]
+    hashes = [each.key_hashes() for each in listings]
     places = np.array([find_last(hashes[0], own) for own in hashes])
     return [each.take(own) for each, own in zip(listings, places[:, (places >= 0).all(axis=0)], strict=True)]
 
@@ -327,11 +333,11 @@ def _keys(rows: Rows, parts: Sequence[Part], kept: Mask) -> TextColumn:
 
 def _each_once(listing: Listing, request: Request) -> Listing:
     """Drop the images that an earlier part has too."""
-    firsts = np.unique(listing.keys.hashes() ^ listing.source_ids.astype(np.uint64), return_index=True)[1]
+    firsts = np.unique(listing.key_hashes(), return_index=True)[1]
     is_first = np.isin(np.arange(len(listing)), firsts)
     if is_first.all():
         return listing
-    places = listing.names.hashes() ^ listing.source_ids.astype(np.uint64)
+    places = listing.name_hashes()
     if len(other := np.flatnonzero(~is_first & ~np.isin(places, places[is_first]))):
         raise SourceError(f"two parts give different images the key {quoted(listing.keys[int(other[0])])}; check `key`")
     request.report.warnings.append(

@@ -70,8 +70,11 @@ class Table:
     def has_image(self) -> Mask:
         return np.bincount(self.rows, minlength=self.starts[-1]) > 0
 
+    def _sheet_of(self, row: int) -> int:
+        return int(np.searchsorted(self.starts, row, side="right")) - 1
+
     def place(self, row: int) -> str:
-        number = int(np.searchsorted(self.starts, row, side="right")) - 1
+        number = self._sheet_of(row)
         return self.sheets[number].grid.place(row - self.starts[number])
 
     def column(self, name: str) -> TextColumn:
@@ -114,12 +117,9 @@ class Table:
 
     def lines(self, rows: Ints, cells: TextColumn) -> str:
         """Name some rows of one sheet by their line and one cell each."""
-        where = self.sheet_of(int(rows[0])).grid.where
+        where = self.sheets[self._sheet_of(int(rows[0]))].grid.where
         shown = [f"{self.place(row).removeprefix(where).lstrip(', ')} {quoted(cells[row][:120])}" for row in rows[:3]]
         return ", ".join(shown) + (f" and {len(rows) - 3:,} more" if len(rows) > 3 else "")
-
-    def sheet_of(self, row: int) -> Sheet:
-        return self.sheets[int(np.searchsorted(self.starts, row, side="right")) - 1]
 
     def columns(self, sheet: Sheet, names: Sequence[str]) -> list[int]:
         """Return the numbers of a sheet's columns. `*` stands for all that have no other use."""

@@ -99,5 +99,5 @@ def _pairs(rows: list[re.Match[str]], shown: str) -> Iterator[tuple[str, int]]:
             channels = [*bytes.fromhex(row["hex"])] if row["hex"] else [int(row[channel]) for channel in "rgb"]
             value = int(colour_values(*np.array(channels).clip(max=255)))
         if seen.setdefault(value, name) != name:
-            raise SourceError(f"{shown}: gives {quoted(seen[value])} and {quoted(name)} the same value; mend one")
+            raise SourceError(f"{shown}: gives {quoted(seen[value])} and {quoted(name)} the same value; fix one")
         yield name, value

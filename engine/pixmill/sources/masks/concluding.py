@@ -73,7 +73,7 @@ def _by_values(stated: StatedMasks, request: Request) -> tuple[tuple[str, ...], 
     known = [*((listed and listed.values) or ()), *dict(recipe.mask_legend[1] if recipe.mask_legend else ())]
     found = survey(files, recipe.max_pixels, None if recipe.mask_values == "colours" else known)
     if not len(found.found.values):
-        raise SourceError(f"no mask can be read, such as {quoted(max(files.keys))}; mend them, or pass --task class")
+        raise SourceError(f"no mask can be read, such as {quoted(max(files.keys))}; fix them, or pass --task class")
     values = Values(found, files.keys, recipe.mask_values == "colours")
     meaning = decide(values, listed, recipe, request.report)
     names = {

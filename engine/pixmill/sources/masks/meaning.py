@@ -226,7 +226,7 @@ def _by_list(
         return Meaning(form, names, _JPEG_TOLERANCE)
     strays = firm[~np.isin(firm, [*names, WHITE if form == "ids" else TRANSPARENT])]
     if len(strays) == len(firm):
-        raise SourceError(f"{listed.shown}: lists none of the masks' values, such as {spelt(firm[-1])}; mend it")
+        raise SourceError(f"{listed.shown}: lists none of the masks' values, such as {spelt(firm[-1])}; fix it")
     if len(strays):
         report.warnings.append(
             f"{listed.shown} lacks {examples(map(spelt, strays.tolist()), len(strays))}, as in "
@@ -345,6 +345,6 @@ def _in_turn(form: str, firm: Ints, listed: ClassList | None, recipe: Recipe, re
             + ("give each a line `name,r,g,b` in a class_dict.csv" if form == "colours" else "pass --label-map")
         )
     names = listed.names if listed else [earlier.get(value, spelt(value)) for value in kept]
-    mend = "; for values that are class ids, pass --mask-values ids" if form == "levels" else ""
-    report.notes.append(f"each of the masks' {form} is a class, in this order: {told}{mend}")
+    fix = "; for values that are class ids, pass --mask-values ids" if form == "levels" else ""
+    report.notes.append(f"each of the masks' {form} is a class, in this order: {told}{fix}")
     return Meaning(form, dict(zip(kept, names, strict=True)))

@@ -1,1 +1,4 @@
-"""Guesses the layout of sources. A proposer looks at a source and writes a description of it, or records a doubt."""
+"""Guesses the layout of sources.
+
+A proposer looks at a source and writes a description of it, or records an ambiguity.
+"""

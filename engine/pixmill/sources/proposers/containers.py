@@ -20,7 +20,7 @@ from pixmill.sources.description.syntax import Description
 from pixmill.sources.fs.tree import Tree, with_suffix
 from pixmill.sources.naming import PARQUET_SUFFIXES, archive_stem
 from pixmill.sources.proposers.draft import Draft, one_or_all
-from pixmill.sources.report import SOURCES, Doubt, ScanReport, Stake
+from pixmill.sources.report import SOURCES, Ambiguity, Risk, ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root, parquets_in, refusal_of
 from pixmill.sources.split_words import TEST, TRAIN, WORDS, split_of_file
@@ -84,7 +84,7 @@ def propose_shards(root: Root, request: Request) -> Draft | None:
     is_one = not root.is_folder and files == [root.path.name]
     splits = {file: split_of_file((root.path if is_one else root.path / file).absolute()) for file in files}
     if name == "Parquet" and not is_one:
-        _doubt_subsets(root, splits, request)
+        _check_subsets(root, splits, request)
     keys = {"format": name.lower(), "column": request.recipe.source.image_column}
     return Draft(root, name, reason, _patterns(splits), keys)
 
@@ -133,7 +133,7 @@ def _why_shard(tree: Tree, name: str, recipe: Recipe) -> str | None:
     return "is numbered like a shard" if has_sidecars or (is_padded and len(tree.folders) == 1) else None
 
 
-def _doubt_subsets(root: Root, splits: dict[str, int], request: Request) -> None:
+def _check_subsets(root: Root, splits: dict[str, int], request: Request) -> None:
     paths = [root.path / file for file in splits]
     homes = [path.parent.parent if path.parent.name.lower() in WORDS else path.parent for path in paths]
     if len(subsets := sorted(set(homes))) > 1:
@@ -145,7 +145,9 @@ def _doubt_subsets(root: Root, splits: dict[str, int], request: Request) -> None
                 f"for {quoted(home.name)}": {SOURCES: [home]} for home in subsets[:_MOST_CHOICES]
             }
             choices["to join them all"] = {SOURCES: subsets}
-            request.report.doubts.append(Doubt(Stake.ROWS, f"the folders {folders} each hold a whole dataset", choices))
+            request.report.ambiguities.append(
+                Ambiguity(Risk.ROWS, f"the folders {folders} each hold a whole dataset", choices)
+            )
         else:
             request.report.warnings.append(f"joined the Parquet files of {folders}; for one subset, pass its folder")
     if 0 < len(unnamed := [Path(file).name for file, split in splits.items() if split < 0]) < len(splits):
@@ -155,7 +157,7 @@ def _doubt_subsets(root: Root, splits: dict[str, int], request: Request) -> None
         )
 
 
-def _sample(drafts: Sequence[Draft], request: Request) -> tuple["Grid", list[str], str]:
+def _sample(drafts: Sequence[Draft]) -> tuple["Grid", list[str], str]:
     """Return the first rows of a file that is no test set, the columns that declare classes, and that of the images."""
     from pixmill.sources.containers.shard import Wanted
 
@@ -187,7 +189,7 @@ def choose_columns(drafts: Sequence[Draft], request: Request) -> None:
     from pixmill.sources.proposers.roles import split_value
     from pixmill.sources.tables.vocabulary import SPLIT_MARKS, plain
 
-    (grid, declared, image), options = _sample(drafts, request), request.recipe.source
+    (grid, declared, image), options = _sample(drafts), request.recipe.source
     names, keys = grid.header or (), Description()
 
     def column(flag: str, name: str) -> str:
@@ -276,8 +278,8 @@ def _label_column(grid: "Grid", declared: list[str], request: Request) -> str | 
             choices,
         )
     if not likely and (texts := [*filter(is_caption, names)]):
-        request.report.doubts.append(
-            Doubt(Stake.LABELS, f"the column {quoted(texts[0])} is not used", {"for captions": {"task": "captions"}})
+        request.report.ambiguities.append(
+            Ambiguity(Risk.LABELS, f"the column {quoted(texts[0])} is not used", {"for captions": {"task": "captions"}})
         )
     return next(iter(likely), None)
 
@@ -297,7 +299,7 @@ def _label_member(grid: "Grid", request: Request) -> str | None:
         f"for the classes in {quoted(name)}": {"label_field": name} for name in names if plain(name) in LABEL_WORDS
     }
     choices |= {"for captions": {"task": "captions"}} if "txt" in names else {}
-    request.report.doubts += [Doubt(Stake.LABELS, "the shards' .txt or .json members are not used", choices)] * bool(
-        choices
-    )
+    request.report.ambiguities += [
+        Ambiguity(Risk.LABELS, "the shards' .txt or .json members are not used", choices)
+    ] * bool(choices)
     return None

@@ -1,4 +1,4 @@
-"""Sets in which one file has the boxes of many images: COCO, the exports of labelling tools, and tables."""
+"""Proposes descriptions where one file has the boxes of many images: COCO, labelling tools' exports, and tables."""
 
 import posixpath
 import re
@@ -28,14 +28,14 @@ from pixmill.sources.roots import MAX_FILE_BYTES, Root
 from pixmill.sources.split_words import split_and_rest
 
 FORMATS = ("coco", "cvat", "label-studio", "fiftyone", "createml", "keras", "csv")
-"""Of several in one source, the first is read."""
+"""If a source has several of these formats, the first is read."""
 _SUFFIXES = (b".json", b".xml", b".csv", b".tsv", b"annotations.txt")
 _CLASS_LIST = re.compile(r"(?i)(?:class-descriptions[^/]*\.csv|classes\.(?:csv|txt))$")
 _HEAD_BYTES = 1 << 13
 _SAMPLED = 16
 
 Document = tuple[Root, str, BoxFile]
-"""Where it lies, its format, and its content."""
+"""An annotation file's root, format and content."""
 
 
 def format_of(root: Root, name: str, request: Request) -> str | None:
@@ -96,7 +96,7 @@ def _has_several(table: BoxFile) -> bool:
 
 
 def propose_found(root: Root, forms: Sequence[str], request: Request) -> list[Draft]:
-    """For the first of `forms` that a source holds."""
+    """Return drafts for the first of `forms` that a source holds."""
     files = [candidates(root, (end,)) for end in (_SUFFIXES if len(forms) > 1 else [b".json"])]
     names = sorted(name for each in files for name in each.names[each.sizes <= MAX_FILE_BYTES])
     if not root.is_folder:
@@ -119,7 +119,7 @@ def propose_found(root: Root, forms: Sequence[str], request: Request) -> list[Dr
 
 
 def _are_detections(tables: Sequence[BoxFile], root: Root) -> bool:
-    """Sets in class folders often give each image's one object a box, and are classification sets all the same."""
+    """Return whether tables of boxes make a detection set. Class folders with one box an image are classification."""
     kinds = {
         name
         for name in {posixpath.basename(posixpath.dirname(path)) for path in root.tree.paths}
@@ -130,7 +130,7 @@ def _are_detections(tables: Sequence[BoxFile], root: Root) -> bool:
 
 
 def propose_alone(documents: Sequence[Document], request: Request) -> list[Draft]:
-    """For files that were named as the sources. Their images are sought near them."""
+    """Return drafts for annotation files that were given as the sources. Their images are sought near them."""
     paths = [from_root(root.path / file.path) for root, _, file in documents]
     homes = [_image_folder(DiskLookup(), file, path) for (*_, file), path in zip(documents, paths, strict=True)]
     folders = [posixpath.dirname(path) if home is None else home for home, path in zip(homes, paths, strict=True)]
@@ -151,7 +151,7 @@ def propose_alone(documents: Sequence[Document], request: Request) -> list[Draft
     return propose(root, moved, request)
 
 
-def _image_folder(lookup: Lookup | DiskLookup, document: BoxFile, path: str | None) -> str | None:
+def _image_folder(lookup: Lookup, document: BoxFile, path: str | None) -> str | None:
     """Return the folder near a file at `path` from which its images' names lead."""
     words = re.sub("(?:valminus)?minival", "val", stem(posixpath.basename(document.path))).split("_")
     own = ["_".join(words[start:]) for start in range(len(words))]

@@ -49,7 +49,7 @@ class Draft:
     """The files that its format takes splits from, each with its split."""
     has_own_lists: bool = False
     """Whether the source itself names those files."""
-    way_out: Mapping[str, Flags] = field(default_factory=dict)
+    fallback: Mapping[str, Flags] = field(default_factory=dict)
     """The alternatives to offer if it cannot be read."""
 
     layout: Layout | None = None

@@ -23,7 +23,7 @@ from pixmill.sources.proposers import folder_kinds as kinds
 from pixmill.sources.proposers.draft import Draft, filled_folders
 from pixmill.sources.proposers.levels import CLASS, MASKS, Layout, Meaning, stated_layout
 from pixmill.sources.proposers.name_labels import NO_LABEL, pattern_choice
-from pixmill.sources.report import SOURCES, Doubt, Stake
+from pixmill.sources.report import SOURCES, Ambiguity, Risk
 from pixmill.sources.request import Request
 from pixmill.sources.split_words import short_splits, sure_short_splits, words_of
 
@@ -41,12 +41,10 @@ _VERSION = re.compile(
 """Words for one side of a pair, or one form of a picture."""
 
 
-def doubt_classes(rows: Rows, drafts: Sequence[Draft], request: Request) -> None:
-    """Add a doubt to the report if the listing's class folders look like shards, splits or versions."""
-    trees, layouts = (
-        {each.root.path: each.root.tree for each in drafts if each.layout},
-        [each.layout for each in drafts if each.layout],
-    )
+def check_classes(rows: Rows, drafts: Sequence[Draft], request: Request) -> None:
+    """Add an ambiguity to the report if the listing's class folders look like shards, splits or versions."""
+    trees = {each.root.path: each.root.tree for each in drafts if each.layout}
+    layouts = [each.layout for each in drafts if each.layout]
     ids = {
         name: number
         for number, name in enumerate(sorted({name for each in layouts for name in each.classes}, key=natural_key))
@@ -57,22 +55,26 @@ def doubt_classes(rows: Rows, drafts: Sequence[Draft], request: Request) -> None
         return
     folders = _Folders(trees, layouts)
     if _are_remainders(listing):
-        doubt: Doubt | None = _doubt_shards(listing, folders)
+        ambiguity: Ambiguity | None = _shards_ambiguity(listing, folders)
     elif len(listing.classes) <= _MOST_CLASSES:
-        doubt = _doubt_splits(listing, folders, request) or _doubt_versions(listing, folders, request)
-        doubt = doubt or _doubt_masks(listing, folders)
+        ambiguity = _check_splits(listing, folders) or _check_versions(listing, folders, request)
+        ambiguity = ambiguity or _check_masks(listing, folders)
     else:
-        doubt = None
-    request.report.doubts += filter(None, [doubt or _doubt_scenes(listing, folders)])
-    if not doubt and (listing.splits < 0).all() and not (request.recipe.group_by or request.recipe.source.group_column):
+        ambiguity = None
+    request.report.ambiguities += filter(None, [ambiguity or _check_scenes(listing, folders)])
+    if (
+        not ambiguity
+        and (listing.splits < 0).all()
+        and not (request.recipe.group_by or request.recipe.source.group_column)
+    ):
         has_groups = any("group" in draft.keys for draft in drafts)
-        request.report.doubts += filter(
-            None, [_doubt_records(listing, folders) or (None if has_groups else _doubt_depth(listing, folders))]
+        request.report.ambiguities += filter(
+            None, [_check_records(listing, folders) or (None if has_groups else _check_depth(listing, folders))]
         )
 
 
-def _doubt_masks(listing: Listing, folders: "_Folders") -> Doubt | None:
-    """Doubt a folder that is named after masks beside one that is named after images."""
+def _check_masks(listing: Listing, folders: "_Folders") -> Ambiguity | None:
+    """Return an ambiguity for a folder that is named after masks beside one that is named after images."""
     images, masks = (
         {name for name in listing.classes if not words.isdisjoint(words_of(name))}
         for words in ({"img", "imgs", "image", "images"}, {"mask", "masks", "anno", "annotations", "gt"})
@@ -80,20 +82,20 @@ def _doubt_masks(listing: Listing, folders: "_Folders") -> Doubt | None:
     if not (images - masks and masks - images):
         return None
     message = f"the folder {quoted(min(masks - images))} may hold the masks of {quoted(min(images - masks))}"
-    return Doubt(Stake.ROWS, message, folders.as_classes)
+    return Ambiguity(Risk.ROWS, message, folders.as_classes)
 
 
-def _doubt_records(listing: Listing, folders: "_Folders") -> Doubt | None:
-    """Doubt folders that are all named like the records of patients or shots."""
+def _check_records(listing: Listing, folders: "_Folders") -> Ambiguity | None:
+    """Return an ambiguity for folders that are all named like the records of patients or shots."""
     if not all(map(kinds.is_record, listing.classes)):
         return None
     names = examples(listing.classes, len(listing.classes))
     message = f"the folders {names} are named by several numbers, so they may be patients or scenes and not classes"
-    return Doubt(Stake.ROWS, message, folders.as_classes | _AS_GROUPS)
+    return Ambiguity(Risk.ROWS, message, folders.as_classes | _AS_GROUPS)
 
 
-def _doubt_depth(listing: Listing, folders: "_Folders") -> Doubt | None:
-    """Doubt class folders that divide twice more, or by ids: finer classes, patients or videos may lie below them."""
+def _check_depth(listing: Listing, folders: "_Folders") -> Ambiguity | None:
+    """Check class folders that divide twice more, or by ids: finer classes, patients or videos may lie below them."""
     levels = folders.lower_levels()
     are_ids = all(re.search("[0-9]{3}", name) for own in levels.values() for name in own)
     if len(levels) < 2 and (not are_ids or all(kinds.are_parts(dict.fromkeys(own, "")) for own in levels.values())):
@@ -105,18 +107,18 @@ def _doubt_depth(listing: Listing, folders: "_Folders") -> Doubt | None:
         choices[f"for a class for each of {shown}"] = {"label_pattern": pattern}
     names = examples(listing.classes, len(listing.classes))
     message = f"the folders {names} hold further folders, which may be the classes, or patients or videos"
-    return Doubt(Stake.ROWS, message, choices)
+    return Ambiguity(Risk.ROWS, message, choices)
 
 
-def _doubt_scenes(listing: Listing, folders: "_Folders") -> Doubt | None:
-    """Return a doubt if each class folder is in one split only, as videos, patients or places would be."""
+def _check_scenes(listing: Listing, folders: "_Folders") -> Ambiguity | None:
+    """Return an ambiguity if each class folder is in one split only, as videos, patients or places would be."""
     counts = np.bincount(listing.labels * 4 + listing.splits + 5, minlength=4 * len(listing.classes) + 4)
     is_in = counts.reshape(-1, 4)[1:, 1:] > 0
     if (is_in.sum(axis=1) > 1).any() or (is_in.sum(axis=0) > 1).sum() < 2:
         return None
     names = examples(listing.classes, len(listing.classes))
     message = f"the folders {names} each lie in one split only, so they may be no classes"
-    return Doubt(Stake.ROWS, message, folders.as_classes | _AS_GROUPS)
+    return Ambiguity(Risk.ROWS, message, folders.as_classes | _AS_GROUPS)
 
 
 class _Folders:
@@ -170,14 +172,16 @@ def _as_sources(folders: Mapping[Path, int]) -> Flags:
     return {SOURCES: [*folders], "source_splits": splits if max(folders.values()) >= 0 else None}
 
 
-def _doubt_shards(listing: Listing, folders: _Folders) -> Doubt:
+def _shards_ambiguity(listing: Listing, folders: _Folders) -> Ambiguity:
     digits = "[0-9]" * len(listing.classes[0])
     shards = {path.with_name(digits): split for path, split in folders.of(lambda each: bool(each.name)).items()}
     message = (
         f"the folders {examples(listing.classes, len(listing.classes))} may only sort the files by the last digits "
         "of their ids, and be no classes; if so, give the labels with --labels or --label-pattern"
     )
-    return Doubt(Stake.ROWS, message, ({"for no labels": _as_sources(shards)} if shards else {}) | folders.as_classes)
+    return Ambiguity(
+        Risk.ROWS, message, ({"for no labels": _as_sources(shards)} if shards else {}) | folders.as_classes
+    )
 
 
 def _are_remainders(listing: Listing) -> bool:
@@ -198,7 +202,7 @@ def _are_remainders(listing: Listing) -> bool:
     return are_others and all(own.zfill(len(folder)).endswith(folder) for folder, own in ids)
 
 
-def _doubt_splits(listing: Listing, folders: _Folders, request: Request) -> Doubt | None:
+def _check_splits(listing: Listing, folders: _Folders) -> Ambiguity | None:
     splits = short_splits(listing.classes) if (listing.splits < 0).all() else {}
     if not any(len(name) > 2 for name in splits):
         return None
@@ -208,10 +212,10 @@ def _doubt_splits(listing: Listing, folders: _Folders, request: Request) -> Doub
     elif sources := {path: split for name, split in splits.items() for path in folders.of_class(name)}:
         choices["to read only those, as splits"] = _as_sources(sources)
     message = f"the folders {examples(splits, len(splits))} may be splits or classes"
-    return Doubt(Stake.ROWS, message, choices | folders.as_classes)
+    return Ambiguity(Risk.ROWS, message, choices | folders.as_classes)
 
 
-def _doubt_versions(listing: Listing, folders: _Folders, request: Request) -> Doubt | None:
+def _check_versions(listing: Listing, folders: _Folders, request: Request) -> Ambiguity | None:
     classes, recipe = listing.classes, request.recipe
     marks = sorted({word for name in classes for word in words_of(name) if _VERSION.fullmatch(word)} - {"x"})
     pattern = rf"(?i)([^/]+?)(?:[-_]?(?:{'|'.join(['x[0-9]', *marks])}))*\.\w+$"
@@ -219,7 +223,7 @@ def _doubt_versions(listing: Listing, folders: _Folders, request: Request) -> Do
     if (
         recipe.group_by
         or recipe.source.group_column
-        or not (pair := _namesakes(listing, re.compile(pattern), are_pairs))
+        or not (pair := _same_names(listing, re.compile(pattern), are_pairs))
     ):
         return None
     masks = [*folders.of(lambda meaning: meaning == MASKS)] if are_pairs else []
@@ -238,10 +242,10 @@ def _doubt_versions(listing: Listing, folders: _Folders, request: Request) -> Do
         f"the folders {examples(shown, len(shown))} hold the same names, such as {' and '.join(map(quoted, pair))}, "
         "so they may be versions of the same pictures and not classes"
     )
-    return Doubt(Stake.ROWS, message, choices)
+    return Ambiguity(Risk.ROWS, message, choices)
 
 
-def _namesakes(listing: Listing, core: re.Pattern[str], are_pairs: bool) -> tuple[str, str] | None:
+def _same_names(listing: Listing, core: re.Pattern[str], are_pairs: bool) -> tuple[str, str] | None:
     """Return an example pair of keys if most names in the smallest class repeat in another, not just by counting."""
     counts = np.bincount(listing.labels + 1, minlength=len(listing.classes) + 1)[1:]
     rows = np.flatnonzero(listing.labels == np.argmin(np.where(counts, counts, len(listing) + 1)))
@@ -259,7 +263,7 @@ def _namesakes(listing: Listing, core: re.Pattern[str], are_pairs: bool) -> tupl
         return None
     pairs, misses = [], 0
     for row in probes:
-        if (other := _namesake(listing, row, core)) is not None:
+        if (other := _same_name(listing, row, core)) is not None:
             pairs.append((listing.keys[row], listing.keys[other]))
         elif (misses := misses + 1) > len(probes) // 4:
             return None
@@ -271,7 +275,7 @@ def _core(key: str, core: re.Pattern[str]) -> str:
     return match[1] if match else name
 
 
-def _namesake(listing: Listing, row: int, core: re.Pattern[str]) -> int | None:
+def _same_name(listing: Listing, row: int, core: re.Pattern[str]) -> int | None:
     """Find an image of the same name in another class. It searches the keys' bytes, which needs no object for each."""
     keys, wanted = listing.keys, _core(listing.keys[row], core)
     start = re.compile(b"/" + re.escape(encode(wanted)) + b"(?![0-9])")

@@ -64,10 +64,8 @@ def _look(content: object) -> Look | None:
     except Exception:  # Pillow raises many kinds of error on damaged files.
         return None
     counts = np.sort(np.unique(samples.reshape(-1, samples.shape[2]), axis=0, return_counts=True)[1])
-    share, evenness = (
-        counts[-16:].sum() / counts.sum(),
-        (samples[:, 1:] == samples[:, :-1]).all(axis=2).sum() / counts.sum(),
-    )
+    share = counts[-16:].sum() / counts.sum()
+    evenness = (samples[:, 1:] == samples[:, :-1]).all(axis=2).sum() / counts.sum()
     return Look(image.size, bool(share > 0.95 and evenness > 0.7), bool(share < 0.75))
 
 
@@ -103,14 +101,14 @@ def _contrasts(every: Listing, free: Ints) -> Iterator[tuple[int, int]]:
     """Yield a few pairs of a photo and a flat image of a related name. No other files are opened."""
     names = every.names
     some = [row for row in free[:: len(free) // 64 | 1].tolist() if names[row].lower().endswith(_LOSSLESS)]
-    probes = {row: _namesakes(names, row) for row in some[:: len(some) // _PROBES + 1]}
+    probes = {row: _same_names(names, row) for row in some[:: len(some) // _PROBES + 1]}
     looks = look_at(every, [each for row, others in probes.items() if others for each in (row, *others)])
     for row, others in probes.items():
         pairs = (pair for other in others for pair in ((row, other), (other, row)))
         yield from (pair for pair in pairs if _is_pair(*map(looks.get, pair)))
 
 
-def _namesakes(names: TextColumn, row: int) -> list[int]:
+def _same_names(names: TextColumn, row: int) -> list[int]:
     """Return the files with related names. It searches the names' bytes, which needs no object for each."""
     folder, own = posixpath.dirname(names[row]), stem(posixpath.basename(names[row]))
     numbers = [number for number in re.findall("[0-9]+", own) if number.strip("0")] or re.findall(r"[^\W_]+", own)
@@ -121,10 +119,8 @@ def _namesakes(names: TextColumn, row: int) -> list[int]:
     starts = [hit.start() for hit in islice(search.finditer(names.blob.data), _MOST_HITS)]
     ranked = []
     for other in {*(np.searchsorted(names.offsets, starts, side="right") - 1).tolist()} - {row}:
-        home, theirs = (
-            posixpath.dirname(names[other]),
-            {*re.findall(r"\d+|[^\W\d_]+", stem(posixpath.basename(names[other])))},
-        )
+        home = posixpath.dirname(names[other])
+        theirs = {*re.findall(r"\d+|[^\W\d_]+", stem(posixpath.basename(names[other])))}
         if (
             key.decode(errors="replace") in theirs
             and min(sum(map(str.isdigit, each)) for each in (words - theirs, theirs - words)) < 1

@@ -10,7 +10,7 @@ _MASKS = re.compile(
     r"masks?(png)?|segmentations?|segmentation(class|object)(aug)?|segmim|seg|trimaps?|annot|annotations?|labels?|gt|groundtruth"
     r"|gt(fine|coarse)|depths?"
 )
-_PAPERS = re.compile(
+_META_FOLDERS = re.compile(
     r"anno|annotations?|labels?|lists?|meta|metadata|splits?|imagesets|attributes|partitions|(.*_)?devkit|eval"
 )
 _UNLABELLED = re.compile(r"pred|predict|predictions?|unlabell?ed|unknown|inference")
@@ -58,9 +58,9 @@ def is_plain(name: str) -> bool:
     return bool(_PLAIN.fullmatch("".join(words_of(name))))
 
 
-def holds_papers(name: str) -> bool:
+def holds_meta_files(name: str) -> bool:
     """Return whether lists and annotations are kept in a folder of this name."""
-    return bool(_PAPERS.fullmatch(name.lower()))
+    return bool(_META_FOLDERS.fullmatch(name.lower()))
 
 
 def is_unlabelled(name: str) -> bool:

@@ -12,10 +12,10 @@ from pixmill.sources.description.patterns import escape
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.fs.tree import Tree
 from pixmill.sources.proposers.draft import Draft, Mark, cover, exclusions, filled_folders
-from pixmill.sources.proposers.folder_kinds import PATIENT, holds_papers, is_plain
+from pixmill.sources.proposers.folder_kinds import PATIENT, holds_meta_files, is_plain
 from pixmill.sources.proposers.levels import Layout
 from pixmill.sources.proposers.mask_pairs import stray_masks
-from pixmill.sources.report import Doubt, Stake, first_few
+from pixmill.sources.report import Ambiguity, Risk, first_few
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 
@@ -65,7 +65,7 @@ def draft_of(root: Root, layout: Layout, request: Request, is_relabelled: bool) 
 
 
 def _is_aside(folder: Sequence[str]) -> bool:
-    return bool(folder) and (holds_papers(folder[-1]) or is_plain(folder[-1]))
+    return bool(folder) and (holds_meta_files(folder[-1]) or is_plain(folder[-1]))
 
 
 def _is_bare(tree: Tree, folder: tuple[str, ...]) -> bool:
@@ -98,8 +98,8 @@ def grouping(drafts: Sequence[Draft], classes: Collection[str], request: Request
         message = (
             f"the folders {examples(videos, len(videos))} may each hold a video or a scan, which must not be divided"
         )
-        request.report.doubts.append(
-            Doubt(Stake.SPLITS, message, {"to keep each in one split": {"group_by": "^(.*)/"}})
+        request.report.ambiguities.append(
+            Ambiguity(Risk.SPLITS, message, {"to keep each in one split": {"group_by": "^(.*)/"}})
         )
     return None
 

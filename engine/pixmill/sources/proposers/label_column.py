@@ -30,7 +30,7 @@ class LabelChoice:
     """The one-hot columns that `labels` come from."""
     is_signed: bool = False
     """Whether -1 means no, as it does among several columns of -1 and 1."""
-    doubt: str = ""
+    ambiguity: str = ""
     """Why there are no labels, though there are columns. It continues a sentence about the table."""
     columns: Mapping[str, Flags] = field(default_factory=dict)
     """The flags for the columns that could be used instead."""
@@ -86,7 +86,9 @@ def choose_label(grid: Grid, free: Sequence[int], folders: Collection[str]) -> L
     are_ids = likely == [0] and not grid.header and len(grid) > 3 and "".join(sample.column(0)).isdigit()
     if len(likely) == len(others) == 1 and not ((are_ids or len(grid) > 100) and grid.is_unique(likely[0])):
         return taken(grid, likely[0], is_sure=False)
-    return _doubt(grid, others, [n for n in likely if not grid.is_unique(n) or len(grid) < 3], holds, len(marks) > 1)
+    return _ambiguity(
+        grid, others, [n for n in likely if not grid.is_unique(n) or len(grid) < 3], holds, len(marks) > 1
+    )
 
 
 def _one_of_equals(grid: Grid, numbers: list[int]) -> list[int]:
@@ -97,21 +99,23 @@ def _one_of_equals(grid: Grid, numbers: list[int]) -> list[int]:
     return worded if is_same and len(np.unique(first)) > 1 else numbers
 
 
-def _doubt(
+def _ambiguity(
     grid: Grid, others: list[int], likely: list[int], holds: Mapping[int, Holds], has_marks: bool
 ) -> LabelChoice:
     objects = [n for n in others if holds[n] is Holds.OBJECTS]
     if len(others) == 1 and holds[others[0]] is Holds.CLASSES:
-        doubt = f"{grid.titles(others)} differs in all {counted(len(grid), 'row')}, so it may be no label"
+        ambiguity = f"{grid.titles(others)} differs in all {counted(len(grid), 'row')}, so it may be no label"
     elif likely:
-        doubt = f"{grid.titles(objects)} holds {Holds.OBJECTS.value}, and " if objects else ""
-        doubt += f"the label may be in any of {grid.titles([n for n in others if n not in objects])}"
-        doubt += ", which look like multi-label targets" * has_marks
+        ambiguity = f"{grid.titles(objects)} holds {Holds.OBJECTS.value}, and " if objects else ""
+        ambiguity += f"the label may be in any of {grid.titles([n for n in others if n not in objects])}"
+        ambiguity += ", which look like multi-label targets" * has_marks
     else:
         kinds = dict.fromkeys(holds[n].value if holds[n] is not Holds.CLASSES else Holds.RECORDS.value for n in others)
-        doubt = f"{grid.titles(others)} {'holds' if len(others) == 1 else 'hold'} {' and '.join(kinds)}, and no classes"
+        ambiguity = (
+            f"{grid.titles(others)} {'holds' if len(others) == 1 else 'hold'} {' and '.join(kinds)}, and no classes"
+        )
     columns = {
         f"for the classes in {grid.title(n)}": {"label_column": grid.name(n) or str(n + 1)}
         for n in (likely or ([] if objects else others))[:_MOST_CHOICES]
     }
-    return LabelChoice(doubt=doubt, columns=columns, may_be_classes=bool(likely or objects))
+    return LabelChoice(ambiguity=ambiguity, columns=columns, may_be_classes=bool(likely or objects))

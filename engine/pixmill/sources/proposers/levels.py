@@ -60,7 +60,7 @@ class Layout:
     """One for each of the tree's folders."""
     parts: Sequence[str] = ()
     """The folders that stand where classes would, and only cut the set into pieces."""
-    doubt: AmbiguityError | None = None
+    ambiguity: AmbiguityError | None = None
     """The error to raise unless the labels come from elsewhere."""
     parts_may_be_classes: bool = False
     """Whether some parts are named after more than their place in storage, as `2019` and `patient7` are."""
@@ -70,6 +70,11 @@ class Layout:
     @property
     def classes(self) -> set[str]:
         return {meaning.name for meaning in self.meanings if meaning.name is not None}
+
+
+def without_class(pattern: str) -> str:
+    """Return a pattern with a wildcard in place of its class folder."""
+    return pattern.replace(CLASS, "*").replace(DEEP_CLASS, "**")
 
 
 def stated_layout(layouts: Sequence[Layout]) -> Flags:
@@ -124,7 +129,7 @@ class _Levels:
         self._parts: set[str] = set()
         self._sure_parts: set[str] = set()
         """The parts that their files show to be shards or videos."""
-        self._doubt: AmbiguityError | None = None
+        self._ambiguity: AmbiguityError | None = None
         self._wrapper: Folder = ()
         self._are_leaves = True
 
@@ -144,7 +149,7 @@ class _Levels:
         may_be_classes = not all(map(kinds.is_storage, self._parts - self._sure_parts))
         are_classes = self._are_leaves and not self._sure_parts and all(map(kinds.names_a_thing, self._parts))
         return Layout(
-            self._wrapper, meanings, sorted(self._parts, key=natural_key), self._doubt, may_be_classes, are_classes
+            self._wrapper, meanings, sorted(self._parts, key=natural_key), self._ambiguity, may_be_classes, are_classes
         )
 
     def _top_folders(self) -> Layout:
@@ -169,7 +174,7 @@ class _Levels:
             return OUTSIDE
         above, name = folder[:-1], folder[-1]
         if above in self._holders and above not in self._stated:
-            is_class = name in self._inner[above] or not (kinds.holds_papers(name) or kinds.is_plain(name))
+            is_class = name in self._inner[above] or not (kinds.holds_meta_files(name) or kinds.is_plain(name))
             return (
                 Meaning(self._holders[above], class_name(name), depth=len(above))
                 if is_class
@@ -216,7 +221,7 @@ class _Levels:
         # An empty folder beside it makes it a class. One with lists or annotations does not.
         depth, start = len(folder), "".join(f"{name}/" for name in folder)
         siblings = {other[depth] for other in self._tree.folders if len(other) > depth and other[:depth] == folder}
-        siblings = {name for name in siblings - {top} if not kinds.holds_papers(name)}
+        siblings = {name for name in siblings - {top} if not kinds.holds_meta_files(name)}
         if siblings:
             siblings -= {name.removeprefix(start).partition("/")[0] for name in self._tree.others.names}
         return None if siblings else top
@@ -324,7 +329,7 @@ class _Levels:
             )
             lower = {name for way in stated for name in self._pictures_in(way)}
             if not is_sure and len(lower) > 1 and not kinds.are_parts(dict.fromkeys(lower, "")):
-                self._doubt_level(folder, tops, lower, 2)
+                self._note_ambiguous_level(folder, tops, lower, 2)
             return
         distance = 1
         if len(spread) == 1:  # Each has the one folder `images`.
@@ -332,9 +337,11 @@ class _Levels:
         shared = [name for name, count in spread.items() if count > 1 and 2 * count > len(tops)]
         is_alike = len(shared) > 1 and 2 * len(shared) >= len(spread)
         if is_alike and not is_sure and not kinds.are_parts(dict.fromkeys(shared, "")):
-            self._doubt_level(folder, tops, shared, distance)
+            self._note_ambiguous_level(folder, tops, shared, distance)
 
-    def _doubt_level(self, folder: Folder, upper: Collection[str], lower: Collection[str], distance: int) -> None:
+    def _note_ambiguous_level(
+        self, folder: Folder, upper: Collection[str], lower: Collection[str], distance: int
+    ) -> None:
         depth = len(folder) - len(self._wrapper)
         first, second = (examples(sorted(names, key=natural_key), len(names)) for names in (upper, lower))
         choices: dict[str, Flags] = {
@@ -344,7 +351,7 @@ class _Levels:
         if distance == 1 and not all(map(str.isdigit, [*upper, *lower])):  # `7/1` would be two labels.
             choices["for a class for each subfolder"] = {"label_pattern": "^" + "[^/]+/" * depth + "([^/]+/[^/]+)/"}
         where = f" in {quoted('/'.join(folder))}" if depth else ""
-        self._doubt = self._doubt or AmbiguityError(
+        self._ambiguity = self._ambiguity or AmbiguityError(
             f"{self._shown}: the folders {first}{where} hold the same subfolders, so either level may be the classes",
             choices,
         )

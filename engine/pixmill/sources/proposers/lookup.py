@@ -33,7 +33,7 @@ class Lookup:
 
     @cached_property
     def _ways(self) -> set[str]:
-        return {"/".join(folder[:depth]) for folder in self._root.tree.folders for depth in range(len(folder) + 1)}
+        return self._root.tree.folder_paths()
 
     @cached_property
     def _files(self) -> Hashes:

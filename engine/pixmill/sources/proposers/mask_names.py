@@ -94,7 +94,7 @@ def pairings(every: Listing, only_telling: bool) -> Iterator[tuple[Pairing, bool
             continue
         found = match(images.names, masks.names)
         # Where two folders have a mask for one image, its name means both, and so neither.
-        for rival in rival_sets(images, masks, top) if rank and (found < 0).any() else ():
+        for rival in competing_sets(images, masks, top) if rank and (found < 0).any() else ():
             if (rival.found >= 0).sum() > (found >= 0).sum():
                 masks, found = rival.masks, rival.found
         if not (found >= 0).any():
@@ -120,7 +120,7 @@ class MaskSet(NamedTuple):
         return bool(_BY_PRODUCT.search(posixpath.basename(self.folders[0]).lower()))
 
 
-def rival_sets(images: Listing, masks: Listing, top: str) -> list[MaskSet]:
+def competing_sets(images: Listing, masks: Listing, top: str) -> list[MaskSet]:
     """Return the sets of `masks` that compete, by having masks for the same images."""
     folders = _folders_of(masks.names)
     if len(distinct := set(folders)) < 2:

@@ -21,7 +21,7 @@ from pixmill.sources.proposers.draft import Draft, exclusions
 from pixmill.sources.proposers.flat_images import flat_masks, look_at
 from pixmill.sources.proposers.mask_names import Pairing
 from pixmill.sources.proposers.pairs import image_patterns, split_lists, templates, wrapper_of
-from pixmill.sources.report import Doubt, Stake, first_few
+from pixmill.sources.report import Ambiguity, Risk, first_few
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 
@@ -54,7 +54,7 @@ def propose(root: Root, request: Request) -> Draft | None:
         paired = (pairs.found >= 0).sum()
         if is_asked or (is_sure and 2 * paired >= len(pairs.masks)) or 10 * paired >= 9 * len(pairs.images):
             if 2 * paired < len(root.tree.paths):
-                _doubt_rivals(root, pairs, request)
+                _check_competing_masks(root, pairs, request)
             return _draft(root, pairs, root, request)
     flat = _by_pixels(root)
     if flat and (is_asked or all(map(matching.holds_pictures, {*map(posixpath.dirname, flat.images.names)}))):
@@ -65,7 +65,7 @@ def propose(root: Root, request: Request) -> Draft | None:
 
 
 def stray_masks(root: Root, is_out: Mask, request: Request) -> Mask:
-    """Return the masks among a plain source's images, which are no images to train on, and raise a doubt about them."""
+    """Return the masks among a plain source's images, which must not be trained on, and record an ambiguity."""
     names, report = root.tree.paths, request.report
     named = next((pairs for pairs, _ in matching.pairings(root.tree.images, only_telling=True)), None)
     flat = None if named or is_out.any() or request.known_classes else _by_pixels(root)
@@ -79,9 +79,9 @@ def stray_masks(root: Root, is_out: Mask, request: Request) -> Mask:
             "for the images without the masks": {"task": "class"},
             "to take all for images": {"layout": "classes"},
         }
-        report.doubts.append(Doubt(Stake.ROWS, f"{message}, such as {first_few(names[is_mask])}", choices))
+        report.ambiguities.append(Ambiguity(Risk.ROWS, f"{message}, such as {first_few(names[is_mask])}", choices))
     elif request.is_open:
-        report.doubts.append(Doubt(Stake.LABELS, message, choices))
+        report.ambiguities.append(Ambiguity(Risk.LABELS, message, choices))
     if is_mask.any() and (flat or matching.are_marked(names[is_mask]).all()):
         told = f"{counted(int(is_mask.sum()), 'mask')}, which --layout classes keeps: {first_few(names[is_mask])}"
         report.warnings.append(f"left out {told}")
@@ -107,7 +107,7 @@ def named_places(root: Root, folders: Sequence[Path], request: Request) -> tuple
 
 
 def _place_in(root: Root, folder: Path) -> str | None:
-    ways = {"/".join(way[:depth]) for way in root.tree.folders for depth in range(len(way) + 1)}
+    ways = root.tree.folder_paths()
     if access.kind_of(folder) is None:
         inside = folder.relative_to(root.path) if root.path in folder.parents else folder
         if inside.as_posix() not in ways:
@@ -183,7 +183,7 @@ def _has_further(names: TextColumn, found: Ints) -> bool:
     return bool(bases) and not bases.isdisjoint(map(stem, names[found[found >= 0]]))
 
 
-def _doubt_rivals(root: Root, pairs: Pairing, request: Request) -> None:
+def _check_competing_masks(root: Root, pairs: Pairing, request: Request) -> None:
     """Ask which masks are meant where an image has one in several folders.
 
     For example, DRIVE's `mask` outlines the eye, and two people drew its vessels in `1st_manual` and `2nd_manual`.
@@ -194,7 +194,7 @@ def _doubt_rivals(root: Root, pairs: Pairing, request: Request) -> None:
     is_marked = is_plain & matching.are_marked(every.names)
     masks = every.take(is_marked | (~is_plain & (ranks != matching.OTHER)))
     taken = pairs.masks.names[int(pairs.found.max())]
-    rivals = matching.rival_sets(every.take(is_plain & ~is_marked), masks, top)
+    rivals = matching.competing_sets(every.take(is_plain & ~is_marked), masks, top)
     rivals = [each for each in rivals if not each.is_by_product or taken in each.masks.names]
     if len(rivals) < 2:
         return
@@ -206,6 +206,6 @@ def _doubt_rivals(root: Root, pairs: Pairing, request: Request) -> None:
             "masks": [root.path / own if is_alone and root.is_folder else Path(own) for own in each.folders]
         }
     folders = examples((each.folders[0] or "." for each in rivals), len(rivals), len(rivals))
-    request.report.doubts.append(
-        Doubt(Stake.ROWS, f"{printable(root.path)}: has masks for the same images in {folders}", choices)
+    request.report.ambiguities.append(
+        Ambiguity(Risk.ROWS, f"{printable(root.path)}: has masks for the same images in {folders}", choices)
     )

@@ -14,7 +14,8 @@ from pixmill.settings.command import Flags
 from pixmill.sources.description.schema import parse_part, parse_target
 from pixmill.sources.interpreter.parts import joined_rows
 from pixmill.sources.interpreter.rows import Rows
-from pixmill.sources.proposers.draft import CLASS, DEEP_CLASS, Draft, quietly, rows_of
+from pixmill.sources.proposers.draft import Draft, quietly, rows_of
+from pixmill.sources.proposers.levels import without_class
 from pixmill.sources.report import first_few
 from pixmill.sources.request import Request
 from pixmill.sources.split_words import split_and_rest, subject, words_of
@@ -44,7 +45,7 @@ def label_by_pattern(drafts: Sequence[Draft], request: Request) -> None:
         text: Any = "{path}" if "/" in pattern else "{filename}"
         if "/" in pattern and (wrapper := draft.keys.get("strip")):
             text = {"from": text, "regex": f"^{re.escape(wrapper)}/(.*)"}
-        draft.images = [(split, own.replace(CLASS, "*").replace(DEEP_CLASS, "**")) for split, own in draft.images]
+        draft.images = [(split, without_class(own)) for split, own in draft.images]
         draft.keys["targets"] = {"label": {"kind": "class", "from": text, "regex": pattern}}
     values = (parse_target("", draft.target).values[0] for draft in drafts)
     found = [
@@ -52,10 +53,8 @@ def label_by_pattern(drafts: Sequence[Draft], request: Request) -> None:
         for draft, value in zip(drafts, values, strict=True)
     ]
     keys = TextColumn.concatenate([rows.listing.keys for rows, _ in found])
-    splits, is_found = (
-        np.concatenate([rows.listing.splits for rows, _ in found]),
-        np.concatenate([own for _, own in found]),
-    )
+    splits = np.concatenate([rows.listing.splits for rows, _ in found])
+    is_found = np.concatenate([own for _, own in found])
     if len(keys) and not is_found.any() and pattern != NO_LABEL:
         raise UsageError(f"--label-pattern {quoted(pattern)} matches no image; they are {examples(keys, len(keys))}")
     # A split in which nothing matches is a contest's test set.

@@ -17,14 +17,14 @@ from pixmill.sources.fs.protocol import FileKind
 from pixmill.sources.fs.tree import Tree, is_hidden, with_suffix
 from pixmill.sources.listing import Listing
 from pixmill.sources.naming import TABLE_SUFFIXES
-from pixmill.sources.proposers.folder_kinds import holds_papers
+from pixmill.sources.proposers.folder_kinds import holds_meta_files
 from pixmill.sources.roots import Root
 
 SUFFIXES = (*TABLE_SUFFIXES, b".xml")
 _MOST_PLACES = 8
 
 
-def has_papers(roots: Sequence[Root], looks_beside: bool) -> bool:
+def has_meta_files(roots: Sequence[Root], looks_beside: bool) -> bool:
     """Return whether there is any file that may be a table."""
     files = chain(
         (root.tree.others for root in roots),
@@ -39,7 +39,7 @@ def folders_beside(sources: Collection[Path]) -> Iterator[tuple[Path, Listing]]:
     for folder in sorted(above) if len(above) <= _MOST_PLACES else ():
         files, inner = _listed(folder)
         yield folder, files
-        for name in sorted(filter(holds_papers, inner))[:_MOST_PLACES]:
+        for name in sorted(filter(holds_meta_files, inner))[:_MOST_PLACES]:
             if Path(os.path.normpath(folder / name)) not in sources:
                 yield folder / name, _listed(folder / name)[0]
 

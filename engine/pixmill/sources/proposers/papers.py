@@ -26,7 +26,7 @@ from pixmill.sources.fs.tree import with_suffix
 from pixmill.sources.listing import Listing
 from pixmill.sources.paths import has_extension, stem
 from pixmill.sources.proposers.nearby import SUFFIXES, Stems, folders_beside
-from pixmill.sources.report import Doubt, Stake
+from pixmill.sources.report import Ambiguity, Risk
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root, sample_texts
 from pixmill.sources.split_words import split_and_rest
@@ -56,7 +56,7 @@ _TOKEN = re.compile(r"""[^\s,;|"'/\\\[\]{}<>=:]+""")
 
 
 @dataclass(eq=False)
-class Paper:
+class MetaFile:
     """A file that may be a table, a list or annotations, with its first bytes."""
 
     root: Root
@@ -114,26 +114,26 @@ def _is_small(token: str) -> bool:
 
 
 @dataclass
-class Papers:
+class MetaFiles:
     """The files in and beside the sources that may be tables."""
 
-    all: list[Paper] = field(default_factory=list)
-    naming: list[Paper] = field(default_factory=list)
+    all: list[MetaFile] = field(default_factory=list)
+    naming: list[MetaFile] = field(default_factory=list)
     """The files that may name the images."""
     settled: set[str] = field(default_factory=set)
     """The paths of the files that are used or were reported."""
-    doubts: list[Doubt] = field(default_factory=list)
+    ambiguities: list[Ambiguity] = field(default_factory=list)
 
 
-def gather(roots: Sequence[Root], used: Collection[str], looks_beside: bool, request: Request) -> Papers:
+def gather(roots: Sequence[Root], used: Collection[str], looks_beside: bool, request: Request) -> MetaFiles:
     """Collect the files that may be tables, except those `used` already.
 
     `looks_beside` adds the neighbouring folders.
     """
-    papers, stems, keywords = Papers(), Stems([root.tree for root in roots]), request.command.keywords
+    meta_files, stems, keywords = MetaFiles(), Stems([root.tree for root in roots]), request.command.keywords
     images = sum(len(root.tree.paths) for root in roots)
     given = [keywords.get(name) for name in ("exclude", "label_map", "classes")]
-    papers.settled = {absolute(path) for each in given if each for path in parse_paths(each)}
+    meta_files.settled = {absolute(path) for each in given if each for path in parse_paths(each)}
     places = [(root, with_suffix(root.tree.others, SUFFIXES), True) for root in roots]
     if looks_beside:
         places += [
@@ -145,35 +145,37 @@ def gather(roots: Sequence[Root], used: Collection[str], looks_beside: bool, req
             files = files.take(
                 np.array([name not in used and not _VOC_LIST.search(name) for name in files.names], bool)
             )
-        files = _without_sidecars(root, files, is_inside, stems, images, papers, request)
+        files = _without_sidecars(root, files, is_inside, stems, images, meta_files, request)
         if empty := [
             root.shown(name)
             for name in files.names[files.sizes == 0][:100]
             if is_inside and _TELLING.search(stem(posixpath.basename(name)))
         ]:
             request.report.warnings.append(f"{examples(empty, len(empty))}: empty, so it gives no labels or splits")
-        for paper in _opened(root, files, is_inside):
-            if paper.place in papers.settled or _AUDIT.match(paper.head):
+        for meta_file in _opened(root, files, is_inside):
+            if meta_file.place in meta_files.settled or _AUDIT.match(meta_file.head):
                 continue
-            papers.all.append(paper)
-            if not _may_name_images(paper, stems, images, is_inside and looks_beside):
-                root.forget(paper.name)
-            elif not BLOCKS.match(paper.sample[:4096]):
-                papers.naming.append(paper)
+            meta_files.all.append(meta_file)
+            if not _may_name_images(meta_file, stems, images, is_inside and looks_beside):
+                root.forget(meta_file.name)
+            elif not BLOCKS.match(meta_file.sample[:4096]):
+                meta_files.naming.append(meta_file)
             elif keywords.get("boxes", True):
-                papers.settled.add(paper.place)
+                meta_files.settled.add(meta_file.place)
                 reason = (
                     "has lines of numbers, such as boxes, below each image's name; for boxes, write a description "
                     "that reads it as a table and names its `columns`"
                 )
-                stake = Stake.ROWS if is_inside and request.kind is None and not request.labels else Stake.LABELS
-                papers.doubts.append(Doubt(stake, reason, {"for no boxes": {"boxes": False}}, [paper.shown]))
-    papers.naming.sort(key=lambda paper: natural_key(paper.place))
-    return papers
+                risk = Risk.ROWS if is_inside and request.kind is None and not request.labels else Risk.LABELS
+                meta_files.ambiguities.append(
+                    Ambiguity(risk, reason, {"for no boxes": {"boxes": False}}, [meta_file.shown])
+                )
+    meta_files.naming.sort(key=lambda meta_file: natural_key(meta_file.place))
+    return meta_files
 
 
 def _without_sidecars(
-    root: Root, files: Listing, is_inside: bool, stems: Stems, images: int, papers: Papers, request: Request
+    root: Root, files: Listing, is_inside: bool, stems: Stems, images: int, meta_files: MetaFiles, request: Request
 ) -> Listing:
     """Leave out the files that are named after the images. They are not tables, but may be unread labels."""
     if not len(files):
@@ -200,12 +202,12 @@ def _without_sidecars(
             are_records = alike.names[0].lower().endswith((".json", ".xml")) and not any(
                 map(_LABEL_KEY.search, sample_texts(alike, 1 << 20, 8))
             )
-            stake = Stake.NOTHING if are_records else Stake.LABELS
-            papers.doubts.append(Doubt(stake, reason, choices, [root.shown(min(alike.names[:1000]))]))
+            risk = Risk.NOTHING if are_records else Risk.LABELS
+            meta_files.ambiguities.append(Ambiguity(risk, reason, choices, [root.shown(min(alike.names[:1000]))]))
     return files.take(~is_sidecar)
 
 
-def _opened(root: Root, files: Listing, is_inside: bool) -> Iterator[Paper]:
+def _opened(root: Root, files: Listing, is_inside: bool) -> Iterator[MetaFile]:
     """Open the files nearest to the top. Of a large file on a disk, only the start is read."""
 
     def is_worth(path: bytes, size: int) -> bool:
@@ -233,7 +235,7 @@ def _opened(root: Root, files: Listing, is_inside: bool) -> Iterator[Paper]:
         root.load(sizes.keys() - large)
     for name in sizes:
         with suppress(OSError, SourceError):
-            yield Paper(
+            yield MetaFile(
                 root,
                 name,
                 is_inside,
@@ -249,76 +251,85 @@ def _sheet_text(raw: bytes) -> bytes:
     return b""
 
 
-def _may_name_images(paper: Paper, stems: Stems, images: int, is_needed: bool) -> bool:
+def _may_name_images(meta_file: MetaFile, stems: Stems, images: int, is_needed: bool) -> bool:
     """Return whether a file's start names the images.
 
     If a table `is_needed`, any image names do, as ours may come later.
     """
-    is_cut = len(paper.head) >= _SAMPLE_BYTES
-    if paper.head.startswith(b"MATLAB ") or (is_needed and is_cut and _TELLING.search(paper.name)):
-        return paper.is_inside
-    is_known = stems.has(TextColumn.of(f"{token.removesuffix('.0')}.jpg" for token in paper.tokens)).tolist()
-    is_lenient = paper.is_inside and (is_needed or not is_cut)
+    is_cut = len(meta_file.head) >= _SAMPLE_BYTES
+    if meta_file.head.startswith(b"MATLAB ") or (is_needed and is_cut and _TELLING.search(meta_file.name)):
+        return meta_file.is_inside
+    is_known = stems.has(TextColumn.of(f"{token.removesuffix('.0')}.jpg" for token in meta_file.tokens)).tolist()
+    is_lenient = meta_file.is_inside and (is_needed or not is_cut)
     hits = [
         token
-        for token, known in zip(paper.tokens, is_known, strict=True)
+        for token, known in zip(meta_file.tokens, is_known, strict=True)
         if known or (has_extension(token) and (is_lenient or stems.has(TextColumn.of([token]))[0]))
     ]
-    if not paper.is_inside and is_cut:
-        hits = [hit for hit in hits if not _is_small(hit)] or hits * bool(_TELLING.search(paper.name))
+    if not meta_file.is_inside and is_cut:
+        hits = [hit for hit in hits if not _is_small(hit)] or hits * bool(_TELLING.search(meta_file.name))
     # Only a split's table is taken to name folders, since a list of classes names them too.
     folders = (
-        [token for token in paper.tokens if token in stems.folders or stem(token) in stems.folders]
-        if paper.split >= 0
+        [token for token in meta_file.tokens if token in stems.folders or stem(token) in stems.folders]
+        if meta_file.split >= 0
         else []
     )
-    return paper.is_about(hits, images) or paper.is_about(folders, len(stems.folders))
+    return meta_file.is_about(hits, images) or meta_file.is_about(folders, len(stems.folders))
 
 
-def doubt_rest(papers: Papers, unlabelled: Collection[int], request: Request) -> None:
-    """Raise doubts about the files that look like labels or splits and name no image that was found.
+def check_unused_files(meta_files: MetaFiles, unlabelled: Collection[int], request: Request) -> None:
+    """Record ambiguities about the files that look like labels or splits and name no image that was found.
 
     `unlabelled` has the number of images without a label in each source and split.
     """
-    doubts, rest = request.report.doubts, [paper for paper in papers.all if paper.place not in papers.settled]
-    doubts += papers.doubts
-    for paper in rest:
-        is_list = re.search("(?i)truth|labels", posixpath.basename(paper.name)) and re.fullmatch(
-            rb"[0-9\s]+", paper.head
+    ambiguities, rest = (
+        request.report.ambiguities,
+        [meta_file for meta_file in meta_files.all if meta_file.place not in meta_files.settled],
+    )
+    ambiguities += meta_files.ambiguities
+    for meta_file in rest:
+        is_list = re.search("(?i)truth|labels", posixpath.basename(meta_file.name)) and re.fullmatch(
+            rb"[0-9\s]+", meta_file.head
         )
-        if is_list and unlabelled and len(paper.root.read(paper.name).split()) in unlabelled:
+        if is_list and unlabelled and len(meta_file.root.read(meta_file.name).split()) in unlabelled:
             reason = (
                 "has a number for each unlabelled image, and is not used; --labels gives them out in the names' order"
             )
-            doubts.append(
-                Doubt(
-                    Stake.LABELS,
+            ambiguities.append(
+                Ambiguity(
+                    Risk.LABELS,
                     f"{reason}, and --label-map names them",
-                    {"for those labels": {"labels": [paper.path]}},
-                    [paper.shown],
+                    {"for those labels": {"labels": [meta_file.path]}},
+                    [meta_file.shown],
                 )
             )
-            papers.settled.add(paper.place)
-        elif paper.place.endswith("/gt/gt.txt"):
-            doubts.append(
-                Doubt(
-                    Stake.LABELS,
+            meta_files.settled.add(meta_file.place)
+        elif meta_file.place.endswith("/gt/gt.txt"):
+            ambiguities.append(
+                Ambiguity(
+                    Risk.LABELS,
                     "has the boxes of a video's frames in MOT's format, which is not read",
                     {},
-                    [paper.shown],
+                    [meta_file.shown],
                 )
             )
-            papers.settled.add(paper.place)
-    rest = [paper for paper in rest if paper.is_inside and paper.place not in papers.settled]
+            meta_files.settled.add(meta_file.place)
+    rest = [meta_file for meta_file in rest if meta_file.is_inside and meta_file.place not in meta_files.settled]
     if strange := [
-        paper.shown for paper in rest if _OF_LABELS.search(paper.name) or (unlabelled and _LABEL_ROW.match(paper.head))
+        meta_file.shown
+        for meta_file in rest
+        if _OF_LABELS.search(meta_file.name) or (unlabelled and _LABEL_ROW.match(meta_file.head))
     ]:
         message = f"found no image's name in {examples(strange, len(strange))}; pass one as --labels to see why"
-        doubts.append(Doubt(Stake.LABELS, message, is_quiet=not unlabelled))
-    lists = [paper for paper in rest if paper.split >= 0 and not paper.name.endswith((".json", ".xml"))]
-    if len({paper.split for paper in lists}) > 1 or (
-        lists := [paper for paper in rest if re.search("(?i)split|partition|setid", posixpath.basename(paper.name))]
+        ambiguities.append(Ambiguity(Risk.LABELS, message, is_quiet=not unlabelled))
+    lists = [meta_file for meta_file in rest if meta_file.split >= 0 and not meta_file.name.endswith((".json", ".xml"))]
+    if len({meta_file.split for meta_file in lists}) > 1 or (
+        lists := [
+            meta_file
+            for meta_file in rest
+            if re.search("(?i)split|partition|setid", posixpath.basename(meta_file.name))
+        ]
     ):
-        names = examples((paper.shown for paper in lists), len(lists))
+        names = examples((meta_file.shown for meta_file in lists), len(lists))
         message = f"{names} may state splits, and name no image that is there"
-        doubts.append(Doubt(Stake.SPLITS, message, is_quiet=True))
+        ambiguities.append(Ambiguity(Risk.SPLITS, message, is_quiet=True))

@@ -51,15 +51,15 @@ def propose(root: Root, request: Request) -> Draft | None:
         tops = _tops(root, preset.markers[0], names)
         for marker in preset.markers[1:]:
             tops = tops and tops & _tops(root, marker, names)
-        if len(tops) == 1 and (draft := _draft(root, preset, min(tops), names, request)):
+        if len(tops) == 1 and (draft := _draft(root, preset, min(tops), request)):
             return draft
     return None
 
 
-def _draft(root: Root, preset: Preset, top: str, names: set[str], request: Request) -> Draft | None:
+def _draft(root: Root, preset: Preset, top: str, request: Request) -> Draft | None:
     """Return a preset's draft, without the splits, tables and targets whose files the download lacks."""
     keys = json.loads(json.dumps(from_yaml(preset.text, preset.name)))
-    folders = {"/".join(way[:depth]) for way in root.tree.folders for depth in range(len(way) + 1)}
+    folders = root.tree.folder_paths()
 
     def placed(node: Any) -> Any:
         if isinstance(node, str):

@@ -1,4 +1,4 @@
-"""From sources and flags to the parts of a description. Formats go first, then presets, then the general proposers."""
+"""Proposes a description from sources and flags. It tries formats first, then presets, then the general proposers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,11 +19,11 @@ from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.naming import TABLE_SUFFIXES, YAML_SUFFIXES, from_root, label_folder, split_in_name
 from pixmill.sources.proposers import containers, folders, mask_pairs, name_labels, presets
 from pixmill.sources.proposers.draft import Draft, classes_or_shapes, quietly, rows_of
-from pixmill.sources.proposers.false_classes import doubt_classes
+from pixmill.sources.proposers.false_classes import check_classes
 from pixmill.sources.proposers.levels import Layout, find_levels
-from pixmill.sources.proposers.nearby import has_papers
-from pixmill.sources.proposers.unopened import doubt_shut_archives
-from pixmill.sources.report import SOURCES, Doubt, Reading, Stake
+from pixmill.sources.proposers.nearby import has_meta_files
+from pixmill.sources.proposers.unopened import check_unopened_archives
+from pixmill.sources.report import SOURCES, Ambiguity, Reading, Risk
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 from pixmill.sources.split_words import split_folders, sure_short_splits
@@ -32,7 +32,10 @@ _WITHOUT_BOXES: dict[str, Flags] = {"for the images without their boxes": {"boxe
 
 
 def propose(given: Mapping[Path, int], request: Request) -> list[Draft]:
-    """`given` has each source with the split that the user gave it, or -1. Doubts go into the request's report."""
+    """Return a draft for each part of the description, and add any ambiguities to the request's report.
+
+    `given` has each source with the split that the user gave it, or -1.
+    """
     opened = {request.roots.open(path): split for path, split in given.items()}
     holders = [root for root in opened if not root.is_named(*TABLE_SUFFIXES, b".xml")]
     outlines = [path for path in request.masks if path.name.lower().endswith(".json")]
@@ -70,7 +73,7 @@ def propose(given: Mapping[Path, int], request: Request) -> list[Draft]:
 def _as_classes(drafts: Sequence[Draft], request: Request) -> Request:
     """Return the request again, for folders that looked like parts and turn out to be all the labels there are."""
     report = request.report
-    report.notes, report.warnings, report.doubts, report.readings = [], [], [], []
+    report.notes, report.warnings, report.ambiguities, report.readings = [], [], [], []
     layout = "splits" if any(split >= 0 for draft in drafts for split, _ in draft.images) else "classes"
     return replace(request, recipe=replace(request.recipe, layout=layout))
 
@@ -154,7 +157,7 @@ def _by_format(root: Root, masks: Sequence[Path], request: Request) -> list[Draf
         if drafts and (not request.labels or recipe.task == "masks" or _are_lists(drafts, request)):
             for draft in drafts:
                 draft.is_unasked &= request.kind is None
-                draft.way_out = _WITHOUT_BOXES if request.kind is None and draft.target["kind"] == "boxes" else {}
+                draft.fallback = _WITHOUT_BOXES if request.kind is None and draft.target["kind"] == "boxes" else {}
             kind, shown = drafts[0].target["kind"], printable(root.path)
             if request.kind is None:
                 way = (
@@ -174,15 +177,15 @@ def _by_format(root: Root, masks: Sequence[Path], request: Request) -> list[Draf
 
 
 def _are_lists(drafts: Sequence[Draft], request: Request) -> bool:
-    """Tables that only divide the images are no reason to drop their boxes."""
-    from pixmill.sources.proposers.families import Bench
+    """Return whether the user's tables only list splits, which is no reason to drop the boxes."""
+    from pixmill.sources.proposers.families import TableTester
 
     if drafts[0].target["kind"] != "boxes" or not request.is_open:
         return False
-    bench = Bench(rows_of(drafts, request), [], quietly(request))
+    tester = TableTester(rows_of(drafts, request), [], quietly(request))
     with suppress(SourceError):
-        guesses = [bench.guess(*_locate(path, [drafts[0].root], request), is_alone=False) for path in request.labels]
-        return not any(guess.has_classes or guess.label.doubt for guess in guesses)
+        guesses = [tester.guess(*_locate(path, [drafts[0].root], request), is_alone=False) for path in request.labels]
+        return not any(guess.has_classes or guess.label.ambiguity for guess in guesses)
     return False
 
 
@@ -220,7 +223,7 @@ def _with_shapes(root: Root, request: Request) -> Iterator[list[Draft]]:
                 error = classes_or_shapes(
                     f"{printable(root.path)}: its folders {examples(classes, len(classes))} may be classes", "masks"
                 )
-                request.report.doubts.insert(0, Doubt(Stake.ROWS, str(error), error.choices))
+                request.report.ambiguities.insert(0, Ambiguity(Risk.ROWS, str(error), error.choices))
         yield [draft]
 
 
@@ -244,7 +247,7 @@ def _with_named_masks(root: Root, masks: Sequence[Path], request: Request) -> Dr
 
 
 def _layouts(roots: Sequence[Root], others: Sequence[Sequence[Draft]], request: Request) -> dict[Root, Layout]:
-    """A lone folder in one source is a class, and no wrapper, when another source has that class."""
+    """Return the layout of each root. A lone folder in one source is a class if another source has that class."""
     recipe, known = request.recipe, {*(request.recipe.classes or ()), *request.known_classes}
 
     def layout_of(root: Root) -> Layout:
@@ -260,12 +263,12 @@ def _layouts(roots: Sequence[Root], others: Sequence[Sequence[Draft]], request: 
         message = (
             f"{printable(root.path)} has other folders beside those named after splits, so none is taken as a split"
         )
-        request.report.doubts.append(Doubt(Stake.SPLITS, message, {"to read only those": {"layout": "splits"}}))
+        request.report.ambiguities.append(Ambiguity(Risk.SPLITS, message, {"to read only those": {"layout": "splits"}}))
         return find_levels(root.tree, str(root.path), "classes", known)
 
     if roots and len(others) > 1:
         arrays = [draft for each in others for draft in each if draft.is_plain]
-        known = known.union(*(layout.classes for layout in map(layout_of, roots) if not layout.doubt))
+        known = known.union(*(layout.classes for layout in map(layout_of, roots) if not layout.ambiguity))
         known |= {name for draft in arrays for name in rows_of([draft], request).listing.classes}
     return {root: layout_of(root) for root in roots}
 
@@ -288,7 +291,7 @@ def _split_sources(drafts: Sequence[Draft], given: Mapping[Root, int], request: 
                     "source_splits": [SPLITS[likely[name]] for name in names],
                 }
                 message = f"the sources {examples(names, len(names))} may be splits"
-                request.report.doubts.append(Doubt(Stake.SPLITS, message, {"to make them splits": flags}))
+                request.report.ambiguities.append(Ambiguity(Risk.SPLITS, message, {"to make them splits": flags}))
         named = [splits.get(name, split) for name, split in zip(names, named, strict=True)]
     by_name = dict(zip(roots, named, strict=True)) if len(roots) > 1 and min(map(max, named, own)) >= 0 else {}
     if len(given) == 1 and roots[0] not in given:  # It is a file that names its own root.
@@ -309,7 +312,7 @@ def _split_sources(drafts: Sequence[Draft], given: Mapping[Root, int], request: 
 def _complete(
     drafts: list[Draft], named: Sequence[tuple[Root, str, int]], only_listed: bool, request: Request
 ) -> list[Draft] | None:
-    """Add what columns, names and tables say. Returns None if folders that were taken for parts are the classes."""
+    """Add what columns, names and tables say. Return None if folders that were taken for parts are the classes."""
     options = request.recipe.source
     for form in WITH_COLUMNS:
         if shards := [draft for draft in drafts if draft.keys.get("format") == form]:
@@ -324,15 +327,20 @@ def _complete(
         return drafts
     _check_flags(rest, bool(named), request)
     layouts = [draft.layout for draft in rest if draft.layout]
-    doubt = next(
-        (each.doubt for each in layouts if each.doubt and not options.label_pattern and not request.reads_cells), None
+    ambiguity = next(
+        (
+            each.ambiguity
+            for each in layouts
+            if each.ambiguity and not options.label_pattern and not request.reads_cells
+        ),
+        None,
     )
-    if doubt and not named and request.recipe.task != "masks":
-        raise doubt
+    if ambiguity and not named and request.recipe.task != "masks":
+        raise ambiguity
     is_plain, rows = all(draft.is_plain for draft in rest), rows_of(rest, request)
     has_labels = _with_tables(rest, trees, rows, named, only_listed, request)
-    if doubt and not has_labels and all(draft.is_plain for draft in rest):
-        raise doubt
+    if ambiguity and not has_labels and all(draft.is_plain for draft in rest):
+        raise ambiguity
     if is_plain and not any("split" in draft.keys for draft in rest):
         name_labels.split_by_names(rest, rows, request)
     classes = set() if options.label_pattern or has_labels else {name for layout in layouts for name in layout.classes}
@@ -345,15 +353,15 @@ def _complete(
             draft.keys.setdefault("group", group)
     if all(draft.is_plain for draft in rest) and layouts and not has_labels and not options.label_pattern:
         if not any("tables" in draft.keys for draft in rest):
-            doubt_shut_archives(trees, request)
-        if not _tell_of_folders(rest, layouts, rows, request):
+            check_unopened_archives(trees, request)
+        if not _check_folders(rest, layouts, rows, request):
             return None
     return drafts
 
 
 def _check_flags(drafts: Sequence[Draft], has_tables: bool, request: Request) -> None:
     options, kinds = request.recipe.source, {draft.target.get("kind") for draft in drafts if not draft.is_plain}
-    has_flags = any((options.image_column, options.target_columns, options.split_column, options.group_column))
+    has_flags = request.names_columns
     if "masks" in kinds and (options.target_columns or (has_flags and not has_tables)):
         raise UsageError("beside masks, a table gives only splits, groups and kept columns; name it with --labels")
     has_cells = any(draft.target.get("format") == "csv" for draft in drafts)
@@ -369,14 +377,12 @@ def _with_tables(
     only_listed: bool,
     request: Request,
 ) -> bool:
-    """Return whether a table gives the labels."""
+    """Add the tables that were named or found to the drafts. Return whether one gives the labels."""
     options, roots = request.recipe.source, [*dict.fromkeys(draft.root for draft in trees)]
     is_plain = all(draft.is_plain for draft in drafts)
     is_bare = rows.named("class").codes < 0
     needs_labels = is_plain and bool(is_bare.any()) and not named and not options.label_pattern
-    has_flags = is_plain and any(
-        (options.image_column, options.target_columns, options.split_column, options.group_column)
-    )
+    has_flags = is_plain and request.names_columns
     if (
         is_plain
         and request.kind is None
@@ -387,30 +393,38 @@ def _with_tables(
         request.report.warnings.append(
             f"/{printable(beside)} is not read; for boxes, pass the folder above it, or data.yaml"
         )
-    if not (named or has_flags or request.recipe.task == "masks" or has_papers(roots, needs_labels)):
+    if not (named or has_flags or request.recipe.task == "masks" or has_meta_files(roots, needs_labels)):
         return False
-    from pixmill.sources.proposers.papers import doubt_rest, gather
+    from pixmill.sources.proposers.papers import check_unused_files, gather
 
-    papers = gather(roots, {name for draft in drafts for name in draft.used}, needs_labels, request)
+    meta_files = gather(roots, {name for draft in drafts for name in draft.used}, needs_labels, request)
     if not is_plain:
-        papers.doubts = [
-            doubt for doubt in papers.doubts if not doubt.files[0].endswith(".txt")
+        meta_files.ambiguities = [
+            ambiguity for ambiguity in meta_files.ambiguities if not ambiguity.files[0].endswith(".txt")
         ]  # Such as calibrations.
     has_labels = False
-    if named or has_flags or papers.naming or request.recipe.task == "masks" or any(draft.lists for draft in drafts):
+    if (
+        named
+        or has_flags
+        or meta_files.naming
+        or request.recipe.task == "masks"
+        or any(draft.lists for draft in drafts)
+    ):
         from pixmill.sources.proposers.tables import add_runs, add_tables
 
         if request.recipe.task == "masks" and is_plain:
-            if len(drafts) == 1 and add_runs(drafts[0], rows, papers, named, request):
+            if len(drafts) == 1 and add_runs(drafts[0], rows, meta_files, named, request):
                 return True
             raise SourceError(
                 f"{printable(drafts[0].root.path)}: has no masks that are named as its images are, and no outlines of "
                 "COCO, YOLO or LabelMe; name the masks' folder with --masks, or write a description"
             )
-        if named or has_flags or papers.naming or any(draft.lists for draft in drafts):
-            has_labels = add_tables(drafts, rows, papers, named, only_listed, request)
-    parts = rows.listing.source_ids.astype(np.int64) * 4 + rows.listing.splits + 1
-    doubt_rest(papers, {*np.bincount(parts[is_bare]).tolist()} - {0} if is_plain and not has_labels else (), request)
+        if named or has_flags or meta_files.naming or any(draft.lists for draft in drafts):
+            has_labels = add_tables(drafts, rows, meta_files, named, only_listed, request)
+    parts = rows.listing.source_splits()
+    check_unused_files(
+        meta_files, {*np.bincount(parts[is_bare]).tolist()} - {0} if is_plain and not has_labels else (), request
+    )
     for draft in drafts:  # A test split that has no label file at all is a contest's, and is kept.
         if draft.target.get("format") in ("voc", "kitti", "createml-each") and _has_bare_test(draft, request):
             draft.target["missing"] = {"test": "background"}
@@ -429,8 +443,11 @@ def _has_bare_test(draft: Draft, request: Request) -> bool:
     return bool(is_test.any() and not is_test[find_files(rows, spec.targets[0], request).images].any())
 
 
-def _tell_of_folders(drafts: Sequence[Draft], layouts: Sequence[Layout], rows: Rows, request: Request) -> bool:
-    """Doubt class folders that may be something else, and say where a source without classes may have them."""
+def _check_folders(drafts: Sequence[Draft], layouts: Sequence[Layout], rows: Rows, request: Request) -> bool:
+    """Record ambiguities about the class folders or their absence.
+
+    Return False if the parts should be read as classes.
+    """
     recipe, report = request.recipe, request.report
     parts = [name for layout in layouts for name in layout.parts]
     told = f"took the folders {examples(parts, len(parts))} for parts of one set, and not for classes"
@@ -438,17 +455,17 @@ def _tell_of_folders(drafts: Sequence[Draft], layouts: Sequence[Layout], rows: R
         if not (
             recipe.layout != "auto" or recipe.classes or request.known_classes or request.labels or request.reads_cells
         ):
-            doubt_classes(rows, drafts, request)
+            check_classes(rows, drafts, request)
         report.notes += [told] * bool(parts)
         return True
     by_name = name_labels.pattern_choice(rows.listing.keys)
-    is_doubted = by_name or any(doubt.stake is Stake.LABELS for doubt in report.doubts)
-    if parts and all(layout.parts_are_classes for layout in layouts) and not is_doubted and recipe.layout == "auto":
+    is_ambiguous = by_name or any(ambiguity.risk is Risk.LABELS for ambiguity in report.ambiguities)
+    if parts and all(layout.parts_are_classes for layout in layouts) and not is_ambiguous and recipe.layout == "auto":
         return False
     if by_name:
-        report.doubts.append(Doubt(Stake.LABELS, "found no class folders or label table", by_name))
+        report.ambiguities.append(Ambiguity(Risk.LABELS, "found no class folders or label table", by_name))
     if parts:
-        stake = Stake.LABELS if any(layout.parts_may_be_classes for layout in layouts) else Stake.NOTHING
+        risk = Risk.LABELS if any(layout.parts_may_be_classes for layout in layouts) else Risk.NOTHING
         layout = "splits" if (rows.listing.splits >= 0).any() else "classes"
-        report.doubts.append(Doubt(stake, told, {"to make them classes": {"layout": layout}}))
+        report.ambiguities.append(Ambiguity(risk, told, {"to make them classes": {"layout": layout}}))
     return True

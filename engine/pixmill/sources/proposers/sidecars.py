@@ -1,4 +1,4 @@
-"""Sets with a text file for each image: boxes or outlines of YOLO, VOC, KITTI or LabelMe, captions, or tags."""
+"""Proposes descriptions where each image has a text file: YOLO, VOC, KITTI, LabelMe, captions or tags."""
 
 import math
 import posixpath
@@ -34,10 +34,12 @@ from pixmill.sources.roots import Root, sample_texts, texts_of
 _SAMPLED = 32
 _NAME_FILES = (b"classes.txt", b".names", b"_darknet.labels")
 _TEXTS = {"captions": (b".caption", b".txt"), "multilabel": (b".tags", b".txt")}
-"""Of those that a source has, the first is read."""
+"""If a source has several of these extensions, the first is read."""
 
 
 class Form(NamedTuple):
+    """A format with an annotation file for each image, and how to recognise it."""
+
     name: str
     format: str
     suffix: bytes
@@ -86,7 +88,7 @@ def _draft(root: Root, form: Form, files: Listing, found: Ints, request: Request
 
 
 def propose_boxes(root: Root, form: Form, request: Request) -> Draft | None:
-    """For a format of named boxes in pixels."""
+    """Return a draft if the root has files of `form`, a format with named boxes in pixels."""
     files, images = with_suffix(root.tree.others, (form.suffix,)), root.tree.paths
     if not is_convincing(files.names, len(images), form.folder) or not any(
         map(form.has_boxes, sample_texts(files, MAX_BYTES))
@@ -103,7 +105,7 @@ def propose_boxes(root: Root, form: Form, request: Request) -> Draft | None:
 
 
 def propose_outlines(root: Root, home: Root, places: Sequence[str], request: Request) -> Draft | None:
-    """For masks from the LabelMe or YOLO files below `places` in `home`."""
+    """Return a draft for masks from the LabelMe or YOLO files below `places` in `home`."""
     others = home.tree.others.take(is_below(home.tree.others.names, places))
     for form in (LABELME, YOLO) if request.masks else (LABELME,):
         files = with_suffix(others, (form.suffix,))
@@ -125,7 +127,7 @@ def yolo_pairs(images: TextColumn, files: TextColumn) -> Ints:
 
 
 def propose_yolo(root: Root, request: Request) -> Draft | None:
-    """For YOLO's rows with no data.yaml. The user's class names serve where the source has no list of them."""
+    """Return a draft for YOLO label files with no data.yaml. The user's class names serve if the source has none."""
     texts, images = with_suffix(root.tree.others, (b".txt",)), root.tree.paths
     if not is_convincing(texts.names, len(images), "labels"):
         return None
@@ -156,7 +158,7 @@ def propose_yolo(root: Root, request: Request) -> Draft | None:
 
 
 def propose_texts(root: Root, request: Request) -> Draft | None:
-    """For captions or tags. `7.jpg` has `7.jpg.txt` or `7.txt`, beside it or in a folder of texts."""
+    """Return a draft for captions or tags: `7.jpg` has `7.jpg.txt` or `7.txt`, beside it or in a folder of texts."""
     images = root.tree.paths
     for suffix in _TEXTS.get(request.recipe.task, ()):
         files = with_suffix(root.tree.others, (suffix,))

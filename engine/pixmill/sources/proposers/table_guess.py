@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,14 @@ class Guess:
     """Lists that name the same images become separate tables, and the lowest rank wins."""
 
     @property
+    def path(self) -> Path:
+        return self.root.path / self.name
+
+    @property
+    def place(self) -> str:
+        return f"{self.root.place}/{self.name}"
+
+    @property
     def shown(self) -> str:
         return self.root.shown(self.name)
 
@@ -82,7 +91,7 @@ class Guess:
         )
 
 
-class Wording:
+class TableWriter:
     """Writes the `tables` section for some files, and the templates that refer to their columns."""
 
     def __init__(self, guesses: Sequence[Guess], home: Root | None) -> None:
@@ -193,15 +202,11 @@ def guess_table(
     found = [f"{role} in {body.title(n)}" for role, n in vars(roles).items() if n is not None and role != "label"]
     note = f"{body.where}: {counted(len(body), 'row')}, {body.form}, {'a' if body.header else 'no'} header; "
     note += ", ".join([*found[:1], label.told, *found[1:]])
-    split = (
-        given
-        if given >= 0 or roles.split is not None or "split" in columns
-        else _named_split(root, name, is_submission)
-    )
+    split = given if given >= 0 or roles.split is not None or "split" in columns else _named_split(name, is_submission)
     return Guess(root, name, keys, body, columns, roles, label, split, given >= 0, is_submission, bool(free), note)
 
 
-def _named_split(root: Root, name: str, is_submission: bool) -> int:
+def _named_split(name: str, is_submission: bool) -> int:
     split, folder = split_and_rest(stem(posixpath.basename(name)))[0], posixpath.basename(posixpath.dirname(name))
     split = split if split >= 0 or subject(folder) else split_and_rest(folder)[0]
     return TEST if split < 0 and is_submission else split
@@ -233,7 +238,7 @@ def _column_names(grid: Grid, roles: Roles, label: LabelChoice, request: Request
 def _choose(
     grid: Grid, free: list[int], roles: Roles, classes: Sequence[str], request: Request, is_alone: bool
 ) -> LabelChoice:
-    """Return what the `free` columns give: classes, other targets, or a doubt."""
+    """Return what the `free` columns give: classes, other targets, or an ambiguity."""
     recipe, options = request.recipe, request.recipe.source
     names, kept = options.target_columns, {grid.find(name) for name in options.keep_columns or ()}
     unkept = [number for number in free if number not in kept or lists_labels(grid.name(number))]
@@ -251,8 +256,8 @@ def _choose(
             return replace(_giving(choice, grid), told=f"{choice.told(grid)} and not in {grid.titles(idle)}")
         return _giving(choice, grid) if choice else LabelChoice(told=f"no {PLURALS.get(recipe.task, 'label')}")
     if not names and (runs := runs_column(grid, free)) is not None:
-        doubt = f"{grid.title(runs)} holds the run lengths of masks"
-        return LabelChoice(doubt=doubt, columns={"for the masks": {"task": "masks"}}, may_be_classes=True)
+        ambiguity = f"{grid.title(runs)} holds the run lengths of masks"
+        return LabelChoice(ambiguity=ambiguity, columns={"for the masks": {"task": "masks"}}, may_be_classes=True)
     label = (
         taken(grid, roles.label)
         if roles.label is not None
@@ -262,7 +267,7 @@ def _choose(
     )
     if not request.is_open:
         return label
-    if label.doubt:
+    if label.ambiguity:
         columns = TargetColumns(grid, unkept)
         label = replace(label, columns={**columns.offers(), **label.columns})
         return replace(label, targets=choice, told=choice.told(grid)) if (choice := columns.sure()) else label
@@ -291,7 +296,7 @@ def runs_column(grid: Grid, free: Sequence[int]) -> int | None:
 
 
 def _giving(choice: Choice, grid: Grid) -> LabelChoice:
-    return LabelChoice(told=choice.told(grid), doubt=f"has {choice.told(grid)}", targets=choice)
+    return LabelChoice(told=choice.told(grid), ambiguity=f"has {choice.told(grid)}", targets=choice)
 
 
 def _is_label_list(grid: Grid, matcher: Matcher) -> bool:
@@ -324,7 +329,7 @@ def _folders_instead(grid: Grid, matcher: Matcher) -> Matcher | None:
 def in_name_order(guess: Guess, matcher: Matcher, request: Request) -> None:
     """Tie a list of labels without names, as ImageNet's for validation, to the one split that has as many images."""
     listing, grid = matcher.listing, guess.grid
-    parts = listing.source_ids.astype(np.int64) * 4 + listing.splits + 1
+    parts = listing.source_splits()
     fitting = np.flatnonzero(np.bincount(parts) == len(grid))
     if len(fitting) != 1 or (listing.splits == fitting[0] % 4 - 1).sum() != len(grid):
         raise SourceError(

@@ -15,13 +15,14 @@ from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.settings.recipe import SPLITS
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.interpreter.rows import Rows
-from pixmill.sources.proposers.draft import CLASS, DEEP_CLASS, Draft, classes_or_shapes, one_or_all, word_of
-from pixmill.sources.proposers.families import Bench, Family, find_families, state
+from pixmill.sources.proposers.draft import CLASS, Draft, classes_or_shapes, one_or_all, word_of
+from pixmill.sources.proposers.families import TableSet, TableTester, find_table_sets, state
+from pixmill.sources.proposers.levels import without_class
 from pixmill.sources.proposers.pairs import TRAINVAL
-from pixmill.sources.proposers.papers import Papers
+from pixmill.sources.proposers.papers import MetaFiles
 from pixmill.sources.proposers.table_choice import Choice, choose
-from pixmill.sources.proposers.table_guess import Guess, Wording, in_name_order, runs_column
-from pixmill.sources.report import Doubt, Reading, Stake
+from pixmill.sources.proposers.table_guess import Guess, TableWriter, in_name_order, runs_column
+from pixmill.sources.report import Ambiguity, Reading, Risk
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 from pixmill.sources.split_words import TEST, TRAIN
@@ -50,82 +51,85 @@ class Plan:
 
 
 def add_tables(
-    drafts: Sequence[Draft], rows: Rows, papers: Papers, named: Named, only_listed: bool, request: Request
+    drafts: Sequence[Draft], rows: Rows, meta_files: MetaFiles, named: Named, only_listed: bool, request: Request
 ) -> bool:
     """Add tables to the drafts, and return whether one gives the labels.
 
-    Unused ones that name the images become doubts.
+    Unused ones that name the images become ambiguities.
     """
     options, is_plain = request.recipe.source, all(draft.is_plain for draft in drafts)
     if not is_plain:  # Its targets are settled, so a table gives only splits, groups and kept columns.
         request = replace(request, recipe=replace(request.recipe, task="classify"))
-    bench, taken = Bench(rows, papers.all, request), {(root.place + "/" + name) for root, name, _ in named}
-    plan = _named_plan(named, bench, is_plain) if named else _listed_plan(drafts, bench, papers)
-    taken |= {guess.root.place + "/" + guess.name for guess in plan.guesses}
-    families = find_families([paper for paper in papers.naming if paper.place not in taken | papers.settled], bench)
-    own = [family for family in families if family.papers[0].is_inside]
+    tester, taken = TableTester(rows, meta_files.all, request), {(root.place + "/" + name) for root, name, _ in named}
+    plan = _named_plan(named, tester, is_plain) if named else _listed_plan(drafts, tester, meta_files)
+    taken |= {guess.place for guess in plan.guesses}
+    table_sets = find_table_sets(
+        [meta_file for meta_file in meta_files.naming if meta_file.place not in taken | meta_files.settled], tester
+    )
+    own = [table_set for table_set in table_sets if table_set.meta_files[0].is_inside]
     may_choose = request.reads_cells or request.recipe.layout != "classes"
     if not named and not plan.splits and may_choose and (is_plain or (rows.listing.splits < 0).all()):
-        own = own if is_plain else [family for family in own if len({*family.splits.tolist()} - {-1}) > 1]
-        choice = choose(own, bench, takes_labels=is_plain and not options.label_pattern)
+        own = own if is_plain else [table_set for table_set in own if len({*table_set.splits.tolist()} - {-1}) > 1]
+        choice = choose(own, tester, takes_labels=is_plain and not options.label_pattern)
         labels = [
-            guess for family in choice.labels for guess in family.guesses if guess.has_classes or guess.label.targets
+            guess
+            for table_set in choice.labels
+            for guess in table_set.guesses
+            if guess.has_classes or guess.label.targets
         ]
-        plan = Plan(labels, [(guess, True) for family in choice.splits for guess in family.guesses], choice=choice)
-        plan.others = [guess for family in choice.labels for guess in family.guesses if guess not in labels]
-        settled = choice.agreeing + [each for each in choice.used if labels or bench.classes or not each.doubt]
+        plan = Plan(
+            labels, [(guess, True) for table_set in choice.splits for guess in table_set.guesses], choice=choice
+        )
+        plan.others = [guess for table_set in choice.labels for guess in table_set.guesses if guess not in labels]
+        settled = choice.agreeing + [each for each in choice.used if labels or tester.classes or not each.ambiguity]
         request.report.notes += [
             f"{each.shown} agrees with the labels and splits that were read" for each in choice.agreeing[:1]
         ]
-        families = [family for family in families if family not in settled]
+        table_sets = [table_set for table_set in table_sets if table_set not in settled]
     if options.keep_columns and not named:
         keepers = [
             each
-            for each in families
+            for each in table_sets
             if any(guess.grid.find(name) is not None for guess in each.guesses for name in options.keep_columns)
         ]
-        plan.others += [guess for family in keepers for guess in family.guesses]
-        families = [family for family in families if family not in keepers]
+        plan.others += [guess for table_set in keepers for guess in table_set.guesses]
+        table_sets = [table_set for table_set in table_sets if table_set not in keepers]
     if is_plain or named:
-        _check_flags(plan, [guess for family in own for guess in family.guesses], request)
+        _check_flags(plan, [guess for table_set in own for guess in table_set.guesses], request)
     if named and is_plain and not request.known_classes and (plan.labels or not only_listed):
-        request.report.doubts += _doubt_bare(plan, request)
+        request.report.ambiguities += _check_bare(plan, request)
     if plan.guesses:
-        _write(plan, drafts, bench, only_listed)
+        _write(plan, drafts, tester, only_listed)
     for guess in plan.guesses:
         reason = "was named by the user" if named else "lies in the source, and names its images"
-        request.report.readings.append(
-            Reading(guess.root.path / guess.name, "label table", (reason,), (posixpath.basename(guess.name),))
-        )
+        request.report.readings.append(Reading(guess.path, "label table", (reason,), (posixpath.basename(guess.name),)))
         request.report.notes += [guess.note] * is_plain
-    papers.settled |= taken | {guess.root.place + "/" + guess.name for guess in plan.guesses}
-    papers.settled |= {paper.place for family in (*families, *own) for paper in family.papers}
-    for family in families:
-        request.report.doubts.append(
-            _doubt(family, plan, bench) if is_plain else _doubt_beside_shapes(family, drafts, bench)
+    meta_files.settled |= taken | {guess.place for guess in plan.guesses}
+    meta_files.settled |= {meta_file.place for table_set in (*table_sets, *own) for meta_file in table_set.meta_files}
+    for table_set in table_sets:
+        request.report.ambiguities.append(
+            _ambiguity(table_set, plan, tester) if is_plain else _ambiguity_beside_shapes(table_set, drafts, tester)
         )
     return bool(plan.labels)
 
 
-def _named_plan(named: Named, bench: Bench, is_plain: bool) -> Plan:
+def _named_plan(named: Named, tester: TableTester, is_plain: bool) -> Plan:
     options: dict[str, Any] = {} if is_plain else {"label_column": "none"}
-    guesses = [bench.guess(root, name, given, len(named) == 1, **options) for root, name, given in named]
-    has_classes, tasks = (
-        any(guess.has_classes for guess in guesses),
-        {each.label.targets.task for each in guesses if each.label.targets},
-    )
-    if is_plain and bench.request.recipe.source.target_columns and not has_classes and not tasks:
-        bench.guess(*named[0])  # This raises the error that it lacks the column.
+    guesses = [tester.guess(root, name, given, len(named) == 1, **options) for root, name, given in named]
+    has_classes = any(guess.has_classes for guess in guesses)
+    tasks = {each.label.targets.task for each in guesses if each.label.targets}
+    if is_plain and tester.request.recipe.source.target_columns and not has_classes and not tasks:
+        tester.guess(*named[0])  # This raises the error that it lacks the column.
     if len(tasks) + has_classes > 1 and not any(each.label.targets and each.split == TEST for each in guesses):
         choices: dict[str, Flags] = {f"with --task {task}": {"task": task} for task in sorted(tasks)}
         raise AmbiguityError(f"{guesses[0].shown}: the tables hold targets of different kinds", choices)
     for guess in guesses:
         if guess.roles.image is None:
-            in_name_order(guess, bench.matcher, bench.request)
+            in_name_order(guess, tester.matcher, tester.request)
         guess.label = replace(guess.label, targets=None) if has_classes else guess.label
-        if guess.label.doubt and not guess.label.targets and not ((has_classes or tasks) and guess.split == TEST):
+        if guess.label.ambiguity and not guess.label.targets and not ((has_classes or tasks) and guess.split == TEST):
             choices = {**guess.label.columns, "for no labels from it": {"label_column": "none"}}
-            raise AmbiguityError(f"{guess.shown}: {guess.label.doubt}; choose with --label-column", choices)
+            raise AmbiguityError(f"{guess.shown}: {guess.label.ambiguity}; choose with --label-column", choices)
     # One table called `train.csv` is only a table, but beside `val.csv` it is a split.
     splits = {guess.split for guess in guesses if guess.roles.image is not None}
     by_name = max(splits, default=0) > TRAIN and len(splits) > 1
@@ -138,13 +142,13 @@ def _named_plan(named: Named, bench: Bench, is_plain: bool) -> Plan:
     return Plan(labels, dividing, guesses)
 
 
-def _doubt_bare(plan: Plan, request: Request) -> list[Doubt]:
-    """Return the doubt that stops the run if the user's tables give no label, unless they serve another purpose."""
+def _check_bare(plan: Plan, request: Request) -> list[Ambiguity]:
+    """Return the ambiguity that stops the run if the user's tables give no label, unless they serve another purpose."""
     options = request.recipe.source
     has_purpose = plan.splits or options.group_column or options.keep_columns or not request.recipe.shuffle
     return [
-        Doubt(
-            Stake.LABELS,
+        Ambiguity(
+            Risk.LABELS,
             f"{guess.shown}: its label column is {'empty' if plan.labels else 'missing or empty'}; fill it in",
             is_quiet=True,
         )
@@ -153,40 +157,40 @@ def _doubt_bare(plan: Plan, request: Request) -> list[Doubt]:
     ]
 
 
-def _listed_plan(drafts: Sequence[Draft], bench: Bench, papers: Papers) -> Plan:
+def _listed_plan(drafts: Sequence[Draft], tester: TableTester, meta_files: MetaFiles) -> Plan:
     """Return the plan for the lists of splits that a format has. An image goes to the first that names it."""
     plan, unmatched = Plan(is_ranked=True), dict[int, str]()
     for draft in drafts:
         for name, split in sorted(draft.lists, key=lambda pair: pair[::-1]):
-            papers.settled.add(f"{draft.root.place}/{name}")
+            meta_files.settled.add(f"{draft.root.place}/{name}")
             if draft.root.text(name).strip():
                 try:
-                    guess = bench.guess(
+                    guess = tester.guess(
                         draft.root, name, split % TRAINVAL, label_column="none", keep_columns=None, header=None
                     )
                     guess.roles, guess.is_given = replace(guess.roles, split=None), split != TRAINVAL
-                    bench.run({"tables": bench.wording([guess]).tables})
+                    tester.run({"tables": tester.writer([guess]).tables})
                     plan.splits.append((guess, True))
                 except SourceError as error:
                     if "no file for" not in str(error) and "names no image" not in str(error):
                         raise
-                    bench.request.report.warnings.append(
+                    tester.request.report.warnings.append(
                         f"{draft.root.shown(name)} names no image that is there, so it is not used"
                     )
                     unmatched[split] = draft.root.shown(name)
     if len(unmatched) > 1 and not plan.splits:
         message = f"{' and '.join(unmatched.values())} name no image that is there; correct their lines to use them"
-        bench.request.report.doubts.append(Doubt(Stake.SPLITS, message))
+        tester.request.report.ambiguities.append(Ambiguity(Risk.SPLITS, message))
     is_lone = (
         len(plan.splits) == 1
         and plan.splits[0][0].split == TRAIN
         and "ImageSets/" not in plan.splits[0][0].name
         and not drafts[0].has_own_lists
     )
-    if is_lone and len(plan.splits[0][0].grid) >= len(bench.rows):
+    if is_lone and len(plan.splits[0][0].grid) >= len(tester.rows):
         return Plan()  # A lone list of everything divides nothing.
     try:
-        state(Family([], plan.guesses), bench) if plan.splits else None
+        state(TableSet([], plan.guesses), tester) if plan.splits else None
     except AmbiguityError:
         for number, guess in enumerate(plan.guesses):
             guess.rank = number
@@ -216,46 +220,44 @@ def _distinct(values: Sequence[Any]) -> list[Any]:
     return [*{repr(value): value for value in values if value}.values()]
 
 
-def _write(plan: Plan, drafts: Sequence[Draft], bench: Bench, only_listed: bool) -> None:
-    wording, guesses = bench.wording(plan.guesses), plan.guesses
-    values = _distinct([wording.split(guess, by_name) for guess, by_name in plan.splits])
-    rows, spec = bench.run({"tables": wording.tables, "split": values})
+def _write(plan: Plan, drafts: Sequence[Draft], tester: TableTester, only_listed: bool) -> None:
+    writer, guesses = tester.writer(plan.guesses), plan.guesses
+    values = _distinct([writer.split(guess, by_name) for guess, by_name in plan.splits])
+    rows, spec = tester.run({"tables": writer.tables, "split": values})
     assert spec.split
-    stated = np.maximum(rows.splits(spec.split), -1)[: len(bench.rows)]
-    has_row, is_labelled = (bench.has_row(rows, wording, own) for own in (guesses, plan.labels))
-    fallbacks, splits = (
-        _rest_of_splits(plan, stated, has_row, bench, only_listed) if values else ([], bench.listing.splits)
-    )
-    is_overruled = plan.choice and {*(bench.request.recipe.source.source_splits or ())} - {"auto"}
+    stated = np.maximum(rows.splits(spec.split), -1)[: len(tester.rows)]
+    has_row, is_labelled = (tester.has_row(rows, writer, own) for own in (guesses, plan.labels))
+    fallbacks, splits = _rest_of_splits(plan, stated, tester, only_listed) if values else ([], tester.listing.splits)
+    is_overruled = plan.choice and {*(tester.request.recipe.source.source_splits or ())} - {"auto"}
     keys: Description = {
         "split": values and one_or_all(_distinct(["{split}" * bool(is_overruled), *values, *fallbacks]))
     }
-    groups = _distinct([wording.column(guess, guess.roles.group) for guess in guesses if guess.roles.group is not None])
-    keys |= {"group": groups and one_or_all(groups), "keep": _kept(guesses, wording, bench.request)}
+    groups = _distinct([writer.column(guess, guess.roles.group) for guess in guesses if guess.roles.group is not None])
+    keys |= {"group": groups and one_or_all(groups), "keep": _kept(guesses, writer, tester.request)}
     # An image needs a row, unless no row touches its source and split.
-    needs_row = bench.touched(is_labelled if plan.labels else has_row) | only_listed
+    needs_row = tester.touched(is_labelled if plan.labels else has_row) | only_listed
     spared = np.unique(splits[~is_labelled & (~needs_row | (has_row & ~np.isin(splits, splits[is_labelled])))])
     missing = {word_of(split): "keep" for split in spared.tolist()}
     if plan.labels:
-        target = _with_folder_classes(bench.class_target(wording, plan.labels), plan, drafts, bench, needs_row)
+        target = _with_folder_classes(tester.class_target(writer, plan.labels), plan, drafts, tester, needs_row)
         keys["targets"] = {
             "label" if target["kind"] == "class" else target["kind"]: target | ({"missing": missing} if missing else {})
         }
     written = repr(keys)
-    for name, table in [*wording.tables.items()]:
+    for name, table in [*writer.tables.items()]:
         if f"{{{name}." not in written:
             if plan.labels or values or plan.choice or plan.is_ranked:
-                del wording.tables[name]
+                del writer.tables[name]
             elif spared := np.unique(splits[~needs_row]).tolist():
                 table["missing"] = {word_of(split): "keep" for split in spared}
     for draft in drafts:
-        draft.keys |= {key: value for key, value in {"tables": wording.tables, **keys}.items() if value}
+        draft.keys |= {key: value for key, value in {"tables": writer.tables, **keys}.items() if value}
 
 
-def _rest_of_splits(plan: Plan, stated: Ints, has_row: Mask, bench: Bench, only_listed: bool) -> tuple[list[Any], Ints]:
+def _rest_of_splits(plan: Plan, stated: Ints, tester: TableTester, only_listed: bool) -> tuple[list[Any], Ints]:
     """Return the values for the images that no table gives a split, and the split of each image."""
-    own, is_rest = bench.listing.splits, stated < 0
-    is_touched = bench.touched(~is_rest) | only_listed
+    own, is_rest = tester.listing.splits, stated < 0
+    is_touched = tester.touched(~is_rest) | only_listed
     splits, values = np.where(is_rest, own, stated), list[Any]()
     if (is_rest & (own >= 0)).any():
         lost = (
@@ -274,15 +276,13 @@ def _rest_of_splits(plan: Plan, stated: Ints, has_row: Mask, bench: Bench, only_
 
 
 def _with_folder_classes(
-    target: Description, plan: Plan, drafts: Sequence[Draft], bench: Bench, needs_row: Mask
+    target: Description, plan: Plan, drafts: Sequence[Draft], tester: TableTester, needs_row: Mask
 ) -> Description:
     """Return the target with the class folders, where those still count."""
-    if not bench.classes:
+    if not tester.classes:
         return target
-    values, is_plain = (
-        target["from"] if isinstance(target["from"], list) else [target["from"]],
-        target["kind"] == "class" and "format" not in target,
-    )
+    values = target["from"] if isinstance(target["from"], list) else [target["from"]]
+    is_plain = target["kind"] == "class" and "format" not in target
     if plan.choice and target["kind"] == "class" and target.get("format") != "one-hot":
         names, labelling = plan.choice.names, plan.choice.labels[0].labelling
         assert labelling
@@ -291,132 +291,141 @@ def _with_folder_classes(
                 {
                     "from": one_or_all(values),
                     "map": target.pop("map", None)
-                    or {**{name: name for name in bench.classes if name in labelling.classes}, **names},
+                    or {**{name: name for name in tester.classes if name in labelling.classes}, **names},
                 }
             ]
         elif is_plain and labelling.order == "number":
             target["format"] = "names"
-        classes = [names.get(name, name if name in bench.classes else "") for name in labelling.classes]
+        classes = [names.get(name, name if name in tester.classes else "") for name in labelling.classes]
         order = {"classes": [*dict.fromkeys(classes)]} if labelling.order != "name" and all(classes) else {}
         return {**target, "from": [CLASS, *values], **order}
-    cells = {cell for guess in plan.labels for cell in (guess.label.labels or bench.listing.keys[:0]).distinct()[0]}
+    cells = {cell for guess in plan.labels for cell in (guess.label.labels or tester.listing.keys[:0]).distinct()[0]}
     parts = set[int]()
-    for part in np.unique(bench.parts[~needs_row]).tolist() if is_plain else ():
-        names_in = {bench.classes[label] for label in np.unique(bench.labels[bench.parts == part]) if label >= 0}
+    for part in np.unique(tester.parts[~needs_row]).tolist() if is_plain else ():
+        names_in = {tester.classes[label] for label in np.unique(tester.labels[tester.parts == part]) if label >= 0}
         parts |= {part} if len(names_in) > 1 or names_in & cells else set()  # A lone folder is no class.
     for draft in drafts:
-        first = 4 * bench.rows.roots.index(draft.root) + 1
+        first = 4 * tester.rows.roots.index(draft.root) + 1
         draft.images = [
-            (split, text if first + split in parts else text.replace(CLASS, "*").replace(DEEP_CLASS, "**"))
-            for split, text in draft.images
+            (split, text if first + split in parts else without_class(text)) for split, text in draft.images
         ]
-    are_numbers = all(name.isdigit() for name in (*bench.classes, *cells)) and not bench.request.rules.label_map
+    are_numbers = all(name.isdigit() for name in (*tester.classes, *cells)) and not tester.request.rules.label_map
     return {**target, "from": [*values, "{class:d}" if are_numbers else CLASS]} if parts else target
 
 
-def _kept(guesses: Sequence[Guess], wording: Wording, request: Request) -> Description:
+def _kept(guesses: Sequence[Guess], writer: TableWriter, request: Request) -> Description:
     keep = {}
     for name in request.recipe.source.keep_columns or ():
-        holders = [wording.column(guess, number) for guess in guesses if (number := guess.grid.find(name)) is not None]
+        holders = [writer.column(guess, number) for guess in guesses if (number := guess.grid.find(name)) is not None]
         if not holders:
             guesses[0].grid.require(name, "--keep-column")
         keep[name] = one_or_all(_distinct(holders))
     return keep
 
 
-def _doubt(family: Family, plan: Plan, bench: Bench) -> Doubt:
-    """Return what is lost by leaving a family of a plain source unused, and the flags that would use it."""
-    options, files, doubt = bench.request.recipe.source, [paper.shown for paper in family.papers], family.doubt
-    used, paths = [guess.root.path / guess.name for guess in plan.guesses], [paper.path for paper in family.papers]
-    lists = [guess.root.path / guess.name for guess, _ in plan.splits if guess not in plan.labels]
-    reason, stake, flags = "names the images, and is not used", Stake.NOTHING, list[Flags]()
-    if family.is_submission:
+def _ambiguity(table_set: TableSet, plan: Plan, tester: TableTester) -> Ambiguity:
+    """Return what is lost by leaving some tables of a plain source unused, and the flags that would use them."""
+    options, files, ambiguity = (
+        tester.request.recipe.source,
+        [meta_file.shown for meta_file in table_set.meta_files],
+        table_set.ambiguity,
+    )
+    used, paths = [guess.path for guess in plan.guesses], [meta_file.path for meta_file in table_set.meta_files]
+    lists = [guess.path for guess, _ in plan.splits if guess not in plan.labels]
+    reason, risk, flags = "names the images, and is not used", Risk.NOTHING, list[Flags]()
+    if table_set.is_submission:
         reason = "is a sample submission, whose labels are made up; it can only give its images' order"
         flags = [{"labels": used + paths, "shuffle": False}] * bool(
-            options.label_pattern or (used and not bench.classes)
+            options.label_pattern or (used and not tester.classes)
         )
-    elif family.fault:
-        reason, stake = f"{reason}: {family.fault.removeprefix(files[0]).lstrip(': ')}", Stake.LABELS
-        flags = [{"labels": paths}] * (family.papers[0].has(b'"bbox"', b'"images"', b'"categories"') and not used)
-    elif doubt:
-        offers = [each for each in doubt.columns.values() if "task" in each or doubt.may_be_classes]
-        offers.sort(key=lambda each: doubt.may_be_classes and "task" in each)
-        reason, stake = f"{reason}: {doubt.doubt}", Stake.LABELS
-        flags = [{"labels": lists + paths, **each} for each in ([{}] if doubt.targets else offers[:1])]
+    elif table_set.fault:
+        reason, risk = f"{reason}: {table_set.fault.removeprefix(files[0]).lstrip(': ')}", Risk.LABELS
+        flags = [{"labels": paths}] * (
+            table_set.meta_files[0].has(b'"bbox"', b'"images"', b'"categories"') and not used
+        )
+    elif ambiguity:
+        offers = [each for each in ambiguity.columns.values() if "task" in each or ambiguity.may_be_classes]
+        offers.sort(key=lambda each: ambiguity.may_be_classes and "task" in each)
+        reason, risk = f"{reason}: {ambiguity.ambiguity}", Risk.LABELS
+        flags = [{"labels": lists + paths, **each} for each in ([{}] if ambiguity.targets else offers[:1])]
     else:
-        has_splits = len({*family.splits.tolist()} - {-1}) > 1 and not any(guess.split >= 0 for guess in plan.guesses)
-        stake = Stake.LABELS if family.labelling else Stake.SPLITS if has_splits else Stake.NOTHING
+        has_splits = len({*table_set.splits.tolist()} - {-1}) > 1 and not any(
+            guess.split >= 0 for guess in plan.guesses
+        )
+        risk = Risk.LABELS if table_set.labelling else Risk.SPLITS if has_splits else Risk.NOTHING
         again = {"label_column": None} if options.label_column == "none" else {}
-        flags = [{"labels": (lists if family.labelling else used) + paths, **again}]
-    choices = {f"for the {'splits' if stake is Stake.SPLITS else 'labels'} in {family.shown}": each for each in flags}
-    is_declined = used or options.target_columns or options.label_pattern or not family.papers[0].is_inside
+        flags = [{"labels": (lists if table_set.labelling else used) + paths, **again}]
+    choices = {f"for the {'splits' if risk is Risk.SPLITS else 'labels'} in {table_set.shown}": each for each in flags}
+    is_declined = used or options.target_columns or options.label_pattern or not table_set.meta_files[0].is_inside
     if (
-        family.labelling
-        and family.is_sure
-        and bench.classes
+        table_set.labelling
+        and table_set.is_sure
+        and tester.classes
         and not is_declined
-        and (bench.labels[family.has_row] < 0).all()
+        and (tester.labels[table_set.has_row] < 0).all()
     ):
-        stake, choices["to leave its images unlabelled"] = Stake.ROWS, {"label_column": "none"}
-    is_unasked = bench.request.kind is None and not is_declined
-    if doubt and is_unasked and len(bench.classes) > 1 and (bench.listing.splits < 0).all():
-        named = np.unique(bench.labels[family.has_row])
-        if len(named) == 1 and 2 * family.has_row.sum() > (bench.labels == named[0]).sum():
+        risk, choices["to leave its images unlabelled"] = Risk.ROWS, {"label_column": "none"}
+    is_unasked = tester.request.kind is None and not is_declined
+    if ambiguity and is_unasked and len(tester.classes) > 1 and (tester.listing.splits < 0).all():
+        named = np.unique(tester.labels[table_set.has_row])
+        if len(named) == 1 and 2 * table_set.has_row.sum() > (tester.labels == named[0]).sum():
             reason += ". It is about one folder alone, so the other folders may hold masks or crops, and be no classes"
-            stake, choices["to make the folders classes"] = Stake.ROWS, {"layout": "classes"}
+            risk, choices["to make the folders classes"] = Risk.ROWS, {"layout": "classes"}
     is_excused = (
-        family.is_output
-        or bench.request.recipe.layout == "classes"
-        or (stake is Stake.SPLITS and not family.papers[0].is_inside)
+        table_set.is_output
+        or tester.request.recipe.layout == "classes"
+        or (risk is Risk.SPLITS and not table_set.meta_files[0].is_inside)
     )
-    return Doubt(Stake.NOTHING if is_excused else stake, reason, choices, files)
+    return Ambiguity(Risk.NOTHING if is_excused else risk, reason, choices, files)
 
 
-def _doubt_beside_shapes(family: Family, drafts: Sequence[Draft], bench: Bench) -> Doubt:
+def _ambiguity_beside_shapes(table_set: TableSet, drafts: Sequence[Draft], tester: TableTester) -> Ambiguity:
     from pixmill.sources.proposers.documents import format_of
 
-    first, kind = family.papers[0], drafts[0].target.get("kind")
+    first, kind = table_set.meta_files[0], drafts[0].target.get("kind")
     is_other_format = (
         kind == "boxes"
-        and len(bench.rows.roots) == 1
+        and len(tester.rows.roots) == 1
         and first.root.is_folder
-        and format_of(first.root, first.name, bench.request)
+        and format_of(first.root, first.name, tester.request)
     )
-    choices = {"to use it": {"labels": [paper.path for paper in family.papers]}} if is_other_format else {}
-    is_sound = family.may_have_classes and not (family.fault or family.is_output or is_other_format)
-    are_few = kind == "masks" or 3 * drafts[0].paired < 2 * len(bench.rows)
+    choices = (
+        {"to use it": {"labels": [meta_file.path for meta_file in table_set.meta_files]}} if is_other_format else {}
+    )
+    is_sound = table_set.may_have_classes and not (table_set.fault or table_set.is_output or is_other_format)
+    are_few = kind == "masks" or 3 * drafts[0].paired < 2 * len(tester.rows)
     if is_sound and first.is_inside and drafts[0].is_unasked and are_few:
-        raise classes_or_shapes(f"{family.shown} may give each image a class", kind)
-    return Doubt(
-        Stake.NOTHING,
+        raise classes_or_shapes(f"{table_set.shown} may give each image a class", kind)
+    return Ambiguity(
+        Risk.NOTHING,
         "names the images, and is not used, since other files give their labels",
         choices,
-        [paper.shown for paper in family.papers],
+        [meta_file.shown for meta_file in table_set.meta_files],
     )
 
 
-def add_runs(draft: Draft, rows: Rows, papers: Papers, named: Named, request: Request) -> bool:
+def add_runs(draft: Draft, rows: Rows, meta_files: MetaFiles, named: Named, request: Request) -> bool:
     """Give a plain source the masks that a table holds as run lengths. Returns whether one does."""
-    bench = Bench(rows, papers.all, replace(request, recipe=replace(request.recipe, task="classify")))
+    tester = TableTester(rows, meta_files.all, replace(request, recipe=replace(request.recipe, task="classify")))
     for root, name in [each[:2] for each in named] or [
-        (each.root, each.name) for each in papers.naming if each.is_inside
+        (each.root, each.name) for each in meta_files.naming if each.is_inside
     ]:
         with suppress(SourceError):
-            guess = bench.guess(root, name, label_column="none")
+            guess = tester.guess(root, name, label_column="none")
             if not guess.is_submission and (runs := runs_column(guess.grid, range(guess.grid.width))) is not None:
-                wording = bench.wording([guess])
-                has_row = bench.has_row(bench.run({"tables": wording.tables})[0], wording, [guess])
-                target = {"kind": "masks", "format": "rle", "from": wording.column(guess, runs)}
+                writer = tester.writer([guess])
+                has_row = tester.has_row(tester.run({"tables": writer.tables})[0], writer, [guess])
+                target = {"kind": "masks", "format": "rle", "from": writer.column(guess, runs)}
                 labels = [
                     number for number, own in enumerate(guess.columns) if plain(own) in LABEL_WORDS and number != runs
                 ]
-                target |= {"class": wording.column(guess, labels[0])} if labels else {}
-                splits = {*bench.listing.splits.tolist()}
+                target |= {"class": writer.column(guess, labels[0])} if labels else {}
+                splits = {*tester.listing.splits.tolist()}
                 missing = {
-                    word_of(each): "background" if each in bench.listing.splits[has_row] else "skip"
+                    word_of(each): "background" if each in tester.listing.splits[has_row] else "skip"
                     for each in sorted(splits)
                 }
-                draft.keys |= {"tables": wording.tables, "targets": {"mask": {**target, "missing": missing}}}
+                draft.keys |= {"tables": writer.tables, "targets": {"mask": {**target, "missing": missing}}}
                 draft.reader, draft.reason, draft.is_plain = "run lengths", f"has masks in {printable(name)}", False
                 request.report.notes.append(
                     f"{guess.shown}: its runs are counted from 1, down the columns; check preview.png"

@@ -14,22 +14,20 @@ from pixmill.sources.fs import access
 from pixmill.sources.fs.tree import Tree
 from pixmill.sources.proposers.draft import Draft
 from pixmill.sources.proposers.levels import stated_layout
-from pixmill.sources.report import SOURCES, Doubt, ScanReport, Stake
+from pixmill.sources.report import SOURCES, Ambiguity, Risk, ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.roots import archives_in
 
 _MOST_NAMED = 12
 
 
-def doubt_shut_archives(drafts: Sequence[Draft], request: Request) -> None:
-    """Add a doubt for each source whose unopened archives hold more images than it has loose.
+def check_unopened_archives(drafts: Sequence[Draft], request: Request) -> None:
+    """Add an ambiguity for each source whose unopened archives hold more images than it has loose.
 
     An archive that was unpacked in place is about as large as the loose images, so it is not opened to be counted.
     """
-    trees, layouts = (
-        {each.root.path: each.root.tree for each in drafts},
-        [each.layout for each in drafts if each.layout],
-    )
+    trees = {each.root.path: each.root.tree for each in drafts}
+    layouts = [each.layout for each in drafts if each.layout]
     if request.known_classes or request.recipe.layout != "auto" or request.labels:
         return
     for path, tree in trees.items():
@@ -52,7 +50,7 @@ def doubt_shut_archives(drafts: Sequence[Draft], request: Request) -> None:
                 f"{printable(path)}: has {counted(len(tree.paths), 'loose image')}, and "
                 f"{sum(counts.values()):,} in {examples(names, len(names))}"
             )
-            request.report.doubts.append(Doubt(Stake.ROWS, message, choices))
+            request.report.ambiguities.append(Ambiguity(Risk.ROWS, message, choices))
 
 
 def _has_opened(tree: Tree) -> bool:

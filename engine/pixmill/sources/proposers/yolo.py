@@ -102,7 +102,7 @@ def _listed(lookup: Lookup, path: str, home: str, split: int, request: Request) 
     if lines and way is None:
         told = f"{lookup.shown(path)}: lists images that are not there, such as {examples(lines, 1, 1)}"
         if split == 0:
-            raise SourceError(f"{told}; mend the paths")
+            raise SourceError(f"{told}; fix the paths")
         request.report.warnings.append(f"{told}, so {SPLITS[split]} is left out")
     return (found for line in lines if way and (found := lead(line, *way)))
 
@@ -129,7 +129,7 @@ class Config:
                 told = f"{lookup.shown(self.path)}: `{key}` names {quoted(entry)}, which is not there"
                 if split == 0:
                     outside = "" if isinstance(lookup, DiskLookup) else ", or pass this file as SRC if it lies outside"
-                    raise SourceError(f"{told}; mend the path{outside}")
+                    raise SourceError(f"{told}; fix the path{outside}")
                 request.report.warnings.append(f"{told}, so that split is left out")
 
     def _bases(self, lookup: Lookup, request: Request, first: list[Any]) -> list[str]:

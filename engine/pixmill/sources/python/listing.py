@@ -17,7 +17,7 @@ from pixmill.base.lookup import find_last, is_repeated
 from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.sources.fs.folder import FolderFiles
 from pixmill.sources.join import join
-from pixmill.sources.labels import LabelColumn, Labelling, LabelRules, whole_number
+from pixmill.sources.labels import LabelColumn, Labelling, LabelRules, unique_classes, whole_number
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Container, Locations, Unreadable
 from pixmill.sources.python import chunks as places
@@ -118,7 +118,7 @@ def _classes(
     """Return the items' class ids. Integer labels index the dataset's class names, or else those of `classes`."""
     distinct = {*labels} - {"", "-1"}
     are_numbers = all(text.isascii() and text.isdigit() for text in distinct)
-    names = _distinct_names(part.classes) if _has_own_labels(part, labels) else ()
+    names = unique_classes(part.classes) if _has_own_labels(part, labels) else ()
     if not names and any(whole_number(name) is None for name in rules.classes or ()):
         names = tuple(rules.classes or ()) if are_numbers and not distinct & {*(rules.classes or ())} else ()
     if names and not rules.label_map and (are_numbers or distinct <= {*names}):
@@ -149,11 +149,3 @@ def _has_own_labels(part: Part, labels: TextColumn) -> bool:
         )
     except UnclearItem:
         return True
-
-
-def _distinct_names(names: Sequence[str]) -> tuple[str, ...]:
-    """Add its id to each repeated class name. ImageNet has two classes called "crane"."""
-    classes: dict[str, None] = {}
-    for number, name in enumerate(names):
-        classes[f"{name} ({number})" if name in classes else name] = None
-    return tuple(classes)

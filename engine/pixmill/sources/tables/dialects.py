@@ -162,7 +162,7 @@ def cvat_grid(text: str, where: str) -> Grid:
     try:
         images = [] if "<!ENTITY" in text else ElementTree.fromstring(text.lstrip()).findall("image")
     except ElementTree.ParseError as error:
-        raise SourceError(f"{where}: is not valid XML ({error}); mend it") from None
+        raise SourceError(f"{where}: is not valid XML ({error}); fix it") from None
     rows = [[image.get("name", ""), cell_text([tag.get("label") for tag in image.iter("tag")])] for image in images]
     if not any(label for _, label in rows):
         raise SourceError(f"{where}: is XML without CVAT's tags; save the labels as CSV")

@@ -89,7 +89,7 @@ def _records(text: str, where: str) -> Iterator[tuple[int, Any]]:
             record, end = decoder.raw_decode(text, position)
         except ValueError as error:
             line, cause = getattr(error, "lineno", line), getattr(error, "msg", "a number is too long")
-            raise SourceError(f"{where} line {line:,}: is not valid JSON ({cause}); mend it") from None
+            raise SourceError(f"{where} line {line:,}: is not valid JSON ({cause}); fix it") from None
         if is_first and not is_list and isinstance(record, dict) and not text[end:].strip() and _is_mapping(record):
             yield from _mapping_rows(record, text[position:end], line)
         else:

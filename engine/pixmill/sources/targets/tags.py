@@ -12,7 +12,7 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted
 from pixmill.base.numbers import MISSING
 from pixmill.base.ragged import Ragged
-from pixmill.sources.join import merge_classes
+from pixmill.sources.join import ids_under, merge_classes
 from pixmill.sources.labels import LabelColumn, Labelling, class_name, whole_number
 from pixmill.sources.listing import Listing
 from pixmill.sources.request import Request
@@ -33,10 +33,10 @@ def with_tags(listing: Listing, parts: Sequence[Cells], request: Request) -> Lis
     if listed := [part for part, is_marked in zip(parts, are_marked, strict=True) if not is_marked]:
         found.append(_listed(listed, request))
     classes, order = merge_classes([(each.classes, each.order) for _, each in found])
-    numbers, images, ids = {name: number for number, name in enumerate(classes)}, [], []
+    images, ids = [], []
     for owners, each in [*found, (np.zeros(0, np.int64), Labelling((), "name", np.zeros(0, np.int64)))]:
         images.append(owners)
-        ids.append(np.array([*map(numbers.get, each.classes), -1], np.int64)[each.ids])
+        ids.append(ids_under(each.classes, classes).astype(np.int64)[each.ids])
     tags = Tags.of_pairs(np.concatenate(images), np.concatenate(ids), len(listing))
     return replace(listing, classes=classes, class_order=order, targets=tags)
 
@@ -79,7 +79,7 @@ def _marked(part: Cells, request: Request) -> _Found:
         rows.append(np.flatnonzero(marks == 1))
         blanks += int((marks == _BLANK).sum())
     if _STRANGE in firsts:
-        part.refuse(*firsts[_STRANGE], "says neither yes nor no; mend the cell, or name the tags with --label-column")
+        part.refuse(*firsts[_STRANGE], "says neither yes nor no; fix the cell, or name the tags with --label-column")
     if 0 in firsts and -1 in firsts:
         fault = "stands beside 0 and 1, so it may mean no, or not sure; write 0 or 1, or keep all with --task values"
         part.refuse(*firsts[-1], fault)

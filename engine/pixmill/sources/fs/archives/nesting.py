@@ -1,6 +1,7 @@
 """Lists archives inside a folder or another archive, such as ImageNet's tar of class tars."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -13,6 +14,7 @@ from pixmill.base.addresses import is_remote
 from pixmill.base.columns import encode
 from pixmill.base.display import printable
 from pixmill.base.errors import SourceError
+from pixmill.base.formats import extension
 from pixmill.base.lookup import is_repeated
 from pixmill.base.prefetch import prefetched
 from pixmill.sources.fs import access
@@ -21,7 +23,7 @@ from pixmill.sources.fs.archives.files import ArchiveFiles
 from pixmill.sources.fs.archives.index import Archive, index_archive, naming_errors
 from pixmill.sources.fs.archives.streams import Opener, Place
 from pixmill.sources.fs.folder import FolderFiles
-from pixmill.sources.fs.tree import Folder, Tree, count_as_read, with_suffix
+from pixmill.sources.fs.tree import Folder, Tree, ignored_kind, with_suffix
 from pixmill.sources.listing import Listing
 from pixmill.sources.naming import ARCHIVE_SUFFIXES, archive_stem
 from pixmill.sources.report import ScanReport
@@ -53,7 +55,8 @@ def open_inner(tree: Tree, shown: str, report: ScanReport, encoding: str | None)
 
     def descend(holder: Tree, above: str, where: str, depth: int) -> None:
         files = with_suffix(holder.others, ARCHIVE_SUFFIXES)
-        count_as_read(files, report)
+        # These were counted as ignored when their holder was listed.
+        report.ignored -= Counter(ignored_kind(extension(name)) for name in files.names.iter_raw())
         archives = _archives(files, where, opener)
         is_far = isinstance(holder.container, FolderFiles) and is_remote(holder.container.root)
         ahead = partial(_index_alone, encoding)
