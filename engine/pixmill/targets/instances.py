@@ -38,7 +38,7 @@ _BITS = 8
 
 
 class StoredInstances(StoredObjects):
-    """A shape is JSON: a COCO `segmentation`, or the flat list of a YOLO polygon."""
+    """Stored instance masks. A shape is JSON: a COCO `segmentation`, or the flat list of a YOLO polygon."""
 
     @staticmethod
     def _open_shapes(files: ArrayFiles, count: int) -> TextColumn:

@@ -37,7 +37,7 @@ _MIRRORING = (2, 4, 5, 7)
 
 
 class StoredKeypoints(StoredObjects):
-    """A shape is the bytes of float32 (K, 4) points in stored pixels."""
+    """Stored keypoints. A shape is the bytes of float32 (K, 4) points in stored pixels."""
 
     @staticmethod
     def _open_shapes(files: ArrayFiles, count: int) -> TextColumn:
@@ -74,7 +74,7 @@ class StoredKeypoints(StoredObjects):
             yield only(target, (shares > LEAST_SHARE) | moved[..., VISIBILITY].any(axis=1))
 
     def movable(self, sample: Target, row: int) -> Target:
-        """torchvision moves only the x and y, so three further points go along to show whether it has mirrored."""
+        """Add three points that show whether torchvision has mirrored a sample, since it moves only x and y."""
         numbers = self._numbers(row, with_crowds=False)
         points = self._points(numbers, sample["keypoints"].shape[1])
         probe = np.array([[0.5, 0.5], [0.75, 0.5], [0.5, 0.75]]) * self._frame(row).size
@@ -131,7 +131,7 @@ class StoredKeypoints(StoredObjects):
         return np.asarray(np.bincount(owners[~is_sound], minlength=len(counts)) == 0)
 
     def _overlay(self, target: Target, size: Size) -> Overlay:
-        """Each point has the colour of its index, so that a flip's swap can be seen."""
+        """Return an overlay in which each point has the colour of its index, so that a flip's swap shows."""
         points = target["keypoints"]
         seen = np.argwhere(points[..., VISIBILITY] > 0).tolist()
         dots = [(index, (points[number, index, :2] / size).tolist()) for number, index in seen]
@@ -169,7 +169,7 @@ point's partner in a mirror. `keypoint_offsets.npy` says where each object's beg
 
 @dataclass(frozen=True)
 class StatedKeypoints(StatedObjects):
-    """A shape is the bytes of float64 (K, 4) points, whose x and y are shares of the image."""
+    """Keypoints from a source. A shape is the bytes of float64 (K, 4) points, with x and y as fractions."""
 
     layout: Found = ()
     """The most `keypoints` that an object has, and their `names` if the source gives any."""

@@ -145,7 +145,7 @@ def to_stored(shares: Floats, frames: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class StatedObjects:
-    """The boxes are shares of the images."""
+    """Objects as a source annotates them, with boxes as fractions of the images."""
 
     objects: Objects
     declared: Ints
@@ -212,7 +212,7 @@ class StatedObjects:
 
 @dataclass(frozen=True)
 class StoredObjects(Targets):
-    """The boxes are in stored pixels. A kind adds its shapes to the target dicts."""
+    """Objects as a dataset stores them, with boxes in stored pixels. A kind adds its shapes to the target dicts."""
 
     objects: Objects
     frames: Floats
@@ -311,7 +311,7 @@ class StoredObjects(Targets):
         return self._target(row, numbers) | self._shapes(row, numbers, field.recipe) | own
 
     def sample(self, field: Field, row: int, pixels: Any, size: Size, draw: Callable[[], Hashes]) -> Target:
-        """Crowd regions are left out, since the models would learn each as one object."""
+        """Return a row's target dict without crowd regions, which the models would learn as single objects."""
         numbers = self._numbers(row, with_crowds=False)
         return self._target(row, numbers) | self._shapes(row, numbers, field.recipe)
 
@@ -346,7 +346,7 @@ class StoredObjects(Targets):
 
     @cached_property
     def _category_ids(self) -> dict[int, int]:
-        """Annotation files may number their classes differently, so the ids of these rows' own objects prevail."""
+        """Return each class's category id. Files may number classes differently, so these rows' own ids win."""
         own = zip(self.objects.labels.tolist(), self.objects.table.values[:, CATEGORY].tolist(), strict=True)
         return {label: int(each) for label, each in (*enumerate(self.objects.category_ids.tolist()), *own) if each >= 0}
 
@@ -414,7 +414,7 @@ def box_sides(boxes: Any) -> Floats:
 
 
 def has_area(boxes: Any) -> Mask:
-    """The models refuse any other box."""
+    """Return a mask of the boxes with an area, since the models refuse any other."""
     return np.asarray((box_sides(boxes) > 0).all(axis=1))
 
 

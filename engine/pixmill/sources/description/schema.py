@@ -1,4 +1,4 @@
-"""The keys of a description, checked and parsed. Each error names its line."""
+"""Validates and parses the keys of a description. Each error names its line."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ _MOST_REPEATS = 6
 
 @dataclass(frozen=True)
 class Value:
-    """A template, or the first of some values that is not empty, with what is then done to its text."""
+    """A template, or the first non-empty of some values, with the `regex`, `replace` and `map` to apply to it."""
 
     where: str
     tokens: Sequence[Token] = ()
@@ -85,10 +85,12 @@ class Value:
 
 @dataclass(frozen=True)
 class TableSpec:
+    """One entry of a description's `tables`, parsed."""
+
     where: str
     root: str | None
     files: Sequence[tuple[int, Pattern]]
-    """Each with the split that it is listed under, or -1."""
+    """Each pattern with the split that it is listed under, or -1."""
     columns: tuple[str, ...] = ()
     skip: int = 0
     delimiter: str | None = None
@@ -101,19 +103,21 @@ class TableSpec:
 
 @dataclass(frozen=True)
 class TargetSpec:
+    """One entry of a description's `targets`, parsed."""
+
     name: str
     where: str
     kind: str
     format: str = ""
     values: Sequence[Value] = ()
-    """Those of `from`: alternatives for a class, and otherwise columns."""
+    """The values of `from`: alternatives for a class, and otherwise columns."""
     root: str | None = None
     files: Mapping[str, Value] = field(default_factory=dict)
-    """Under the class that each shows, or the one under no name."""
+    """The file templates, keyed by the class that each shows. A single template has the key ""."""
     label: Value | None = None
     classes: str | tuple[str, ...] | Mapping[int, str] | None = None
     missing: Mapping[int, str] = field(default_factory=dict)
-    """By split. What is absent is "reject"."""
+    """What to do with an image that lacks the target, by split. The default is "reject"."""
     mask_values: str = "auto"
     ignore: tuple[int, ...] = ()
     resize: bool = False
@@ -122,7 +126,7 @@ class TargetSpec:
     """How a CSV of boxes is read: the fields of `SourceOptions`."""
     dtype: str = ""
     channels: int = 0
-    """Those of paired pictures, unless their files are to say."""
+    """The dtype and channels of paired images. By default their files decide."""
     kpt_shape: tuple[int, ...] = ()
     flip_idx: tuple[int, ...] = ()
     """These two describe keypoints, as in YOLO's data.yaml."""
@@ -138,6 +142,8 @@ class TargetSpec:
 
 @dataclass(frozen=True)
 class PartSpec:
+    """One part of a description, parsed."""
+
     where: str
     format: str
     column: str
@@ -160,7 +166,7 @@ class PartSpec:
 
 
 def parse_part(part: Description, more_names: Collection[str] = ()) -> PartSpec:
-    """`more_names` are those that the patterns of other parts give."""
+    """Validate and parse one part. `more_names` are the names that the patterns of other parts give."""
     _check_keys(part, (*KEYS, "parts"), "a description")
     form = _choice(part, "format", (*WITH_COLUMNS, *WITH_LABELS))
     if "images" not in part and not form:
@@ -192,7 +198,10 @@ def parse_part(part: Description, more_names: Collection[str] = ()) -> PartSpec:
 
 
 def parse_value(node: Any, known: Collection[str] | None = None, is_path: bool = False) -> Value:
-    """`known` has the names that may be used, and those of tables with a dot. Only in a path is `*` a wildcard."""
+    """Parse a template, a list of values, or a map with `from`.
+
+    `known` has the names that may be used, and those of tables with a dot. Only in a path is `*` a wildcard.
+    """
     where = where_is(node)
     if isinstance(node, list):
         return Value(where, choices=[parse_value(item, known, is_path) for item in node or [""]])
@@ -372,7 +381,7 @@ def _classes(node: Any) -> str | tuple[str, ...] | dict[int, str] | None:
 
 
 def _regex(text: str) -> re.Pattern[str]:
-    """One in a file may come from anyone, so it must have none of the forms that can backtrack exponentially."""
+    """Compile a `regex`. One from a file is untrusted, so forms that can backtrack exponentially are refused."""
     try:
         regex = re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:

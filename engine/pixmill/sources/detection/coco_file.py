@@ -88,7 +88,7 @@ def _number(value: Any) -> float:
 
 
 def parse(text: str, path: str, shown: str, shape_key: str = "") -> BoxFile:
-    """`shape_key` is the key of each annotation that is read besides its box, such as "segmentation"."""
+    """Parse a COCO file. `shape_key`, such as "segmentation", is read from each annotation besides its box."""
     columns = _Columns(shape_key=shape_key)
     top = load_json(text, shown, object_hook=columns.take)
     if not isinstance(top, dict) or not all(isinstance(top.get(key), list) for key in _KEYS):

@@ -41,7 +41,7 @@ class Collector:
         self._faults: dict[int, list[str]] = {}
         self._declared = np.zeros((len(images), 2), np.int64)
         self._measured: dict[int, tuple[int, int]] = {}
-        self._spoilt: dict[int, str] = {}
+        self._unreadable: dict[int, str] = {}
 
     def add(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> bool:
         """Return whether the box is sound. `corners` are shares of the image."""
@@ -70,7 +70,7 @@ class Collector:
         self.add(image, label, corners, file, line)
 
     def add_pixels(self, image: int, label: int, corners: Sequence[float], file: str, place: int | str) -> bool:
-        """`corners` count in `size_of` the image."""
+        """Add a box whose `corners` are pixels of the size that `size_of` gives."""
         width, height = self.size_of(image)
         if not width:  # An image with no valid header is rejected when it is decoded.
             return False
@@ -93,14 +93,14 @@ class Collector:
     def reject(self, image: int, file: str, place: int | str, cause: str) -> None:
         self._faults.setdefault(image, []).append(json.dumps([file, _words(place), cause]) + "\n")
 
-    def spoil(self, image: int, error: SourceError) -> None:
+    def reject_image(self, image: int, error: SourceError) -> None:
         """Leave out an image whose label file cannot be read: as a background, it would teach the opposite."""
-        self._spoilt[image] = str(error)
+        self._unreadable[image] = str(error)
 
     def finish(self, classes: Sequence[str], order: ClassOrder, ids: Ints | None = None) -> Listing:
         """Return the listing with its boxes. `ids` maps the labels that were added to indexes into `classes`."""
         rows = np.frombuffer(self._numbers).reshape(-1, 6)
-        if not len(rows) and (self._faults or self._spoilt):
+        if not len(rows) and (self._faults or self._unreadable):
             raise SourceError(f"no box could be read: {self._first_fault()}")
         self._tell(len(rows))
         firsts = np.arange(len(rows))
@@ -119,14 +119,14 @@ class Collector:
             TextColumn.of("".join(self._faults.get(image, ())) for image in range(count)),
         )
         listing = replace(self._images, classes=tuple(classes), class_order=order, targets=stated)
-        if not self._spoilt:
+        if not self._unreadable:
             return listing
-        self._report.ignored["with an unreadable label file"] += len(self._spoilt)
-        self._report.warnings += [f"{cause}. Its image is left out" for cause in sorted(self._spoilt.values())]
+        self._report.ignored["with an unreadable label file"] += len(self._unreadable)
+        self._report.warnings += [f"{cause}. Its image is left out" for cause in sorted(self._unreadable.values())]
         return listing.take(self.unspoilt())
 
     def unspoilt(self) -> Ints:
-        return np.flatnonzero(~np.isin(np.arange(len(self._images)), list(self._spoilt)))
+        return np.flatnonzero(~np.isin(np.arange(len(self._images)), list(self._unreadable)))
 
     def _tell(self, count: int) -> None:
         if count and 0 < self._most_pixels <= 1:
@@ -147,7 +147,7 @@ class Collector:
 
     def _first_fault(self) -> str:
         if not self._faults:
-            return min(self._spoilt.values())
+            return min(self._unreadable.values())
         return printable("{} {}: {}".format(*json.loads(min(lines[0] for lines in self._faults.values()))))
 
 

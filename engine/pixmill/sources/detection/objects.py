@@ -30,7 +30,7 @@ from pixmill.targets.stated_boxes import StatedBoxes
 
 
 class ObjectCollector(Collector, ABC):
-    """A subclass reads one kind's shapes, and raises `ValueError` with the cause for one that cannot be read."""
+    """Collects objects with shapes. A subclass parses one kind of shape, and raises `ValueError` for a bad one."""
 
     keeps_repeats = True
     lacking: str
@@ -116,7 +116,7 @@ def _whole_id(value: Any) -> int:
 
 
 def _id_in_name(key: str) -> str:
-    """YOLO has no image ids. Its tools take the file's stem, and as a number if it is one."""
+    """Return the image id that YOLO's tools use: the file's stem, as a number if it is one."""
     name = stem(posixpath.basename(key))
     return json.dumps(int(name) if name.isdecimal() and len(name) < 19 else name)
 

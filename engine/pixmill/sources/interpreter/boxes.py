@@ -1,4 +1,4 @@
-"""Targets of boxes and outlines: from a file for each image, from files that list many, or from cells."""
+"""Reads boxes and outlines: from a file for each image, from files that list many images, or from table cells."""
 
 import posixpath
 import re
@@ -86,7 +86,7 @@ def read_yolo(
     highest, beyond, has_first = -1, 0, False
     for image, file, text in paired_texts(found, top):
         if isinstance(text, SourceError):
-            collector.spoil(image, text)
+            collector.reject_image(image, text)
             continue
         for line, words in rows_of(text):
             try:
@@ -172,7 +172,7 @@ def _collect(
     add = collector.add if is_relative else collector.add_pixels
     for image, file, drawing in drawings:
         if isinstance(drawing, SourceError):
-            collector.spoil(image, drawing)
+            collector.reject_image(image, drawing)
             continue
         collector.declare(image, *drawing.size)
         collector.dropped.update(drawing.dropped)
@@ -191,7 +191,10 @@ def _in_order(labels: Sequence[str], names: Names) -> _Classes:
 
 
 def _classes(labels: Sequence[str], names: Names, request: Request) -> _Classes:
-    """Labels may be names, numbers, or codes. A list of classes gives the last two their names."""
+    """Return the classes, their order and each label's id.
+
+    Labels may be names, or numbers or codes that `names` names.
+    """
     if isinstance(names, dict):
         return _in_order([names.get(label.lower()) or label for label in labels], None)
     numbers = [whole_number(label) for label in labels]
@@ -217,7 +220,8 @@ def document_of(root: Root, name: str, form: str, kind: str, options: SourceOpti
 def locate(listed: TextColumn, paths: TextColumn) -> Ints:
     """Return the index among `paths` of each listed image, or -1.
 
-    A name leads from the images' common folder or one above. Failing that for most, it is a name that only one has.
+    Names are tried from the images' common folder and each folder above. If that fails for most of them, unique file
+    names are matched.
     """
     top, best = common_folder(paths).split("/"), np.full(len(listed), -1)
     for folder in ("/".join(top[:depth]) for depth in range(len(top), -1, -1)):

@@ -11,7 +11,7 @@ from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import SPLITS
 from pixmill.sources.containers.shard import Shard, Wanted
 from pixmill.sources.description.schema import OWN_ROWS, WITH_LABELS, PartSpec
-from pixmill.sources.interpreter.ledger import Ledger
+from pixmill.sources.interpreter.ledger import UsageLog
 from pixmill.sources.interpreter.selection import Paths, Selection, select
 from pixmill.sources.interpreter.table import Sheet
 from pixmill.sources.interpreter.texts import Texts
@@ -23,12 +23,12 @@ from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 
 
-def select_contents(root: Root, part: PartSpec, request: Request, ledger: Ledger) -> tuple[Selection, list[Sheet]]:
+def select_contents(root: Root, part: PartSpec, request: Request, usage: UsageLog) -> tuple[Selection, list[Sheet]]:
     """Return a part's images and their columns. `images` matches the container files, or a root that is one."""
     module = import_module(f"pixmill.sources.containers.{part.format}")
     if part.format in WITH_LABELS:
         listing, used = module.read(root, part.column, request)
-        ledger.use(root, used)
+        usage.use(root, used)
         if (split := part.images[0][0]) >= 0:
             listing = replace(listing, splits=np.array(split))
         return Selection(listing, {"class": Texts(TextColumn.of(listing.classes), listing.labels)}), []
@@ -39,7 +39,7 @@ def select_contents(root: Root, part: PartSpec, request: Request, ledger: Ledger
     shards: list[Shard] = [module.read(root, name, _wanted(part), request) for name in files.listing.keys]
     for shard in shards:  # The members of several tars may have the same names.
         is_nested = part.format == "webdataset" and len(shards) > 1
-        ledger.use(root, (f"{shard.name}/{name}" for name in shard.used) if is_nested else shard.used)
+        usage.use(root, (f"{shard.name}/{name}" for name in shard.used) if is_nested else shard.used)
     splits = files.listing.splits.tolist()
     listings = [replace(shard.listing, splits=np.array(split)) for shard, split in zip(shards, splits, strict=True)]
     owners = np.repeat(np.arange(len(shards)), [*map(len, listings)])

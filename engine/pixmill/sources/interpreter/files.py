@@ -167,7 +167,7 @@ def _tidy(path: str) -> str:
     return posixpath.normpath(path) if "//" in path or "./" in path else path
 
 
-def tell_of_orphans(found: Found, noun: str, report: ScanReport, but: re.Pattern[str] | None = None) -> TextColumn:
+def report_orphans(found: Found, noun: str, report: ScanReport, but: re.Pattern[str] | None = None) -> TextColumn:
     """Report and return the files that have the folder and extension of used ones but belong to no image."""
 
     def kind(path: str) -> tuple[str, str]:

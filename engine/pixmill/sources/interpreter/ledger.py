@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from pixmill.sources.interpreter.table import Table
 
 
-class Ledger:
+class UsageLog:
     """Records the used files and left-out images of all parts."""
 
     def __init__(self) -> None:

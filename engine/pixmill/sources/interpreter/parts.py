@@ -27,7 +27,7 @@ from pixmill.sources.description.schema import (
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.frozen import compact
 from pixmill.sources.interpreter.files import Found, find_files
-from pixmill.sources.interpreter.ledger import Ledger
+from pixmill.sources.interpreter.ledger import UsageLog
 from pixmill.sources.interpreter.rows import LEFT_OUT, Rows
 from pixmill.sources.interpreter.selection import Selection, select_images
 from pixmill.sources.interpreter.targets import NO_ROW, TargetReader, is_allowed
@@ -48,26 +48,26 @@ def interpret(parts: Sequence[Description], request: Request) -> tuple[Listing, 
     batches = [parse_parts(alike, request) for alike in _batches(parts)]
     roots = [*dict.fromkeys(root for batch in batches for root, _ in batch)]
     _limit_listing([part for batch in batches for part in batch], request)
-    ledger, listings, ranks = Ledger(), list[Listing](), 0
+    usage, listings, ranks = UsageLog(), list[Listing](), 0
     for batch in batches:
-        listing, count = _read_batch(batch, roots, ranks, request, ledger)
+        listing, count = _read_batch(batch, roots, ranks, request, usage)
         listings.append(listing)
         ranks += count
     _check_kinds(listings, [batch[0][0] for batch in batches])
     listing = concatenate(listings)
     if len(parts) > len(roots):
         listing = _each_once(listing, request)
-    ledger.tell(listing, roots, request.report)
+    usage.tell(listing, roots, request.report)
     names, report = distinct_names(root.name for root in roots), request.report
     by_root = dict(zip(roots, names, strict=True))
     report.parts, report.names = [*parts], {part["root"]: by_root[request.roots.open(part["root"])] for part in parts}
-    _credit_files(ledger, request)
+    _credit_files(usage, request)
     held = {root.path: _all_keys(listing, number, root, len(roots)) for number, root in enumerate(roots)}
     return with_distinct_keys(replace(listing, sources=names)), held
 
 
-def _credit_files(ledger: Ledger, request: Request) -> None:
-    used = {root.path: names for root, names in ledger.used.items() if names}
+def _credit_files(usage: UsageLog, request: Request) -> None:
+    used = {root.path: names for root, names in usage.used.items() if names}
     readings = request.report.readings
     for number, reading in enumerate(readings):
         if reading.source in used and not reading.files:
@@ -143,20 +143,20 @@ def _starts(value: Value, images: Sequence[Pattern]) -> Iterator[str]:
     return (replaced(f"{start}/", pairs).strip("/") for start in starts)
 
 
-def select_rows(parts: Sequence[Part], roots: Sequence[Root], request: Request, ledger: Ledger | None = None) -> Rows:
+def select_rows(parts: Sequence[Part], roots: Sequence[Root], request: Request, usage: UsageLog | None = None) -> Rows:
     """Return the images of some parts, before any table is joined."""
     numbers, selections, sheets = {root: number for number, root in enumerate(roots)}, list[Selection](), []
     for root, spec in parts:
         if spec.format:
             from pixmill.sources.interpreter.containers import select_contents
 
-            selection, own = select_contents(root, spec, request, ledger or Ledger())
+            selection, own = select_contents(root, spec, request, usage or UsageLog())
             sheets += own
         else:
             selection = select_images(root, spec)
         selections.append(replace(selection, listing=replace(selection.listing, source_ids=np.array(numbers[root]))))
-        if ledger:
-            ledger.select(root, selection)
+        if usage:
+            usage.select(root, selection)
     names = {
         name: Texts.concatenate([each.names.get(name) or Rows(each.listing, roots).named(name) for each in selections])
         for name in {name for each in selections for name in each.names}
@@ -211,10 +211,10 @@ def _chosen_targets(root: Root, spec: PartSpec, request: Request) -> list[Target
 
 
 def _read_batch(
-    parts: Sequence[Part], roots: Sequence[Root], first_rank: int, request: Request, ledger: Ledger
+    parts: Sequence[Part], roots: Sequence[Root], first_rank: int, request: Request, usage: UsageLog
 ) -> tuple[Listing, int]:
     """Read a group of parts. Return the listing, and how many ranks it has used."""
-    spec, rows = parts[0][1], select_rows(parts, roots, request, ledger)
+    spec, rows = parts[0][1], select_rows(parts, roots, request, usage)
     if not len(rows):
         return rows.listing, 0
     targets, files = _chosen_targets(*parts[0], request), dict[str, Found]()
@@ -227,13 +227,13 @@ def _read_batch(
             files = {name: own.of_images(is_image) for name, own in {**files, each.name: found}.items()}
             rows = rows.take(is_image)
     rows = joined_rows(rows, spec, request)
-    listing, kept = _with_splits(rows, spec, ledger)
+    listing, kept = _with_splits(rows, spec, usage)
     rows = replace(rows, listing=replace(rows.listing, splits=listing.splits))
     for each in (each for each in spec.targets if each.files and each.name not in files):
         if each in masks or each in targets:
             files[each.name] = find_files(rows, each, request)
             kept &= ~files[each.name].are_among(rows.listing)
-    ranks, count = _ranks(rows, spec, targets, first_rank, request, ledger)
+    ranks, count = _ranks(rows, spec, targets, first_rank, request, usage)
     listing = replace(listing, keys=_keys(rows, parts, kept), ranks=ranks)
     if spec.group:
         groups = rows.fill(spec.group)
@@ -249,7 +249,7 @@ def _read_batch(
     for number, each in enumerate(targets):
         asked = request.for_field(each.name, each.kind) if number else request
         images = replace(listing, targets=first_of(listing.targets)) if number else listing
-        reader = TargetReader(rows, images, kept, each, files.get(each.name), spec.strip, asked, ledger)
+        reader = TargetReader(rows, images, kept, each, files.get(each.name), spec.strip, asked, usage)
         own, kept = reader.read(), reader.kept
         if "multilabel" in (each.kind, asked.kind) and own.targets.kind.task == "detect":
             from pixmill.sources.concluding import as_tags
@@ -270,22 +270,22 @@ def _aligned(listings: list[Listing]) -> list[Listing]:
     return [each.take(own) for each, own in zip(listings, places[:, (places >= 0).all(axis=0)], strict=True)]
 
 
-def _with_splits(rows: Rows, spec: PartSpec, ledger: Ledger) -> tuple[Listing, Mask]:
+def _with_splits(rows: Rows, spec: PartSpec, usage: UsageLog) -> tuple[Listing, Mask]:
     """Return the listing with its splits, and which images the split and the tables that only list images keep."""
     splits = rows.splits(spec.split) if spec.split else rows.listing.splits
     kept, used = splits != LEFT_OUT, {name.partition(".")[0] for name in spec.names() if "." in name}
-    ledger.leave_out(rows, ~kept, "in no list of a split")
+    usage.leave_out(rows, ~kept, "in no list of a split")
     if lists := [name for name in spec.tables if name not in used]:
         is_listed = is_allowed(spec.tables[lists[0]].missing, splits)
         for name in lists:
             is_listed[rows.tables[name].images] = True
-        ledger.leave_out(rows, kept & ~is_listed, NO_ROW)
+        usage.leave_out(rows, kept & ~is_listed, NO_ROW)
         kept &= is_listed
     return replace(rows.listing, splits=compact(np.maximum(splits, -1))), kept
 
 
 def _ranks(
-    rows: Rows, spec: PartSpec, targets: Sequence[TargetSpec], first: int, request: Request, ledger: Ledger
+    rows: Rows, spec: PartSpec, targets: Sequence[TargetSpec], first: int, request: Request, usage: UsageLog
 ) -> tuple[Ints, int]:
     """Return each image's place in the order of the tables' rows, and the number of those."""
     ranks, count = rows.listing.ranks, int(rows.listing.ranks.max()) + 1
@@ -293,7 +293,7 @@ def _ranks(
     own = np.full(len(rows), -1) if spec.tables else ranks
     for name in spec.tables:
         table, firsts = rows.tables[name], np.full(len(rows), -1)
-        ledger.join(table, first + count)
+        usage.join(table, first + count)
         firsts[table.images[::-1]] = table.rows[::-1]
         if table.key:
             own = np.where((own < 0) & (firsts >= 0), firsts + count, own)

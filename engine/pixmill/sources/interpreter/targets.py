@@ -16,8 +16,8 @@ from pixmill.settings.recipe import SPLITS, SourceOptions
 from pixmill.settings.request import TASK_NAMES
 from pixmill.sources.description.schema import CORNERS, DOCUMENTS, SIDECARS, TargetSpec
 from pixmill.sources.interpreter.classes import read_classes, stated_order
-from pixmill.sources.interpreter.files import Found, tell_of_orphans
-from pixmill.sources.interpreter.ledger import Ledger
+from pixmill.sources.interpreter.files import Found, report_orphans
+from pixmill.sources.interpreter.ledger import UsageLog
 from pixmill.sources.interpreter.outside import check_inside
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.listing import Listing
@@ -39,9 +39,11 @@ def is_allowed(missing: Mapping[int, str], splits: Ints, words: Sequence[str] = 
 
 @dataclass
 class TargetReader:
+    """Reads one target for the selected images."""
+
     rows: Rows
     listing: Listing
-    """The same images with their keys, splits and kept columns."""
+    """The same images as `rows`, with their keys, splits and kept columns."""
     kept: Mask
     target: TargetSpec
     found: Found | None
@@ -49,7 +51,7 @@ class TargetReader:
     top: str
     """The folder that messages need not name."""
     request: Request
-    ledger: Ledger
+    usage: UsageLog
 
     def read(self) -> Listing:
         """Return the images that are kept, with their targets."""
@@ -83,7 +85,7 @@ class TargetReader:
             return ClassList(self.target.where, classes)
         check_inside(classes, self.target.where, self.request)
         root = self._home() if self._home().has_file(classes) else self.rows.roots[self.listing.source_ids[0]]
-        self.ledger.use(root, [classes])
+        self.usage.use(root, [classes])
         if self.target.kind == "keypoints" and classes.lower().endswith((".yaml", ".yml")):
             from pixmill.sources.detection.poses import with_config
 
@@ -95,16 +97,16 @@ class TargetReader:
     def _require(self, has_own: Mask, reason: str, advice: str = "") -> None:
         """Leave out the images that lack the target, unless `missing` keeps them."""
         is_lost = self.kept & ~has_own & ~is_allowed(self.target.missing, self.listing.splits)
-        self.ledger.leave_out(self.rows, is_lost, reason, advice)
+        self.usage.leave_out(self.rows, is_lost, reason, advice)
         self.kept = self.kept & ~is_lost
 
     def _use_files(self, found: Found, noun: str, but: re.Pattern[str] | None = None) -> None:
-        orphans = tell_of_orphans(found, noun, self.request.report, but)
+        orphans = report_orphans(found, noun, self.request.report, but)
         for home in np.unique(found.homes[found.numbers]).tolist():
             own = found.files.keys[np.unique(found.numbers[found.homes[found.numbers] == home])]
             root = self.rows.roots[home] if home >= 0 else self._home()
-            self.ledger.use(root, own)
-            self.ledger.use(root, orphans, is_read=False)
+            self.usage.use(root, own)
+            self.usage.use(root, orphans, is_read=False)
 
     def _cells(self) -> Listing:
         rows, target, request, found = self.rows, self.target, self.request, self.found
@@ -230,19 +232,19 @@ class TargetReader:
                 raise SourceError(
                     f"{root.shown(name)}: has no columns of corners; name them in `from`, with `format: xyxy`"
                 )
-            self.ledger.use(root, [name])
+            self.usage.use(root, [name])
             among = found.images[found.numbers == number]
             documents.append((document, among[self.kept[among]]))
         names = (self._listed and self._listed.by_code) or self._names()
         images = replace(self.listing, targets=first_of(self.listing.targets))
         plain, taken = boxes.read_documents(images, self.rows.listing.keys, documents, target, names, self.request)
         is_lost = self.kept & ~np.isin(np.arange(len(images)), taken)
-        self.ledger.leave_out(self.rows, is_lost, f"in no {documents[0][0].kind} file")
+        self.usage.leave_out(self.rows, is_lost, f"in no {documents[0][0].kind} file")
         return _with_columns(plain, self.listing)
 
 
 def _without_keys(files: Listing, is_image: Mask, found: Found) -> Listing:
-    """Masks may lie among the images, which are no masks that lack an image."""
+    """Blank the keys of files that are images, so that they are not reported as masks without an image."""
     is_image[found.numbers] = False
     if not is_image.any():
         return files
@@ -255,5 +257,5 @@ def _with_columns(plain: Listing, images: Listing) -> Listing:
     """Return `plain`, which has some of `images`, with their kept columns."""
     if images.targets is first_of(images.targets):
         return plain
-    ours, theirs = (each.keys.hashes() ^ each.source_ids.astype(np.uint64) for each in (plain, images))
+    ours, theirs = (each.key_hashes() for each in (plain, images))
     return replace(plain, targets=with_first(images.targets.take(find_last(ours, theirs)), plain.targets))

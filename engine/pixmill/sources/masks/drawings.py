@@ -61,7 +61,7 @@ class _Drawings:
         self._counts.append(1 + len(names))
         self._boxes += sum(shape.kind.endswith("box") for shape in shapes)
 
-    def spoil(self, image: int, cause: object) -> None:
+    def reject_image(self, image: int, cause: object) -> None:
         """Reject an image with an unreadable shape, since its mask would call that object background."""
         self._places[image] = -2
         self._report.warnings.append(f"{cause}. Its image is rejected")
@@ -94,7 +94,8 @@ def from_coco(document: BoxFile, images: Listing, numbers: Ints, report: ScanRep
         for row in order[edges[listed] : edges[listed + 1]].tolist():
             label, outline = int(document.labels[row]), document.outlines[row]
             if label < 0:
-                drawings.spoil(numbers[listed], f"{document.shown}, {printable(document.places[row])}: has no category")
+                cause = f"{document.shown}, {printable(document.places[row])}: has no category"
+                drawings.reject_image(numbers[listed], cause)
                 break
             box = _Shape(None, "box", json.dumps(document.corners[row].tolist()) * (not outline))
             shapes.append(_Shape(document.classes[label], "coco", outline) if outline else box)
@@ -119,7 +120,7 @@ def from_yolo(
         try:
             drawings.add(image, (0, 0), [*_yolo_shapes(text, printable(file), names, extra)])
         except SourceError as error:
-            drawings.spoil(image, error)
+            drawings.reject_image(image, error)
     for image in np.flatnonzero(is_bare).tolist():
         drawings.add(image, (0, 0), [])
     classes = classes or numbered_classes(max(map(int, drawings.names), default=-1))
@@ -177,7 +178,7 @@ def from_labelme(images: Listing, texts: Texts, names: Sequence[str], is_blank: 
             size, shapes = labelme_file.parse(text, printable(file))
             drawings.add(image, size, [_labelme_shape(shape, printable(file)) for shape in shapes if shape.points])
         except SourceError as error:
-            drawings.spoil(image, error)
+            drawings.reject_image(image, error)
     classes = dict.fromkeys([*names, *sorted(drawings.names, key=natural_key)])
     return drawings.finish([*classes], bool(names), "the LabelMe files")
 

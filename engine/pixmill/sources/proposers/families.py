@@ -16,7 +16,7 @@ from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.sources.description.schema import PartSpec, parse_part
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.interpreter.joins import matcher_for
-from pixmill.sources.interpreter.ledger import Ledger
+from pixmill.sources.interpreter.ledger import UsageLog
 from pixmill.sources.interpreter.parts import joined_rows
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.interpreter.targets import TargetReader
@@ -217,7 +217,7 @@ def state(table_set: TableSet, tester: TableTester) -> None:
     table_set.splits = np.maximum(rows.splits(spec.split), -1)[: len(tester.rows)]
     for target in spec.targets:
         read = TargetReader(
-            rows, rows.listing, np.ones(len(rows), bool), target, None, "", quietly(tester.request), Ledger()
+            rows, rows.listing, np.ones(len(rows), bool), target, None, "", quietly(tester.request), UsageLog()
         ).read()
         table_set.labelling = Labelling(read.classes, read.class_order, read.labels[: len(tester.rows)])
 
