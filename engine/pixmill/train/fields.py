@@ -57,11 +57,16 @@ def check_mixing(augment: Augment, dataset: Samples, field: Field, members: Ints
 class FieldServer:
     """Serves one field in all views of a loader, and keeps the memory for its batches."""
 
-    def __init__(self, name: str, field: Field, samples: Samples, framings: Sequence[Framing], threads: int) -> None:
-        self.name, self.field, self.samples, self.moves = name, field, samples, field.kind.follows_geometry
+    def __init__(self, name: str, samples: Samples, framings: Sequence[Framing], threads: int) -> None:
+        self.name, self.samples = name, samples
+        self.moves = self.field.kind.follows_geometry
         self.maskers = [MaskAssembler() for _ in framings] if self.moves else []
         self._framings, self._threads = framings, threads
         self._cropper: Cropper | None = None
+
+    @property
+    def field(self) -> Field:
+        return self.samples.fields[self.name]
 
     def cropper(self, recipe: Recipe) -> Cropper:
         if self._cropper is None:

@@ -16,7 +16,7 @@ from pixmill.settings.values import check_number, check_size, check_switch
 from pixmill.store.levels import LAYOUTS, Normalize, level_map, undo_level_map
 from pixmill.store.manifest import Moments
 from pixmill.system import machine
-from pixmill.targets.fields import tiles_of
+from pixmill.targets.fields import Field, tiles_of
 from pixmill.targets.protocol import Overlay
 from pixmill.train.augment import Augment
 from pixmill.train.batch_request import BatchRequest, Schedule
@@ -140,7 +140,7 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         source, self._with_keys = self._source, check_switch("with_keys", with_keys)
         if fields is None and (kind := source.kind).loader != "pixmill.Loader":
             raise UsageError(f"{dataset!r} has {kind.plural}, which this loader cannot serve; use {kind.loader}")
-        self._fields, self._is_named = chosen_fields(source, fields), fields is not None
+        self._field_names, self._is_named = [*chosen_fields(source, fields)], fields is not None
         self._moved = [field.kind for field in self._fields.values() if field.kind.follows_geometry]
         self._augment = check_augment(augment)
         self._with_index, self._with_crops = (
@@ -168,6 +168,11 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         self.size = size
 
     @property
+    def _fields(self) -> dict[str, Field]:
+        """The served fields. They stay with the dataset, so that a pickle of the loader holds no copy of them."""
+        return chosen_fields(self._source, self._field_names)
+
+    @property
     def size(self) -> int | str | Size | None:
         """Set it to change the size from the next pass on."""
         return self._size
@@ -189,8 +194,8 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         self._size, self._translations = size, translations
         self._cropper = None if is_whole else Cropper(self._source, self._framings, self._crop_threads)
         self._servers = [
-            FieldServer(name, field, self._source, self._framings, self._crop_threads if self._cropper else 1)
-            for name, field in self._fields.items()
+            FieldServer(name, self._source, self._framings, self._crop_threads if self._cropper else 1)
+            for name in self._field_names
         ]
 
     @property
