@@ -5,7 +5,7 @@
 The job is a random resized crop to 224 px, a flip and normalising to float32, in batches of 64 on all cores. Each
 library has a process of its own, and they take turns at whole epochs. The first round is not counted, and the figures
 are medians. SRC's photos are linked until there are `count`. Each library holds every link as a file of its own, and
-keeps no decoded pixels. docs/photos.md says how to install the peers.
+keeps no decoded pixels. docs/benchmarks.md says how to install the peers.
 """
 
 import argparse

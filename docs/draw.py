@@ -1,4 +1,4 @@
-"""Draws show.jpg and mosaic.jpg: real batches of painted shapes."""
+"""Draws mosaic.jpg: real batches of painted shapes."""
 
 import tempfile
 from pathlib import Path
@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import pixmill
-from pixmill.imaging.sample import draw_sample
 
 SHAPES = {"ball": "#d1495b", "crate": "#edae49", "tent": "#00798c"}
 TURN = np.linspace(0, 2 * np.pi, 40, endpoint=False)
@@ -47,16 +46,11 @@ def converted(source, name, **settings):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as work:
-        shapes, scenes = Path(work, "shapes"), Path(work, "scenes")
-        draw_sample(shapes, 20, size=(320, 320))
+        scenes = Path(work, "scenes")
         scenes.mkdir()
         for number in range(20):
             paint(scenes, number)
         boxes = converted(scenes, "boxes", size=256, classes=list(SHAPES))
-        masks = converted(scenes, "masks", task="masks", pack=True, classes=list(SHAPES))
-        crops = {"size": 256, "augment": pixmill.Augment(resized_crop=(0.6, 1), flip=0.5)}
         mosaics = pixmill.DetectionLoader(boxes, 5, augment=pixmill.Mosaic())
         turned = pixmill.DetectionLoader(boxes, 5, augment=pixmill.Mosaic(degrees=20, mixup=0.4), seed=1)
-        classes = pixmill.Loader(converted(shapes, "classes", pack=True), 5, **crops)
-        save("show.jpg", classes, mosaics, pixmill.Loader(masks, 5, **crops))
         save("mosaic.jpg", mosaics, turned)

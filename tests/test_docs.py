@@ -15,11 +15,10 @@ import pixmill
 from making import class_folders, encoded, photo, write_files
 from manual import ROOT, STEP, follow
 from masking import blocks, write_pairs
-from pixmill import native
 
-PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-ELSEWHERE = {"architecture.md", "buckets.md"}
-"""The first has no commands for users, and the second runs in cloud/test_manual.py."""
+PAGES = {page: page.read_text("utf-8") for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+ELSEWHERE = {"buckets.md"}
+"""It runs in cloud/test_manual.py."""
 
 
 def picture(number):
@@ -94,8 +93,6 @@ def desk(tmp_path_factory):
 )
 def test_each_page_can_be_followed(desk, page, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk"))
-    if page.name == "kernel.md" and not native.load():
-        pytest.skip("the kernels are not built")
     if page.name == "README.md":
         shutil.rmtree("out")
     assert follow(PAGES[page])
@@ -120,5 +117,7 @@ def test_links_lead_somewhere():
 def test_the_architecture_names_every_package_and_only_files_that_exist():
     text, engine = PAGES[ROOT / "docs/architecture.md"], ROOT / "engine/pixmill"
     assert [path.parent.name for path in engine.glob("*/__init__.py") if f"`{path.parent.name}/`" not in text] == []
-    named = set(re.findall(r"`([\w/]+\.py)`", text))
+    named = set(
+        re.findall(r"`([\w/]+\.(?:py|c))`", text + PAGES[ROOT / "CONTRIBUTING.md"] + PAGES[ROOT / "docs/kernel.md"])
+    )
     assert [name for name in named if not (ROOT / name).exists() and not any(engine.rglob(name))] == []
