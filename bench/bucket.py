@@ -3,7 +3,7 @@
     python bench/bucket.py [SRC] --minio PROGRAM [--peers PYTHON] [--count 20000] [--jobs convert ...] [--work DIR]
 
 The server and the relay run on this machine, and take cores from what is measured. So each time is given as it was,
-and net: less the server's and the relay's CPU time, divided among the cores. docs/buckets.md says how to install them.
+and net: less the server's and the relay's CPU time, divided among the cores. The server is conda-forge's minio-server.
 """
 
 import argparse

@@ -42,6 +42,18 @@ def parquet_of(label):
     return buffer.getvalue()
 
 
+def coco_of(names):
+    kite = {"category_id": 38, "bbox": [2, 2, 12, 12], "segmentation": [[8, 2, 14, 8, 8, 14, 2, 8]]}
+    kite["keypoints"] = [2, 8, 2, 14, 8, 2]
+    return json.dumps(
+        {
+            "images": [{"id": n, "file_name": name, "width": 64, "height": 48} for n, name in enumerate(names)],
+            "annotations": [{"id": n + 1, "image_id": n, **kite} for n in range(len(names))],
+            "categories": [{"id": 38, "name": "kite", "keypoints": ["left_tip", "right_tip"]}],
+        }
+    ).encode()
+
+
 @pytest.fixture(scope="module")
 def desk(tmp_path_factory):
     root = tmp_path_factory.mktemp("desk")
@@ -75,6 +87,14 @@ def desk(tmp_path_factory):
         "faces/faces.csv": b"file,age,mass,zip\n1.jpg,30,61.5,012\n2.jpg,41,,345\n",
         **{f"drawings/{n}.txt": b"A small house" for n in (1, 2)},
         "new.jpg": picture(5),
+        **{f"coco/{n}.png": encoded(photo(n).resize((64, 48)), "PNG") for n in range(5)},
+        "annotations.json": coco_of([f"{n}.png" for n in range(5)]),
+        **{
+            f"pairs/{folder}/{subject}/{n}.png": encoded(photo(seed + n).resize((side, side)), "PNG")
+            for folder, side in (("small", 32), ("sharp", 64))
+            for subject, seed in (("cat", 0), ("dog", 5))
+            for n in range(5)
+        },
     }
     write_files(root, files)
     pixmill.convert(root / "photos", root / "out")
