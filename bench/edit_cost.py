@@ -21,7 +21,7 @@ import pixmill
 from pixmill.base.columns import TextColumn
 from pixmill.base.hashing import hash_texts
 from pixmill.store.digests import digests
-from pixmill.store.files import seal_of
+from pixmill.store.files import file_checksum
 from pixmill.store.manifest import Manifest, Moments
 from pixmill.store.preview import preview_png
 from pixmill.store.split import DETAIL
@@ -78,7 +78,7 @@ def measure(title: str, out: Path, *words: object) -> None:
     wall, cpu = time.monotonic() - began, children() - used
     changed = [name for name, seal in Manifest.read(out).files.items() if seal != before.get(name)]
     began = time.process_time()
-    size = sum(seal_of(out / name).size for name in changed)
+    size = sum(file_checksum(out / name).size for name in changed)
     hashing = time.process_time() - began
     print(
         f"{title:22} {wall:6.2f} s {cpu:6.2f} s of CPU {size / 1e6:8.1f} MB changed, hashed in {hashing:5.2f} s of CPU"

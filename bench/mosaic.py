@@ -61,9 +61,9 @@ def serve_peer(folder, names):
 
 def ours(dataset, threads=0, has_kernel=True, **settings):
     import pixmill
-    from pixmill.train import painting
+    from pixmill.train import mosaic_pixels
 
-    with nullcontext() if has_kernel else mock.patch.object(painting, "kernel", lambda: None):
+    with nullcontext() if has_kernel else mock.patch.object(mosaic_pixels, "kernel", lambda: None):
         loader = pixmill.DetectionLoader(dataset, BATCH, augment=pixmill.Mosaic(**settings), threads=threads)
         return rate(len(batch[0]) for batch in chain.from_iterable(loader for _ in count()))
 

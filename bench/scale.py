@@ -28,7 +28,7 @@ from pixmill.imaging.sample import draw_sample
 from pixmill.pipeline import stamps
 from pixmill.pipeline.decode.order import final_order, sort_keys
 from pixmill.pipeline.decode.shards import outcome_dtype
-from pixmill.pipeline.placement.cautions import dataset_warnings
+from pixmill.pipeline.placement.dataset_warnings import dataset_warnings
 from pixmill.pipeline.placement.place import Candidates, place
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.fs.folder import FolderFiles

@@ -12,7 +12,7 @@ import typer
 
 import pixmill
 from pixmill.cli.app import app
-from pixmill.settings.declaring import Group
+from pixmill.settings.declaration import Group
 
 DOCS, ENGINE = Path(__file__).parent, Path(pixmill.__file__).parent
 NOTICE = "`python docs/derive.py` writes this page from the code."

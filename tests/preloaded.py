@@ -8,7 +8,7 @@ from PIL import Image
 from pixmill.imaging import build
 
 # A child runs its parent's main script again, which imports pytest.
-for name in ("forking", "pytest", "pixmill.pipeline.api", "pixmill.cli.starting", "pixmill.cli.app"):
+for name in ("forking", "pytest", "pixmill.pipeline.api", "pixmill.cli.startup", "pixmill.cli.app"):
     import_module(name)
 build.available()
 Image.init()

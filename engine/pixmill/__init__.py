@@ -34,10 +34,10 @@ if TYPE_CHECKING:
     from pixmill.store.verify import verify as verify
     from pixmill.train.augment import Augment as Augment
     from pixmill.train.detection import DetectionLoader as DetectionLoader
-    from pixmill.train.framing import View as View
     from pixmill.train.loader import Loader as Loader
     from pixmill.train.mosaic import Mosaic as Mosaic
     from pixmill.train.samples.mixing import mix as mix
+    from pixmill.train.view_specs import View as View
 
 _HOMES = {
     "augment": "augmenting.api",
@@ -47,7 +47,7 @@ _HOMES = {
     "Mosaic": "train.mosaic",
     "Loader": "train.loader",
     "mix": "train.samples.mixing",
-    "View": "train.framing",
+    "View": "train.view_specs",
     "edit": "editing.api",
     "export": "exporting.api",
     "load_cifar_batch": "store.cifar.reader",

@@ -10,7 +10,7 @@ from hypothesis.stateful import rule
 
 import pixmill
 from editing.life import Life, changes, fates, picks
-from pixmill.store.steady import read_manifests
+from pixmill.store.consistent_reads import read_manifests
 
 
 class SharedLife(Life):

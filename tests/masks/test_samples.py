@@ -20,8 +20,8 @@ from pixmill.imaging import decode
 from pixmill.imaging.boxes import read_header
 from pixmill.imaging.geometry import frame
 from pixmill.imaging.masks import samples
+from pixmill.imaging.masks.alignment import AlignedMask, Fitter, MaskAlignment
 from pixmill.imaging.masks.files import read_mask, take_census
-from pixmill.imaging.masks.fitting import Fitter, Laid, Remark
 from pixmill.imaging.masks.legend import IGNORED, Legend
 from pixmill.native import mask_kernel
 
@@ -75,7 +75,7 @@ def test_a_stored_mask_is_pillows_nearest_resize(data, target, fit, has_kernels)
     wanted = np.where(ids == IGNORED, 255, ids)[np.searchsorted(known, values)]
     with patch.object(mask_kernel, "load", mask_kernel.load if has_kernels else lambda: None):
         file, fitter = read_mask(data, 1 << 20), Fitter(Legend(tuple(known.tolist()), tuple(ids.tolist())), 255)
-        laid = Laid(file.samples, file.coding, Remark.NONE)
+        laid = AlignedMask(file.samples, file.coding, MaskAlignment.NONE)
         for dtype in (np.uint8, np.uint16):
             row = np.full((size[1] + 2, size[0] + 2), 254, dtype)
             fitter.fill(laid, box, row[1:-1, 1:-1])

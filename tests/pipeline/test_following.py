@@ -18,8 +18,8 @@ import pixmill
 from making import class_folders, encoded, photo, write_files
 from masking import blocks, write_pairs
 from pixmill.pipeline.decode import shards
-from pixmill.pipeline.merge import following
-from pixmill.sources.fs import peeking
+from pixmill.pipeline.merge import follower
+from pixmill.sources.fs import forecasts
 from pixmill.store import files, writer
 
 JPEG = encoded(photo(200, (400, 300)), "JPEG", quality=95)
@@ -34,12 +34,10 @@ FORESEEN = {
 
 
 def follow_small_runs(patch):
-    patch.setattr(following, "_LEAST_BYTES", 0)
-    patch.setattr(following, "_LEAST_ROW_BYTES", 0)
-    patch.setattr(
-        following.RowSource.__init__, "__defaults__", (20_000, *following.RowSource.__init__.__defaults__[1:])
-    )
-    patch.setattr(peeking, "_SLOW_SECONDS", 60)
+    patch.setattr(follower, "_LEAST_BYTES", 0)
+    patch.setattr(follower, "_LEAST_ROW_BYTES", 0)
+    patch.setattr(follower.RowSource.__init__, "__defaults__", (20_000, *follower.RowSource.__init__.__defaults__[1:]))
+    patch.setattr(forecasts, "_SLOW_SECONDS", 60)
     patch.setattr(shards, "_SHORT_COST", 150_000)
     patch.setattr(writer, "_LEAST_RELEASE", 1)
 
@@ -49,7 +47,7 @@ class Watch(pixmill.Observer):
 
     def __init__(self, patch, out, then=lambda: None):
         self.out, self.then, self.follower, self.has_lent, self.layers = out, then, None, False, None
-        begin, finish = following.Follower.begin, following.Follower.finish
+        begin, finish = follower.Follower.begin, follower.Follower.finish
 
         def begun(follower, *arguments):
             self.follower = follower
@@ -61,8 +59,8 @@ class Watch(pixmill.Observer):
             return written
 
         follow_small_runs(patch)
-        patch.setattr(following.Follower, "begin", begun)
-        patch.setattr(following.Follower, "finish", finished)
+        patch.setattr(follower.Follower, "begin", begun)
+        patch.setattr(follower.Follower, "finish", finished)
 
     def advanced(self, stage, done, *_):
         deadline = time.monotonic() + 30
@@ -160,7 +158,7 @@ def test_a_wrong_guess_gives_the_rows_back_and_decodes_nothing_twice(source, tmp
 
 def test_shards_that_must_be_decoded_again_get_their_rows_back_first(source, tmp_path, monkeypatch):
     ramp = np.arange(1600, dtype=np.uint16).reshape(40, 40)
-    monkeypatch.setattr(following.Follower, "_is_as_forecast", lambda *_: True)
+    monkeypatch.setattr(follower.Follower, "_is_as_forecast", lambda *_: True)
     write_files(source, {"a/2.png": encoded(Image.fromarray(ramp // 800 * 4095))})
     write_files(source, {f"b/deep{n}.png": encoded(Image.fromarray(ramp * 40 + n * 300)) for n in range(9)})
     watch = follow(source, tmp_path / "out")
@@ -174,7 +172,7 @@ def test_dropped_copies_archives_and_slow_disks_are_left_to_the_merge(source, tm
         archive.add(source, ".")
     assert follow(tmp_path / "src.tar", tmp_path / "untarred").follower is None
     watch = Watch(monkeypatch, tmp_path / "slow")
-    monkeypatch.setattr(peeking, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(forecasts, "_SLOW_SECONDS", 0)
     pixmill.convert(source, tmp_path / "slow", workers=1)
     assert watch.follower is None
 

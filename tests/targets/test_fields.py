@@ -351,5 +351,11 @@ def test_only_the_kinds_and_their_parsers_know_a_kind():
     files = {path.relative_to(engine).as_posix(): path.read_text("utf-8") for path in engine.rglob("*.py")}
     found = {name for name, text in files.items() if branch.search(text)}
     found = {name for name in found if not name.startswith(("targets/", "sources/", "settings/"))}
-    of_boxes = {"exporting/yolo.py", "store/dataset.py", "train/detection.py", "train/letterbox.py", "train/tiling.py"}
+    of_boxes = {
+        "exporting/yolo.py",
+        "store/dataset.py",
+        "train/detection.py",
+        "train/letterbox.py",
+        "train/mosaic_geometry.py",
+    }
     assert found <= of_boxes

@@ -88,9 +88,9 @@ def test_a_cut_within_a_batch_names_the_file(make, options, tmp_path):
 
 
 BETWEEN_BATCHES = """
-from pixmill.store import guarding
+from pixmill.store import truncation
 
-guarding._lost_pages = None
+truncation._lost_pages = None
 for name in ("masks.bin", "mask_offsets.npy", "offsets.npy"):
     ds, path = fresh(), scratch / "train" / name
     loader = pixmill.Loader(ds, 1, size=8, threads=0)

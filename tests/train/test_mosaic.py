@@ -12,13 +12,13 @@ import pixmill
 from making import encoded, psnr, write_files
 from pixmill import DetectionLoader, Mosaic
 from pixmill.targets.boxes import to_corners
-from pixmill.train import epochs, painting
+from pixmill.train import epochs, mosaic_pixels
 from scenes import scene, yolo_text
 from train.fabricate import same_batches
 
 SIZE = (128, 96)
 PLAIN = {"hue": 0, "saturation": 0, "value": 0}
-needs_kernel = pytest.mark.skipif(painting.kernel() is None, reason="the kernel is not in use")
+needs_kernel = pytest.mark.skipif(mosaic_pixels.kernel() is None, reason="the kernel is not in use")
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def check_boxes_on_colour(ds, augment, seed):
 )
 def test_each_box_lies_on_its_colour(ds, has_kernel, seed, augment):
     pytest.importorskip("cv2")
-    with mock.patch.object(painting, "kernel", painting.kernel if has_kernel else lambda: None):
+    with mock.patch.object(mosaic_pixels, "kernel", mosaic_pixels.kernel if has_kernel else lambda: None):
         assert check_boxes_on_colour(ds, augment, seed) > 0
 
 
@@ -199,10 +199,10 @@ def test_the_kernel_warps_like_opencv_on_every_cpu(width, height, step, flips, o
     rect, across = (width // 4, height // 5, width, height), -step if flips else step
     matrix = across, lean, origin, -lean / 2, step, -3
     fast, portable, theirs = np.zeros((3, 3, 37, 53), np.uint8)
-    painting.kernel().tile(source, rect, matrix, fast)
-    painting.kernel().tile(source, rect, matrix, portable, True)
-    with mock.patch.object(painting, "kernel", lambda: None):
-        painting.paint_tile(source, rect, np.reshape(matrix, (2, 3)), theirs)
+    mosaic_pixels.kernel().tile(source, rect, matrix, fast)
+    mosaic_pixels.kernel().tile(source, rect, matrix, portable, True)
+    with mock.patch.object(mosaic_pixels, "kernel", lambda: None):
+        mosaic_pixels.paint_tile(source, rect, np.reshape(matrix, (2, 3)), theirs)
     assert np.array_equal(fast, portable) and np.array_equal(fast > 0, theirs > 0)
     assert abs(fast.astype(int) - theirs).max() <= 10  # OpenCV 4 rounds a position to a 32nd of a pixel.
 
@@ -212,8 +212,8 @@ def test_the_kernel_warps_like_opencv_on_every_cpu(width, height, step, flips, o
 def test_the_kernel_recolours_like_colorsys_on_every_cpu(hue, saturation, value):
     source = np.random.default_rng(0).choice(np.array([0, 1, 77, 114, 200, 255], np.uint8), (3, 1, 150))
     fast, portable = source.copy(), source.copy()
-    painting.kernel().hsv(fast, hue, saturation, value)
-    painting.kernel().hsv(portable, hue, saturation, value, True)
+    mosaic_pixels.kernel().hsv(fast, hue, saturation, value)
+    mosaic_pixels.kernel().hsv(portable, hue, saturation, value, True)
     colours = (colorsys.rgb_to_hsv(*pixel) for pixel in source[:, 0].T / 255)
     true = [colorsys.hsv_to_rgb((h + hue) % 1, min(s * saturation, 1), min(v * value, 1)) for h, s, v in colours]
     assert np.array_equal(fast, portable) and abs(fast[:, 0].T - 255 * np.array(true)).max() < 0.51

@@ -6,8 +6,8 @@ import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pixmill.augmenting.checkpoints import Checkpoints, finished
 from pixmill.augmenting.copies import count_copies, plan_copies
-from pixmill.augmenting.resuming import Checkpoints, finished
 from pixmill.augmenting.rows import AugmentedRows
 from pixmill.base.display import byte_size, counted, printable
 from pixmill.base.errors import DatasetError, RunError, UsageError
@@ -15,8 +15,8 @@ from pixmill.base.observer import Observer
 from pixmill.settings.recipe import check_whole
 from pixmill.store.batches import wants_batches
 from pixmill.store.dataset import Dataset
-from pixmill.store.describing import Reports
 from pixmill.store.manifest import AUGMENT_SETTINGS, Manifest, json_bytes
+from pixmill.store.metadata import Reports
 from pixmill.store.opening import open_splits
 from pixmill.store.preview import preview_png
 from pixmill.store.snapshot import Snapshot
@@ -78,7 +78,7 @@ def augment(
                     f"{printable(target)}: holds another dataset; "
                     f"choose another folder, or {transaction.restart_advice()}"
                 )
-            transaction.refuse_strangers()
+            transaction.refuse_unrelated_files()
             rows, recipe = int(counts.sum()) + sum(map(len, splits)), train.manifest.recipe
             (cifar,) = wants_batches(replace(recipe, sizes=(train.manifest.size,)), rows, observer.warned)
             reports = replace(_checked_reports(source, train.manifest), extras={AUGMENT_SETTINGS: settings})

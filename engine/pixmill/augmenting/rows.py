@@ -13,14 +13,14 @@ from pixmill.base.columns import TextColumn
 from pixmill.imaging.sums import channel_sums
 from pixmill.settings.recipe import SPLITS
 from pixmill.store.dataset import Dataset
-from pixmill.store.describing import Reports
 from pixmill.store.digests import digests
-from pixmill.store.guarding import digest_of
 from pixmill.store.manifest import Moments
+from pixmill.store.metadata import Reports
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.fixed import FixedStorage
 from pixmill.store.split import COPY, PLACEHOLDER
 from pixmill.store.streaming import RowSource
+from pixmill.store.truncation import digest_of
 from pixmill.store.writer import Contents
 from pixmill.train.augment import Augment
 from pixmill.train.budget import default_memory

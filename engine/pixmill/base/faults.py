@@ -132,7 +132,7 @@ _WORDS = {
 
 MISFITS = tuple(fault for fault, (reason, _) in _WORDS.items() if reason == "misfit")
 """The faults of a valid image that does not fit a dataset of deep pixels. These stop the run."""
-PASSING = (
+RETRIED_FAULTS = (
     *MISFITS,
     Fault.CHANGED_MASK,
     Fault.OFF_SCALE,
@@ -148,7 +148,7 @@ PASSING = (
     Fault.RAISED,
 )
 """The faults that depend on the machine or the moment, so that a later run tries the image again."""
-EXCUSED = (
+UNCOUNTED_FAULTS = (
     Fault.NONE,
     Fault.TOO_SMALL,
     Fault.TOO_OBLONG,

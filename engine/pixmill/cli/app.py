@@ -10,7 +10,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from pixmill.base.version import __version__
 from pixmill.cli.flags import ALL_FLAGS
-from pixmill.settings.declaring import Group
+from pixmill.settings.declaration import Group
 from pixmill.settings.habits import CONVERT_HABITS
 
 _COMMANDS = (

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument
 
+from pixmill.cli.conversion_report import run_and_report
 from pixmill.cli.flags import JsonFlag, Quiet, Sources, with_flags
-from pixmill.cli.running import run_and_report
 from pixmill.settings.keywords import APPEND
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Option, echo
 
-from pixmill.settings.declaring import Setting
+from pixmill.settings.declaration import Setting
 from pixmill.settings.keywords import Function, with_parameters
 
 Sources = Annotated[list[Path], Argument(metavar="SRC", help="Folders, archives, label tables, shards or Parquet.")]

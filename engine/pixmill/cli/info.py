@@ -19,7 +19,7 @@ def info(out: Annotated[Path, Argument(metavar="OUT", help="A dataset.")], as_js
       pixmill info out --json
     """
     from pixmill.pipeline.summary import describe_datasets
-    from pixmill.store.steady import read_manifests
+    from pixmill.store.consistent_reads import read_manifests
 
     facts = describe_datasets(read_manifests(out))
     if as_json:

@@ -51,7 +51,7 @@ def inspect(
 
 
 def _page(found: "Inspection") -> str:
-    from pixmill.pipeline.understanding import reading_lines
+    from pixmill.pipeline.scan_summary import reading_lines
 
     counts = class_table({**found.to_json(), "box_counts": None, "placeholders": {}})
     used = [name for reading in found.readings for name in reading.files[:3]]

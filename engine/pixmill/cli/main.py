@@ -11,6 +11,6 @@ def main() -> None:
     # Searching the imported modules for garbage, while they load and again at the exit, takes a third of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    from pixmill.cli.starting import start
+    from pixmill.cli.startup import start
 
     start()

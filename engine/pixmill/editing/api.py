@@ -18,8 +18,8 @@ from pixmill.editing.writing import stage_edit
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.settings.values import PathLike, Paths, check_whole, parse_path, parse_paths, parse_split
 from pixmill.sources.exclusion import read_exclusions
+from pixmill.store.consistent_reads import read_manifests
 from pixmill.store.manifest import Manifest
-from pixmill.store.steady import read_manifests
 from pixmill.store.transaction import Transaction
 from pixmill.system.machine import private_memory
 

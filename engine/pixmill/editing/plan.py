@@ -134,7 +134,7 @@ def plan_edit(existing: ExistingRows, request: Request, warnings: list[str]) -> 
 def _corrections(
     existing: ExistingRows, request: Request, change: ClassChange, warnings: list[str]
 ) -> tuple[Ints, Ints, tuple[str, ...]]:
-    from pixmill.editing.relabelling import corrected_names, label_ids
+    from pixmill.editing.label_corrections import corrected_names, label_ids
     from pixmill.editing.table import read_corrections
     from pixmill.sources.label_map import read_label_map
 
@@ -148,7 +148,7 @@ def _corrections(
 def _retargeted(
     existing: ExistingRows, request: Request, change: ClassChange, warnings: list[str]
 ) -> tuple[Targets, tuple[str, ...]]:
-    from pixmill.editing.retargeting import TargetCorrector
+    from pixmill.editing.target_corrections import TargetCorrector
     from pixmill.sources.label_map import read_label_map
 
     editor = TargetCorrector(existing, change, request.new_classes, warnings)

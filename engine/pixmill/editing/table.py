@@ -20,7 +20,7 @@ from pixmill.sources.tables.grid import MAX_TABLE_BYTES, Grid
 from pixmill.sources.tables.matching import Matcher, shared_prefixes, tidy_path
 from pixmill.sources.tables.parsing import read_grid
 from pixmill.sources.targets.cells import grid_of
-from pixmill.sources.targets.stating import typed_text
+from pixmill.sources.targets.from_cells import typed_text
 from pixmill.store.report import find_rows, text_of
 
 

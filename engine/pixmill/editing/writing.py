@@ -9,16 +9,16 @@ import numpy as np
 from pixmill.base.arrays import Bytes, Ints, Records
 from pixmill.editing.classes import Renumbering
 from pixmill.editing.plan import Plan
-from pixmill.pipeline.appending.carrying import checked_read, find_unmoved, moments_of
+from pixmill.pipeline.appending.copied_rows import checked_read, find_unmoved, moments_of
 from pixmill.pipeline.appending.existing import ExistingRows
-from pixmill.store.describing import Reports
 from pixmill.store.manifest import Manifest, dataset_name
+from pixmill.store.metadata import Reports
 from pixmill.store.own_splits import SPLIT_FLAGS, split_flags
 from pixmill.store.preview import preview_png
 from pixmill.store.report import spelt
 from pixmill.store.streaming import RowSource
 from pixmill.store.transaction import Transaction
-from pixmill.store.unmoved import Unmoved
+from pixmill.store.unchanged_splits import Unmoved
 from pixmill.store.writer import Contents, write_dataset
 
 
@@ -52,7 +52,7 @@ def stage_edit(
 def _rewritten_bytes(unmoved: Unmoved) -> int:
     manifest = unmoved.snapshot.manifest
     rewritten = tuple(f"{split}/" for split in manifest.splits.keys() - unmoved.splits)
-    return sum(seal.size for name, seal in manifest.files.items() if name.startswith(rewritten)) * (
+    return sum(checksum.size for name, checksum in manifest.files.items() if name.startswith(rewritten)) * (
         1 + manifest.has_cifar
     )
 

@@ -17,9 +17,9 @@ from pixmill.exporting.export import Export, SplitRows
 from pixmill.settings.recipe import check_choice, check_whole
 from pixmill.store.cifar.collection import read_collection
 from pixmill.store.cifar.dataset import CifarDataset, describe, split_batches
+from pixmill.store.consistent_reads import read_consistently
 from pixmill.store.opening import is_cifar, open_splits
 from pixmill.store.snapshot import Snapshot
-from pixmill.store.steady import steadily
 from pixmill.system.machine import private_memory
 from pixmill.targets.protocol import Kind
 
@@ -148,7 +148,7 @@ def _check_targets(source: Path, kind: Kind, format: str, observer: Observer) ->
 def _read(source: Path, observer: Observer) -> tuple[list[SplitRows], tuple[str, ...] | None]:
     """Return the splits, and the coarse classes where the source has its own, as CIFAR-100 does."""
     if not is_cifar(source):
-        steadily(source, lambda: Snapshot.open(source).check_splits())
+        read_consistently(source, lambda: Snapshot.open(source).check_splits())
         return [SplitRows.of(dataset) for dataset in open_splits(source)], None
     collection = read_collection(source)
     manifest = describe(collection)

@@ -10,7 +10,7 @@ from pixmill.base.display import examples, printable
 from pixmill.base.errors import RunError, UsageError
 from pixmill.store.files import FileSet
 from pixmill.store.transaction import check_local
-from pixmill.system.files import patiently, sync_folder
+from pixmill.system.files import retry_while_held, sync_folder
 from pixmill.system.paths import holds, with_room
 
 _LONGEST_PATH = 500
@@ -43,13 +43,13 @@ def staged(dest: Path) -> Iterator[FileSet]:
         for folder in {(draft / name).parent for name in files.checksums}:
             sync_folder(folder)
         if is_new:
-            patiently(draft.rename, dest)
+            retry_while_held(draft.rename, dest)
         else:
             if any(path.name != mark for path in dest.iterdir()):
                 raise RunError(f"{printable(dest)}: something else has written to it meanwhile; choose a new folder")
             for path in list(draft.iterdir()):
                 moved.append(dest / path.name)
-                patiently(path.rename, moved[-1])
+                retry_while_held(path.rename, moved[-1])
     except BaseException:
         for path in moved:
             if path.exists():

@@ -16,7 +16,7 @@ from pixmill.base.prefetch import prefetched
 from pixmill.store.dataset import Dataset
 from pixmill.store.files import FileSet
 from pixmill.store.manifest import Manifest, json_bytes
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.system.machine import usable_cores
 
 Made = TypeVar("Made")
@@ -40,7 +40,7 @@ class SplitRows:
     def of(dataset: Dataset) -> "SplitRows":
         if ((dataset.labels < -1) | (dataset.labels >= len(dataset.classes))).any():
             path = dataset.path / dataset.split / "labels.npy"
-            raise DatasetError(f"{printable(path)}: has labels of no class; {MEND}")
+            raise DatasetError(f"{printable(path)}: has labels of no class; {REPAIR}")
         rows = np.flatnonzero(~dataset.placeholders)
         keys = dataset.keys if len(rows) == len(dataset) else dataset.keys[rows]
         return SplitRows(dataset, rows, dataset.labels[rows], keys)

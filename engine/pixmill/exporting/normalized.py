@@ -7,7 +7,7 @@ from pixmill.base.errors import DatasetError
 from pixmill.exporting.export import Export
 from pixmill.imaging.deep.values import normalise
 from pixmill.store import npy
-from pixmill.store.levels import level_map
+from pixmill.store.levels import normalization_terms
 from pixmill.store.manifest import json_bytes
 from pixmill.store.report import csv_blocks
 from pixmill.store.split import images_name
@@ -23,7 +23,7 @@ def write(export: Export) -> None:
     # Each of a channel's 256 levels is worked out once, in double precision.
     tables = ((np.arange(256) / 255 - np.array(mean)[:, None]) / np.array(std)[:, None]).astype("<f4")
     deep = export.manifest.recipe.deep
-    terms = level_map(True, export.manifest.moments, len(mean), deep)
+    terms = normalization_terms(True, export.manifest.moments, len(mean), deep)
     for part in export.parts:
         file = export.files.create(images_name(part.name))
         file.write(npy.header("<f4", (len(part), *export.manifest.shape)))

@@ -1,7 +1,7 @@
 """Collects what decoding shows about an image's value range and alpha band. Dataset-wide settings are chosen from it.
 
 No single file says which sample value is white, or whether a fourth band is transparency. Decoders call `report`, a
-worker stores each image's reports with its outcome, and `pipeline/decode/settling.py` decides from all of them.
+worker stores each image's reports with its outcome, and `pipeline/decode/pixel_settings.py` decides from all of them.
 An opaque 8-bit image reports nothing.
 """
 

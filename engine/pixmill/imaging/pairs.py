@@ -11,7 +11,7 @@ from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging.boxes import read_header
 from pixmill.imaging.deep.reading import Bands, read_bands, row_values, turned_values
 from pixmill.imaging.geometry import turned
-from pixmill.imaging.masks.fitting import Remark
+from pixmill.imaging.masks.alignment import MaskAlignment
 from pixmill.settings.recipe import Recipe, Size
 
 
@@ -19,7 +19,7 @@ class LaidPair(NamedTuple):
     planes: Pixels
     file: bytes | None
     """Its own file, if a pack decodes that to `planes`."""
-    remark: Remark
+    remark: MaskAlignment
 
 
 def read_pair(data: bytes, recipe: Recipe) -> tuple[Bands, bool]:
@@ -41,12 +41,12 @@ def lay_pair(data: bytes, image: object, size: Size, scale: int, recipe: Recipe,
         bands, is_whole = read_pair(data, recipe)
     except Rejected:
         raise Rejected(Fault.BAD_PAIR) from None
-    values, wanted, remark = bands.values, (size[0] * scale, size[1] * scale), Remark.NONE
+    values, wanted, remark = bands.values, (size[0] * scale, size[1] * scale), MaskAlignment.NONE
     if recipe.exif and (orientation := _orientation(image)) != 1 and _orientation(data) == 1:
-        is_upright, remark = recipe.has_upright_masks, Remark.FITS_EITHER_WAY
+        is_upright, remark = recipe.has_upright_masks, MaskAlignment.FITS_EITHER_WAY
         if turned(size, orientation) != size:
             is_upright = bands.size == wanted
-            remark = Remark.LIES_UPRIGHT if is_upright else Remark.LIES_AS_STORED
+            remark = MaskAlignment.LIES_UPRIGHT if is_upright else MaskAlignment.LIES_AS_STORED
         if not is_upright:
             values, is_whole = turned_values(values, orientation), False
     if values.shape[:0:-1] != wanted:

@@ -15,8 +15,8 @@ from pixmill.settings.options import AppendOptions, Inputs, RunOptions
 from pixmill.settings.request import RecipeRequest
 from pixmill.settings.values import PathLike, Paths, SizeLike, parse_path
 from pixmill.sources.classes import read_classes
+from pixmill.store.consistent_reads import read_manifests
 from pixmill.store.manifest import WORK_FOLDER
-from pixmill.store.steady import read_manifests
 
 Asked = TypeVar("Asked")
 Source = Paths | Iterable[Any] | Sized

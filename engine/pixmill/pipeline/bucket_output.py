@@ -24,10 +24,10 @@ from pixmill.store.history import History
 from pixmill.store.manifest import NAME, WORK_FOLDER
 from pixmill.store.remote.layout import BucketDataset, Replaced, datasets_at, require_datasets
 from pixmill.store.remote.pulling import pull_version
-from pixmill.store.remote.pushing import push_over, refuse_strangers
+from pixmill.store.remote.pushing import push_over, refuse_unrelated_files
 from pixmill.store.remote.transfer import Conflict
 from pixmill.store.transaction import BusyError
-from pixmill.system.files import patiently
+from pixmill.system.files import retry_while_held
 from pixmill.system.locks import Busy, try_lock
 
 Run = Callable[[Inputs, Path, RunOptions], Summary]
@@ -80,7 +80,7 @@ class _LocalCopy:
     def run_and_push(self, run: Run, inputs: Inputs, options: RunOptions, appends: bool) -> Summary:
         datasets = require_datasets(self._address) if appends else datasets_at(self._address)
         if not datasets:
-            refuse_strangers(self._address)
+            refuse_unrelated_files(self._address)
         replaces = options.restart and not appends
         self._prepare(datasets, appends, replaces)
         self._observer.noted(f"working in {printable(self.copy)} until the push")
@@ -187,5 +187,5 @@ def _discard(home: Path) -> None:
     """Remove a copy by renaming it first, so that the next run cannot build on half of it."""
     shutil.rmtree(gone := home.with_suffix(".gone"), ignore_errors=True)
     gc.collect()
-    patiently(home.rename, gone)
+    retry_while_held(home.rename, gone)
     shutil.rmtree(gone)

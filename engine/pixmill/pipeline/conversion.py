@@ -26,24 +26,24 @@ from pixmill.pipeline.decode.shards import pixel_digests
 from pixmill.pipeline.decode.stage import DecodedShards, DecodeRequest, decode_all
 from pixmill.pipeline.lineage import Lineage, inherited_corrections, is_stated
 from pixmill.pipeline.listing import list_sources, recipe_for, recipe_of
-from pixmill.pipeline.merge.following import Follower, in_final_order, is_worth_following
+from pixmill.pipeline.merge.follower import Follower, in_final_order, is_worth_following
 from pixmill.pipeline.merge.shard_rows import draining
 from pixmill.pipeline.merge.staging import stage_dataset
-from pixmill.pipeline.opening import open_run
-from pixmill.pipeline.placement.cautions import dataset_warnings, reference_warnings
+from pixmill.pipeline.placement.dataset_warnings import dataset_warnings, reference_warnings
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import Candidates, Placement, place
 from pixmill.pipeline.placement.report import reject_rows
 from pixmill.pipeline.progress import Progress
-from pixmill.pipeline.reference import training_digests
-from pixmill.pipeline.repeating import confirm_finished
+from pixmill.pipeline.run_context import open_run
 from pixmill.pipeline.summary import Summary
+from pixmill.pipeline.train_overlap import training_digests
+from pixmill.pipeline.up_to_date import confirm_finished
 from pixmill.settings.options import Inputs, RunOptions
 from pixmill.settings.recipe import Size
 from pixmill.settings.request import RecipeRequest
 from pixmill.store.batches import wants_batches
-from pixmill.store.describing import Reports
 from pixmill.store.manifest import Manifest, Moments
+from pixmill.store.metadata import Reports
 from pixmill.store.own_splits import split_flags
 from pixmill.store.reference import is_trained_on
 from pixmill.store.rows.storages import expected_bytes, layer_numbers
@@ -64,7 +64,7 @@ def run_conversion(
     ):
         if transaction.datasets() and not options.restart and not resume.is_interrupted(transaction, "convert"):
             return confirm_finished(inputs, sources, transaction, request, progress)
-        transaction.refuse_strangers()
+        transaction.refuse_unrelated_files()
         with progress.stage("scan"):
             lineage = Lineage.of(inputs.sources, request)
             decoders = build.choose(lineage.request.recipe)

@@ -8,7 +8,7 @@ from pixmill.base.errors import PixmillError, SourceError
 from pixmill.pipeline.api import parse_inputs, parse_request
 from pixmill.pipeline.lineage import Lineage
 from pixmill.pipeline.listing import recipe_for
-from pixmill.pipeline.opening import Sources
+from pixmill.pipeline.run_context import Sources
 from pixmill.settings.command import Command
 from pixmill.sources.description.parts import with_roots
 from pixmill.sources.description.syntax import to_yaml

@@ -18,11 +18,11 @@ from pixmill.pipeline.api import Source, parse_inputs, parse_request
 from pixmill.pipeline.execution.governor import affordable_workers
 from pixmill.pipeline.lineage import Lineage
 from pixmill.pipeline.listing import list_sources, recipe_for, recipe_of
-from pixmill.pipeline.opening import Sources
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import Candidates, dictated_splits, place
+from pixmill.pipeline.run_context import Sources
+from pixmill.pipeline.scan_summary import Example, examples_of
 from pixmill.pipeline.trial import Trial, decode_sample
-from pixmill.pipeline.understanding import Example, examples_of
 from pixmill.settings.command import Command
 from pixmill.settings.keywords import CONVERT, with_keywords
 from pixmill.settings.options import RunOptions

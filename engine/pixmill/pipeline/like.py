@@ -8,15 +8,15 @@ import numpy as np
 
 from pixmill.base.display import counted, examples, natural_key, printable
 from pixmill.base.errors import SourceError, UsageError
-from pixmill.pipeline.appending.edited import as_edited
+from pixmill.pipeline.appending.recorded_edits import as_edited
 from pixmill.settings.recipe import Size, flag
 from pixmill.settings.request import RecipeRequest
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
+from pixmill.store.consistent_reads import read_consistently, read_manifests
 from pixmill.store.edits import Edits
 from pixmill.store.manifest import Manifest
 from pixmill.store.snapshot import Snapshot
-from pixmill.store.steady import read_manifests, steadily
 from pixmill.targets.kinds import FOUND_UNASKED
 
 _OWN = {
@@ -35,7 +35,7 @@ def read_like(path: Path) -> dict[Size, Manifest]:
             Snapshot(folder, manifest, {}).check_manifest()
         return {manifest.size: manifest for manifest in manifests.values()}
 
-    found = steadily(path, read)
+    found = read_consistently(path, read)
     if not all(manifest.moments.count for manifest in found.values()):
         raise UsageError(f"{printable(path)}: has no train split, and so no mean and std; give --like one that has")
     return found

@@ -19,12 +19,12 @@ from pixmill.settings.recipe import SPLITS, Recipe, Size, SourceOptions, flag
 from pixmill.settings.request import RecipeRequest
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
+from pixmill.store.consistent_reads import read_manifests
 from pixmill.store.edits import Edits
 from pixmill.store.excluded import Excluded
 from pixmill.store.manifest import Manifest, dataset_name, has_manifest
 from pixmill.store.own_splits import is_held_out_by_source
 from pixmill.store.snapshot import Snapshot
-from pixmill.store.steady import read_manifests
 
 _FOR_ALL_ROWS = ("group_by", "dedupe", "exif", "background", "bit_depth", "value_range", "alpha", "srgb")
 _SCALE_FLAGS = {"bit_depth", "value_range"}

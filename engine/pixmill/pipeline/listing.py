@@ -9,7 +9,7 @@ from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.pipeline.appending.rereading import reread
 from pixmill.pipeline.decode.probing import probe_bands
 from pixmill.pipeline.lineage import Lineage, inherited_exclusions
-from pixmill.pipeline.opening import Sources
+from pixmill.pipeline.run_context import Sources
 from pixmill.pipeline.selection import select
 from pixmill.settings.recipe import Recipe
 from pixmill.settings.request import RecipeRequest

@@ -9,8 +9,8 @@ from pathlib import Path
 from pixmill.base.display import byte_size
 from pixmill.base.observer import Messages
 from pixmill.pipeline.execution.governor import Governor
+from pixmill.pipeline.scan_summary import summarise_scan
 from pixmill.pipeline.summary import Summary
-from pixmill.pipeline.understanding import summarise_scan
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.store.manifest import Manifest

@@ -9,7 +9,7 @@ import numpy as np
 
 from pixmill.base.arrays import Hashes, Ints, Records
 from pixmill.base.columns import TextColumn, encode
-from pixmill.base.faults import PASSING
+from pixmill.base.faults import RETRIED_FAULTS
 from pixmill.base.hashing import hash_texts, mix
 from pixmill.sources.listing import Listing
 from pixmill.store import npy
@@ -58,7 +58,7 @@ def of_outcomes(identities: Hashes, outcomes: Records, copies: Ints) -> Records:
     records = of_contents(identities, outcomes["content"])
     records["verdict"][outcomes["fault"] != 0] = REJECTED
     records["verdict"][copies] = COPY
-    kept: Records = records[~np.isin(outcomes["fault"], PASSING)]
+    kept: Records = records[~np.isin(outcomes["fault"], RETRIED_FAULTS)]
     return kept
 
 

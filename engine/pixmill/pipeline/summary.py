@@ -112,7 +112,7 @@ def describe_datasets(datasets: dict[Path, Manifest]) -> dict[str, Any]:
                 **({"deep": str(manifest.recipe.deep)} if manifest.recipe.deep else {}),
                 "mean": manifest.moments.mean,
                 "std": manifest.moments.std,
-                "bytes": sum(seal.size for seal in manifest.files.values()),
+                "bytes": sum(checksum.size for checksum in manifest.files.values()),
                 "cifar": manifest.has_cifar,
             }
             for path, manifest in datasets.items()

@@ -12,8 +12,8 @@ import numpy as np
 from pixmill.base.display import counted, printable
 from pixmill.base.errors import RunError, UsageError
 from pixmill.base.observer import Observer
-from pixmill.review.census import dataset_statistics
 from pixmill.review.checklist import run_checks
+from pixmill.review.dataset_statistics import dataset_statistics
 from pixmill.review.duplicates import choose_duplicates, find_clusters
 from pixmill.review.embedding import DEFAULT_MODEL, Embedder
 from pixmill.review.findings import Finding, gather
@@ -27,9 +27,9 @@ from pixmill.review.survey import survey
 from pixmill.review.suspects import find_suspects
 from pixmill.settings.recipe import SPLITS
 from pixmill.settings.values import check_number
+from pixmill.store.consistent_reads import read_manifests
 from pixmill.store.manifest import datasets_in
 from pixmill.store.report import csv_blocks
-from pixmill.store.steady import read_manifests
 from pixmill.store.verify import verify
 from pixmill.system.machine import private_memory
 

@@ -14,7 +14,7 @@ from pixmill.review.survey import Survey
 from pixmill.settings.recipe import SPLITS
 from pixmill.store import npy
 from pixmill.store.digests import CHECKSUM
-from pixmill.store.files import seal_of
+from pixmill.store.files import file_checksum
 from pixmill.store.manifest import Moments
 from pixmill.store.split import images_name
 from pixmill.store.verify import Verdict
@@ -125,8 +125,8 @@ def _alignment(rows: AllRows, seen: Survey) -> Outcome:
         names = examples(rows.keys[moved[:3]], len(moved))
         return False, f"the pixels are not those that were stored with the key and the label of {names}"
     endings = tuple(f"/{stem}.npy" for stem in ("labels", *rows.targets.arrays()))
-    for name, sealed in rows.manifest.files.items():
-        if name.endswith(endings) and sealed != seal_of(rows.path / name):
+    for name, recorded in rows.manifest.files.items():
+        if name.endswith(endings) and recorded != file_checksum(rows.path / name):
             return False, f"{name} has changed since it was written"
     return True, "every row has the pixels and the label that were stored with its key"
 

@@ -8,7 +8,7 @@ from typing import Any
 from pixmill.base.addresses import as_typed
 from pixmill.base.display import printable
 from pixmill.base.errors import SourceError
-from pixmill.settings.declaring import Setting
+from pixmill.settings.declaration import Setting
 from pixmill.settings.keywords import APPEND, CONVERT
 from pixmill.settings.values import parse_paths, parse_sizes
 from pixmill.system.shell import command_line

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from pixmill.settings.declaring import Setting, settings_of
+from pixmill.settings.declaration import Setting, settings_of
 from pixmill.settings.habits import CONVERT_HABITS
 from pixmill.settings.options import AppendOptions, Inputs, RunOptions
 from pixmill.settings.recipe import Recipe, SourceOptions

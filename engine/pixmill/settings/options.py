@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, parse_fields, setting, whole
+from pixmill.settings.declaration import SWITCH, Form, Group, check_fields, parse_fields, setting, whole
 from pixmill.settings.recipe import layout_setting, upright_masks_setting
 from pixmill.settings.source_options import source_splits_setting
 from pixmill.settings.values import PathLike as PathLike

@@ -15,7 +15,7 @@ from typing import Any
 
 from pixmill.base.deep import DTYPES, LARGEST, NODATA_MARKS, Deep, can_hold
 from pixmill.base.errors import UsageError
-from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, choice, setting, whole
+from pixmill.settings.declaration import SWITCH, Form, Group, check_fields, choice, setting, whole
 from pixmill.settings.source_options import SourceOptions as SourceOptions
 from pixmill.settings.source_options import check_pattern
 from pixmill.settings.values import MAX_SIDE as MAX_SIDE

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pixmill.base.errors import UsageError
-from pixmill.settings.declaring import SWITCH, Form, Group, check_fields, setting
+from pixmill.settings.declaration import SWITCH, Form, Group, check_fields, setting
 from pixmill.settings.values import parse_columns, parse_source_splits
 
 _COLUMNS = Form("COLUMN", word=list[str], accepts=str | Sequence[str])

@@ -18,7 +18,7 @@ from pixmill.base.errors import SourceError
 from pixmill.base.hashing import hash_texts
 from pixmill.base.text import allow_long_cells, csv_fault, iter_lines
 from pixmill.sources.fs.access import read_text
-from pixmill.store.report import spelt, spelt_hashes, text_of
+from pixmill.store.report import escaped_hashes, spelt, text_of
 
 MAX_BYTES = 2 << 30
 
@@ -70,7 +70,7 @@ def find_named(keys: TextColumn, wanted: TextColumn, warnings: list[str]) -> Mas
     """
     if not len(wanted):
         return np.zeros(len(keys), bool)
-    ours, theirs = spelt_hashes(keys), spelt_hashes(wanted)
+    ours, theirs = escaped_hashes(keys), escaped_hashes(wanted)
     named = np.isin(ours, theirs)
     firsts = np.sort(np.unique(theirs, return_index=True)[1])
     missed = wanted[firsts[~np.isin(theirs[firsts], ours)]]

@@ -17,8 +17,8 @@ from pixmill.base.errors import SourceError, UsageError
 from pixmill.settings.command import AmbiguityError, Command, Flags
 from pixmill.settings.recipe import SPLIT_NAMES, Recipe
 from pixmill.settings.request import TASK_NAMES
+from pixmill.sources.ambiguities import explain, stop_for, warn_of
 from pixmill.sources.description.syntax import Description
-from pixmill.sources.doubts import explain, stop_for, warn_of
 from pixmill.sources.fs import access
 from pixmill.sources.fs.protocol import FileKind
 from pixmill.sources.interpreter.parts import interpret
@@ -29,8 +29,8 @@ from pixmill.sources.proposers.proposal import propose
 from pixmill.sources.report import SOURCES, Reading, ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Roots
+from pixmill.sources.user_description import edited_by_flags, written_parts
 from pixmill.sources.wildcards import expand
-from pixmill.sources.written import edited_by_flags, written_parts
 from pixmill.targets.fields import columns_of
 
 _MOST_ASKED_SINGLY = 8
@@ -195,11 +195,11 @@ def _concluded(listing: Listing, holders: Sequence[Path], request: Request) -> L
 def _with_classes(listing: Listing, request: Request) -> Listing:
     """Finish the first field's classes once all sources are joined."""
     if listing.targets.kind.name == "masks" and len(listing):
-        from pixmill.sources.masks.concluding import conclude_masks
+        from pixmill.sources.masks.class_ids import conclude_masks
 
         return conclude_masks(listing, request)
     if not listing.targets.kind.is_the_label:
-        from pixmill.sources.concluding import conclude_targets
+        from pixmill.sources.final_targets import conclude_targets
 
         return conclude_targets(listing, request.recipe, request.report)
     classes = request.recipe.classes

@@ -40,7 +40,7 @@ def wants_batches(recipe: Recipe, rows: int, warn: Callable[[str], None]) -> lis
     return choices
 
 
-def batch_cautions(manifest: Manifest) -> Iterator[str]:
+def batch_warnings(manifest: Manifest) -> Iterator[str]:
     """Yield a warning for each split that needs more batches than CIFAR readers expect."""
     for split, info in manifest.splits.items() if manifest.has_cifar else ():
         count = len(plan_batches(split, info.rows, math.prod(manifest.shape)))

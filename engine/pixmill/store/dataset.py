@@ -22,17 +22,17 @@ from pixmill.base.display import counted, printable
 from pixmill.base.errors import DatasetError, UsageError
 from pixmill.imaging.geometry import stored_sizes
 from pixmill.settings.recipe import Size, check_whole
+from pixmill.store.consistent_reads import read_consistently
 from pixmill.store.folds import assign_folds
-from pixmill.store.guarding import ReadGuard, digest_of
-from pixmill.store.levels import Normalize, restore_levels
+from pixmill.store.levels import Normalize, denormalize_images
 from pixmill.store.manifest import Manifest
-from pixmill.store.picks import PickedRows, parse_box, parse_crop_size, parse_index
 from pixmill.store.rows.fields import FieldRows
 from pixmill.store.rows.fixed import FixedRows
 from pixmill.store.rows.protocol import Rows
+from pixmill.store.selection import PickedRows, parse_box, parse_crop_size, parse_index
 from pixmill.store.snapshot import Snapshot, StoredSplit
 from pixmill.store.split import PLACEHOLDER, fields_of
-from pixmill.store.steady import steadily
+from pixmill.store.truncation import ReadGuard, digest_of
 from pixmill.targets.boxes import StoredBoxes, undo_placement
 from pixmill.targets.classes import LabelOnly
 from pixmill.targets.fields import Field, columns_of, first_of, named_field
@@ -190,7 +190,7 @@ class Dataset:
         `normalize` is what the loader was given. `layout` is needed only where the shape fits both NCHW and NHWC.
         """
         recipe = self.manifest.recipe
-        return restore_levels(images, normalize, layout, self.manifest.moments, recipe.channels, recipe.deep)
+        return denormalize_images(images, normalize, layout, self.manifest.moments, recipe.channels, recipe.deep)
 
     def preprocess(self, image: object) -> Pixels:
         """Return the (C, H, W) row that `convert` would store for a path, bytes, a PIL image or an HWC array."""
@@ -209,7 +209,7 @@ class Dataset:
 
         Each is what `preprocess` takes. The batch is float32, or as stored with `normalize=False`.
         """
-        from pixmill.store.preparing import prepare
+        from pixmill.store.inference import prepare
 
         return prepare(self._preprocessor, self.manifest, images, size, crop_fraction, normalize, layout)
 
@@ -459,7 +459,7 @@ class PackedDataset(Dataset):
 
 def _reopen(path: Path, manifest: Manifest, split: str, digest: int) -> Dataset:
     with suppress(DatasetError):
-        dataset = steadily(path, lambda: Dataset.load(path, manifest, split, False))
+        dataset = read_consistently(path, lambda: Dataset.load(path, manifest, split, False))
         if digest == dataset._digest:
             return dataset
     raise DatasetError(f"{printable(path)}: was moved, or had rows changed, since it was opened; open it again")

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixmill.system.files import DirectWriter, evict, patiently, sync_file, sync_folder
+from pixmill.system.files import DirectWriter, evict, retry_while_held, sync_file, sync_folder
 
 _WRITE_BEHIND = 8 << 20
 _SMALL = 64 << 10
@@ -175,7 +175,7 @@ def wait_for_all(work: list[Future[None]]) -> None:
         future.result()
 
 
-def seal_of(path: Path) -> Checksum:
+def file_checksum(path: Path) -> Checksum:
     digest, size = hashlib.sha256(), 0
     with path.open("rb", buffering=0) as file:
         while block := file.read(1 << 20):
@@ -190,5 +190,5 @@ def replace_file(path: Path, data: bytes) -> None:
     with draft.open("wb") as file:
         file.write(data)
         sync_file(file)
-    patiently(draft.replace, path)
+    retry_while_held(draft.replace, path)
     sync_folder(path.parent)

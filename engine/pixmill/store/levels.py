@@ -19,7 +19,7 @@ Normalize = bool | str | tuple[float | Sequence[float], float | Sequence[float]]
 """True for the dataset's mean and std, "unit" for 0 to 1, (mean, std) in the units of those, or False for none."""
 
 
-def level_map(
+def normalization_terms(
     normalize: Normalize, moments: Moments, channels: int, deep: Deep | None = None
 ) -> tuple[Floats, Floats] | None:
     """Return the float32 scale and bias that normalise each channel, or None if `normalize` is False."""
@@ -53,7 +53,7 @@ def level_map(
     return (1 / (unit * std)).astype(np.float32), (-mean / std).astype(np.float32)
 
 
-def restore_levels(
+def denormalize_images(
     images: Any, normalize: Normalize, layout: str | None, moments: Moments, channels: int, deep: Deep | None = None
 ) -> Pixels:
     """Convert normalised images, as an array or a tensor, back to stored pixel values."""
@@ -67,11 +67,13 @@ def restore_levels(
     check_choice("layout", layout, LAYOUTS)
     if values.ndim < 3 or values.shape[-3 if layout == "NCHW" else -1] != channels:
         raise UsageError(f"denormalize takes an image or a batch with {channels} channels; got shape {values.shape}")
-    terms = level_map(normalize, moments, channels, deep) if values.dtype.kind != "u" else None
-    return undo_level_map(values, terms, layout, deep.dtype if deep else "uint8")
+    terms = normalization_terms(normalize, moments, channels, deep) if values.dtype.kind != "u" else None
+    return undo_normalization(values, terms, layout, deep.dtype if deep else "uint8")
 
 
-def undo_level_map(values: NDArray[Any], terms: Sequence[Floats] | None, layout: str, dtype: str = "uint8") -> Pixels:
+def undo_normalization(
+    values: NDArray[Any], terms: Sequence[Floats] | None, layout: str, dtype: str = "uint8"
+) -> Pixels:
     if terms:
         scale, bias = (term.reshape(-1, 1, 1) if layout == "NCHW" else term for term in terms)
         return rounded((values - bias) / scale, dtype)

@@ -22,7 +22,7 @@ from pixmill.base.version import __version__
 from pixmill.settings.recipe import SPLITS, Recipe, Size, size_name
 from pixmill.store.edits import Edits
 from pixmill.store.files import Checksum
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.store.rows.protocol import Layer, Storage
 from pixmill.store.rows.storages import ROW_FILES, storage_for
 from pixmill.targets.columns import TYPES
@@ -230,7 +230,7 @@ class Manifest:
         except (FileNotFoundError, NotADirectoryError):
             raise DatasetError(f"{printable(folder)}: {_explain_missing(folder)}") from None
         except OSError as error:
-            raise DatasetError(f"{printable(path)}: cannot be read ({error.strerror}); {MEND}") from None
+            raise DatasetError(f"{printable(path)}: cannot be read ({error.strerror}); {REPAIR}") from None
 
     @staticmethod
     def parse(data: bytes, path: Path | str) -> Manifest:
@@ -246,7 +246,7 @@ class Manifest:
             return _parse(stored)
         except (AttributeError, KeyError, RecursionError, TypeError, UsageError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else printable(str(error))
-            raise DatasetError(f"{printable(path)}: is damaged ({cause}); {MEND}") from None
+            raise DatasetError(f"{printable(path)}: is damaged ({cause}); {REPAIR}") from None
 
 
 def count_classes(labels: Ints, classes: Sized) -> tuple[int, ...]:

@@ -21,7 +21,7 @@ from pixmill.store.files import FileSet
 from pixmill.system.files import claim_blocks
 from pixmill.system.maps import prepare_to_fill
 
-MEND = "restore it from a copy, or make it again from its images with `pixmill convert --restart`"
+REPAIR = "restore it from a copy, or make it again from its images with `pixmill convert --restart`"
 
 
 def header(dtype: DTypeLike, shape: tuple[int, ...]) -> bytes:
@@ -59,7 +59,7 @@ def map_rows(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> NDArray[An
     with _opened(path) as file:
         found, found_shape = read_header(file)
         if found != dtype or found_shape[1:] != shape[1:]:
-            raise DatasetError(f"{printable(path)}: holds {found} {found_shape}, not {dtype} {shape}; {MEND}")
+            raise DatasetError(f"{printable(path)}: holds {found} {found_shape}, not {dtype} {shape}; {REPAIR}")
         return _map(path, file, dtype, shape)
 
 
@@ -70,7 +70,7 @@ def map_offsets(path: Path, rows: int, check_all: bool = True) -> Ints:
 
 def checked_offsets(offsets: Ints, path: Path | str, check_all: bool = True) -> Ints:
     if offsets[0] != 0 or offsets[-1] < 0 or (check_all and (offsets[1:] < offsets[:-1]).any()):
-        raise DatasetError(f"{printable(path)}: is damaged; {MEND}")
+        raise DatasetError(f"{printable(path)}: is damaged; {REPAIR}")
     return offsets
 
 
@@ -86,15 +86,15 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         with path.open("rb") as file:
             yield file
     except ValueError:
-        raise DatasetError(f"{printable(path)}: has no valid npy header; {MEND}") from None
+        raise DatasetError(f"{printable(path)}: has no valid npy header; {REPAIR}") from None
     except OSError as error:
-        raise DatasetError(f"{printable(path)}: cannot be read ({error.strerror}); {MEND}") from None
+        raise DatasetError(f"{printable(path)}: cannot be read ({error.strerror}); {REPAIR}") from None
 
 
 def _map(path: Path, file: BinaryIO, dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     size, needed = os.fstat(file.fileno()).st_size, file.tell() + math.prod(shape) * dtype.itemsize
     if size < needed:
-        raise DatasetError(f"{printable(path)}: is cut short, at {size:,} bytes of {needed:,}; {MEND}")
+        raise DatasetError(f"{printable(path)}: is cut short, at {size:,} bytes of {needed:,}; {REPAIR}")
     return np.memmap(file, dtype, "r", file.tell(), shape) if math.prod(shape) else np.empty(shape, dtype)
 
 
@@ -102,7 +102,7 @@ def read_rows(path: Path, dtype: np.dtype[Any], rows: int) -> NDArray[Any]:
     """Read a small 1-d array that pixmill wrote. Its header is compared, which is far quicker than parsing it."""
     data, head = path.read_bytes(), header(dtype, (rows,))
     if not data.startswith(head) or len(data) != len(head) + rows * dtype.itemsize:
-        raise DatasetError(f"{printable(path)}: is damaged; {MEND}")
+        raise DatasetError(f"{printable(path)}: is damaged; {REPAIR}")
     return np.frombuffer(data, dtype, rows, len(head))
 
 

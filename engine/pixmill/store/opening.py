@@ -10,10 +10,10 @@ from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError, UsageError
 from pixmill.settings.recipe import SPLIT_NAMES, SPLITS
 from pixmill.store.cifar.diagnosis import blaming
+from pixmill.store.consistent_reads import work_folder
 from pixmill.store.dataset import Dataset
 from pixmill.store.manifest import NAME, Manifest, has_manifest
 from pixmill.store.snapshot import Snapshot
-from pixmill.store.steady import work_folder
 
 
 def open(

@@ -10,7 +10,7 @@ from pixmill.base.errors import DatasetError
 from pixmill.store.cifar.writer import FOLDER as CIFAR_FOLDER
 from pixmill.store.history import HISTORY
 from pixmill.store.manifest import CHECKSUMS, NAME, PREVIEW, Manifest
-from pixmill.system.files import patiently, sync_file, sync_folder
+from pixmill.system.files import retry_while_held, sync_file, sync_folder
 
 
 def is_pixmill_dataset(folder: Path) -> bool:
@@ -37,7 +37,7 @@ def remove_files(out: Path, names: Iterable[str]) -> None:
     for name in names:
         if re.fullmatch(r"(\w+/){0,2}\.?\w[\w.]*", name) and not (out / name).is_dir():
             with suppress(FileNotFoundError):
-                patiently((out / name).unlink)
+                retry_while_held((out / name).unlink)
             for folder in Path(name).parents:
                 with suppress(OSError):
                     (out / folder).rmdir()
@@ -52,7 +52,7 @@ def move_in(staged: Path, folder: Path) -> None:
             move_in(path, folder / path.name)
             path.rmdir()
         else:
-            patiently(path.replace, folder / path.name)
+            retry_while_held(path.replace, folder / path.name)
     sync_folder(folder)
 
 

@@ -30,7 +30,7 @@ def spelt(text: str) -> str:
     return re.sub("[^\t\n\r]+", lambda part: printable(part[0]), text)
 
 
-def spelt_hashes(texts: TextColumn) -> Hashes:
+def escaped_hashes(texts: TextColumn) -> Hashes:
     is_plain = not len(texts.blob) or (texts.blob.min() >= ord(" ") and texts.blob.max() <= ord("~"))
     return hash_texts(texts if is_plain else TextColumn.of(map(spelt, texts)))
 
@@ -39,7 +39,7 @@ def find_rows(keys: TextColumn, wanted: TextColumn) -> Ints:
     """Return the row of each wanted key, or -1. A key may be escaped as it is in reports."""
     if len(wanted) <= _FEW and -1 not in (found := [_search(keys, key) for key in wanted.iter_raw()]):
         return np.array(found, np.int64)
-    return find_last(spelt_hashes(wanted), spelt_hashes(keys))
+    return find_last(escaped_hashes(wanted), escaped_hashes(keys))
 
 
 def _search(keys: TextColumn, key: bytes) -> int:

@@ -13,19 +13,19 @@ import numpy as np
 from pixmill.base.arrays import Hashes
 from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
+from pixmill.store.consistent_reads import read_consistently, work_folder
 from pixmill.store.edits import RELABELLED, Relabelled
 from pixmill.store.excluded import EXCLUDED, Excluded
-from pixmill.store.files import seal_of
+from pixmill.store.files import file_checksum
 from pixmill.store.integrity import label_problems, manifest_problems, refuse, size_problems
 from pixmill.store.manifest import CHECKSUMS, Manifest
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.store.reference import REFERENCE
 from pixmill.store.report import REJECTS, RejectRow, text_of
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.fields import FieldRows
 from pixmill.store.rows.protocol import Layer, Rows
 from pixmill.store.split import SplitColumns, map_columns
-from pixmill.store.steady import steadily, work_folder
 from pixmill.store.transaction import is_growing
 from pixmill.system.files import HOLDS_OPEN_FILES
 
@@ -77,7 +77,7 @@ class Snapshot:
                 refuse(label_problems(folder, manifest, name, split.columns))
             return Snapshot(folder.absolute(), manifest, splits)
 
-        return steadily(folder, read)
+        return read_consistently(folder, read)
 
     def for_writer(self) -> Snapshot:
         """Return a snapshot that holds no file open where that would block a commit.
@@ -108,8 +108,8 @@ class Snapshot:
         A file that is copied into a new version gets a new checksum, so damage must be found first.
         """
         for name in names:
-            if not ((self.folder / name).exists() and seal_of(self.folder / name) == self.manifest.files[name]):
-                raise DatasetError(f"{printable(self.folder / name)}: has changed since it was written; {MEND}")
+            if not ((self.folder / name).exists() and file_checksum(self.folder / name) == self.manifest.files[name]):
+                raise DatasetError(f"{printable(self.folder / name)}: has changed since it was written; {REPAIR}")
 
     def check_columns(self) -> None:
         """Verify the checksums of the files that a new version copies, except the files of rows."""

@@ -28,7 +28,7 @@ from pixmill.store.history import HISTORY, stage_history
 from pixmill.store.manifest import NAME, STAMPS, WORK_FOLDER, Manifest, datasets_in
 from pixmill.store.publishing import is_pixmill_dataset, match_rows_to_manifest, move_in, own_files, remove_files
 from pixmill.store.split import DETAIL
-from pixmill.system.files import held_files, patiently, sync_folder
+from pixmill.system.files import held_files, retry_while_held, sync_folder
 from pixmill.system.locks import Busy, try_lock
 from pixmill.system.paths import holds, with_room
 
@@ -98,7 +98,7 @@ class Transaction:
     def __enter__(self) -> Transaction:
         self._made_out = not self.out.exists()
         if not self._made_out and not self.folder.exists() and not self.datasets():
-            self.refuse_strangers()
+            self.refuse_unrelated_files()
         with ExitStack() as stack:
             try:
                 stack.enter_context(try_lock(self.folder / "lock"))
@@ -217,7 +217,7 @@ class Transaction:
         old = [name for name in self._old_files() if name not in kept]
         self._refuse_held(old)
         replace_file(self.folder / "old", "\n".join(old).encode(errors="replace"))
-        patiently(self.staged.rename, self.folder / ("moving" if in_place else "ready"))
+        retry_while_held(self.staged.rename, self.folder / ("moving" if in_place else "ready"))
         sync_folder(self.folder)
         self._swap()
 
@@ -226,7 +226,7 @@ class Transaction:
         ready, moving = self.folder / "ready", self.folder / "moving"
         if ready.exists():
             remove_files(self.out, (self.folder / "old").read_text("utf-8").splitlines())
-            patiently(ready.rename, moving)
+            retry_while_held(ready.rename, moving)
         if moving.exists():
             move_in(moving, self.out)
             shutil.rmtree(self._recorded_scratch(), ignore_errors=True)
@@ -247,7 +247,7 @@ class Transaction:
     def _size_folders(self) -> list[Path]:
         return [path for path in self.out.iterdir() if re.fullmatch(SIZE_FOLDER, path.name) and path.is_dir()]
 
-    def refuse_strangers(self) -> None:
+    def refuse_unrelated_files(self) -> None:
         """Raise if the output folder holds files that do not belong to a dataset."""
         if strangers := self._unrelated_files():
             raise RunError(

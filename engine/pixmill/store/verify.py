@@ -9,12 +9,12 @@ from pathlib import Path
 from pixmill.base.addresses import Address, is_remote
 from pixmill.base.display import byte_size, counted, examples, printable
 from pixmill.base.errors import DatasetError
-from pixmill.store.files import Checksum, seal_of
+from pixmill.store.consistent_reads import read_consistently, read_manifests, work_folder
+from pixmill.store.files import Checksum, file_checksum
 from pixmill.store.integrity import label_problems, manifest_problems
 from pixmill.store.manifest import Manifest
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.store.snapshot import StoredSplit
-from pixmill.store.steady import read_manifests, steadily, work_folder
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def verify(path: str | os.PathLike[str]) -> Verdict:
         datasets = layout.require_datasets(Address.of(out)).values()
         sizes = [checksum.size for dataset in datasets for checksum in dataset.manifest.files.values()]
         return Verdict(len(sizes), sum(sizes), tuple(each for one in datasets for each in verifying.problems_of(one)))
-    return steadily(out, lambda: _verify(out))
+    return read_consistently(out, lambda: _verify(out))
 
 
 def _verify(out: Path) -> Verdict:
@@ -70,11 +70,11 @@ def _check_file(path: Path, expected: Checksum) -> str | None:
     try:
         size = path.stat().st_size
         if size != expected.size:
-            return f"{printable(path)}: has {size:,} bytes, not {expected.size:,}; {MEND}"
-        if seal_of(path) != expected:
-            return f"{printable(path)}: its content has changed, for its SHA-256 differs; {MEND}"
+            return f"{printable(path)}: has {size:,} bytes, not {expected.size:,}; {REPAIR}"
+        if file_checksum(path) != expected:
+            return f"{printable(path)}: its content has changed, for its SHA-256 differs; {REPAIR}"
     except OSError as error:
-        return f"{printable(path)}: cannot be read ({error.strerror}); {MEND}"
+        return f"{printable(path)}: cannot be read ({error.strerror}); {REPAIR}"
     return None
 
 

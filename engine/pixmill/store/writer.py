@@ -18,14 +18,14 @@ from pixmill.base.arrays import Bytes, Ints, Mask, Pixels, Records
 from pixmill.base.columns import TextColumn
 from pixmill.settings.recipe import SPLITS, Size
 from pixmill.store.batches import CifarCopy, Sink
-from pixmill.store.describing import Reports, describe
 from pixmill.store.files import FileSet, HashedFile, wait_for_all
 from pixmill.store.manifest import FieldInfo, Manifest, Moments, SplitInfo, count_classes
+from pixmill.store.metadata import Reports, describe
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.protocol import Layer
 from pixmill.store.split import column_arrays, fields_of, write_arrays
 from pixmill.store.streaming import RowSource, stream_rows
-from pixmill.store.unmoved import Unmoved
+from pixmill.store.unchanged_splits import Unmoved
 from pixmill.targets.fields import Field, columns_of, further_of
 from pixmill.targets.protocol import Targets
 

@@ -217,7 +217,7 @@ def held_files(paths: Iterable[Path]) -> list[Path]:
     return held
 
 
-def patiently(change: Callable[..., object], *arguments: object) -> None:
+def retry_while_held(change: Callable[..., object], *arguments: object) -> None:
     """Call a rename or a removal, retrying while another program briefly holds the file."""
     for pause in _PAUSES:
         with suppress(PermissionError):

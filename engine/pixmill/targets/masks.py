@@ -23,7 +23,7 @@ from pixmill.targets.rasters import Conversion, Raster
 from pixmill.targets.serving import Serving, Typed
 
 if TYPE_CHECKING:
-    from pixmill.imaging.masks.fitting import Fitter, MaskContent
+    from pixmill.imaging.masks.alignment import Fitter, MaskContent
     from pixmill.imaging.masks.legend import Legend
     from pixmill.targets.fields import Field
 
@@ -132,7 +132,7 @@ class MaskRaster(Raster):
         return runs.pack_runs(np.array([self.ignore_id]), np.array([side * side]), side, side)
 
     def load(self, content: MaskContent, image: object, size: Size) -> tuple[Any, int]:
-        from pixmill.imaging.masks.fitting import lay
+        from pixmill.imaging.masks.alignment import lay
 
         laid = lay(content, image, size, self.recipe)
         return (_fitter(content.legend, self.ignore_id), laid), laid.remark
@@ -233,7 +233,7 @@ class MaskRaster(Raster):
 
 @lru_cache(maxsize=8)
 def _fitter(legend: Legend, ignore_id: int) -> Fitter:
-    from pixmill.imaging.masks.fitting import Fitter
+    from pixmill.imaging.masks.alignment import Fitter
 
     return Fitter(legend, ignore_id)
 

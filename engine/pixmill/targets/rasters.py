@@ -71,7 +71,7 @@ class Raster(ABC):
     def load(self, content: Any, image: object, size: Size) -> tuple[Any, int]:
         """Decode one entry's content to lie as its `image` of this upright `size` does, or raise `Rejected`.
 
-        Return what `fill` and `encode` take at any size, and a `Remark` on its orientation.
+        Return what `fill` and `encode` take at any size, and a `MaskAlignment` on its orientation.
         """
 
     @abstractmethod

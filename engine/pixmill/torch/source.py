@@ -19,7 +19,7 @@ from pixmill.base.prefetch import prefetched
 from pixmill.imaging.build import choose
 from pixmill.imaging.renderer import Renderer
 from pixmill.imaging.resizer import Resizer, whole
-from pixmill.settings.declaring import settings_of
+from pixmill.settings.declaration import settings_of
 from pixmill.settings.keywords import CONVERT, with_keywords
 from pixmill.settings.options import Inputs, PathLike
 from pixmill.settings.recipe import (

@@ -15,11 +15,11 @@ from pixmill.base.errors import UsageError
 from pixmill.base.hashing import draw
 from pixmill.train.batch_request import Spread
 from pixmill.train.buffers import GrowingPool
-from pixmill.train.framing import Framing
 from pixmill.train.output import Output
 from pixmill.train.plans import Plan, are_alike
 from pixmill.train.samples.protocol import Fetched, Samples
 from pixmill.train.steps import FILTERS
+from pixmill.train.view_specs import Framing
 
 Images = NDArray[Any] | list[NDArray[Any]]
 """One view's samples: a batch, or a list where their sizes differ."""

@@ -16,18 +16,18 @@ from pixmill.settings.values import check_size, check_switch
 from pixmill.system import machine
 from pixmill.targets.boxes import KIND
 from pixmill.targets.protocol import Overlay
-from pixmill.train import painting
+from pixmill.train import mosaic_pixels
 from pixmill.train.batch_request import BatchRequest
 from pixmill.train.buffers import BufferPool
 from pixmill.train.epochs import EpochLoader
 from pixmill.train.geometry import inverted
 from pixmill.train.letterbox import CANVAS_LEVEL, Letterboxed, boxes_of
 from pixmill.train.mosaic import Mosaic
+from pixmill.train.mosaic_geometry import Tiles, lay_out, move_boxes
 from pixmill.train.operations.draws import uniforms
 from pixmill.train.samples.adapting import Servable
 from pixmill.train.samples.protocol import Samples
 from pixmill.train.sampling import Balance
-from pixmill.train.tiling import Tiles, lay_out, move_boxes
 
 _MOST_THREADS = 16
 """Each thread keeps a batch in memory, and this many outrun any model."""
@@ -120,8 +120,8 @@ class Composer:
             )
         if not isinstance(augment, Mosaic | None):
             raise UsageError(f"for a detection set, augment takes a pixmill.Mosaic; got {augment!r}")
-        if augment and not painting.kernel():
-            painting.opencv()
+        if augment and not mosaic_pixels.kernel():
+            mosaic_pixels.opencv()
         self._samples, self._augment = samples, augment
         self._epochs = None if epochs is None else check_whole("epochs", epochs, 1)
         if augment and augment.mosaic and self._epochs and self._epochs <= augment.off_for_last:
@@ -177,9 +177,11 @@ class Composer:
             for canvas in canvases:
                 canvas.fill(CANVAS_LEVEL)
             for tile in own:
-                painting.paint_tile(picture(tile), rects[tile], inverses[tile], canvases[layers[tile]])
+                mosaic_pixels.paint_tile(picture(tile), rects[tile], inverses[tile], canvases[layers[tile]])
             if len(canvases) > 1:
                 # The median of 63 uniform numbers follows Beta(32, 32).
-                painting.blend(image, canvases[1], float(np.median(uniforms(draws[sample : sample + 1], "blend", 63))))
+                mosaic_pixels.blend(
+                    image, canvases[1], float(np.median(uniforms(draws[sample : sample + 1], "blend", 63)))
+                )
             if reach.any():
-                painting.recolour(image, *gains[sample])
+                mosaic_pixels.recolour(image, *gains[sample])

@@ -15,19 +15,19 @@ from pixmill.base.errors import UsageError
 from pixmill.base.faults import Rejected
 from pixmill.base.hashing import draw
 from pixmill.settings.recipe import Recipe
-from pixmill.store.levels import undo_level_map
+from pixmill.store.levels import undo_normalization
 from pixmill.store.rows.fields import FieldRows
 from pixmill.targets.fields import Field, named_field
 from pixmill.targets.protocol import Overlay
 from pixmill.train.augment import Augment
 from pixmill.train.batch_request import BatchRequest
 from pixmill.train.cropper import Cropper, Form, as_batch
-from pixmill.train.framing import Framing
 from pixmill.train.geometry import PlanGeometry, enlarged
 from pixmill.train.masks import MaskAssembler
 from pixmill.train.output import Output
 from pixmill.train.plans import Plan
 from pixmill.train.samples.protocol import CropViews, Fetched, Samples
+from pixmill.train.view_specs import Framing
 
 _MIXINGS = {"mixup": "MixUp", "cutmix": "CutMix"}
 
@@ -92,7 +92,7 @@ class FieldServer:
         output = self._cropper.framings[view].output
         picture = np.moveaxis(overlay.picture, 2, 0) if output.channels_last else overlay.picture
         dtype = output.deep.dtype if output.deep else "uint8"
-        return replace(overlay, picture=undo_level_map(picture, output.terms, "NCHW", dtype))
+        return replace(overlay, picture=undo_normalization(picture, output.terms, "NCHW", dtype))
 
 
 @dataclass

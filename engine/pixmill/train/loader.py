@@ -13,7 +13,7 @@ from pixmill.settings.habits import LOADER_HABITS
 from pixmill.settings.keywords import with_habits
 from pixmill.settings.recipe import Size, check_choice
 from pixmill.settings.values import check_number, check_size, check_switch
-from pixmill.store.levels import LAYOUTS, Normalize, level_map, undo_level_map
+from pixmill.store.levels import LAYOUTS, Normalize, normalization_terms, undo_normalization
 from pixmill.store.manifest import Moments
 from pixmill.system import machine
 from pixmill.targets.fields import Field, tiles_of
@@ -26,12 +26,12 @@ from pixmill.train.deep import check_effects
 from pixmill.train.effects import operations_of
 from pixmill.train.epochs import EpochLoader
 from pixmill.train.fields import FieldServer, FieldServing, check_mixing, chosen_fields
-from pixmill.train.framing import Framing, Transform, View, check_augment, check_transform
 from pixmill.train.mixup import draw_mixes, partner_shares
 from pixmill.train.output import Output
 from pixmill.train.plans import whole_plan
 from pixmill.train.samples.adapting import Servable
 from pixmill.train.sampling import Balance
+from pixmill.train.view_specs import Framing, Transform, View, check_augment, check_transform
 
 if TYPE_CHECKING:
     from pixmill.train.transforms.translation import Translation
@@ -280,7 +280,9 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         """Return the form that `normalize` and `layout` ask for."""
         normalize = "unit" if self._normalize is True and not len(self._source) else self._normalize
         deep = self._source.deep
-        return Output(channels, level_map(normalize, self._moments(), channels, deep), self._channels_last, deep)
+        return Output(
+            channels, normalization_terms(normalize, self._moments(), channels, deep), self._channels_last, deep
+        )
 
     def _schedule(self) -> Schedule:
         if self._cropper is None:
@@ -362,10 +364,10 @@ class Loader(EpochLoader[tuple[Any, ...]]):
         """Undo a view's normalisation. What Python steps did is unknown, so their floats are stretched to 0-255."""
         translation, output = self._translations[view], self._framings[view].output
         if output.deep:
-            return as_floats(undo_level_map(image, output.terms, "NCHW", output.deep.dtype), output.deep)
+            return as_floats(undo_normalization(image, output.terms, "NCHW", output.deep.dtype), output.deep)
         if translation and not translation.is_native and image.dtype != np.uint8:
-            return undo_level_map(np.rint(255 * (image - image.min()) / (np.ptp(image) or 1)), None, "NCHW")
-        return undo_level_map(image, output.terms if image.dtype != np.uint8 else None, "NCHW")
+            return undo_normalization(np.rint(255 * (image - image.min()) / (np.ptp(image) or 1)), None, "NCHW")
+        return undo_normalization(image, output.terms if image.dtype != np.uint8 else None, "NCHW")
 
     def _described(self) -> Iterable[object]:
         views = f" in {len(self._views)} views" if self._views else ""

@@ -18,8 +18,8 @@ from pixmill.base.faults import Rejected
 from pixmill.base.hashing import mix
 from pixmill.base.lookup import find_last, is_among
 from pixmill.pipeline import stamps
-from pixmill.pipeline.appending.edited import as_edited, corrected_pairs, keep_corrections
 from pixmill.pipeline.appending.existing import ExistingRows
+from pixmill.pipeline.appending.recorded_edits import as_edited, corrected_pairs, keep_corrections
 from pixmill.pipeline.decode.measure import content_digest
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import dictated_splits

@@ -20,7 +20,7 @@ from pixmill.sources.listing import Listing
 from pixmill.store.edits import Edits, Relabelled
 from pixmill.store.excluded import Excluded
 from pixmill.store.manifest import AUGMENT_SETTINGS, Manifest, dataset_name, datasets_in
-from pixmill.store.report import find_rows, spelt_hashes
+from pixmill.store.report import escaped_hashes, find_rows
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.storages import layers_of
 from pixmill.store.snapshot import Snapshot
@@ -175,4 +175,4 @@ class ExistingRows:
 def _among(keys: TextColumn, reported: TextColumn) -> Mask:
     if not len(reported):
         return np.zeros(len(keys), bool)
-    return np.isin(spelt_hashes(keys), hash_texts(reported))
+    return np.isin(escaped_hashes(keys), hash_texts(reported))

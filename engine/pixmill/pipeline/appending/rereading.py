@@ -13,9 +13,9 @@ from pixmill.base.display import counted, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.lookup import find_last, is_among
 from pixmill.pipeline import stamps
-from pixmill.pipeline.appending.edited import as_edited
 from pixmill.pipeline.appending.existing import ExistingRows
-from pixmill.pipeline.opening import Sources
+from pixmill.pipeline.appending.recorded_edits import as_edited
+from pixmill.pipeline.run_context import Sources
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.description.parts import holders_of_roots, joined, parts_of, with_roots
 from pixmill.sources.description.syntax import Description

@@ -15,18 +15,18 @@ from pixmill.base.observer import Observer
 from pixmill.imaging import build
 from pixmill.pipeline import stamps
 from pixmill.pipeline.appending.changes import Changes, compare
-from pixmill.pipeline.appending.excluding import exclude_changes
+from pixmill.pipeline.appending.exclusions import exclude_changes
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.pipeline.appending.intake import admit, within_limit
+from pixmill.pipeline.appending.next_version import NextVersion
 from pixmill.pipeline.appending.plan import Update, plan_version
 from pixmill.pipeline.appending.rereading import described, reread
-from pixmill.pipeline.appending.writing import NextVersion
 from pixmill.pipeline.decode import resume
 from pixmill.pipeline.decode.rejects import check_losses
 from pixmill.pipeline.decode.stage import DecodeRequest, Workers, decode_all
 from pixmill.pipeline.merge.staging import stage_dataset
-from pixmill.pipeline.opening import Sources, open_run
 from pixmill.pipeline.progress import Progress
+from pixmill.pipeline.run_context import Sources, open_run
 from pixmill.pipeline.selection import select
 from pixmill.pipeline.summary import Appended, Summary
 from pixmill.settings.options import AppendOptions, Inputs, RunOptions
@@ -34,7 +34,7 @@ from pixmill.settings.recipe import Recipe
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.store.excluded import Excluded
-from pixmill.store.files import seal_of
+from pixmill.store.files import file_checksum
 from pixmill.store.manifest import NAME, Manifest
 from pixmill.store.rows.storages import expected_bytes
 from pixmill.store.transaction import Transaction, output_bytes
@@ -182,7 +182,7 @@ def _decode(
     lengths = np.add(old, expected_bytes(recipe, part.total_sizes)).tolist()
     key_bytes = len(existing.keys.blob) + len(part.keys.blob)
     output = output_bytes(lengths, cifar, len(existing) + len(part), key_bytes) - in_place * sum(old)
-    basis = seal_of(existing.snapshots[0].folder / NAME).sha256[:16]
+    basis = file_checksum(existing.snapshots[0].folder / NAME).sha256[:16]
     ordered = resume.resume_or_begin(
         transaction, part, recipe, decoders, "append", workers.options.restart, dataset=basis
     )

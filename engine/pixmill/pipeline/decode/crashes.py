@@ -12,7 +12,7 @@ from pixmill.pipeline.decode.shards import DRAFT_SUFFIX, Span
 from pixmill.pipeline.decode.worker import FLIGHT, DecodeJob, ShardTask
 from pixmill.pipeline.execution.pool import WorkerDied
 from pixmill.sources.listing import Listing
-from pixmill.system.files import patiently
+from pixmill.system.files import retry_while_held
 from pixmill.system.processes import Ending
 
 _MOST_DEATHS = 12
@@ -65,5 +65,5 @@ class CrashRecord:
         except (OSError, ValueError, EOFError):
             position = -1
         for leftover in (path, *self._job.scratch.glob(f"{span.start}-{span.stop}.*{DRAFT_SUFFIX}")):
-            patiently(partial(leftover.unlink, missing_ok=True))
+            retry_while_held(partial(leftover.unlink, missing_ok=True))
         return span.start + position if position >= 0 else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from pixmill.base.arrays import Hashes, Ints, Mask, Records
 from pixmill.base.errors import DatasetError
-from pixmill.base.faults import PASSING
+from pixmill.base.faults import RETRIED_FAULTS
 from pixmill.pipeline.decode.order import stored_order
 from pixmill.pipeline.decode.shards import (
     LEDGER,
@@ -95,7 +95,7 @@ def read_outcomes(scratch: Path, span: Span, recipe: Recipe) -> Records:
 
 def _is_final(scratch: Path, span: Span, recipe: Recipe, retry: bool) -> bool:
     try:
-        return not np.isin(read_outcomes(scratch, span, recipe)["fault"], PASSING if retry else ()).any()
+        return not np.isin(read_outcomes(scratch, span, recipe)["fault"], RETRIED_FAULTS if retry else ()).any()
     except DatasetError:
         return False
 

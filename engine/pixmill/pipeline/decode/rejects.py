@@ -11,7 +11,7 @@ from pixmill.base.arrays import Ints, Mask, Records
 from pixmill.base.columns import TextColumn, decode
 from pixmill.base.display import examples, printable, quoted
 from pixmill.base.errors import RunError
-from pixmill.base.faults import EXCUSED, Fault
+from pixmill.base.faults import UNCOUNTED_FAULTS, Fault
 from pixmill.pipeline.decode.shards import count_failures
 from pixmill.settings.recipe import MAX_PIXELS, SPLITS, Recipe
 from pixmill.settings.values import RejectLimit
@@ -72,7 +72,7 @@ def _emptied(names: Sequence[str], lost: Ints, kept: Ints) -> list[str]:
 def describe_rejects(keys: TextColumn, outcomes: Records, among: Mask | None = None) -> str:
     """Say what most rejects share: a fault, and where it is so, an extension and a folder."""
     if among is None:
-        among = ~np.isin(outcomes["fault"], EXCUSED) if count_failures(outcomes) else outcomes["fault"] != 0
+        among = ~np.isin(outcomes["fault"], UNCOUNTED_FAULTS) if count_failures(outcomes) else outcomes["fault"] != 0
     faulty = np.flatnonzero(among)
     fault = Fault(int(np.bincount(outcomes["fault"][faulty]).argmax()))
     alike = faulty[outcomes["fault"][faulty] == fault]

@@ -17,7 +17,7 @@ from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last
 from pixmill.base.version import __version__
 from pixmill.pipeline.decode.finished import drop_shards, gather_outcomes
-from pixmill.pipeline.decode.settling import REVISABLE
+from pixmill.pipeline.decode.pixel_settings import REVISABLE
 from pixmill.pipeline.decode.shards import OUTCOMES, find_spans
 from pixmill.settings.recipe import FINDINGS, SPLITS, Recipe, flag
 from pixmill.sources.listing import Listing

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pixmill.base.arrays import Hashes, Ints, Records
-from pixmill.base.faults import EXCUSED
+from pixmill.base.faults import UNCOUNTED_FAULTS
 from pixmill.settings.recipe import Recipe
 from pixmill.store.rows.storages import layers_of
 
@@ -48,7 +48,7 @@ class Span(NamedTuple):
 OUTCOMES = "outcomes"
 DRAFT_SUFFIX = ".draft"
 LEDGER = "settled.json"
-"""The pixel settings that the shards follow; see `settling.py`."""
+"""The pixel settings that the shards follow; see `pixel_settings.py`."""
 
 
 def rows_kind(layer_number: int) -> str:
@@ -85,7 +85,7 @@ def outcome_dtype(recipe: Recipe) -> np.dtype[Any]:
 
 
 def count_failures(outcomes: Records) -> int:
-    return int(np.count_nonzero(~np.isin(outcomes["fault"], EXCUSED)))
+    return int(np.count_nonzero(~np.isin(outcomes["fault"], UNCOUNTED_FAULTS)))
 
 
 def pixel_digests(outcomes: Records, recipe: Recipe) -> Hashes:

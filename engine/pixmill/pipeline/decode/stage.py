@@ -13,11 +13,11 @@ from pixmill.base.errors import RunError
 from pixmill.base.hashing import hash_texts
 from pixmill.base.observer import Plan
 from pixmill.imaging.build import Build
-from pixmill.pipeline.decode import finished, settling
+from pixmill.pipeline.decode import finished, pixel_settings
 from pixmill.pipeline.decode.order import sort_keys
-from pixmill.pipeline.decode.produce import ShardScheduler
 from pixmill.pipeline.decode.rejects import accepts_rejects, describe_rejects
 from pixmill.pipeline.decode.restoring import restore_shards
+from pixmill.pipeline.decode.scheduler import ShardScheduler
 from pixmill.pipeline.decode.shards import OUTCOMES, Span, find_spans, gaps, outcome_dtype
 from pixmill.pipeline.decode.worker import DecodeJob
 from pixmill.pipeline.execution.governor import Governor
@@ -100,11 +100,11 @@ def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers
     total, hashes = len(listing), hash_texts(listing.keys)
     order = sort_keys(listing, hashes, wanted.recipe)
     restore_shards(transaction, wanted.recipe, order)
-    ledger = settling.Ledger(scratch, wanted.recipe)
+    ledger = pixel_settings.Ledger(scratch, wanted.recipe)
     if (recipe := ledger.recall()) is None:
         recipe, stale = wanted.recipe, np.zeros(total, bool)
         if find_spans(scratch, OUTCOMES):
-            stale = settling.depends_on_settings(finished.gather_outcomes(scratch, recipe, total, skip_torn=True))
+            stale = pixel_settings.depends_on_settings(finished.gather_outcomes(scratch, recipe, total, skip_torn=True))
         ledger.advance(recipe, stale)
     retry = not accepts_rejects(scratch, workers.options.max_rejects)
     shards = finished.keep_valid_shards(scratch, recipe, order, retry)
@@ -116,7 +116,7 @@ def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers
             wanted.consumer.add(shard)
     while True:
         batch = _decode_gaps(replace(wanted, recipe=recipe), shards, order, scratch, workers, progress)
-        settled, stale = settling.settle(batch, recipe)
+        settled, stale = pixel_settings.settle(batch, recipe)
         if wanted.consumer and stale.any():
             wanted.consumer.give_back()
         if settled != recipe:
@@ -125,14 +125,14 @@ def decode_all(wanted: DecodeRequest, transaction: Transaction, workers: Workers
             break
         shards = finished.keep_valid_shards(scratch, recipe, order, retry)
     workers.pool.close()
-    for note in settling.describe(wanted.recipe, recipe):
+    for note in pixel_settings.describe(wanted.recipe, recipe):
         progress.note(note)
     return DecodedShards(listing, recipe, scratch, hashes, order, batch.outcomes, total - earlier)
 
 
 def _decode_gaps(
     wanted: DecodeRequest, shards: list[Span], order: Hashes, scratch: Path, workers: Workers, progress: Progress
-) -> settling.Batch:
+) -> pixel_settings.Batch:
     """Decode the images that the finished `shards` lack, and return the outcomes of all."""
     recipe, listing, options = wanted.recipe, wanted.listing, workers.options
     total, done = len(listing), sum(span.length for span in shards)
@@ -155,8 +155,8 @@ def _decode_gaps(
     governor.sample()
     if faults > allowed:
         pool.close()
-    batch = settling.Batch(listing.keys, finished.gather_outcomes(scratch, recipe, total), wanted.old_rows)
-    settling.stop_for_faults(batch, recipe)
+    batch = pixel_settings.Batch(listing.keys, finished.gather_outcomes(scratch, recipe, total), wanted.old_rows)
+    pixel_settings.stop_for_faults(batch, recipe)
     if faults > allowed:
         raise RunError(
             f"{counted(faults, 'image')} of the first {done:,} were rejected, and the limit is {allowed:,}. "

@@ -16,17 +16,17 @@ from pixmill.imaging.boxes import read_header
 from pixmill.imaging.evidence import Evidence, collecting
 from pixmill.imaging.profiles import foreign_profile
 from pixmill.pipeline.decode import measure
-from pixmill.pipeline.decode.field_filling import FieldFiller
-from pixmill.pipeline.decode.filling import Filler, filler_for
+from pixmill.pipeline.decode.field_writers import FieldFiller
 from pixmill.pipeline.decode.order import stored_order
-from pixmill.pipeline.decode.settling import store_evidence
+from pixmill.pipeline.decode.pixel_settings import store_evidence
+from pixmill.pipeline.decode.row_writers import Filler, filler_for
 from pixmill.pipeline.decode.shards import DRAFT_SUFFIX, OUTCOMES, Span, count_failures, outcome_dtype, rows_kind
 from pixmill.pipeline.execution.admission import Admission
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.sources.listing import Listing
 from pixmill.store.npy import create_map
 from pixmill.store.rows.storages import layers_of
-from pixmill.system.files import patiently
+from pixmill.system.files import retry_while_held
 from pixmill.system.processes import set_cpu_deadline
 
 FLIGHT = "flight"
@@ -84,7 +84,7 @@ def decode_shard(task: ShardTask) -> ShardReport:
         gc.collect()  # This ends the drafts' maps too, which some systems want before a rename.
         if not task.is_trial:
             for draft, kind in zip(drafts, kinds, strict=True):
-                patiently(draft.replace, span.file(job.scratch, kind))
+                retry_while_held(draft.replace, span.file(job.scratch, kind))
     finally:
         for path in (*drafts, span.file(job.scratch, FLIGHT)):
             with suppress(FileNotFoundError, PermissionError):  # An error's traceback may still hold its map.

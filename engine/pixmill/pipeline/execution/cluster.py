@@ -21,7 +21,7 @@ from pixmill.base.errors import PixmillError, RunError, install_hint
 from pixmill.base.faults import Rejected
 from pixmill.base.version import __version__
 from pixmill.pipeline.decode.worker import DecodeJob
-from pixmill.pipeline.execution.apart import RemoteResult, run_without_shared_disk
+from pixmill.pipeline.execution.no_shared_disk import RemoteResult, run_without_shared_disk
 from pixmill.pipeline.execution.pool import Pool, WorkerDied
 from pixmill.pipeline.execution.remote import Requirements, run_isolated
 from pixmill.sources.listing import Listing

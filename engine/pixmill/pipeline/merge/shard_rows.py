@@ -20,7 +20,7 @@ from pixmill.pipeline.decode.stage import DecodedShards
 from pixmill.store.rows.extents import LONG_READ, Extents
 from pixmill.store.rows.storages import layers_of
 from pixmill.store.streaming import LEAST_WINDOW, WINDOWS_HELD, RowSource
-from pixmill.system.files import patiently, sync_file
+from pixmill.system.files import retry_while_held, sync_file
 
 _LEAST_STRETCH = 32 << 10
 
@@ -53,9 +53,9 @@ def _merge(decoded: DecodedShards, layer_number: int, spans: Sequence[Span]) -> 
             for _, data in rows.blocks(stored_order(order)):
                 file.write(data.data)
             sync_file(file)  # Its shards go next, and it is then the only copy.
-        patiently(path.with_suffix(DRAFT_SUFFIX).replace, path)
+        retry_while_held(path.with_suffix(DRAFT_SUFFIX).replace, path)
         for shard in rows.paths:
-            patiently(os.unlink, shard)
+            retry_while_held(os.unlink, shard)
     return run
 
 
@@ -76,6 +76,6 @@ def releasing(shards: Extents, before: Callable[[], None]) -> Callable[[Ints], N
         cuts = np.full(len(shards.paths), np.iinfo(np.int64).max)
         np.minimum.at(cuts, shards.files[rows], shards.offsets[rows])
         for file in np.unique(shards.files[rows]).tolist():
-            patiently(os.truncate, shards.paths[file], cuts[file])
+            retry_while_held(os.truncate, shards.paths[file], cuts[file])
 
     return release

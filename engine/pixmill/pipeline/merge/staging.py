@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pixmill.pipeline.progress import Progress
-from pixmill.store.batches import batch_cautions
+from pixmill.store.batches import batch_warnings
 from pixmill.store.manifest import Manifest, dataset_name
 from pixmill.store.preview import preview_png
 from pixmill.store.streaming import RowSource
 from pixmill.store.transaction import Transaction
-from pixmill.store.unmoved import Unmoved
+from pixmill.store.unchanged_splits import Unmoved
 from pixmill.store.writer import Contents, write_dataset
 
 
@@ -38,6 +38,6 @@ def stage_dataset(
         grows=transaction.out / name if in_place else None,
         unmoved=unmoved,
     )
-    for warning in batch_cautions(manifest):
+    for warning in batch_warnings(manifest):
         progress.warn(warning)
     return transaction.out / name, manifest

@@ -19,7 +19,7 @@ from pixmill.imaging.masks.outlines import outline_bounds
 from pixmill.settings.recipe import Size
 from pixmill.sources.description.schema import TargetSpec
 from pixmill.sources.detection.box_file import BoxFile
-from pixmill.sources.detection.collecting import Collector
+from pixmill.sources.detection.collector import Collector
 from pixmill.sources.detection.yolo_rows import Extra
 from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.paths import stem

@@ -17,7 +17,7 @@ from pixmill.settings.recipe import SourceOptions
 from pixmill.sources.description.schema import COCO_KEYS, OBJECT_KEYS, TargetSpec
 from pixmill.sources.detection import box_table, coco_file, kitti_file, labelme_file, tool_files, voc_file
 from pixmill.sources.detection.box_file import BoxFile
-from pixmill.sources.detection.collecting import Collector
+from pixmill.sources.detection.collector import Collector
 from pixmill.sources.detection.shapes import Box, Drawing
 from pixmill.sources.detection.yolo_rows import Extra, guess_extra, parse_row, rows_of, to_number
 from pixmill.sources.interpreter.files import Found

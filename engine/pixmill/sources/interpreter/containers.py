@@ -11,10 +11,10 @@ from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import SPLITS
 from pixmill.sources.containers.shard import Shard, Wanted
 from pixmill.sources.description.schema import OWN_ROWS, WITH_LABELS, PartSpec
-from pixmill.sources.interpreter.ledger import UsageLog
 from pixmill.sources.interpreter.selection import Paths, Selection, select
 from pixmill.sources.interpreter.table import Sheet
 from pixmill.sources.interpreter.texts import Texts
+from pixmill.sources.interpreter.usage_log import UsageLog
 from pixmill.sources.join import join
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Locations

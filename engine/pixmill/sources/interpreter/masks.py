@@ -9,7 +9,7 @@ from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted
 from pixmill.base.faults import Fault
-from pixmill.imaging.masks.fitting import BLANK
+from pixmill.imaging.masks.alignment import BLANK
 from pixmill.sources.description.schema import TargetSpec
 from pixmill.sources.interpreter.files import Found
 from pixmill.sources.interpreter.rows import Rows

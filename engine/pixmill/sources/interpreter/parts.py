@@ -27,11 +27,11 @@ from pixmill.sources.description.schema import (
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.frozen import compact
 from pixmill.sources.interpreter.files import Found, find_files
-from pixmill.sources.interpreter.ledger import UsageLog
 from pixmill.sources.interpreter.rows import LEFT_OUT, Rows
 from pixmill.sources.interpreter.selection import Selection, select_images
 from pixmill.sources.interpreter.targets import NO_ROW, TargetReader, is_allowed
 from pixmill.sources.interpreter.texts import Texts
+from pixmill.sources.interpreter.usage_log import UsageLog
 from pixmill.sources.join import concatenate, with_distinct_keys
 from pixmill.sources.listing import Listing
 from pixmill.sources.naming import distinct_names
@@ -252,7 +252,7 @@ def _read_batch(
         reader = TargetReader(rows, images, kept, each, files.get(each.name), spec.strip, asked, usage)
         own, kept = reader.read(), reader.kept
         if "multilabel" in (each.kind, asked.kind) and own.targets.kind.task == "detect":
-            from pixmill.sources.concluding import as_tags
+            from pixmill.sources.final_targets import as_tags
 
             own = as_tags(own, request.report)
         read.append(own)

@@ -17,9 +17,9 @@ from pixmill.settings.request import TASK_NAMES
 from pixmill.sources.description.schema import CORNERS, DOCUMENTS, SIDECARS, TargetSpec
 from pixmill.sources.interpreter.classes import read_classes, stated_order
 from pixmill.sources.interpreter.files import Found, report_orphans
-from pixmill.sources.interpreter.ledger import UsageLog
 from pixmill.sources.interpreter.outside import check_inside
 from pixmill.sources.interpreter.rows import Rows
+from pixmill.sources.interpreter.usage_log import UsageLog
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import first_few
 from pixmill.sources.request import Request
@@ -123,7 +123,7 @@ class TargetReader:
                 [cells.cells_of_files(found, target, str(self._home().path))] if found else cells.cells_of(rows, target)
             )
             if target.kind != "class":
-                from pixmill.sources.targets.stating import with_targets
+                from pixmill.sources.targets.from_cells import with_targets
 
                 self._require(cells.has_cells(parts, len(rows)), "with no text file" if found else NO_ROW)
                 request = replace(request, known_classes=[*request.known_classes, *own])

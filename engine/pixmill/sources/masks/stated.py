@@ -14,7 +14,7 @@ from pixmill.base.errors import SourceError
 from pixmill.base.faults import Fault, Rejected
 from pixmill.base.hashing import draw, mix
 from pixmill.base.ragged import Ragged
-from pixmill.imaging.masks.fitting import MaskContent
+from pixmill.imaging.masks.alignment import MaskContent
 from pixmill.imaging.masks.legend import Legend
 from pixmill.settings.recipe import MaskLegend, Recipe
 from pixmill.sources.listing import Content, Listing

@@ -178,7 +178,7 @@ def _by_format(root: Root, masks: Sequence[Path], request: Request) -> list[Draf
 
 def _are_lists(drafts: Sequence[Draft], request: Request) -> bool:
     """Return whether the user's tables only list splits, which is no reason to drop the boxes."""
-    from pixmill.sources.proposers.families import TableTester
+    from pixmill.sources.proposers.table_sets import TableTester
 
     if drafts[0].target["kind"] != "boxes" or not request.is_open:
         return False
@@ -395,7 +395,7 @@ def _with_tables(
         )
     if not (named or has_flags or request.recipe.task == "masks" or has_meta_files(roots, needs_labels)):
         return False
-    from pixmill.sources.proposers.papers import check_unused_files, gather
+    from pixmill.sources.proposers.meta_files import check_unused_files, gather
 
     meta_files = gather(roots, {name for draft in drafts for name in draft.used}, needs_labels, request)
     if not is_plain:

@@ -9,8 +9,8 @@ from pixmill.base.arrays import Ints
 from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.sources.labels import Labelling
 from pixmill.sources.proposers.columns import pairing
-from pixmill.sources.proposers.families import TableSet, TableTester
 from pixmill.sources.proposers.name_labels import pattern_choice
+from pixmill.sources.proposers.table_sets import TableSet, TableTester
 from pixmill.sources.split_words import TRAIN
 
 _MOST_CHOICES = 4

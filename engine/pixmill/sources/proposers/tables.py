@@ -16,12 +16,12 @@ from pixmill.settings.recipe import SPLITS
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.proposers.draft import CLASS, Draft, classes_or_shapes, one_or_all, word_of
-from pixmill.sources.proposers.families import TableSet, TableTester, find_table_sets, state
 from pixmill.sources.proposers.levels import without_class
+from pixmill.sources.proposers.meta_files import MetaFiles
 from pixmill.sources.proposers.pairs import TRAINVAL
-from pixmill.sources.proposers.papers import MetaFiles
 from pixmill.sources.proposers.table_choice import Choice, choose
 from pixmill.sources.proposers.table_guess import Guess, TableWriter, in_name_order, runs_column
+from pixmill.sources.proposers.table_sets import TableSet, TableTester, find_table_sets, state
 from pixmill.sources.report import Ambiguity, Reading, Risk
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root

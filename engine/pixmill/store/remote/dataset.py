@@ -20,7 +20,7 @@ from pixmill.base.prefetch import thread_pool
 from pixmill.store import npy
 from pixmill.store.dataset import FETCHERS, Dataset, Near, PackedDataset
 from pixmill.store.remote.files import CachedFiles, SplitObjects
-from pixmill.store.remote.holding import HeldRows, RowFile
+from pixmill.store.remote.row_buffer import HeldRows, RowFile
 from pixmill.store.rows.fields import FieldRows
 from pixmill.store.rows.protocol import Layer, Rows
 from pixmill.store.rows.ragged import RaggedLayer
@@ -133,7 +133,7 @@ class RemoteDataset(Dataset):
         offsets = self._arrays.offsets(layer.offsets_name, len(self)) if isinstance(layer, RaggedLayer) else None
         file = RowFile(name, len(layer.header(len(self))), None if is_ragged else layer.row_bytes, offsets)
         if file.edges(np.array([len(self)]))[0] != self._files.size_of(name):
-            raise DatasetError(f"{self._files.shown(name)}: has not the length of its rows; {npy.MEND}")
+            raise DatasetError(f"{self._files.shown(name)}: has not the length of its rows; {npy.REPAIR}")
         return file
 
 

@@ -74,7 +74,7 @@ class CachedFiles:
 
     def size_of(self, name: str) -> int:
         if name not in self._checksums:
-            raise DatasetError(f"{self.shown(name)}: is not among the manifest's files; {npy.MEND}")
+            raise DatasetError(f"{self.shown(name)}: is not among the manifest's files; {npy.REPAIR}")
         return self._checksums[name].size
 
     def shown(self, name: str) -> str:
@@ -106,7 +106,7 @@ class CachedFiles:
 
         list(fetch_each(fill, ((part, _COLUMN_BLOCK) for part in chunks(len(data), _COLUMN_BLOCK)), 16 * _COLUMN_BLOCK))
         if hashlib.sha256(data.data).hexdigest() != self._checksums[name].sha256:
-            raise DatasetError(f"{self.shown(name)}: its content has changed, for its SHA-256 differs; {npy.MEND}")
+            raise DatasetError(f"{self.shown(name)}: its content has changed, for its SHA-256 differs; {npy.REPAIR}")
         data.flags.writeable = False
         return data
 
@@ -121,7 +121,7 @@ class SplitObjects:
     def array(self, name: str, dtype: str | np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
         data, head = self.files.whole(path := f"{self.split}/{name}.npy"), npy.header(dtype, shape)
         if data[: len(head)].tobytes() != head or len(data) != len(head) + math.prod(shape) * np.dtype(dtype).itemsize:
-            raise DatasetError(f"{self.files.shown(path)}: is not what the manifest states; {npy.MEND}")
+            raise DatasetError(f"{self.files.shown(path)}: is not what the manifest states; {npy.REPAIR}")
         return data[len(head) :].view(dtype).reshape(shape)
 
     def offsets(self, name: str, rows: int, check_all: bool = True) -> Ints:

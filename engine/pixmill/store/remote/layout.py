@@ -26,7 +26,7 @@ from pixmill.cloud.reading import fetch_each
 from pixmill.store.files import Checksum
 from pixmill.store.history import HISTORY, History
 from pixmill.store.manifest import CHECKSUMS, NAME, PREVIEW, STAMPS, Manifest, checksum_lines, json_bytes
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.store.transaction import SIZE_FOLDER
 
 PIECE_BYTES = 64 << 20
@@ -163,7 +163,7 @@ class BucketDataset:
 
     def _lost(self, address: Address, fault: str) -> DatasetError:
         self._check_current()
-        return DatasetError(f"{printable(str(address))}: {fault}; push the dataset again, or {MEND}")
+        return DatasetError(f"{printable(str(address))}: {fault}; push the dataset again, or {REPAIR}")
 
     def _check_current(self) -> None:
         now = self.bucket.entry((self.address / NAME).key)

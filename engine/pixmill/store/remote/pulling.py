@@ -14,7 +14,7 @@ from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError, RunError, UsageError
 from pixmill.base.observer import Observer
 from pixmill.store import npy
-from pixmill.store.files import Checksum, seal_of
+from pixmill.store.files import Checksum, file_checksum
 from pixmill.store.history import History
 from pixmill.store.manifest import NAME, datasets_in
 from pixmill.store.remote.layout import UNLISTED, BucketDataset, require_datasets
@@ -47,7 +47,7 @@ def pull_version(datasets: dict[str, BucketDataset], folder: Path, observer: Obs
     tally = Tally("pull", size, observer)
     try:
         with Transaction(folder, None) as transaction:
-            transaction.refuse_strangers()
+            transaction.refuse_unrelated_files()
             if not replace:
                 _refuse_loss(datasets, transaction)
             _pull(datasets, transaction, tally)
@@ -114,7 +114,7 @@ def _is_current(folder: Path, dataset: BucketDataset) -> bool:
 
 
 def _holds(path: Path, checksum: Checksum) -> bool:
-    return path.is_file() and path.stat().st_size == checksum.size and seal_of(path) == checksum
+    return path.is_file() and path.stat().st_size == checksum.size and file_checksum(path) == checksum
 
 
 def _fetch(dataset: BucketDataset, name: str, draft: Path, older: Path, tally: Tally) -> None:
@@ -134,7 +134,7 @@ def _fetch(dataset: BucketDataset, name: str, draft: Path, older: Path, tally: T
         draft.unlink()
         if not had:
             where = printable(str(dataset.address / name))
-            raise DatasetError(f"{where}: its content has changed, for its SHA-256 differs; {npy.MEND}")
+            raise DatasetError(f"{where}: its content has changed, for its SHA-256 differs; {npy.REPAIR}")
         _fetch(dataset, name, draft, older, tally)
 
 

@@ -22,12 +22,12 @@ from pixmill.cloud.bucket import Changed, Entry, Unsupported, bucket_of
 from pixmill.cloud.listing import first_page, list_objects
 from pixmill.settings.recipe import SPLITS
 from pixmill.store import npy
+from pixmill.store.consistent_reads import read_manifests
 from pixmill.store.history import HISTORY, History
 from pixmill.store.manifest import CHECKSUMS, NAME, Manifest
 from pixmill.store.remote import layout
 from pixmill.store.remote.layout import PIECE_ENDING, UNLISTED, BucketDataset, Pieces
 from pixmill.store.remote.transfer import Tally, Transferred, refuse_loss
-from pixmill.store.steady import read_manifests
 
 MayDiscard = Callable[[str, BucketDataset | None], bool]
 """Decides whether a dataset in the bucket may be overwritten.
@@ -61,7 +61,7 @@ def push(
 def push_over(folder: Path, target: Address, may_discard: MayDiscard, observer: Observer) -> Transferred:
     """Push, replacing only earlier versions of the dataset and those that `may_discard` accepts."""
     manifests = {"" if path == folder else path.name: each for path, each in read_manifests(folder).items()}
-    refuse_strangers(target, [*manifests])
+    refuse_unrelated_files(target, [*manifests])
     size = sum(checksum.size for manifest in manifests.values() for checksum in manifest.files.values())
     tally = Tally("push", size, observer)
     try:
@@ -81,7 +81,7 @@ def push_over(folder: Path, target: Address, may_discard: MayDiscard, observer: 
     return Transferred(str(target), size, tally.moved)
 
 
-def refuse_strangers(target: Address, folders: Collection[str] | None = None) -> None:
+def refuse_unrelated_files(target: Address, folders: Collection[str] | None = None) -> None:
     """Raise if the prefix holds unrelated objects, or sizes other than `folders` if those are given."""
     bucket, cut = bucket_of(target), len(target.key) + bool(target.key)
     has_manifest = cache(lambda top: bucket.entry((target / top / NAME).key) is not None)

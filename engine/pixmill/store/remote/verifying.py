@@ -7,7 +7,7 @@ from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
 from pixmill.base.prefetch import prefetched
 from pixmill.store.manifest import CHECKSUMS, NAME
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.store.remote.layout import BucketDataset, checksums_of
 
 _FILES_AT_ONCE = 4
@@ -28,7 +28,7 @@ def problems_of(dataset: BucketDataset) -> Iterator[str]:
             return None
         if checksum:
             where = printable(str(dataset.address / name))
-            return f"{where}: its content has changed, for its SHA-256 differs; {MEND}"
-        return f"{printable(str(dataset.address / NAME))}: disagrees with {CHECKSUMS}, so one has changed; {MEND}"
+            return f"{where}: its content has changed, for its SHA-256 differs; {REPAIR}"
+        return f"{printable(str(dataset.address / NAME))}: disagrees with {CHECKSUMS}, so one has changed; {REPAIR}"
 
     return filter(None, prefetched(check, [*dataset.manifest.files, CHECKSUMS], _FILES_AT_ONCE, 1 << 10))

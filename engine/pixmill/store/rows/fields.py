@@ -110,7 +110,7 @@ class FieldRows:
 
     def damaged(self, row: int) -> DatasetError:
         row = row if self.numbers is None else self.numbers[row]
-        return DatasetError(f"{printable(self.path)}: row {row} is damaged; {npy.MEND}")
+        return DatasetError(f"{printable(self.path)}: row {row} is damaged; {npy.REPAIR}")
 
     def loaded(self) -> FieldRows:
         values = np.array(self.data.values)

@@ -20,7 +20,7 @@ from pixmill.base.ragged import Ragged
 from pixmill.imaging.deep.values import as_floats, eight_bit_view
 from pixmill.imaging.geometry import PLACEHOLDER_SIDE
 from pixmill.settings.recipe import Recipe, Size
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.store.rows.fields import FieldLayer
 from pixmill.store.rows.fixed import PLACEHOLDER_LEVEL
 from pixmill.store.rows.protocol import Layer
@@ -141,5 +141,5 @@ class PackedRows:
         except Rejected as error:
             where, row = printable(self.folder / self.storage.file_name), rows[error.position]
             row = row if self.numbers is None else self.numbers[row]
-            fix = f"run `pixmill verify`; if it is damaged, {MEND}"
+            fix = f"run `pixmill verify`; if it is damaged, {REPAIR}"
             raise DatasetError(f"{where}: row {row} cannot be decoded ({error}); {fix}") from None

@@ -10,7 +10,7 @@ import numpy as np
 
 from pixmill.base.arrays import Ints
 from pixmill.base.errors import UsageError
-from pixmill.imaging.loose import pillow_rgb
+from pixmill.imaging.file_decoder import pillow_rgb
 from pixmill.torch.seeding import SeededDataset
 from pixmill.train.fields import chosen_fields
 from pixmill.train.samples.arrays import ArraySamples

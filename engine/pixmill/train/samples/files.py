@@ -17,7 +17,7 @@ from pixmill.base.columns import TextColumn, chunks
 from pixmill.base.display import counted, printable
 from pixmill.base.errors import ImageError
 from pixmill.base.faults import Fault, Rejected
-from pixmill.imaging.loose import Fallback, LooseDecoder, Opened, PillowDecoder, pillow_rgb
+from pixmill.imaging.file_decoder import Fallback, FileDecoder, Opened, PillowDecoder, pillow_rgb
 from pixmill.imaging.resizer import whole
 from pixmill.train.batch_request import Spread
 from pixmill.train.samples.protocol import CropViews, Fetched, in_turn
@@ -44,7 +44,7 @@ class EncodedSamples(Unconverted):
 
     @property
     @abstractmethod
-    def decoder(self) -> LooseDecoder: ...
+    def decoder(self) -> FileDecoder: ...
 
     @abstractmethod
     def read(self, rows: Ints) -> Iterable[Content]:
@@ -106,7 +106,7 @@ class FileSamples(EncodedSamples):
         return TextColumn.of(self._paths)
 
     @cached_property
-    def decoder(self) -> LooseDecoder:
+    def decoder(self) -> FileDecoder:
         return PillowDecoder(self._fallback)
 
     def path(self, row: int) -> str:

@@ -22,10 +22,10 @@ from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.store.dataset import NoArrayError
-from pixmill.store.levels import Normalize, restore_levels
+from pixmill.store.levels import Normalize, denormalize_images
 from pixmill.store.manifest import Moments
-from pixmill.store.picks import parse_index
 from pixmill.store.rows.fields import FieldRows
+from pixmill.store.selection import parse_index
 from pixmill.targets.classes import LabelOnly
 from pixmill.targets.fields import Field
 from pixmill.targets.protocol import Kind
@@ -194,7 +194,7 @@ class Samples(ABC):
 
     def denormalize(self, images: Any, normalize: Normalize = True, *, layout: str | None = None) -> Pixels:
         """Return the stored levels of a loader's batch, as `Dataset.denormalize` does."""
-        return restore_levels(images, normalize, layout, self.moments[0], self.channels, self.deep)
+        return denormalize_images(images, normalize, layout, self.moments[0], self.channels, self.deep)
 
     def subset(self, index: ArrayLike | slice) -> Samples:
         """Return a view of the rows that indexes, a mask or a slice choose, in that order."""

@@ -13,7 +13,7 @@ from pixmill.base.display import counted, printable
 from pixmill.base.errors import UsageError
 from pixmill.base.faults import Rejected
 from pixmill.imaging.build import choose
-from pixmill.imaging.loose import LooseDecoder
+from pixmill.imaging.file_decoder import FileDecoder
 from pixmill.imaging.renderer import Renderer
 from pixmill.imaging.scales import SIXTEEN_BITS
 from pixmill.settings.options import Inputs
@@ -78,8 +78,8 @@ class SourceSamples(EncodedSamples):
         return self._listing.keys
 
     @cached_property
-    def decoder(self) -> LooseDecoder:
-        return LooseDecoder(self._recipe)
+    def decoder(self) -> FileDecoder:
+        return FileDecoder(self._recipe)
 
     def path(self, row: int) -> str:
         return f"{self._name}: {self.keys[row]}"

@@ -13,9 +13,9 @@ from xxhash import xxh3_64
 from pixmill.base.arrays import Ints, Mask, Pixels, Take
 from pixmill.base.columns import TextColumn
 from pixmill.store.dataset import Dataset
-from pixmill.store.guarding import ReadGuard
 from pixmill.store.manifest import Moments
 from pixmill.store.rows.fields import FieldRows
+from pixmill.store.truncation import ReadGuard
 from pixmill.system import maps
 from pixmill.targets.fields import Field
 from pixmill.targets.kinds import needs_format_3

@@ -27,7 +27,7 @@ from pixmill.train.transforms.form import (
     to_float_tensor,
     unless_tensor,
 )
-from pixmill.train.transforms.originals import check_original
+from pixmill.train.transforms.patch_detection import check_original
 
 _POLICIES = "timm.data.auto_augment"
 _FULL_MAGNITUDE = 10

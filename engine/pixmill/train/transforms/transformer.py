@@ -11,9 +11,9 @@ from pixmill.base.arrays import Hashes, Ints
 from pixmill.train.batch_request import Spread
 from pixmill.train.buffers import GrowingPool
 from pixmill.train.cropper import Cropper, Images, as_batch
-from pixmill.train.framing import Framing, Transform
 from pixmill.train.samples.protocol import Samples, in_turn
 from pixmill.train.transforms.translation import translate
+from pixmill.train.view_specs import Framing, Transform
 
 
 class Transformer:

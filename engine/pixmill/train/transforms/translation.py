@@ -12,7 +12,7 @@ from pixmill.train.operations.erasing import Normalised
 from pixmill.train.operations.protocol import Chain, Chance, Choice, Operation, Shuffled
 from pixmill.train.transforms import timm_rules, torchvision_rules
 from pixmill.train.transforms.form import NOTHING, Form, NeedsTensor, NotNative, Rule, Translated
-from pixmill.train.transforms.originals import check_original
+from pixmill.train.transforms.patch_detection import check_original
 from pixmill.train.transforms.python_steps import PythonSteps
 
 _RESIZES = RandomResizedCrop, Resize, ResizeKeepingRatio, ResizeShorter

@@ -12,7 +12,7 @@ from xxhash import xxh3_64
 from pixmill.base.columns import chunks
 from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.system.maps import mapping_of
 
 try:
@@ -58,7 +58,7 @@ class ReadGuard:
     def _error(self, number: int) -> DatasetError:
         return DatasetError(
             f"{printable(self._paths[number])}: was cut short or became unreadable while it was open; "
-            f"open the dataset again, and if that fails, {MEND}"
+            f"open the dataset again, and if that fails, {REPAIR}"
         )
 
 

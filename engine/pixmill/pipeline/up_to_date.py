@@ -6,13 +6,13 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, printable
 from pixmill.base.errors import RunError
 from pixmill.pipeline.appending.changes import compare
-from pixmill.pipeline.appending.excluding import exclude_changes
+from pixmill.pipeline.appending.exclusions import exclude_changes
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.pipeline.decode import resume
 from pixmill.pipeline.lineage import Lineage
 from pixmill.pipeline.listing import list_sources, recipe_for
-from pixmill.pipeline.opening import Sources
 from pixmill.pipeline.progress import Progress
+from pixmill.pipeline.run_context import Sources
 from pixmill.pipeline.summary import Summary
 from pixmill.settings.options import Inputs
 from pixmill.settings.request import RecipeRequest

@@ -12,10 +12,10 @@ from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.settings.recipe import SPLITS
 from pixmill.store.digests import CHECKSUM
 from pixmill.store.manifest import Moments
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.store.rows.extents import Extents, row_digests
 from pixmill.store.snapshot import Snapshot
-from pixmill.store.unmoved import Unmoved
+from pixmill.store.unchanged_splits import Unmoved
 
 
 def checked_read(
@@ -33,7 +33,7 @@ def checked_read(
 def _check(snapshot: Snapshot, data: Bytes, lengths: Ints, digests: Hashes, key: Callable[[int], str]) -> None:
     for wrong in np.flatnonzero((row_digests(data, lengths) != digests)[:, CHECKSUM]).tolist():
         raise DatasetError(
-            f"{printable(snapshot.folder)}: the stored pixels of {quoted(key(wrong))} are damaged; {MEND}"
+            f"{printable(snapshot.folder)}: the stored pixels of {quoted(key(wrong))} are damaged; {REPAIR}"
         )
 
 

@@ -10,11 +10,11 @@ from pixmill.augmenting.rows import AugmentedRows
 from pixmill.base.arrays import Ints
 from pixmill.base.errors import DatasetError, UsageError
 from pixmill.store.files import replace_file
-from pixmill.store.guarding import digest_of
 from pixmill.store.manifest import AUGMENT_SETTINGS, Manifest, json_bytes
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.split import COPY
 from pixmill.store.transaction import Transaction
+from pixmill.store.truncation import digest_of
 from pixmill.train.augment import Augment
 
 _RECORD = "augment.json"

@@ -16,15 +16,15 @@ from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.sources.description.schema import PartSpec, parse_part
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.interpreter.joins import matcher_for
-from pixmill.sources.interpreter.ledger import UsageLog
 from pixmill.sources.interpreter.parts import joined_rows
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.interpreter.targets import TargetReader
+from pixmill.sources.interpreter.usage_log import UsageLog
 from pixmill.sources.labels import Labelling, class_name
 from pixmill.sources.paths import parents, stem
 from pixmill.sources.proposers.draft import quietly
 from pixmill.sources.proposers.label_column import LabelChoice
-from pixmill.sources.proposers.papers import MetaFile
+from pixmill.sources.proposers.meta_files import MetaFile
 from pixmill.sources.proposers.table_guess import Guess, TableWriter, guess_table
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root

@@ -35,7 +35,7 @@ class MaskContent(NamedTuple):
     """Whether a file may show its image at another scale."""
 
 
-class Remark(IntEnum):
+class MaskAlignment(IntEnum):
     """How a mask file without an EXIF orientation is aligned with an image that has one."""
 
     NONE = 0
@@ -44,13 +44,13 @@ class Remark(IntEnum):
     LIES_AS_STORED = 3
 
 
-class Laid(NamedTuple):
+class AlignedMask(NamedTuple):
     """A mask that is aligned with its decoded image."""
 
     samples: Ints
     coding: Coding | None
     """None where the samples are class ids."""
-    remark: Remark
+    remark: MaskAlignment
 
 
 class Fitter:
@@ -60,7 +60,7 @@ class Fitter:
         self.legend, self._ignore_id = legend, ignore_id
         self._tables: dict[tuple[Coding | None, np.dtype[Any]], Ints] = {}
 
-    def fill(self, laid: Laid, box: Box, out: Ints) -> None:
+    def fill(self, laid: AlignedMask, box: Box, out: Ints) -> None:
         """Resize `box` of the mask into the (H, W) `out`."""
         if laid.samples.itemsize == 1:
             resize(laid.samples, box, out, self._table(laid.coding, out.dtype))
@@ -68,7 +68,7 @@ class Fitter:
             ids, lengths = self.runs(laid, box, (out.shape[1], out.shape[0]))
             out[...] = np.repeat(ids.astype(out.dtype), lengths).reshape(out.shape)
 
-    def runs(self, laid: Laid, box: Box, size: Size) -> tuple[Ints, Ints]:
+    def runs(self, laid: AlignedMask, box: Box, size: Size) -> tuple[Ints, Ints]:
         """Return the ids and lengths of the runs of `box`, resized to `size`."""
         small = laid.samples
         if small.shape != size[::-1] or box != (0, 0, *size):
@@ -90,7 +90,7 @@ class Fitter:
         return table
 
 
-def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
+def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> AlignedMask:
     """Decode a mask and align it with its image.
 
     `image` is the picture's content, and `size` what it was decoded to. Raises `Rejected`.
@@ -100,7 +100,7 @@ def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
     """
     orientation = _orientation(image, trusts_xmp(recipe))
     stored = turned(size, orientation) if recipe.exif else size
-    upright, remark = turned(stored, orientation), Remark.NONE
+    upright, remark = turned(stored, orientation), MaskAlignment.NONE
     if mask.is_drawing:
         width, height, shapes = json.loads(mask.data)
         is_upright = orientation == 1 or _orientation(image, False) != 1
@@ -108,22 +108,22 @@ def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Laid:
     else:
         file = read_mask(mask.data, recipe.max_pixels)
         if mask.data == BLANK:
-            return Laid(np.zeros(size[::-1], file.samples.dtype), file.coding, remark)
+            return AlignedMask(np.zeros(size[::-1], file.samples.dtype), file.coding, remark)
         if mask.resizes:
             file = file._replace(samples=_rescaled(file.samples, stored, upright))
         own, is_upright = file.samples.shape[::-1], file.is_turned or recipe.has_upright_masks
         if orientation != 1 and not file.is_turned:
             if stored != upright:
-                remark = Remark.LIES_UPRIGHT if own == upright else Remark.LIES_AS_STORED
+                remark = MaskAlignment.LIES_UPRIGHT if own == upright else MaskAlignment.LIES_AS_STORED
             elif not np.array_equal(turn(file.samples, orientation), file.samples):
-                remark = Remark.FITS_EITHER_WAY
+                remark = MaskAlignment.FITS_EITHER_WAY
     if own not in (stored, upright):
         raise Rejected(Fault.MASK_SHAPE, Fault.note_of(*own))
     is_upright = is_upright if stored == upright else own == upright
     plane = _drawn(shapes, own, mask.legend) if mask.is_drawing else file.samples
     if orientation != 1 and is_upright != recipe.exif:
         plane = (turn_back if is_upright else turn)(plane, orientation)
-    return Laid(plane, None if mask.is_drawing else file.coding, remark)
+    return AlignedMask(plane, None if mask.is_drawing else file.coding, remark)
 
 
 def _rescaled(samples: Ints, *sizes: Size) -> Ints:

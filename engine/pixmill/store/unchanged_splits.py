@@ -14,7 +14,7 @@ from pixmill.base.display import printable
 from pixmill.base.errors import DatasetError
 from pixmill.store.cifar.writer import Batch, batch_closing, batch_opening
 from pixmill.store.files import FileSet, wait_for_all
-from pixmill.store.npy import MEND
+from pixmill.store.npy import REPAIR
 from pixmill.store.snapshot import Snapshot
 from pixmill.store.split import write_arrays
 from pixmill.targets.protocol import Targets
@@ -67,7 +67,7 @@ class Unmoved:
             digest = file.hash_so_far()
             digest.update(old.read())
         if digest.hexdigest() != manifest.files[batch.name].sha256:
-            raise DatasetError(f"{printable(path)}: has changed since it was written; {MEND}")
+            raise DatasetError(f"{printable(path)}: has changed since it was written; {REPAIR}")
         for piece in batch_closing(labels, keys):
             file.write(piece)
         files.finish(batch.name)

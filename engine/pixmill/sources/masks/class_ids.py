@@ -12,7 +12,7 @@ from pixmill.base.ragged import Ragged
 from pixmill.imaging.masks.legend import IGNORE_NAME, IGNORED, Legend, name_value
 from pixmill.sources.listing import Listing
 from pixmill.sources.masks.class_lists import ClassList, agreed
-from pixmill.sources.masks.meaning import Values, decide
+from pixmill.sources.masks.pixel_values import Values, decide
 from pixmill.sources.masks.stated import StatedMasks
 from pixmill.sources.masks.survey import survey
 from pixmill.sources.request import Request

@@ -10,24 +10,24 @@ from pixmill.base.arrays import Ints, Records
 from pixmill.base.columns import encode
 from pixmill.base.display import counted, examples
 from pixmill.base.hashing import hash_texts
-from pixmill.pipeline.appending.carrying import checked_read, find_unmoved, moments_of
+from pixmill.pipeline.appending.copied_rows import checked_read, find_unmoved, moments_of
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.pipeline.appending.plan import Update, Version, gather_targets
 from pixmill.pipeline.decode.measure import total_sums
 from pixmill.pipeline.merge.shard_rows import shard_rows
-from pixmill.pipeline.placement.cautions import leak_warnings, outcome_warnings
+from pixmill.pipeline.placement.dataset_warnings import leak_warnings, outcome_warnings
 from pixmill.pipeline.placement.report import reject_rows
-from pixmill.store.describing import Reports
 from pixmill.store.edits import Relabelled
 from pixmill.store.excluded import Excluded
 from pixmill.store.manifest import Moments
+from pixmill.store.metadata import Reports
 from pixmill.store.own_splits import SPLIT_FLAGS
 from pixmill.store.report import RejectRow, spelt
 from pixmill.store.rows.extents import Extents
 from pixmill.store.rows.storages import layer_numbers
 from pixmill.store.split import PLACEHOLDER
 from pixmill.store.streaming import RowSource
-from pixmill.store.unmoved import Unmoved
+from pixmill.store.unchanged_splits import Unmoved
 from pixmill.store.writer import Contents
 
 

@@ -19,7 +19,7 @@ from pixmill.base.errors import RunError
 from pixmill.base.faults import MISFITS, Fault
 from pixmill.imaging.alpha import is_ignored
 from pixmill.imaging.evidence import SAMPLE_KINDS, Alpha, Evidence, Extremes
-from pixmill.imaging.masks.fitting import Remark
+from pixmill.imaging.masks.alignment import MaskAlignment
 from pixmill.imaging.scales import fixed_scale, natural_scale
 from pixmill.pipeline.decode.finished import drop_shards
 from pixmill.pipeline.decode.shards import LEDGER
@@ -228,9 +228,9 @@ def _settle_masks(batch: Batch, recipe: Recipe, stale: Mask) -> Recipe:
     """
     if not batch.outcomes["remark"].any() or recipe.upright_masks is not None or recipe.scales is None:
         return recipe
-    shown = {"upright": Remark.LIES_UPRIGHT, "stored": Remark.LIES_AS_STORED}
+    shown = {"upright": MaskAlignment.LIES_UPRIGHT, "stored": MaskAlignment.LIES_AS_STORED}
     ways = {way for way, remark in shown.items() if batch.having("remark", remark).any() or way == recipe.masks_lie}
-    unsure = batch.having("remark", Remark.FITS_EITHER_WAY)
+    unsure = batch.having("remark", MaskAlignment.FITS_EITHER_WAY)
     if len(ways) != 1 and unsure.any():
         raise batch.stop(
             f"the masks of {batch.named(unsure)} fit both with and without the image's EXIF orientation",

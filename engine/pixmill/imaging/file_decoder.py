@@ -45,7 +45,7 @@ class Opened(NamedTuple):
     """All its pixels, where finding the size has decoded them."""
 
 
-class LooseDecoder:
+class FileDecoder:
     """Decodes as a conversion with `recipe` would. Any number of threads may use it at once."""
 
     def __init__(self, recipe: Recipe) -> None:
@@ -131,7 +131,7 @@ class LooseDecoder:
         return alphas is not None and alphas[1] > 0
 
 
-class PillowDecoder(LooseDecoder):
+class PillowDecoder(FileDecoder):
     """Decodes as `Image.open(file).convert("RGB")` does: without EXIF rotation, and with alpha dropped.
 
     Whatever is irregular goes to `fallback`: 16-bit, CMYK, damaged and oversized files, and rarer formats.

@@ -30,7 +30,7 @@ from pixmill.pipeline.merge.shard_rows import releasing
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import Candidates, Placement, place
 from pixmill.settings.recipe import Recipe
-from pixmill.sources.fs.peeking import fingerprints, has_random_access
+from pixmill.sources.fs.forecasts import fingerprints, has_random_access
 from pixmill.sources.listing import Listing
 from pixmill.store.batches import CifarCopy
 from pixmill.store.digests import PICTURE

@@ -11,7 +11,7 @@ from pixmill.base.arrays import Ints
 from pixmill.base.display import printable
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.editing.classes import ClassChange
-from pixmill.editing.relabelling import label_ids
+from pixmill.editing.label_corrections import label_ids
 from pixmill.editing.table import read_corrections
 from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.sources.labels import LabelRules
@@ -21,7 +21,7 @@ from pixmill.sources.proposers.target_columns import TargetColumns, named_choice
 from pixmill.sources.report import ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.targets.cells import Cells
-from pixmill.sources.targets.stating import with_targets
+from pixmill.sources.targets.from_cells import with_targets
 from pixmill.sources.targets.tags import are_marks
 from pixmill.targets.fields import first_of, with_first
 from pixmill.targets.protocol import Targets

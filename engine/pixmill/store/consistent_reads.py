@@ -18,7 +18,7 @@ _PAUSE, _USUAL_COMMIT, _PATIENCE = 0.002, 0.1, 120.0
 """In seconds."""
 
 
-def steadily(folder: Path, read: Callable[[], Result]) -> Result:
+def read_consistently(folder: Path, read: Callable[[], Result]) -> Result:
     """Return the result of `read`, retrying until it runs with no commit in between.
 
     A writer that changes rows removes the manifest first, and moves the new one in last. So the files belong together
@@ -45,7 +45,7 @@ def read_manifests(folder: Path) -> dict[Path, Manifest]:
         from pixmill.store.remote.layout import require_datasets
 
         return {folder / name: each.manifest for name, each in require_datasets(Address.of(folder)).items()}
-    return steadily(folder, lambda: {path: Manifest.read(path) for path in datasets_in(folder) or [folder]})
+    return read_consistently(folder, lambda: {path: Manifest.read(path) for path in datasets_in(folder) or [folder]})
 
 
 def work_folder(folder: Path) -> Path:

@@ -14,7 +14,7 @@ from pixmill.imaging.deep.values import normalise
 from pixmill.imaging.geometry import centre_boxes, stored_sizes
 from pixmill.imaging.preprocess import Preprocessor
 from pixmill.settings.values import Size, check_choice, check_number, check_size
-from pixmill.store.levels import LAYOUTS, Normalize, level_map
+from pixmill.store.levels import LAYOUTS, Normalize, normalization_terms
 from pixmill.store.manifest import Manifest
 
 
@@ -30,7 +30,7 @@ def prepare(
     """Decode, crop and normalise images into one batch. See `Dataset.prepare`."""
     check_choice("layout", layout, LAYOUTS)
     recipe, is_packed = manifest.recipe, manifest.row_shape is None
-    terms = level_map(normalize, manifest.moments, recipe.channels, recipe.deep)
+    terms = normalization_terms(normalize, manifest.moments, recipe.channels, recipe.deep)
     if is_packed and size is None:
         raise UsageError(
             "a packed dataset has no size of its own; pass those that you validate with, such as size=224 and "
