@@ -93,7 +93,7 @@ def flags_page():
     commands = typer.main.get_command(app).commands
     of_convert = [*map(flag_row, commands["convert"].params)]
     opening = (
-        f"{NOTICE} `pixmill COMMAND --help` has examples, and `--help-all` adds the rarer flags.\n"
+        f"{NOTICE} `pixmill COMMAND --help` has examples, and `pixmill convert --help-all` lists every flag.\n"
         "`pixmill --install-completion` lets your shell complete commands, flags and their choices.\n"
         "In [Python](api.md), `--max-side 512` is `max_side=512`, and `--no-exif` is `exif=False`."
     )
