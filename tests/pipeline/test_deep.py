@@ -242,6 +242,18 @@ def test_a_mix_joins_the_statistics_of_like_pixels(tmp_path):
         pixmill.mix([plain, first])
 
 
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("dtype", "count"), [("uint16", 1), ("uint16", 13), ("float32", 3)])
+def test_the_drop_in_loader_gets_the_values(tmp_path, form, dtype, count):
+    pytest.importorskip("torch")
+    from pixmill.torch import DataLoader, TorchDataset
+
+    images = [bands(seed, count, dtype) for seed in range(2)]
+    ds = convert(tmp_path, map(tiff, images), dtype=dtype, channels="all", **form)
+    ((batch, _),) = DataLoader(TorchDataset(ds), batch_size=2)
+    np.testing.assert_array_equal(batch.numpy(), in_order(ds, images).astype(np.float32), strict=True)
+
+
 def test_torch_gets_the_values(tmp_path):
     pytest.importorskip("torch")
     from pixmill.torch import TorchDataset, TorchLoader

@@ -126,6 +126,8 @@ class _SamplesReader(Reader):
 
     def __init__(self, dataset: Any, samples: Samples) -> None:
         super().__init__(dataset)
+        if samples.deep:
+            raise NotNative(f"it has {samples.deep}, and the kernels transform only 8-bit colour")
         self._samples, self.entries = samples, []
         self.sample_type = "pil" if getattr(dataset, "_pil", True) else "tensor"
         self.read_at_once = getattr(samples, "read_at_once", self.read_at_once)
