@@ -252,6 +252,17 @@ def test_exports_and_the_audit_lose_no_field(ds, tmp_path):
         pixmill.convert(ds.path, tmp_path / "again")
 
 
+def test_exported_pairs_are_not_read_as_two_classes(tmp_path):
+    out = convert(make(tmp_path / "source", ["sharp"]), tmp_path / "out")
+    pixmill.export(out, tmp_path / "folder", "folder")
+    with pytest.raises(pixmill.PixmillError, match="versions of the same pictures"):
+        pixmill.convert(tmp_path / "folder", tmp_path / "again", workers=1)
+
+
+def test_a_mix_names_the_classes_of_each_field(ds):
+    assert pixmill.mix([ds, ds]).field_classes("weather") == ds.field_classes("weather")
+
+
 def test_verify_names_a_damaged_field(ds, tmp_path):
     shutil.copytree(ds.path, tmp_path / "copy")
     np.save(tmp_path / "copy/train/weather.labels.npy", np.full(COUNT, 9))

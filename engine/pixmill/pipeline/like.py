@@ -82,12 +82,13 @@ def list_like(listing: Listing, report: ScanReport, model: Manifest, shown: Path
             f"{printable(shown)} and the source differ in the field {min(odd)!r}; describe the same targets"
         )
     further = {
-        name: _with_class_ids(own, model.fields[name].classes, shown) for name, own in listing.further_fields().items()
+        name: _with_class_ids(own, model.fields[name].classes, shown, name)
+        for name, own in listing.further_fields().items()
     }
     return _with_class_ids(listing, model.classes, shown).with_fields(further)
 
 
-def _with_class_ids(listing: Listing, classes: tuple[str, ...], shown: Path) -> Listing:
+def _with_class_ids(listing: Listing, classes: tuple[str, ...], shown: Path, further: str = "") -> Listing:
     """Return the listing with the ids of `classes` in its first field."""
     used = np.unique(listing.targets.shown_classes(listing.labels).values)
     if unknown := sorted({listing.classes[label] for label in used} - {*classes}, key=natural_key):
@@ -97,6 +98,8 @@ def _with_class_ids(listing: Listing, classes: tuple[str, ...], shown: Path) -> 
             if all(map(str.isdigit, unknown))
             else f"fix the name, or leave such images out with --classes {label_map}"
         )
+        if further:  # Those flags concern the first field alone.
+            names, advice = f"{names} in the field {further!r}", "fix the name, or `exclude` such images"
         raise SourceError(f"{printable(shown)}: has no class {names}, so its model cannot know it; {advice}")
     listing = listing.with_classes(classes)
     if listing.targets.kind.matrix:  # It needs a column even for a class that the source never names.

@@ -36,7 +36,7 @@ _AS_GROUPS: dict[str, Flags] = {
 _VERSION = re.compile(
     "[hl][rq]|x|gt|low|high|blur(?:red|ry)?|sharp|noisy|clean|hazy|clear|(?:no)?rain|inputs?|outputs?|targets?|source"
     "|left|right|rgb|n?ir|thermal|infrared|visible|depth|before|after|originals?|aligned|cropped|resized|thumbnails"
-    "|images?|masks?"
+    "|images?|pictures?|masks?"
 )
 """Words for one side of a pair, or one form of a picture."""
 

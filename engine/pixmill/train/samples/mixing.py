@@ -17,7 +17,7 @@ from pixmill.base.display import counted
 from pixmill.base.errors import UsageError
 from pixmill.store.manifest import Moments
 from pixmill.store.rows.fields import FieldRows
-from pixmill.targets.fields import Field
+from pixmill.targets.fields import Field, named_field
 from pixmill.train.batch_request import Spread
 from pixmill.train.samples.adapting import Servable, as_samples
 from pixmill.train.samples.joint_fields import Conversions, LayerPart, join_fields, join_layers
@@ -117,6 +117,10 @@ class Mix(Samples):
     @property
     def fields(self) -> Mapping[str, Field]:
         return self._fields
+
+    def field_classes(self, name: str) -> list[str]:
+        """Return the names of one field's joined classes, in the order of their ids."""
+        return list(named_field(self._fields, name, self).classes)
 
     @property
     def placeholders(self) -> Mask:
