@@ -35,7 +35,7 @@ class FieldFiller:
         self.layers = len(self._fixed) + len(self._packed)
 
     def add(self, slot: int, contents: Sequence[Any], image: object, size: Size) -> int:
-        """Store a content for each field, and return a `MaskAlignment`. After `Rejected`, the slot holds placeholders."""
+        """Store each field, and return a `MaskAlignment`. After `Rejected`, the slot holds placeholders."""
         pairs = zip(self._fields.values(), contents, strict=True)
         loads = [(rasters, *next(iter(rasters.values())).load(content, image, size)) for rasters, content in pairs]
         for rasters, loaded, _ in loads:
