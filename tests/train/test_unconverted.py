@@ -92,3 +92,18 @@ def test_an_array_is_served_like_stored_rows(tmp_path, options):
     options = dict(augment=Augment(flip=0.5), normalize="unit", **options)
     assert same_batches(Loader(array, 6, **options), Loader(ds, 6, **options))
     assert np.allclose([array.mean, array.std], [ds.mean, ds.std])
+
+
+def test_a_raw_folder_of_twelve_bits_is_not_served_black(tmp_path):
+    pytest.importorskip("torch")
+    from pixmill.torch import SourceDataset
+
+    def files(*values):
+        return {f"a/{value}.png": encoded(Image.fromarray(np.full((4, 4), value, np.uint16))) for value in values}
+
+    write_files(tmp_path, files(100, 4095))
+    for read in (SourceDataset, Loader):
+        with pytest.raises(pixmill.SourceError, match="bit_depth=12"):
+            read(tmp_path)
+    assert SourceDataset(tmp_path, bit_depth=12)[1][0].max() == 255
+    assert SourceDataset(write_files(tmp_path, files(65535)))[2][0].max() == 255

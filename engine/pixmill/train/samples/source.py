@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +11,14 @@ import numpy as np
 from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn, chunks
 from pixmill.base.display import counted, printable
-from pixmill.base.errors import UsageError
+from pixmill.base.errors import SourceError, UsageError
 from pixmill.base.faults import Rejected
 from pixmill.imaging.build import choose
+from pixmill.imaging.evidence import Extremes, collecting
 from pixmill.imaging.file_decoder import FileDecoder
 from pixmill.imaging.renderer import Renderer
-from pixmill.imaging.scales import SIXTEEN_BITS
+from pixmill.imaging.resizer import Resizer
+from pixmill.imaging.scales import SIXTEEN_BITS, natural_scale
 from pixmill.settings.options import Inputs
 from pixmill.settings.recipe import SPLITS, Recipe
 from pixmill.sources.listing import Listing
@@ -27,6 +30,7 @@ from pixmill.train.samples.protocol import Fetched, in_turn
 
 USUAL_SCALES = (("integer", SIXTEEN_BITS), ("float", (0.0, 1.0)))
 """The ranges of deep samples, where no pass over all images finds better ones."""
+_PROBES = 32
 
 
 def list_source(inputs: Inputs, recipe: Recipe) -> Listing:
@@ -37,7 +41,36 @@ def list_source(inputs: Inputs, recipe: Recipe) -> Listing:
     listing, findings = scan(inputs.sources, recipe, labels=inputs.labels, label_map=inputs.label_map)
     for warning in findings.warnings:
         warnings.warn(warning, stacklevel=4)
-    return listing.take(listing.keys.argsort())
+    listing = listing.take(listing.keys.argsort())
+    if len(listing) and not (recipe.bit_depth or recipe.value_range):
+        _check_depth(listing, recipe)
+    return listing
+
+
+def _check_depth(listing: Listing, recipe: Recipe) -> None:
+    """Raise if a sample of the images is 16-bit files that use 12 bits at most, which would come out nearly black.
+
+    `convert` sees every image, and so can choose the scale. A sample cannot, and train and val must not differ.
+    """
+    if listing.keys[0].lower().endswith((".jpg", ".jpeg")):
+        return
+    highest = 0.0
+    for rows in (np.arange(1), np.arange(0, len(listing), len(listing) // _PROBES + 1)):
+        for content in listing.parcel(listing.in_reading_order(rows)).read():
+            with collecting() as reports, suppress(Rejected):
+                if isinstance(content, bytes):
+                    Resizer(recipe).planes(content)
+            highs = [
+                each.high for each in reports if isinstance(each, Extremes) and (each.kind, each.low) == ("integer", 0)
+            ]
+            if not highs or (highest := max(highest, *highs)) >= 1 << 12:
+                return
+    bits = int(natural_scale(Extremes("integer", 0, highest))[1]).bit_length()
+    raise SourceError(
+        f"the 16-bit images that were sampled, such as {printable(listing.keys[0])}, hold no value above "
+        f"{highest:,.0f}, and would be nearly black; pass pixmill.torch.SourceDataset(..., bit_depth={bits}), or "
+        "bit_depth=16 if they are that dark"
+    )
 
 
 def splits_of(listing: Listing) -> list[str]:
