@@ -136,6 +136,15 @@ def test_split_append_edit_and_verify_carry_keypoints(tmp_path):
     assert any("keypoints.npy: has points" in each for each in pixmill.verify(out).problems)
 
 
+def test_a_mix_needs_the_same_points_in_the_same_order(ds, tmp_path):
+    assert len(pixmill.mix([ds, ds])) == 2 * len(ds)
+    with edit_json(source := coco_source(tmp_path / "source")) as top:
+        top["categories"][0]["keypoints"] = POINTS[::-1]
+    other = convert(source, tmp_path / "out", "keypoints", size="64x48")
+    with pytest.raises(pixmill.PixmillError, match="same points in the same order"):
+        pixmill.mix([ds, other])
+
+
 def test_keypoint_rcnn_takes_a_step(ds, source):
     torch, v2 = pytest.importorskip("torch"), pytest.importorskip("torchvision.transforms.v2")
     from pixmill.torch import TorchDataset, TorchLoader

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,10 @@ class StoredKeypoints(StoredObjects):
         offsets = files.offsets("keypoint_offsets", count)
         points = files.array("keypoints", "<f4", (int(offsets[-1]), 4))
         return TextColumn(points.reshape(-1).view(np.uint8), offsets * _STORED_BYTES)
+
+    def check_mix(self, recipes: Sequence[Recipe]) -> None:
+        for one, other in combinations(recipes, 2):
+            check_layout(one.found, other.found)
 
     def _shape_arrays(self) -> dict[str, NDArray[np.generic]]:
         return {"keypoints": self._all_points(), "keypoint_offsets": self.objects.shapes.offsets // _STORED_BYTES}

@@ -150,6 +150,10 @@ class Targets(ABC):
         """Return a `sample` in the form in which torchvision's v2 transforms can move it."""
         return sample
 
+    def check_mix(self, recipes: Sequence[Recipe]) -> None:
+        """Raise if this field would mean different things in the datasets that have these recipes."""
+        return
+
     def moved(self, sample: Any, size: Size) -> Any:
         """Return the finished sample, from the tensors that the transforms made of `movable` for an image of `size`."""
         return sample

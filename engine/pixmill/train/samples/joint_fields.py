@@ -37,6 +37,7 @@ def join_fields(parts: Sequence[Samples], size: Size | None) -> tuple[dict[str, 
                 raise UsageError(
                     f"{part!r} has labels without a name, and mix joins classes by name; give it its classes"
                 )
+        own[0].targets.check_mix([field.recipe for field in own])
         joint = fields[name] = Field.concatenate(own)
         if joint.raster:
             rasters = [(field.raster, field.ids_under(joint.classes)) for field in own]
