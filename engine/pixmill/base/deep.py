@@ -13,7 +13,8 @@ LARGEST = 1e30
 class Deep:
     """The dtype and channel count of deep pixels, and which values count as missing.
 
-    `nodata` is missing. In floats so are NaN, `NODATA_MARKS`, and whatever reaches `LARGEST` either way.
+    A value is missing if it equals `nodata`. For floats, NaN, `NODATA_MARKS` and any value with a magnitude of
+    `LARGEST` or more are missing too.
     """
 
     dtype: str

@@ -29,7 +29,7 @@ def start() -> None:
 
 def _run(words: list[str]) -> None:
     if len(words) == 2 and words[0] in ("convert", "append") and not words[1].startswith("-"):
-        # Typer would take it for OUT, and ask for SRC.
+        # Typer would take the one path for OUT, and ask for SRC.
         raise UsageError(f"name the dataset's folder too, as in `pixmill {words[0]} photos out`")
     app(prog_name="pixmill", windows_expand_args=False)  # Sources expand their own wildcards, and no other word may.
 

@@ -63,7 +63,7 @@ def high_bytes_suffice(highest: Callable[[], int], recipe: Recipe) -> bool:
 
 
 def narrow_png(samples: Ints, recipe: Recipe) -> Pixels:
-    """Return a PNG's uint16 (H, W, bands) samples in eight bits, as they come by way of Pillow."""
+    """Convert a PNG's uint16 (H, W, bands) samples to 8 bits, with the same result as decoding through Pillow."""
     colours = 3 if samples.shape[2] >= 3 else 1
     if samples.shape[2] > 1 and high_bytes_suffice(lambda: int(samples[..., :colours].max()) >> 8, recipe):
         return (samples >> 8).astype(np.uint8)
@@ -98,7 +98,7 @@ def to_eight_bits(
     """Scale wide samples to an 8-bit image. It is L, LA, RGB or RGBA by the number of bands, unless `mode` is given.
 
     `scale` is the bit depth that the file states, or the recipe that decides, or None to go by the samples alone.
-    `transparent` is a PNG's one see-through value, or None.
+    `transparent` is a PNG's transparent colour key, or None.
     """
     samples = samples.reshape(*samples.shape[:2], -1)
     if mode:

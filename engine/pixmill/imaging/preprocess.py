@@ -23,6 +23,8 @@ from pixmill.settings.recipe import Recipe, Size
 
 
 class Preprocessor:
+    """Applies a dataset's recipe to new images, and warns if the installed decoders differ from its own."""
+
     def __init__(self, recipe: Recipe, build: Build, size: Size) -> None:
         here = available()
         if changed := [version for name, version in build.items() if here.get(name) != version]:

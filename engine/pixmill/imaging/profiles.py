@@ -24,7 +24,7 @@ _TIFF_TAG = 34675
 _MODES = {b"RGB ": "RGB", b"GRAY": "L", b"CMYK": "CMYK"}
 _TAGS_AT, _ONE = 132, 1 << 16
 _PRIMARIES = {b"rXYZ": (28578, 14581, 912), b"gXYZ": (25241, 46981, 6362), b"bXYZ": (9376, 3972, 46799)}
-"""sRGB's, as profiles state them: X, Y and Z in units of 1 / `_ONE`."""
+"""The primaries of sRGB as ICC profiles store them: X, Y and Z in units of 1 / `_ONE`."""
 _LEVELS = (0, 32, 128, 255)
 _TOLERANCE = 3
 """The many profiles that mean sRGB differ from it by up to this many levels."""
@@ -72,7 +72,7 @@ def _embedded(data: bytes) -> bytes:
 
 
 def _rules_out_a_profile(data: bytes) -> bool:
-    """Return whether the header shows that there is none. A search of the file can take as long as decoding it."""
+    """Return whether the header proves that there is no profile, which saves a slow search of the whole file."""
     if data.startswith(b"BM"):
         return data[14:15] != b"\x7c"  # Only the header of version 5 can name one.
     if data.startswith(b"RIFF"):

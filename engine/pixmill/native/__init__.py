@@ -27,7 +27,7 @@ class Kernels:
 
 
 def optional(name: str) -> ModuleType | None:
-    """One compiled module, or None where it was not built."""
+    """Import one compiled module, or return None if it was not built."""
     try:
         return import_module(f"{__name__}.{name}")
     except ImportError:

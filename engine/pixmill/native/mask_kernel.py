@@ -8,5 +8,5 @@ from pixmill.native import optional
 
 @cache
 def load() -> ModuleType | None:
-    """The module that `_masks.pyi` describes, or None where it was not built."""
+    """Return the compiled module that `_masks.pyi` describes, or None if it was not built."""
     return optional("_masks")

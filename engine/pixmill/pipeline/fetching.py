@@ -29,10 +29,10 @@ from pixmill.targets.kinds import first_kind
 
 _CHUNK_ITEMS, _CHUNK_SECONDS = 1024, 0.25
 _SPOOL_BYTES = 16 << 30
-"""The most that a dataset's workers spool, or a quarter of the free disk. Further items are fetched twice."""
+"""The most bytes to keep on disk, or a quarter of the free space if that is less. Further items are fetched twice."""
 _SPOOLED_A_SECOND = 500e6
 _SLOW_ITEM_SECONDS, _SLOW_DATASET_SECONDS, _LONG_DATASET_SECONDS = 2e-4, 0.2, 4.0
-"""The workers must first import the dataset's libraries, so they fetch only what is slow or long."""
+"""Workers are used only for slow or large datasets, since each must first import the dataset's libraries."""
 _PROBES, _CHECKED_CHUNKS, _MOST_FAILURES = 3, 8, 1000
 
 

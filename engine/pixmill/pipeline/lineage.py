@@ -109,7 +109,7 @@ class Lineage:
 
 
 def _pixel_findings(parents: Sequence[Manifest]) -> dict[str, Any]:
-    """Return the scales and the reading of alpha on which the datasets agree. The images decide the others anew."""
+    """Return the value scales and TIFF alpha handling on which the datasets agree. Others are detected again."""
     found = {name: {getattr(each.recipe, name) for each in parents} - {None, ()} for name in ("scales", "tiff_alpha")}
     return {name: values.pop() for name, values in found.items() if len(values) == 1}
 
@@ -137,7 +137,7 @@ def inherited_exclusions(report: ScanReport, own: Excluded) -> Excluded:
 
 
 def is_stated(listing: Listing, report: ScanReport) -> Mask:
-    """Return which entries a source has put into val or test. A row that pixmill drew in another dataset is not one."""
+    """Return which entries their source put into val or test, not counting pixmill's own earlier random splits."""
     stated = listing.splits > 0
     for snapshot in report.datasets.values():
         for name in snapshot.splits.keys() - {"train"}:

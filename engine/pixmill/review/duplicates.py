@@ -57,7 +57,7 @@ def find_clusters(rows: AllRows, seen: Survey, least: float, advance: Advance) -
 def choose_duplicates(rows: AllRows, seen: Survey, clusters: Clusters, least: float, suspect: Mask) -> Duplicates:
     """Return the duplicates to drop, keeping the best row of each cluster.
 
-    That is one whose pixels and label are not `suspect`. Then test comes before val before train, which leaves scores
+    Rows that are not `suspect` come first. Ties prefer test to val and val to train, which leaves scores
     comparable with earlier ones; then a labelled row, the larger original, and the smaller key.
     """
     members = np.unique(clusters.links)

@@ -57,7 +57,7 @@ def render_page(audit: Audit, rows: AllRows, doubts: Doubts | None) -> str:
         version=__version__,
         **audit.facts,
     )
-    gc.collect()  # Jinja's macros leave a cycle that keeps the dataset open, and Windows changes none that is open.
+    gc.collect()  # A cycle in Jinja's macros keeps the dataset open, and Windows cannot change open files.
     return page
 
 

@@ -26,6 +26,8 @@ class RankedLabel:
 
 @dataclass(frozen=True, repr=False)
 class Audit:
+    """The result of an audit: the checks that ran, their findings, and the dataset's statistics."""
+
     path: Path
     checks: tuple[Check, ...]
     findings: Findings

@@ -21,7 +21,7 @@ CONVERT_HABITS = _table(
         "output_format": "convert first, and `pixmill export` then writes other formats",
     }
 )
-"""By the keyword's name, which for a flag is its name without the dashes. The advice is written for a shell."""
+"""Maps a keyword, or a flag without its dashes, to advice that is worded for the command line."""
 
 LOADER_HABITS = _table(
     {

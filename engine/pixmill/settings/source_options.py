@@ -46,7 +46,7 @@ class SourceOptions:
         None, _COLUMNS, Group.READING, "Store this column too; repeatable.", keyword="keep_column"
     )
     label_columns: tuple[str, ...] | None = None
-    """Where several were given. `label_column` is then None."""
+    """The label columns, if several were given. `label_column` is then None."""
     label_pattern: str | None = setting(None, Form("REGEX"), Group.READING, "Finds the label in a file's name.")
 
     def __post_init__(self) -> None:

@@ -87,7 +87,7 @@ def parse_sizes(value: SizeLike) -> tuple[Size, ...]:
 
 def check_size(size: int | str | Size) -> Size:
     try:
-        if isinstance(size, list):  # To `convert` that means several sizes, and to torchvision the height comes first.
+        if isinstance(size, list):  # A list is ambiguous: several sizes in `convert`, but [H, W] in torchvision.
             raise ValueError
         (sides,) = parse_sizes(size)
     except (UsageError, ValueError):

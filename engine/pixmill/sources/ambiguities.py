@@ -1,6 +1,6 @@
 """Stops a conversion whose labels or splits are ambiguous, and prints a command for each interpretation.
 
-A proposer that cannot tell which of several readings is meant adds an `Ambiguity` and carries on. Whether that matters
+A proposer that cannot tell which interpretation is meant adds an `Ambiguity` and carries on. Whether that matters
 is known only once the description has been interpreted, since a table may yet give the labels or the splits.
 """
 
@@ -18,18 +18,18 @@ from pixmill.sources.report import SOURCES, Ambiguity, Risk, Unused
 from pixmill.sources.request import Request
 
 Trial = Callable[[Flags], Listing]
-"""Reads the sources with some further flags, and raises what that command would."""
+"""Lists the sources with extra flags, and raises any error that `convert` would raise with them."""
 _FALLBACKS: dict[Risk, dict[str, Flags]] = {
     Risk.LABELS: {"for no labels": {"label_column": "none"}},
     Risk.SPLITS: {"for a random split": {"split": "train=0.8,test=0.2"}},
 }
-_MOST_TOLD = 6
+_MAX_REPORTED = 6
 
 
 def stop_for(listing: Listing | None, request: Request) -> None:
     """Raise `AmbiguityError` for the ambiguities that would leave the dataset wrong.
 
-    Some can be judged before there is a listing.
+    If `listing` is None, only the ambiguities about which rows exist are checked.
     """
     if pressing := [each for each in request.report.ambiguities if _matters(each, listing, request)]:
         risk = min(each.risk for each in pressing)
@@ -62,13 +62,13 @@ def warn_of(request: Request, trial: Trial) -> None:
     report, untold, told = request.report, list[str](), 0
     for ambiguity in (each for each in report.ambiguities if not each.is_quiet):
         told += bool(ambiguity.files)
-        choices = {} if told > _MOST_TOLD else ambiguity.choices
+        choices = {} if told > _MAX_REPORTED else ambiguity.choices
         if ambiguity.files:
             flags = next((each for each in choices.values() if "labels" not in each or _works(trial, each)), None)
             choices = {"to use it": flags} if flags else {}
         lines = [(what, _line(request.command, flags, again=True)) for what, flags in choices.items()]
         report.unused += (Unused(file, ambiguity.message, lines[0][1] if lines else "") for file in ambiguity.files)
-        if told > _MOST_TOLD and ambiguity.files:
+        if told > _MAX_REPORTED and ambiguity.files:
             untold += ambiguity.files
         else:
             hints = [": ".join(line) for line in lines]
@@ -86,7 +86,7 @@ def _works(trial: Trial, flags: Flags) -> bool:
 
 
 def explain(error: AmbiguityError, command: Command, trial: Trial) -> SourceError:
-    """Return the error with each choice that works, what it gives, and its command."""
+    """Return an error that lists each working choice, with the counts it would give and the command to run."""
     tried = dict(_tried(error.choices, trial, 2))
     lines = (f"\n  {what} ({counts}):\n    {_line(command, flags)}" for what, (flags, counts) in tried.items())
     other = "\n  for another reading, edit and convert the description that `inspect --describe` prints" * bool(tried)

@@ -1,4 +1,4 @@
-"""Where the bytes of a listing's entries are stored. Only `sources` looks inside."""
+"""Where the bytes of a listing's entries are stored. Only the `sources` package reads these fields."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ CROP = np.dtype([("corners", "<f8", (4,)), ("declared", "<i8", (2,))])
 COLUMNS: dict[str, Any] = {"container_ids": np.int32, "offsets": np.int64, "crops": CROP}
 
 Content = bytes | Pixels | Rejected
-"""An encoded image, a contiguous (C, H, W) one that was stored as pixels, or why there is neither."""
+"""An encoded image, a contiguous (C, H, W) array of pixels, or the reason that the entry could not be read."""
 
 
 class Container(Protocol):
     """A folder, archive or file that holds images. It is sent to workers, so it is small and keeps nothing open.
 
-    Its `repr` says where it is, and append knows unchanged files by it.
+    Its `repr` says where it is, and `append` uses it to recognise unchanged files.
     """
 
     def read(self, files: Any) -> Iterator[Content]:
@@ -41,7 +41,7 @@ class Cursor(Protocol):
 
 @runtime_checkable
 class Streamable(Protocol):
-    """A container that may only be readable sequentially, which `is_streamed` tells."""
+    """A container that may support only sequential reads. `is_streamed` is True if so."""
 
     @property
     def is_streamed(self) -> bool: ...
@@ -66,10 +66,10 @@ class Locations:
 
     containers: tuple[Container, ...]
     names: TextColumn
-    """What each entry is called in its container. Mostly the very same object as the listing's keys."""
+    """Each entry's name in its container. This is usually the same object as the listing's keys."""
     container_ids: Ints = field(default_factory=lambda: np.array(0))
     offsets: Ints = field(default_factory=lambda: np.array(0))
-    """The entry's position in a container that is one file: a byte or a row, as the container counts."""
+    """The entry's position in a container that is one file: a byte offset or a row number."""
     crops: Records = field(default_factory=lambda: np.zeros((), CROP))
     """The part of the image that is wanted, where the container cuts one out."""
 

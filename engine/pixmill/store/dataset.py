@@ -454,7 +454,7 @@ class PackedDataset(Dataset):
 
     @images.setter
     def images(self, _: Pixels) -> None:
-        """The constructor of `Dataset` assigns it."""
+        """Ignore the value, which the constructor of `Dataset` assigns."""
 
 
 def _reopen(path: Path, manifest: Manifest, split: str, digest: int) -> Dataset:

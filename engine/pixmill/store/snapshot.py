@@ -80,7 +80,7 @@ class Snapshot:
         return read_consistently(folder, read)
 
     def for_writer(self) -> Snapshot:
-        """Return a snapshot that holds no file open where that would block a commit.
+        """Return a snapshot without open files, on systems where an open file would block a commit.
 
         Read its rows through `extents`.
         """

@@ -1,4 +1,4 @@
-"""The writer's source of rows, and reading ahead from it a window at a time."""
+"""Defines `RowSource`, from which the dataset writer gets its rows, and reads ahead from it on threads."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -33,7 +33,7 @@ class RowSource:
     release: Callable[[Ints], None] | None = None
     """Is called with rows that are safely on disk and will not be read again."""
     written: Mapping[str, Checksum] | None = None
-    """If the dataset's folder holds these rows already, the files that `write_layer` made for them."""
+    """The checksums of the files that `write_layer` has already written for these rows, if any."""
 
     def fetch(self, rows: Ints) -> list[Bytes]:
         ends = np.cumsum(self.lengths[rows])

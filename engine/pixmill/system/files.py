@@ -61,7 +61,7 @@ def read_at(descriptor: int, size: int, offset: int) -> bytes:
 
 
 def read_into(descriptor: int, buffers: Sequence[memoryview], offset: int) -> int:
-    """Fill byte buffers in turn from one range of a file. Returns the count, which is short only where it ends."""
+    """Fill the buffers in order from `offset` on, and return the bytes read, which are fewer if the file ends."""
     left, start = list(buffers), offset
     while left:
         batch = left[:_MOST_BUFFERS]
@@ -144,7 +144,7 @@ class DirectWriter:
             with _bypassing_cache(self._descriptor):
                 write_at(self._descriptor, self._buffer[:count].data, self._offset)
         except OSError as error:
-            if error.errno != errno.EINVAL:  # That one says that this file system takes no such write.
+            if error.errno != errno.EINVAL:  # EINVAL means that the file system does not support direct writes.
                 raise
             write_at(self._descriptor, self._buffer[:count].data, self._offset)
         self._buffer[: self._filled - count] = self._buffer[count : self._filled]
@@ -199,7 +199,7 @@ def sync_folder(path: Path) -> None:
 
 
 def _sync(descriptor: int) -> None:
-    if sys.platform == "darwin":  # Its fsync leaves the bytes in the drive's cache. Some shares take nothing else.
+    if sys.platform == "darwin":  # macOS's fsync does not flush the drive. It is the fallback for network shares.
         with suppress(OSError):
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
             return

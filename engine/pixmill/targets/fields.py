@@ -1,4 +1,7 @@
-"""Named fields, and the bundle that holds a dataset's first field with its other fields and kept columns."""
+"""Defines `Field`, one named target of a dataset, and `Bundle`, which holds several with the kept table columns.
+
+The first field is the dataset's main target. The others are called further fields.
+"""
 
 from __future__ import annotations
 
@@ -28,11 +31,11 @@ Held = TypeVar("Held")
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """One target of some rows, with its own list of classes."""
+    """One named target, such as labels, boxes or masks, for a set of rows. It has its own list of classes."""
 
     recipe: Recipe
     targets: Any
-    """The kind's own `Stated` or `Targets`."""
+    """The values: a `Stated` while sources are read, or a `Targets` once they are stored."""
     labels: Ints
     """Each row's class, or -1. A further field keeps them only if they are its whole target."""
     classes: tuple[str, ...]
@@ -58,7 +61,7 @@ class Field:
 
     @staticmethod
     def concatenate(parts: Sequence[Field]) -> Field:
-        """Join the rows of some fields. Classes that have the same name become one, and the first's keep their ids."""
+        """Join the rows of some fields. Classes with the same name merge, and the first part's ids are kept."""
         classes = tuple(dict.fromkeys(name for part in parts for name in part.classes))
         parts = [part.under(classes) for part in parts]
         targets = parts[0].targets.concatenate([part.targets for part in parts])
@@ -119,9 +122,9 @@ def named_field(fields: Mapping[str, Field], name: str, owner: object) -> Field:
 
 
 def tiles_of(fields: Mapping[str, Field], overlays: Mapping[str, Overlay]) -> list[Overlay]:
-    """Return the tiles that show one row: one for each field that is drawn, and a bare image before any picture.
+    """Return the preview tiles of one row: one for each drawn field, preceded by the plain image where needed.
 
-    The words of all fields stand below the first tile.
+    The captions of the fields that are not drawn go below the first tile.
     """
     if len(overlays) == 1:
         ((name, only),) = overlays.items()
@@ -161,7 +164,7 @@ class _Prefixed:
 class Bundle(Targets):
     """The targets of a first field, with the kept columns and the further fields of the same rows.
 
-    Whatever chooses or joins rows acts on all of them. Class ids are those of the first field.
+    Selecting or joining rows applies to all of them. Class ids are those of the first field.
     """
 
     first: Any
@@ -203,7 +206,7 @@ class Bundle(Targets):
         return replace(self, first=self.first.renumbered(ids))
 
     def cleared(self, rows: Mask) -> Bundle:
-        """Clear the targets of placeholder rows. They keep their cells, which say what they stand for."""
+        """Clear the targets of placeholder rows. Their kept columns stay, since those identify the sample."""
 
         def clear(field: Field) -> Field:
             return replace(field, targets=field.targets.cleared(rows), labels=np.where(rows, -1, field.labels))
@@ -281,7 +284,7 @@ def first_of(targets: Held) -> Held:
 
 
 def with_first(targets: Held, first: Any) -> Held:
-    """Return other targets for the first field, with the columns and further fields of `targets`."""
+    """Return `targets` with its first field replaced by `first`."""
     return cast(Held, replace(targets, first=first) if isinstance(targets, Bundle) else first)
 
 

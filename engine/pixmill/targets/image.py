@@ -39,6 +39,8 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredPictures(Targets):
+    """The stored columns of a paired-image field. Its pixels are stored separately, as rows."""
+
     digests: Hashes
     """Hashes that are equal where the source's files are."""
 

@@ -38,8 +38,10 @@ def distinct_classes(ids: Ragged[np.int64]) -> Ragged[np.int64]:
 
 @dataclass(frozen=True)
 class StoredMasks(Targets):
+    """The stored columns of a mask field. Its pixels are stored separately, as rows."""
+
     shown: Ragged[np.int64]
-    """The classes that the source gives each row. The fit may have left no pixel of one."""
+    """The classes in each row's source mask. Resizing or cropping may have removed all pixels of one."""
     digests: Hashes
     """Hashes that are equal where the source's masks are."""
 

@@ -1,4 +1,4 @@
-"""The interface of a kind that has pixels of its own, such as masks. They are stored as rows beside the images."""
+"""The interface of targets that are images themselves, such as masks. They are stored as rows beside the images."""
 
 from __future__ import annotations
 
@@ -42,12 +42,15 @@ class StatedPixels(Stated, Protocol):
 
 
 class Raster(ABC):
-    """How one field's pixels are kept beside rows of one size, or beside a pack. Making one must not import Pillow."""
+    """Converts one field's pixels to and from stored rows, for a fixed-size dataset or a pack.
+
+    Creating one must not import Pillow.
+    """
 
     stem: str
     """The stem of its file, which is an array if rows have a `shape`."""
     noun: str
-    """Names the array of offsets if they have none, and a row's file in an exported shard."""
+    """The word that names a row's file in an exported shard, and the offsets file if rows have no `shape`."""
 
     @property
     @abstractmethod
@@ -60,18 +63,19 @@ class Raster(ABC):
 
     @property
     def padding(self) -> int:
-        """What `Serving.ids` puts where a sample shows nothing of its image."""
+        """The value with which `Serving.ids` fills the areas outside the image."""
         return 0
 
     @abstractmethod
     def placeholder(self) -> bytes:
-        """Return the row that keeps a reject's place."""
+        """Return the row that is stored in place of a rejected sample."""
 
     @abstractmethod
     def load(self, content: Any, image: object, size: Size) -> tuple[Any, int]:
-        """Decode one entry's content to lie as its `image` of this upright `size` does, or raise `Rejected`.
+        """Decode one entry's content and orient it like its `image`, whose upright size is `size`.
 
-        Return what `fill` and `encode` take at any size, and a `MaskAlignment` on its orientation.
+        Return the pixels for `fill` or `encode`, and a `MaskAlignment` that describes the orientation. Raise `Rejected`
+        if the content is unusable.
         """
 
     @abstractmethod

@@ -41,7 +41,7 @@ class Geometry(Protocol):
 
 
 class Serving(Protocol):
-    """One field of one batch."""
+    """What a loader gives a field so that it can build its part of one batch."""
 
     @property
     def field(self) -> Field: ...
@@ -69,10 +69,10 @@ class Serving(Protocol):
         """Return one sample's decoded raster, as it is stored."""
 
     def ids(self) -> list[Ints]:
-        """Return for each view the int64 (n, H, W) of a raster of ids, which holds arrays or `base.runs`."""
+        """Return the augmented int64 (n, H, W) masks of each view. They may be stored as arrays or as run lengths."""
 
     def pictures(self, recipe: Recipe, scale: int) -> list[NDArray[Any]]:
-        """Return for each view a raster of pictures, which holds arrays or files that `recipe` decodes."""
+        """Return the augmented paired images of each view. `recipe` decodes those that are stored as files."""
 
 
 class Typed(NamedTuple):

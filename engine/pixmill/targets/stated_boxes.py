@@ -24,6 +24,8 @@ BOX = np.dtype([("label", "<i4"), ("corners", "<f8", (4,))])
 
 @dataclass(frozen=True)
 class StatedBoxes:
+    """Each image's boxes as its label file gives them, before they are mapped onto the stored image."""
+
     boxes: Ragged[np.void]
     declared: Ints
     """The (N, 2) width and height that the label file states, or zeros."""

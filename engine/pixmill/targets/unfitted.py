@@ -1,4 +1,4 @@
-"""What targets share that do not depend on the pixels. One class is then both `Stated` and `Targets`."""
+"""The base class of targets that resizing and cropping do not change, such as tags and regression values."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,8 @@ from pixmill.targets.protocol import Fitted, Originals, Targets
 
 
 class Unfitted(Targets):
+    """Targets that are stored as the source gives them, so one class serves as both `Stated` and `Targets`."""
+
     def settled(self, recipe: Recipe, images: object) -> Recipe:
         return recipe
 

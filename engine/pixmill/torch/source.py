@@ -53,7 +53,7 @@ _SETTINGS = [each for each in CONVERT if each.keyword in _KEYWORDS]
 class SourceDataset(SampleDataset):
     """A PyTorch dataset that decodes images on demand from any source that `convert` reads.
 
-    Samples like `TorchDataset`'s, with no cache: upright images at their own size, or at `size`.
+    It yields the same samples as `TorchDataset`, without a cache. Images are upright, at their own size or at `size`.
 
     `split` picks among the source's own splits; a source that has none is all train. Where only some images have a
     label, the others are left out unless `unlabelled` is set. The other keywords are those of `convert` that

@@ -12,20 +12,22 @@ Spread = Callable[[Callable[[slice], None], Iterable[slice]], object]
 
 
 class Schedule(NamedTuple):
+    """How many threads a loader uses, and how far ahead they work."""
+
     threads: int
-    """Each assembles a run of batches."""
+    """The number of threads, each of which assembles a run of consecutive batches."""
     ahead: int
-    """The runs in the making."""
+    """The number of runs that are prepared ahead."""
     run_batches: int
     helpers: int = 0
-    """The threads that `BatchRequest.spread` has."""
+    """The number of extra threads over which `BatchRequest.spread` divides one batch."""
 
 
 class BatchRequest(NamedTuple):
     """One batch to assemble."""
 
     indexes: Ints
-    """Of each sample in the loader's dataset."""
+    """Each sample's index in the loader's dataset."""
     plan: Any
     """What `_plan` returned for a run of batches."""
     part: slice

@@ -1,6 +1,6 @@
 """Pools of memory for batches. A buffer is reused only once nothing refers to it.
 
-Fresh pages cost more than filling them does, and the allocator gives large blocks back to the system at once.
+Without a pool, each batch would get new pages from the system, and the page faults cost more than filling the batch.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
 class BufferPool:
+    """Hands out aligned arrays of up to `size` bytes, and keeps up to `spares` released buffers for reuse."""
+
     def __init__(self, size: int, spares: int) -> None:
         self._size, self._spares = size, spares
         self._free: deque[Bytes] = deque(maxlen=spares)
@@ -25,7 +27,7 @@ class BufferPool:
     def take(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """Return a writable array of undefined content. Any thread may call this."""
         dtype = np.dtype(dtype)
-        # numpy asks for huge pages from 4 MiB up, and the system grants them only where they lie whole.
+        # numpy asks for huge pages from 4 MiB up, and the system grants them only for aligned ranges.
         unit = _HUGE_PAGE if self._size >= _HUGE_PAGE else _CACHE_LINE
         try:
             memory = self._free.pop()
@@ -51,7 +53,7 @@ class GrowingPool:
     def array(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         """Return a writable array of undefined content."""
         pool, size = self._pool, math.prod(shape) * np.dtype(dtype).itemsize
-        if size > pool._size:  # What is never touched takes no memory.
+        if size > pool._size:  # The extra room costs no memory until it is written.
             pool = self._pool = BufferPool(size + size // 8, pool._spares)
         return pool.take(shape, dtype)
 

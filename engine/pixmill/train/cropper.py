@@ -26,7 +26,7 @@ Images = NDArray[Any] | list[NDArray[Any]]
 
 _CHUNK_BYTES = 2500 << 10
 _CHUNK_SAMPLES = 8, 128
-"""The least and the most. With half these bytes, the time in Python costs more than a nearer cache saves."""
+"""The fewest and the most samples in a chunk. Smaller chunks cost more in Python than they save in cache misses."""
 _SPARE_BATCHES = 5
 
 
@@ -45,11 +45,11 @@ class _Job(NamedTuple):
     output: Output
     images: Images
     pool: GrowingPool
-    """For the decoder's results."""
+    """The memory for the decoder's crops."""
     stored: tuple[Pixels, Ints] | None
     """The array that holds the images and their rows in it, if the steps begin there."""
     is_regular: bool
-    """Whether the decoder does the same for all samples but for their boxes, and they all end at one size."""
+    """Whether the samples differ only in their crop boxes, and all end at one size."""
 
     def write(self, images: Pixels, rows: Ints, part: slice) -> None:
         """Finish some samples from `images[rows]`."""
@@ -63,7 +63,7 @@ class _Job(NamedTuple):
 class Cropper:
     """Makes the views of fetched images. Any number of threads may use it at once.
 
-    Batches come from `memory` if it is given, so that they can use the pages of an earlier cropper's.
+    If `memory` is given, batches are allocated from it, so that they reuse the memory of an earlier cropper.
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class Cropper:
         return [framing.report(view_draws(draws, number), fetched.sizes, plan) for number, (framing, plan) in pairs]
 
     def assemble(self, fetched: Fetched, plans: list[Plan], spread: Spread) -> list[Images]:
-        """Return the samples of each view. Only a single view may mix."""
+        """Return the samples of each view. MixUp and CutMix need a single view."""
         count, output, mixes = len(plans[0].steps), self.framings[0].output, plans[0].mixes
         jobs = [self._job(fetched, plan, number) for number, plan in enumerate(plans)]
         sample_bytes = self._channels * self._dtype.itemsize * sum(int(plan.sizes[0].prod()) for plan in plans)
@@ -149,7 +149,7 @@ class Cropper:
 
 
 def view_draws(draws: Hashes, number: int) -> Hashes:
-    """Return the samples' draws in one view."""
+    """Return each sample's random seed for one view."""
     return draw(draws, "view", number) if number else draws
 
 

@@ -75,9 +75,9 @@ class FieldServer:
         return self._cropper
 
     def _output(self, images: Output, recipe: Recipe) -> Output:
-        """Return the output format of a paired picture.
+        """Return the output format of a field that holds a second image for each sample.
 
-        One with the images' channels and dtype is normalised as they are, and any other keeps its values.
+        If it has the images' channels and dtype, it is normalised as they are. Otherwise it keeps its values.
         """
         terms, channels = images.terms, recipe.channels
         if terms and not (channels == images.channels == self.samples.channels and recipe.dtype == self.samples.dtype):
@@ -97,7 +97,7 @@ class FieldServer:
 
 @dataclass
 class FieldServing:
-    """The `Serving` of one field in one batch."""
+    """Gives a field what it needs to build its part of one batch. It implements `Serving`."""
 
     server: FieldServer
     request: BatchRequest
@@ -127,7 +127,7 @@ class FieldServing:
         return self.fetched.layer(self.server.name)
 
     def draws(self) -> Hashes:
-        positions = self.server.samples.positions  # A subset draws as the whole does.
+        positions = self.server.samples.positions  # A subset gets the same random numbers as the dataset.
         return draw(self.rows if positions is None else positions[self.rows], "target", self.seed, self.request.epoch)
 
     def pixels(self, sample: int) -> NDArray[Any]:
@@ -144,7 +144,7 @@ class FieldServing:
 
 
 class _FetchedPictures(Fetched):
-    """A field's pictures, as a cropper reads images."""
+    """Presents a field's pictures through the interface from which a `Cropper` reads images."""
 
     def __init__(self, stored: FieldRows, numbers: Ints, recipe: Recipe, sizes: Ints) -> None:
         self._stored, self._numbers, self._recipe, self._sizes = stored, numbers, recipe, sizes

@@ -26,7 +26,7 @@ def advised(windows: Iterable[Ints], advise: Callable[[Ints], Callable[[], None]
     held: deque[Callable[[], None]] = deque()
 
     def advance(window: Ints) -> Ints:
-        # Before this window come the one in use, and one whose last batches are still being assembled.
+        # Keep the two previous windows: one is in use, and the other's last batches are still being assembled.
         if len(held) > 2:
             held.popleft()()
         held.append(advise(window))
@@ -38,6 +38,8 @@ def advised(windows: Iterable[Ints], advise: Callable[[Ints], Callable[[], None]
 
 
 class ReadAhead:
+    """Asks the operating system to load some rows of a memory-mapped array, and to release them after use."""
+
     def __init__(self, mapping: mmap.mmap, array: Pixels, edges: Callable[[Ints], Ints]) -> None:
         """Prepare to prefetch `array`.
 
@@ -83,6 +85,6 @@ class ReadAhead:
         self._advise(maps.RELEASE, spans)
 
     def _advise(self, advices: list[int], spans: Ints) -> None:
-        kernel = batch_kernel.load()  # It holds no GIL over its many calls.
+        kernel = batch_kernel.load()  # The kernel makes all the system calls without the GIL.
         for advice in advices:
             (kernel.advise if kernel else maps.advise)(self._mapping, advice, spans)

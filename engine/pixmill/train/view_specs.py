@@ -52,7 +52,7 @@ def check_augment(augment: Augment | None) -> Augment:
 
 
 def check_transform(transform: object, **replaced: object) -> None:
-    """Stop unless `transform` can be called, and the settings that it replaces are all None."""
+    """Raise `UsageError` unless `transform` is callable and the settings that it replaces are all None."""
     if not callable(transform):
         fix = "pass it as augment=" if isinstance(transform, Augment) else "wrap a list in Compose"
         raise UsageError(f"transform takes a torchvision or timm transform, or a function; got {transform!r}; {fix}")
@@ -67,7 +67,7 @@ class Framing:
     operation: Operation
     output: Output
     augment: Augment | None = None
-    """Where the operations came from one, it says how samples are mixed."""
+    """The `Augment` that the operations came from, if any. It holds the MixUp and CutMix settings."""
 
     def draw(self, draws: Hashes, sizes: Ints, has_pixels: bool) -> Plan:
         """Return the plan for images of these (n, 2) widths and heights. `has_pixels` is as in `split_program`."""
@@ -78,7 +78,7 @@ class Framing:
     def report(self, draws: Hashes, sizes: Ints, plan: Plan) -> Ints:
         """Return (n, 5): left, top, width, height and flipped, in whole pixels of images of these `sizes`."""
         augment, boxes = check_augment(self.augment), plan.boxes
-        if augment.window:  # The plan's boxes lack its padding.
+        if augment.window:  # The plan's boxes leave out the window's padding.
             boxes = RandomWindow(tuple(plan.ends[0].tolist()), augment.window).boxes(draws, sizes)
         corners, ends = np.rint(boxes[:, :2]), np.rint(boxes[:, 2:])
         corners = np.minimum(corners, np.maximum(ends - 1, 0))

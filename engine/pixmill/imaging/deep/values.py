@@ -59,7 +59,7 @@ def normalise(values: Pixels, terms: Sequence[Floats], deep: Deep, out: Floats) 
 
 
 def deep_sums(rows: Pixels, deep: Deep) -> Floats:
-    """Return float64 (3, N, C): each channel's sum, its sum of squares, and the missing values that neither holds."""
+    """Return float64 (3, N, C): the sum and the sum of squares of the valid values, and the count of missing ones."""
     planes = np.ascontiguousarray(rows).reshape(-1, rows.shape[2] * rows.shape[3])
     totals = np.empty((len(planes), 3))
     if kernel := deep_kernel.load():

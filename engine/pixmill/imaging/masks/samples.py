@@ -1,4 +1,4 @@
-"""Turning, resizing and counting the (H, W) samples of a mask, by the kernel or else in numpy."""
+"""Orients, resizes and counts the (H, W) pixel values of a mask, with the native kernel or else with numpy."""
 
 from functools import lru_cache
 
@@ -11,8 +11,8 @@ from pixmill.imaging.geometry import Box
 from pixmill.native import mask_kernel
 
 TALLY = np.dtype([("index", "<i4"), ("colour", "<i4"), ("pixels", "<u4"), ("solid", "<u4")])
-"""One distinct sample of a mask: its value where palettes count by index and where they count by colour, its pixels,
-and those of them that lie in patches, and so are no blend along an edge."""
+"""One distinct value of a mask: the value as a palette index and as a colour, its number of pixels,
+and how many of those lie inside solid patches rather than along blended edges."""
 
 
 def turn(samples: Ints, orientation: int) -> Ints:

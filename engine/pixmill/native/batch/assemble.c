@@ -1,4 +1,5 @@
-/* Takes one image at a time through every stage, so that only the stored row and the output leave the cache. */
+/* Builds a training batch: augments, mixes and normalises each stored image.
+   One image goes through all stages before the next starts, so that intermediate results stay in the CPU cache. */
 #include <stdlib.h>
 
 #include "effects.h"
@@ -7,7 +8,7 @@
 
 enum { PREFETCH_BYTES = 4096, STREAM_BYTES = 2 << 20 };
 
-/* A mixed batch takes turns with two canvases, so that a sample outlasts the next one's steps. */
+/* MixUp and CutMix alternate between two canvases, so that the previous sample is still there to mix with. */
 typedef struct {
     Canvas canvases[2];
     uint8_t *mixed;
@@ -46,7 +47,7 @@ INLINE void emit_floats(const Batch *batch, const uint8_t *restrict image, float
 }
 
 #if HAS_AVX2
-/* Planar floats written past the cache, which spares reading every line of the output before it is filled. */
+/* Writes planar floats with non-temporal stores, so that the CPU need not read each output line first. */
 FAST static void stream_floats(const Batch *batch, const uint8_t *image, float *out) {
     ptrdiff_t area = batch->shape.height * batch->shape.width;
     for (ptrdiff_t c = 0; c < batch->shape.channels; c++, image += area, out += area) {
@@ -70,7 +71,7 @@ INLINE void erase_output(const Batch *batch, ptrdiff_t sample) {
         if (batch->steps[i].kind == ERASE) erase_box(batch->shape, batch->channels_last, &batch->steps[i].erasure, out);
 }
 
-/* The rows lie at random. Touching the ends of a later one has its pages looked up before its bytes are asked for. */
+/* Prefetches the next image, and both ends of a later one to warm the TLB, since rows are read in random order. */
 INLINE void prefetch(const Batch *batch, ptrdiff_t sample) {
     ptrdiff_t size = clamp(image_bytes(batch->stored), 1, PREFETCH_BYTES);
     if (sample + 4 < batch->count) {

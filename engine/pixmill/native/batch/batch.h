@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* As `Kind` in train/steps.py, which says what the numbers of each kind mean. Any values are safe. */
+/* The kinds of step. They match `Kind` in train/steps.py, which documents their parameters. Any values are safe. */
 enum {
     NOTHING,
     AFFINE,

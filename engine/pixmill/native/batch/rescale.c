@@ -1,3 +1,4 @@
+/* Implements rescale.h. A resize in the middle of a program, by the resizer that the decoders use. */
 #include "rescale.h"
 
 #include "../lines/render.h"

@@ -1,4 +1,4 @@
-/* The operations of lanes.h in NEON, whose registers hold a half. */
+/* Implements the vector operations of lanes.h for Arm NEON. A 128-bit register holds half of a vector. */
 #pragma once
 
 #include "lanes.h"
@@ -20,7 +20,7 @@
 DEFINE_HALVES(zip_pairs_low_neon, vzip1q_s32((int32x4_t)a, (int32x4_t)b))
 DEFINE_HALVES(zip_pairs_high_neon, vzip2q_s32((int32x4_t)a, (int32x4_t)b))
 DEFINE_HALVES(levels_neon, vqmovun_high_s16(vqmovun_s16((h ? second : first)[0]), (h ? second : first)[1]))
-DEFINE_HALVES(scale_neon, vqrdmulhq_s16(a, b)) /* It differs only where both are -32768, and no factor is. */
+DEFINE_HALVES(scale_neon, vqrdmulhq_s16(a, b)) /* Exact unless both are -32768, which no factor is. */
 DEFINE_HALVES(least_neon, vminq_s16(a, b))
 DEFINE_HALVES(most_neon, vmaxq_s16(a, b))
 DEFINE_HALVES(narrow_neon, vqmovn_high_s32(vqmovn_s32((int32x4_t)a), (int32x4_t)b))
@@ -44,7 +44,7 @@ INLINE void weigh_neon(const Half pairs[2], int32_t both, bool adds, HalfSums su
     sums[1] = vmlal_high_lane_s16(high, odd, weights, 1);
 }
 
-/* Four squares of four by four, each turned in two steps. */
+/* Transposes 8x8 floats as four 4x4 blocks, each in two rounds of interleaving. */
 INLINE void transpose_fast(const float *in, size_t in_step, float *out, size_t out_step) {
     UNROLLED (square, 4) {
         size_t top = square / 2 * 4, left = square % 2 * 4;

@@ -25,7 +25,8 @@ INLINE void transpose(bool fast, const float *restrict in, size_t in_step, float
         for (int y = 0; y < 8; y++) out[x * out_step + y] = in[y * in_step + x];
 }
 
-/* DOT with the same two weights for all pairs: given one by one, or as they lie in memory and added to `sums`. */
+/* WEIGH is DOT with the same two weights for all pairs.
+   ADD_WEIGHED takes both weights packed in one int32, and adds the result to `sums`. */
 #define PAIR(a, b) ((Words){a, b, a, b, a, b, a, b, a, b, a, b, a, b, a, b})
 #if HAS_NEON
 #define WEIGH(pairs, a, b)                                                                                             \

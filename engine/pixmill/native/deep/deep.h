@@ -7,7 +7,7 @@
 typedef uint16_t LooseShort __attribute__((aligned(1), may_alias));
 typedef float LooseFloat __attribute__((aligned(1), may_alias));
 
-/* The steps are in bytes. */
+/* A strided view of an image. The steps are in bytes. */
 typedef struct {
     char *values;
     int item, channels, height, width;
@@ -22,7 +22,7 @@ INLINE float value_at(int item, const char *values, size_t i) {
                        : ((const LooseFloat *)values)[i];
 }
 
-/* `box` is the left, top, right and bottom, and lies within the image. */
+/* Resizes part of `image` into `out`. `box` is the left, top, right and bottom, and lies within the image. */
 Resized raster_resize(const Raster *image, const float box[4], Filter filter, const Raster *out);
 
 /* Gives the sum of the values, the sum of their squares, and the number that are missing. */

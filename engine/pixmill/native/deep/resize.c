@@ -1,5 +1,6 @@
-/* Resizes down the columns first, which runs along whole lines however their channels lie. Eight of the resulting lines
-   are then turned into the lanes of vectors, and resized across together. */
+/* Resizes uint8, uint16 and float images with any number of channels.
+   The vertical pass comes first, since it runs along whole lines in any channel layout. Eight of the resulting lines
+   are then transposed into vector lanes, and resized horizontally together. */
 #include "deep.h"
 
 enum { LANES = 8, LINES_AT_ONCE = 4 };
@@ -52,7 +53,7 @@ INLINE void blend_lines(int item, const Work *work, const char *top, ptrdiff_t s
     }
 }
 
-INLINE void turn_lines(const float *restrict lines, size_t length, float *restrict turned) {
+INLINE void transpose_lines(const float *restrict lines, size_t length, float *restrict turned) {
     for (size_t i = 0; i < length; i++)
         UNROLLED (lane, LANES) turned[i * LANES + lane] = lines[lane * length + i];
 }
@@ -91,7 +92,7 @@ INLINE void resize_items(int item, const Work *work, const Raster *image, const 
             int count = MIN(LANES, out->height - y);
             for (int lane = 0; lane < count; lane++)
                 blend_lines(item, work, top, image->line_step, y + lane, work->lines + lane * work->length);
-            turn_lines(work->lines, work->length, work->turned);
+            transpose_lines(work->lines, work->length, work->turned);
             for (int channel = 0; channel < work->interleaved; channel++)
                 blend_columns(item, work, channel, count, out,
                               out->values + (first + channel) * out->channel_step + y * out->line_step);

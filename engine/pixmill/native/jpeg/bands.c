@@ -7,10 +7,10 @@
 
 #include "stream.h"
 
-/* So many correction bits after a short symbol leave a whole code in the window. */
+/* The most correction bits that can follow a short symbol and still leave a whole Huffman code in the window. */
 enum { MAX_QUICK_CORRECTIONS = 57 - (WINDOW_BITS + 1) - 16 };
 
-/* What one scan looks up. It lies together, so that one register reaches all of it. */
+/* The lookup tables of one scan. They share a struct, so that one base register addresses them all. */
 typedef struct {
     uint32_t places[64]; /* by position: where it lies in its block */
     int64_t squares[64]; /* by position: the sum of the squares of the new values */
@@ -39,14 +39,14 @@ INLINE void store(const BandReader *reader, int16_t *block, size_t k, int value,
     *found |= (uint64_t)(value != 0) << 63 >> k;
 }
 
-/* Passes a symbol and the bits that belong to it, and returns those at the top of a window. */
+/* Consumes a symbol and its extra bits, and returns a window that starts with those bits. */
 INLINE uint64_t take_symbol(BandReader *reader, Symbol symbol) {
     uint64_t window = peek_bits(reader->bits, reader->position) << symbol_length(symbol);
     reader->position += symbol_length(symbol) + symbol_size(symbol);
     return window;
 }
 
-/* The run counts the current block, which the caller finishes. */
+/* Starts an end-of-band run. Its length includes the current block, which the caller finishes. */
 INLINE void start_empty_run(BandReader *reader, Symbol symbol, uint64_t window) {
     unsigned size = symbol_advance(symbol) - END_OF_BLOCK;
     reader->empty_blocks = (1u << size) + (uint32_t)top_bits(window, size) - 1;
@@ -110,7 +110,7 @@ FAST static inline void correct_whole_block(const BandReader *reader, int16_t *b
 /* `corrections` has a bit for each `known` position. A one moves that value away from zero. */
 INLINE void apply_corrections(bool fast, const BandReader *reader, int16_t *block, uint64_t known,
                               uint64_t corrections) {
-    (void)fast; /* Only x86 has a second way. */
+    (void)fast; /* Only x86 has a vector version. */
 #if HAS_AVX2
     if (fast && reader->in_blocks) {
         correct_whole_block(reader, block, known, corrections);

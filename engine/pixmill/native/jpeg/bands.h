@@ -1,3 +1,4 @@
+/* The interface of bands.c. Decodes one AC scan of a progressive file: a band's first bits, or one more bit of it. */
 #pragma once
 
 #include "state.h"

@@ -1,3 +1,5 @@
+/* The interface of baseline.c. Opens a baseline scan: checks all of it, reads its DC coefficients and estimates the
+   energy of the others. */
 #pragma once
 
 #include "index.h"

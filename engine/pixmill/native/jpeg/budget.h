@@ -1,3 +1,5 @@
+/* The interface of budget.c. Decides how much work one target needs, from the squared error that leaving the rest out
+   would add. */
 #pragma once
 
 #include "weights.h"

@@ -1,3 +1,4 @@
+/* The interface of colour.c. Converts the resized planes to 8-bit RGB or grey. */
 #pragma once
 
 #include "state.h"

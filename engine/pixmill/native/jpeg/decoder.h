@@ -1,3 +1,4 @@
+/* The interface of decoder.c. Runs the stages for one file and its targets. */
 #pragma once
 
 #include "colour.h"

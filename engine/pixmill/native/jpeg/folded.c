@@ -1,4 +1,5 @@
-/* The folded route: applies two banded matrices to a component's coefficients, a strip of output rows at a time. It
+/* Resizes a JPEG component straight from its DCT coefficients, with the inverse DCT folded into the resize weights.
+   This "folded route" applies two banded matrices to the coefficients, a strip of output rows at a time. It
    goes down, transposes and goes across, so both passes run along memory and few rows of blocks are held at once. */
 #include "folded.h"
 

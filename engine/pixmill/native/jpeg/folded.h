@@ -1,3 +1,5 @@
+/* The interface of folded.c. Resizes a JPEG component straight from its DCT coefficients, with the inverse DCT folded
+   into the resize weights. */
 #pragma once
 
 #include "weights.h"

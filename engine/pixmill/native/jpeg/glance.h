@@ -1,3 +1,4 @@
+/* The interface of glance.c. Clears most photos without making a pixel. */
 #pragma once
 
 #include "sample.h"

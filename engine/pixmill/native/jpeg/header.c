@@ -1,4 +1,4 @@
-/* Walks the markers. Whatever libjpeg would repair, warn about or guess at is declined. */
+/* Parses a JPEG's markers. It declines any file that libjpeg would repair, warn about or guess at. */
 #include "header.h"
 
 #include "orientation.h"
@@ -105,7 +105,7 @@ static bool read_application(Parser *parser, int marker, Bytes segment) {
     return true;
 }
 
-/* Settles what must be known by the first scan. */
+/* Checks the colour space, and reads the quantisation tables and the orientation, before the first scan. */
 static bool finish_frame(Parser *parser) {
     Header *header = parser->header;
     if (header->component_count == 3 && (parser->other_colours || header->components[0].id == 'R')) return false;

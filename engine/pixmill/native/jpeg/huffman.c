@@ -1,3 +1,4 @@
+/* Implements huffman.h. Huffman tables in the forms that the entropy stages read. */
 #include "huffman.h"
 
 enum { MAX_DC_SIZE = 11, MAX_AC_SIZE = 10 };

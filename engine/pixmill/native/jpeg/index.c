@@ -1,3 +1,4 @@
+/* Implements index.h. Points at which the entropy decoder can enter a baseline scan. */
 #include "index.h"
 
 enum { VERSION = 1, CHECKSUM_AT = 1, INTERVAL_AT = 5, ENTRIES_AT = 7, ENTRY_SIZE = 8 };

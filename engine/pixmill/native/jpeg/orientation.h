@@ -1,3 +1,4 @@
+/* The interface of orientation.c. The orientation as Pillow's getexif() gives it: EXIF's first directory, else XMP. */
 #pragma once
 
 #include "../common/base.h"

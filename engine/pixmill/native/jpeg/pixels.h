@@ -1,3 +1,5 @@
+/* The interface of pixels.c. Makes strips of full-size pixels in libjpeg's integer arithmetic, rounded and clipped
+   where it does so. */
 #pragma once
 
 #include "../common/vector.h"

@@ -1,3 +1,5 @@
+/* The interface of progressive.c. Progressive files: reads every DC scan, then for each target only the AC scans that
+   would show in it. */
 #pragma once
 
 #include "state.h"

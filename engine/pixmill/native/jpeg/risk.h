@@ -1,3 +1,4 @@
+/* The interface of risk.c. Finds the images that a short cut would get wrong. */
 #pragma once
 
 #include "sample.h"

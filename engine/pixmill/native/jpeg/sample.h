@@ -1,3 +1,5 @@
+/* The interface of sample.c. Decodes a few blocks to full-size pixels, and measures in them what the short cuts leave
+   out. */
 #pragma once
 
 #include "unpack.h"

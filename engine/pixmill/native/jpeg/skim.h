@@ -1,3 +1,4 @@
+/* The interface of skim.c. Finds where each block of a baseline scan starts, without reading any value. */
 #pragma once
 
 #include "index.h"

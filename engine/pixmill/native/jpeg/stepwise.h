@@ -1,3 +1,4 @@
+/* The interface of stepwise.c. The stepwise route: decodes to pixels, a strip at a time, and resizes those. */
 #pragma once
 
 #include "index.h"

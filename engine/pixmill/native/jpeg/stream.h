@@ -1,3 +1,5 @@
+/* The interface of stream.c. Strips a scan of byte stuffing and restart markers, so that later stages can read from
+   any bit. */
 #pragma once
 
 #include "state.h"

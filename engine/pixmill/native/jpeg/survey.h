@@ -1,3 +1,5 @@
+/* The interface of survey.c. Estimates an image's levels without making a pixel: each MCU's mean colour comes from DC
+   coefficients, and the variance inside MCUs from the energy of the others. */
 #pragma once
 
 #include "state.h"

@@ -1,3 +1,4 @@
+/* The interface of unpack.c. Reads the kept coefficients of a row of blocks. */
 #pragma once
 
 #include "state.h"

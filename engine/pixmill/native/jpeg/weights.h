@@ -1,3 +1,4 @@
+/* The interface of weights.c. Builds the matrix that resizes one axis of coefficients. */
 #pragma once
 
 #include "state.h"

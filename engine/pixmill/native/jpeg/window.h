@@ -1,4 +1,5 @@
-/* The coefficients of a rectangle of MCUs, read from the points where a baseline scan can be entered. */
+/* Decodes the coefficients of one rectangle of a baseline JPEG, using an index of entry points to skip the rest.
+   An MCU (minimum coded unit) is the group of blocks that covers one tile of the image. */
 #pragma once
 
 #include "index.h"
@@ -35,8 +36,9 @@ typedef struct {
     const Huffman *sources[TABLES];
 } Window;
 
-/* `area` is in pixels. The stream must be open; with no `index`, baseline_open must have read it. */
+/* Starts decoding `area`, which is in pixels.
+   The stream must be open; with no `index`, baseline_open must have read it. */
 Window *window_open(Decoder *decoder, const Index *index, Area area);
 
-/* The MCU at the window's left edge. It stays until a row more than two below it is asked for. */
+/* Returns a row's leftmost MCU. It stays valid until a row more than two below it is requested. */
 const char *window_row(Window *window, int row);

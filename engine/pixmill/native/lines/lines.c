@@ -1,3 +1,5 @@
+/* Implements lines.h. An image as lines of samples in memory: what a codec gives once its library has decompressed the
+   file. */
 #include "lines.h"
 
 enum { MAX_SIDE = 1 << 24 }; /* Boxes are in single precision. */

@@ -1,3 +1,4 @@
+/* The interface of lzw.c. TIFF's LZW. */
 #pragma once
 
 #include "../common/base.h"

@@ -1,3 +1,4 @@
+/* The interface of render.c. Feeds lines to the resizer, a strip at a time, while they are in cache. */
 #pragma once
 
 #include "reader.h"

@@ -1,4 +1,5 @@
-/* A PNG filter predicts each byte from those to its left, above and above left, so a line cannot be vectorised along
+/* Reverses PNG's row filters, 32 lines at a time.
+   A PNG filter predicts each byte from those to its left, above and above left, so a line cannot be vectorised along
    its length. Instead each of 32 lanes takes one line, and runs one pixel behind the lane above it. All three
    neighbours are then results of the last two steps. */
 #include "unfilter.h"

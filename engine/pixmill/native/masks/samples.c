@@ -1,4 +1,5 @@
-/* Masks are mostly long runs, so runs are found a word at a time, and all counting goes by runs. */
+/* Run-length encodes a mask, counts its values, and resizes it by nearest neighbour.
+   Masks are mostly long runs, so runs are found a word at a time, and all counting goes by runs. */
 #include "samples.h"
 
 #include <stdlib.h>

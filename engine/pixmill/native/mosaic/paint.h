@@ -1,4 +1,4 @@
-/* The passes over the pixels of a mosaic. Every CPU gives the same bytes. */
+/* Paints the tiles of a mosaic augmentation, and jitters its colours. Every CPU gives the same bytes. */
 #ifndef PIXMILL_PAINT_H
 #define PIXMILL_PAINT_H
 
@@ -19,7 +19,7 @@
 #define HAS_VECTORS() false
 #endif
 
-enum { BITS = 6, WHOLE = 1 << BITS }; /* Of an interpolation weight. */
+enum { BITS = 6, WHOLE = 1 << BITS }; /* The precision of an interpolation weight. */
 
 #define SEAM 1e-6 /* So that rounding leaves no gap between two tiles. */
 

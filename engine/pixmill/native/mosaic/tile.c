@@ -102,7 +102,7 @@ INLINE void run(const Work *work, ptrdiff_t blocks) {
             ptrdiff_t top = work->down.start + rows.lows[y];
             const uint8_t *above = source.pixels + (c * source.height + top) * source.width + work->across.start + left;
             const uint8_t *below = top + 1 < work->down.stop ? above + source.width : above;
-            /* Lines are too short for the CPU to see the pattern. */
+            /* Prefetch by hand, since lines are too short for the CPU's own prefetcher. */
             const uint8_t *soon = above + (rows.lows[least(y + AHEAD, rows.count - 1)] - rows.lows[y]) * source.width;
             for (ptrdiff_t x = 0; x < right - left; x += CACHE_LINE) __builtin_prefetch(soon + x);
             blend(above, below, rows.weights + 2 * y, right - left, line + left);

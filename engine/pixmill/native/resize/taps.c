@@ -1,3 +1,4 @@
+/* Computes and caches the fixed-point filter weights (taps) for resizing along one axis. */
 #include "taps.h"
 
 /* Rounds the running total, not each weight, so that a flat image stays flat. `values` is scratch. */

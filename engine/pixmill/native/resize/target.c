@@ -1,3 +1,4 @@
+/* Implements target.h. Where a resized image goes, and which part of the stored image it shows. */
 #include "target.h"
 
 #include <math.h>

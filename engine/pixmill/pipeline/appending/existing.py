@@ -107,7 +107,7 @@ class ExistingRows:
         found, first = np.empty(len(rows), DETAIL), 0
         for columns in self._columns(size_number):
             own = (rows >= first) & (rows < first + len(columns.details))
-            # Records are copied field by field, and plain bytes at once.
+            # View the records as raw bytes, since numpy would copy them field by field.
             found.view(_RECORD)[own] = columns.details.view(_RECORD).take(rows[own] - first)
             first += len(columns.details)
         return found

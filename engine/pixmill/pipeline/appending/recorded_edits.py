@@ -19,7 +19,7 @@ from pixmill.targets.protocol import Targets, rarest_classes
 def as_edited(listing: Listing, edits: Edits, report: ScanReport) -> tuple[Listing, Mask]:
     """Return the listing with the classes' current names, and without the splits that an edit redrew.
 
-    The mask has the entries of a dropped class, whose label is -1.
+    Also return a mask of the entries whose class was dropped. Their label is now -1.
     """
     if edits.pooled:
         is_pooled = np.isin(listing.splits, [*map(SPLITS.index, edits.pooled)])
@@ -40,7 +40,7 @@ def as_edited(listing: Listing, edits: Edits, report: ScanReport) -> tuple[Listi
 
 
 def corrected_pairs(listing: Listing, existing: ExistingRows, pairs: Ints) -> Ints:
-    """Return the pairs of entry and row in which the source still gives the annotation that an edit replaced."""
+    """Return the (entry, row) pairs whose source still has the annotation that `pixmill edit` corrected."""
     pairs = pairs[:, np.isin(pairs[1], existing.relabelled_rows)]
     if listing.targets.kind.is_the_label:
         names = [*map(spelt, listing.classes), ""]
@@ -52,7 +52,7 @@ def corrected_pairs(listing: Listing, existing: ExistingRows, pairs: Ints) -> In
 
 
 def keep_corrections(listing: Listing, existing: ExistingRows, pairs: Ints) -> Listing:
-    """Return the listing, changed so that the entries of `pairs` leave their rows' labels and targets as they are."""
+    """Return the listing, changed so that appending it does not overwrite the corrected rows in `pairs`."""
     entries, rows = pairs
     if not len(entries):
         return listing

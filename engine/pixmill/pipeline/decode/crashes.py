@@ -33,7 +33,7 @@ class CrashRecord:
         return {index - span.start: fault for index, fault in self._culprits.items() if span.start <= index < span.stop}
 
     def investigate(self, task: ShardTask, shard: Span, death: WorkerDied) -> int | None:
-        """Record that the worker died while it ran `task` for `shard`. Return an entry to retry alone, or None."""
+        """Record a worker's death during `task`. Return the index of an image to retry alone, or None."""
         suspect, ending = self.clear_up(task.span), death.ending
         if ending is Ending.MAP_FAULT:
             raise RunError(

@@ -14,16 +14,18 @@ from pixmill.imaging.deep.reading import Bands, read_bands, usable_nodata
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.listing import Listing
 
-_VOTERS = 3
+_PROBED_IMAGES = 3
 _CORNER = [(slice(0, 1), slice(0, 1))]
 
 
 def probe_bands(listing: Listing, recipe: Recipe) -> Recipe:
-    """Return the recipe with the band count and the no-data value that most of the first sound images have.
+    """Return the recipe with the band count and the no-data value that most of the first readable images have.
 
     Workers then check every image against these.
     """
-    votes = Counter((len(each.values), usable_nodata(each, recipe)) for each in islice(_read(listing, recipe), _VOTERS))
+    votes = Counter(
+        (len(each.values), usable_nodata(each, recipe)) for each in islice(_read(listing, recipe), _PROBED_IMAGES)
+    )
     if not votes:
         return recipe
     (count, nodata), _ = votes.most_common(1)[0]

@@ -67,7 +67,7 @@ def run_isolated(needs: Requirements, function: Callable[..., Any], *arguments: 
             if needs.token not in _passed:  # A host may have joined since all were checked.
                 needs.check()
                 _passed.add(needs.token)
-            # A nanny marks its worker as a daemon, which may have no children. Ours end with their parent anyway.
+            # Dask's workers are daemons, which may not start children. Ours end with their parent anyway.
             process = multiprocessing.current_process()
             was_daemon, process.daemon = process.daemon, False
             try:

@@ -96,7 +96,11 @@ def guess_extra(texts: Iterable[str]) -> Extra:
 
 
 def _are_poses(rows: list[list[float]], step: int) -> bool:
-    """Return whether rows are poses: keypoints lie in the row's box, while its size taken as a point need not."""
+    """Return whether the rows hold a box and keypoints, rather than a polygon.
+
+    Nearly all keypoints must lie inside their box. To rule out polygons, (width, height) read as a point must fall
+    outside the box in some of the rows.
+    """
 
     def holds(row: list[float], x: float, y: float) -> bool:
         return abs(x - row[0]) <= 0.6 * row[2] + 0.01 and abs(y - row[1]) <= 0.6 * row[3] + 0.01

@@ -34,7 +34,7 @@ _EXTENSION = re.compile(rb"\.[A-Za-z]\w{0,7}\Z")
 
 
 class _Pin:
-    """Refuses answers from any version of an object but the scanned one, or else the first that was seen."""
+    """Raises `FileChanged` if an object's version differs from the scanned one, or else from the first one seen."""
 
     def __init__(self, address: Address, version: Version | None) -> None:
         self._address, self._stamp = address, version.stamp if version else 0
@@ -51,6 +51,8 @@ def _is_replaced(stamp: int, tag: str | None) -> bool:
 
 
 class BucketFile(ObjectFile):
+    """An open object. Small ranges that are passed to `keep` are cached, so they are fetched only once."""
+
     def __init__(self, system: BucketFileSystem, address: Address, version: Version | None) -> None:
         super().__init__(bucket_of(address), address.key, None, _Pin(address, version))
         self._system, self._kept = system, system.kept.setdefault(address, {})
@@ -69,6 +71,8 @@ class BucketFile(ObjectFile):
 
 
 class BucketFileSystem:
+    """Implements the file system interface for bucket URLs, and caches listings and object metadata."""
+
     def __init__(self) -> None:
         self._walked: dict[Address, Objects] = {}
         self._statuses: dict[Address, Status | None] = {}
@@ -103,7 +107,7 @@ class BucketFileSystem:
         if (listing := self._listing_of(address)) is not None:
             files, folders = _children_in(listing, prefix)
         else:
-            with _denied_as_on_a_disk(bucket := bucket_of(address)):
+            with _denial_as_permission_error(bucket := bucket_of(address)):
                 records, below = bucket.children(address.key)
             files = Objects.of([record for record in records if record["path"] != address.key])
             folders = {encode(key)[len(prefix) :] for key in below}
@@ -212,7 +216,7 @@ def _has_children(listing: Objects, key: bytes) -> bool:
 
 
 @contextmanager
-def _denied_as_on_a_disk(bucket: Bucket) -> Iterator[None]:
+def _denial_as_permission_error(bucket: Bucket) -> Iterator[None]:
     """Turn a refusal into `PermissionError` once the bucket has answered, since access may be limited to one prefix."""
     try:
         yield
@@ -223,10 +227,10 @@ def _denied_as_on_a_disk(bucket: Bucket) -> Iterator[None]:
 
 
 def _ask_status(address: Address) -> Status | None:
-    with _denied_as_on_a_disk(bucket := bucket_of(address)):
+    with _denial_as_permission_error(bucket := bucket_of(address)):
         try:
             entry = bucket.entry(address.key) if address.key else None
-        except Denied:  # A listing's answer gives the cause, and may be allowed.
+        except Denied:  # Listing may still be allowed. If it is not, its error gives the cause.
             entry = None
         if not (entry and entry.size) and first_page(bucket, address.key):
             return Status(FileKind.FOLDER, 0, 0, address)

@@ -28,7 +28,10 @@ _JPEG_MARKER = re.compile(rb"\xff[^\x00\xc4\xd0-\xd7\xda]")
 
 
 def has_random_access(listing: Listing) -> bool:
-    """Return whether the images and their partners are local files that read as fast in any order. It times a few."""
+    """Return whether the images and their masks or paired images are local and fast to read in any order.
+
+    It decides by timing reads of a few files.
+    """
     if not all(each.is_in_memory or has_random_access(each.files) for each in listing.pixel_fields.values()):
         return False
     for number in sorted_distinct(listing.locations.container_ids).tolist():
@@ -40,7 +43,7 @@ def has_random_access(listing: Listing) -> bool:
     # Other files are tried each time, since those of an earlier probe are in the page cache.
     for entry in random.Random().sample(range(len(listing)), min(_PROBES, len(listing))):
         began = time.perf_counter()
-        _peek(listing, entry)
+        _fingerprint(listing, entry)
         slow += time.perf_counter() - began > _SLOW_SECONDS
         if slow > _MOST_SLOW_PROBES:
             return False
@@ -52,10 +55,10 @@ def fingerprints(listing: Listing) -> Iterator[int]:
     partners = [stated.files.locations for stated in listing.pixel_fields.values()]
     for entry in range(len(listing)):
         is_alone = any(isinstance(each.containers[each.container_ids[entry]], Unreadable) for each in partners)
-        yield 0 if is_alone else _peek(listing, entry)
+        yield 0 if is_alone else _fingerprint(listing, entry)
 
 
-def _peek(listing: Listing, entry: int) -> int:
+def _fingerprint(listing: Listing, entry: int) -> int:
     box, size = listing.locations.containers[listing.locations.container_ids[entry]], int(listing.sizes[entry])
     if not isinstance(box, FolderFiles):
         return 0

@@ -55,6 +55,8 @@ class _PinnedStream(io.FileIO):
 
 
 class LocalFile:
+    """An open local file. If `version` is given, each read checks that the file has not changed."""
+
     def __init__(self, path: bytes, version: Version | None = None) -> None:
         self._descriptor, self._path, self._version = open_to_read(native(path)), path, version
 
@@ -78,6 +80,8 @@ class LocalFile:
 
 
 class LocalFileSystem:
+    """Implements `FileSystem` for local paths."""
+
     def absolute(self, path: bytes) -> bytes:
         return os.fsencode(slashed(str(Path(os.fsdecode(native(path))).absolute())))
 
@@ -145,7 +149,7 @@ def _page(folder: bytes, entries: list[os.DirEntry[bytes]]) -> Page:
     others = [(names[row], _kind(entries[row], int(found["mode"][row]))) for row in np.flatnonzero(~is_file)]
     if others:
         names, found = [*compress(names, is_file.tolist())], found[is_file]
-    # Inode order is close to the order on disk, and a folder's own is not.
+    # Inode order is closer to the order on disk than the directory's order is.
     positions = np.where(found["links"] == 1, found["inode"] >> 1, 0).astype(np.int64)
     return Page(names, found["size"], found["modified"], positions, others)
 

@@ -37,7 +37,7 @@ class Tree:
     """The images, other files and folders of one source."""
 
     images: Listing
-    """Their keys are their paths."""
+    """The image files. Each one's key is its path."""
     folders: list[Folder]
     """Every folder, empty ones too."""
     folder_of: Ints
@@ -67,6 +67,8 @@ class Tree:
 
 
 class TreeBuilder:
+    """Builds a `Tree` from the files and folders that a scan finds, without a Python object for each file."""
+
     def __init__(self) -> None:
         self._blob, self._ends = bytearray(), array("q", [0])
         self._folder_of, self._sizes, self._stamps = array("i"), array("q"), array("q")

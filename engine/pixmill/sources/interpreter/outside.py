@@ -44,7 +44,7 @@ def files_at(paths: list[str]) -> Listing:
 
 
 class OutsideImages:
-    """The images that tables name outside the roots. They follow all others."""
+    """The images that tables name outside the roots. They are listed after all other images."""
 
     def __init__(self, rows: Rows, is_allowed: bool) -> None:
         self._rows, self._is_allowed = rows, is_allowed
@@ -55,7 +55,10 @@ class OutsideImages:
         return tuple(access.resolve(root.place).rstrip("/") + "/" for root in self._rows.roots)
 
     def find(self, found: Ints, paths: TextColumn, folder: str, place: Callable[[int], str]) -> Ints:
-        """Return `found` with an image for each of its -1 whose path leads from `folder` to a file outside."""
+        """Return `found`, with each -1 replaced by an image number if its path leads to a file outside the roots.
+
+        Relative paths start at `folder`.
+        """
         found, unmatched = found.copy(), np.flatnonzero(found < 0)
         for row, path in zip(unmatched.tolist(), paths[unmatched], strict=True):
             if self._is_allowed or is_absolute(path) or path.startswith("../"):

@@ -54,6 +54,8 @@ def read_pictures(images: Listing, found: Found, target: TargetSpec) -> StatedPi
 
 @dataclass(frozen=True)
 class StatedPictures:
+    """The files of a paired-image field, one for each image, before they are decoded and stored."""
+
     files: Listing
     digests: Hashes
     """The hash of each file's bytes when it was scanned."""

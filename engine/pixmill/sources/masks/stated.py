@@ -38,24 +38,26 @@ def without_content(fault: Fault, rows: int = 1) -> Listing:
 
 @dataclass(frozen=True)
 class StatedMasks:
+    """The masks that a source provides, as files or as outlines to draw, before they are decoded and stored."""
+
     files: Listing
     """A mask's file or drawing for each entry."""
     are_drawn: bool
     values: Ragged[np.int64]
-    """The distinct values of each mask, as a legend knows them. For files they are known only after the survey."""
+    """The distinct values of each mask, which `legend` maps to ids. For files, the survey fills them in."""
     digests: Hashes
     """A hash of each mask and of its classes' names."""
     lists: tuple[ClassList, ...] = ()
     legend: Legend = Legend((0,), (0,))  # noqa: RUF009
     record: MaskLegend | None = None
-    """What the dataset keeps of the legend, so that an append reads files alike."""
+    """The legend as the dataset stores it, so that an append maps values to the same ids."""
     checksums: Hashes | None = None
     """The hash of each file's bytes when it was surveyed."""
 
     form: str = "auto"
     """One of `--mask-values`, as the description states it."""
     ignored: tuple[int, ...] = ()
-    """The values that are no class."""
+    """The mask values that belong to no class."""
     resizes: bool = False
     """Whether a file may show its image at another scale."""
     kind = KIND

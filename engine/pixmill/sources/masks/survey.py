@@ -18,17 +18,17 @@ from pixmill.sources.listing import Content, Listing
 from pixmill.system.machine import usable_cores
 
 MODES = ("none", "1", "P", "L", "I", "RGB")
-"""The first is that of a file that cannot be read."""
+"""The Pillow modes of mask files. "none" stands for a file that cannot be read."""
 
 _MOST_COLOURS = 300
-"""The most colours kept of one file. Noise and edges give thousands, and the most frequent tell enough."""
+"""How many of a file's most frequent colours are kept. Noise and soft edges add thousands of rare ones."""
 _MOST_THREADS = 8
 _FILES_A_TASK = 16
 _LEAST_THREADED = 1 << 16
-"""Masks with fewer pixels are mostly Python's work, which threads only slow down."""
+"""Smaller masks are read without threads, since most of their time is spent holding the GIL."""
 
 _Result = tuple[bytes, int, int, bool, int, int]
-"""A file's tallies, its pixels, and its items of `Survey`."""
+"""One file's value counts, number of pixels, mode, lossiness, digest and checksum."""
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ _VERSION = re.compile(
     "|left|right|rgb|n?ir|thermal|infrared|visible|depth|before|after|originals?|aligned|cropped|resized|thumbnails"
     "|images?|pictures?|masks?"
 )
-"""Words for one side of a pair, or one form of a picture."""
+"""Matches folder names that mean a version of an image, such as `lr`, `hr`, `noisy` or `clean`."""
 
 
 def check_classes(rows: Rows, drafts: Sequence[Draft], request: Request) -> None:
@@ -95,7 +95,10 @@ def _check_records(listing: Listing, folders: "_Folders") -> Ambiguity | None:
 
 
 def _check_depth(listing: Listing, folders: "_Folders") -> Ambiguity | None:
-    """Check class folders that divide twice more, or by ids: finer classes, patients or videos may lie below them."""
+    """Return an ambiguity if class folders have subfolders that may be finer classes, patients or videos.
+
+    That is so if there are two more levels of subfolders, or one level that is named by ids.
+    """
     levels = folders.lower_levels()
     are_ids = all(re.search("[0-9]{3}", name) for own in levels.values() for name in own)
     if len(levels) < 2 and (not are_ids or all(kinds.are_parts(dict.fromkeys(own, "")) for own in levels.values())):
@@ -141,7 +144,7 @@ class _Folders:
         return found if all(map(access.is_folder, found)) else {}
 
     def lower_levels(self) -> dict[int, set[str]]:
-        """Return the names at each place in the keys, below the classes, where most images' folders have siblings."""
+        """Return the subfolder names at each depth below the classes at which most images' folders have siblings."""
         levels = {}
         for (_, tree), layout in self._sources:
             meanings = ((tree.folders[n], layout.meanings[n]) for n in filled_folders(tree))
@@ -187,7 +190,7 @@ def _shards_ambiguity(listing: Listing, folders: _Folders) -> Ambiguity:
 def _are_remainders(listing: Listing) -> bool:
     """Return whether folders are the last digits of their files' ids, as `00` to `99` are in IMDB-WIKI.
 
-    Where names begin with their folder's own number, that is their class.
+    If file names begin with their folder's number, the folders are real classes.
     """
     classes = listing.classes
     if len(classes) < 10 or {*map(len, classes)} not in ({2}, {3}) or not all(map(str.isdigit, classes)):
@@ -246,7 +249,10 @@ def _check_versions(listing: Listing, folders: _Folders, request: Request) -> Am
 
 
 def _same_names(listing: Listing, core: re.Pattern[str], are_pairs: bool) -> tuple[str, str] | None:
-    """Return an example pair of keys if most names in the smallest class repeat in another, not just by counting."""
+    """Return two keys with the same file name if most names of the smallest class also occur in another class.
+
+    Names that match only because both classes number their files from 1 do not count.
+    """
     counts = np.bincount(listing.labels + 1, minlength=len(listing.classes) + 1)[1:]
     rows = np.flatnonzero(listing.labels == np.argmin(np.where(counts, counts, len(listing) + 1)))
     if len(rows) < _PROBES // 2:

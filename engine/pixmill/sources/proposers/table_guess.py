@@ -1,4 +1,4 @@
-"""Guesses what one table holds, and writes the description's names for its columns."""
+"""Guesses which columns of a label table hold images, labels and splits, and writes that into a description."""
 
 import posixpath
 import re
@@ -32,13 +32,13 @@ from pixmill.sources.tables.grid import Grid
 from pixmill.sources.tables.matching import Matcher, tidy_path
 from pixmill.sources.targets.cells import lists_labels
 
-_MOST_SPELT = 12
+_MAX_LISTED_COLUMNS = 12
 _RUNS = re.compile(r"(?:[0-9]+ [0-9]+ ?)+")
 
 
 @dataclass(eq=False)
 class Guess:
-    """What one table seems to hold."""
+    """The guessed layout of one table: its header, and the role of each column."""
 
     root: Root
     name: str
@@ -50,7 +50,7 @@ class Guess:
     roles: Roles
     label: LabelChoice
     split: int
-    """The split that it was given or is named after."""
+    """The split that a flag or the file's name assigns to the table, or -1."""
     is_given: bool
     is_submission: bool
     has_spare_columns: bool
@@ -76,7 +76,7 @@ class Guess:
 
     @property
     def form(self) -> object:
-        """What files must share to be written as one table."""
+        """The properties that files must have in common to be described as one table."""
         label = self.label.number, self.label.marks, self.label.targets
         return (
             self.root,
@@ -116,7 +116,7 @@ class TableWriter:
         return f"{{{self.names[guess]}.{guess.columns[number]}{form}}}"
 
     def split(self, guess: Guess, by_name: bool) -> Any:
-        """Return the value of a file's splits, or None."""
+        """Return the description's `split` value for a table's rows, or None if the table gives no split."""
         if guess.split >= 0 and (guess.is_given or by_name):
             return f"{{{self.names[guess]}.split}}"
         if (number := guess.roles.split) is None:
@@ -126,7 +126,7 @@ class TableWriter:
         return split_value(self.column(guess, number), marks, {*guess.grid.sample().column(number)})
 
     def target(self, guesses: Sequence[Guess]) -> Description:
-        """Return the target that some files give together."""
+        """Return the description's target entry for the labels of these tables."""
         first, values = guesses[0].label, list[Any]()
         for guess in {self.names[guess]: guess for guess in guesses}.values():
             if (number := guess.label.number) is not None and not first.targets:
@@ -142,13 +142,13 @@ class TableWriter:
             rest = [
                 n for n in range(guess.grid.width) if n not in (guess.roles.image, guess.roles.split, guess.roles.group)
             ]
-            is_all = len(numbers) > _MOST_SPELT and [*numbers] == rest
+            is_all = len(numbers) > _MAX_LISTED_COLUMNS and [*numbers] == rest
             values += [f"{{{self.names[guess]}.*}}"] if is_all else [self.column(guess, number) for number in numbers]
         target: Description = {"kind": first.targets.task if first.targets else "class", "from": one_or_all(values)}
         if first.marks and not first.targets:
             target["format"] = "one-hot"
         elif guesses[0].grid.form == "MATLAB" and not first.targets:
-            target["format"] = "names"  # It counts from 1, so its class 1 gets the id 0.
+            target["format"] = "names"  # MATLAB counts from 1, so its class 1 gets the id 0.
         return target
 
 
@@ -157,7 +157,7 @@ def guess_table(
 ) -> Guess:
     """Work out a table's header, image column and labels.
 
-    `classes` are those of the folders. Unless it `is_alone`, a table with no spare column may lack the labels.
+    `classes` are the class folders' names. If there are other tables (`is_alone` is False), this one may lack labels.
     """
     options, plain_name = request.recipe.source, vocabulary.plain(stem(posixpath.basename(name)))
     keys: Description = {key: value for key in ("delimiter", "encoding") if (value := getattr(options, key))}
@@ -238,7 +238,7 @@ def _column_names(grid: Grid, roles: Roles, label: LabelChoice, request: Request
 def _choose(
     grid: Grid, free: list[int], roles: Roles, classes: Sequence[str], request: Request, is_alone: bool
 ) -> LabelChoice:
-    """Return what the `free` columns give: classes, other targets, or an ambiguity."""
+    """Choose the labels among the `free` columns, which have no role yet. The result may be an ambiguity."""
     recipe, options = request.recipe, request.recipe.source
     names, kept = options.target_columns, {grid.find(name) for name in options.keep_columns or ()}
     unkept = [number for number in free if number not in kept or lists_labels(grid.name(number))]
@@ -253,8 +253,8 @@ def _choose(
                 recipe.task, is_alone and bool(request.labels)
             )
         if choice and not names and (idle := [number for number in unkept if number not in choice.numbers]):
-            return replace(_giving(choice, grid), told=f"{choice.told(grid)} and not in {grid.titles(idle)}")
-        return _giving(choice, grid) if choice else LabelChoice(told=f"no {PLURALS.get(recipe.task, 'label')}")
+            return replace(_as_label_choice(choice, grid), told=f"{choice.told(grid)} and not in {grid.titles(idle)}")
+        return _as_label_choice(choice, grid) if choice else LabelChoice(told=f"no {PLURALS.get(recipe.task, 'label')}")
     if not names and (runs := runs_column(grid, free)) is not None:
         ambiguity = f"{grid.title(runs)} holds the run lengths of masks"
         return LabelChoice(ambiguity=ambiguity, columns={"for the masks": {"task": "masks"}}, may_be_classes=True)
@@ -274,11 +274,11 @@ def _choose(
     if label.number is None or request.rules.classes or request.rules.label_map:
         return label
     choice = TargetColumns(grid, [label.number]).sure(is_label=True)
-    return _giving(choice, grid) if choice else label
+    return _as_label_choice(choice, grid) if choice else label
 
 
 def runs_column(grid: Grid, free: Sequence[int]) -> int | None:
-    """Return the column whose cells are pairs of a start and a length, with rising starts."""
+    """Return the column that holds run-length encoded masks: pairs of a start and a length, with rising starts."""
     for number in free:
         cells = [cell for cell in grid.sample().column(number) if cell.lower() not in ("", "nan", "-1")]
         if cells and all(
@@ -295,12 +295,12 @@ def runs_column(grid: Grid, free: Sequence[int]) -> int | None:
     return None
 
 
-def _giving(choice: Choice, grid: Grid) -> LabelChoice:
+def _as_label_choice(choice: Choice, grid: Grid) -> LabelChoice:
     return LabelChoice(told=choice.told(grid), ambiguity=f"has {choice.told(grid)}", targets=choice)
 
 
 def _is_label_list(grid: Grid, matcher: Matcher) -> bool:
-    """Return whether it is one column whose values repeat, as ids do not."""
+    """Return whether the table is a single column of labels. Labels repeat, whereas image ids do not."""
     if grid.width != 1 or (grid.header and grid.form != "MATLAB") or has_extension(grid.row(len(grid) - 1)[0]):
         return False
     column = grid.column(0)
@@ -317,7 +317,7 @@ def _folders_instead(grid: Grid, matcher: Matcher) -> Matcher | None:
     if not some or grid.header or any(has_extension(cell) for row in range(len(some)) for cell in sample.row(row)):
         return None
     is_counted = grid.width > 1 and "".join(grid.row(0)).isdigit() and grid.widths[0] == 1  # As LFW's counts are.
-    # Names that come again are those of classes.
+    # Repeated names are class names.
     if is_counted or not grid.is_unique(0) or 2 * matcher.resembles(some).sum() > len(some):
         return None
     named = [
@@ -327,7 +327,10 @@ def _folders_instead(grid: Grid, matcher: Matcher) -> Matcher | None:
 
 
 def in_name_order(guess: Guess, matcher: Matcher, request: Request) -> None:
-    """Tie a list of labels without names, as ImageNet's for validation, to the one split that has as many images."""
+    """Match a list of labels without file names to the images of the one split that has the same length.
+
+    The labels go to the images in name order, as in ImageNet's validation list.
+    """
     listing, grid = matcher.listing, guess.grid
     parts = listing.source_splits()
     fitting = np.flatnonzero(np.bincount(parts) == len(grid))

@@ -109,6 +109,8 @@ def _listed(lookup: Lookup, path: str, home: str, split: int, request: Request) 
 
 @dataclass(frozen=True)
 class Config:
+    """A parsed YOLO `data.yaml`."""
+
     path: str
     values: dict[str, Any]
 

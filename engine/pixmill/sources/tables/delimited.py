@@ -14,7 +14,7 @@ from pixmill.sources.tables.grid import Grid, Row
 from pixmill.sources.tables.vocabulary import HEADER_WORDS, plain
 
 PAIR, SPACE, NONE = "pair", " ", ""
-"""`PAIR` is an image and a label, separated by spaces that either may also contain."""
+"""Special delimiters. `PAIR` splits a line into an image name and a label, both of which may contain spaces."""
 
 _NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", SPACE: "space"}
 _SAMPLE_LINES = 300
@@ -23,7 +23,7 @@ _PAIRS = [re.compile(pattern) for pattern in (r'"([^"]*)"\s+(.*)', rf"(.*?{_ENDI
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 
 Evidence = Callable[[Sequence[str]], int]
-"""How strongly a column's cells point to the source's images."""
+"""Scores how well a column's cells match the names of the source's images."""
 
 
 def text_grid(text: str, where: str, encoding: str, delimiter: str | None, evidence: Evidence, width: int = 0) -> Grid:
@@ -89,7 +89,7 @@ def _split_plain(line: str, delimiter: str) -> list[str]:
 
 
 def _detect(text: str, candidates: Sequence[str], evidence: Evidence, wanted: int) -> str:
-    """Choose the delimiter that gives `wanted` columns, then that exposes image names, then that splits evenly."""
+    """Choose the best delimiter: by giving `wanted` columns, then by matching image names, then by equal row widths."""
     lines = [line[: 1 << 16] for line in islice(filter(str.strip, iter_lines(text)), _SAMPLE_LINES)]
     if sum(line.startswith("#") for line in lines) > 5:
         lines = [line for line in lines if not line.startswith("#")] or lines
@@ -101,7 +101,7 @@ def _detect(text: str, candidates: Sequence[str], evidence: Evidence, wanted: in
         widths = Counter(map(len, rows))
         width = max(widths, key=lambda width: (widths[width], width), default=0)
         if delimiter == SPACE:
-            # Spaces inside names part the lines unevenly. A title may stand above the first even one.
+            # Spaces inside names give rows of unequal width. A few title lines at the top are allowed.
             body = [*map(len, rows)]
             body = body[min(body.index(width), 5) :] if body else []
             if set(body) != {width}:

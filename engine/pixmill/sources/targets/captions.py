@@ -33,7 +33,7 @@ def _unpacked(column: TextColumn, owners: Ints) -> tuple[Ints, TextColumn]:
 
 
 def split_captions(cell: str) -> list[str]:
-    """Return the captions in a cell. One that is not a list of texts is a single caption, whatever its brackets."""
+    """Return the captions in a cell. A cell that does not parse as a list of strings is a single caption."""
     items = list_items(cell) if cell.startswith("[") else None
     texts: list[Any] = [
         next((item[field] for field in _FIELDS if field in item), 0) if isinstance(item, dict) else item

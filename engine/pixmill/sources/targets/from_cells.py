@@ -19,13 +19,13 @@ _READERS = {"multilabel": with_tags, "values": with_values, "captions": with_cap
 
 
 def with_targets(listing: Listing, task: str, parts: Sequence[Cells], request: Request) -> Listing:
-    """They take the place of any classes that the folders gave."""
+    """Return the listing with the targets that the cells give, in place of any classes from the folders."""
     stated = _READERS[task](replace(listing, labels=np.array(-1)), parts, request)
     return replace(stated, targets=with_first(listing.targets, stated.targets))
 
 
 def typed_text(value: object) -> str:
-    """A cell for a typed value, in which a list of one stays a list."""
+    """Return a typed value as the text of a cell. A list with one item stays a list."""
     if isinstance(value, list | tuple | set):
         return json.dumps([*value], ensure_ascii=False, default=str)
     return cell_text(value)

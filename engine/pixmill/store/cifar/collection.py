@@ -120,7 +120,7 @@ def _count_from_zero(batches: list[LoadedBatch], meta: Meta) -> None:
     It is recognised by its file names or its `mean`, and has no meta file.
     """
     names = [batch.member.name for batch in batches]
-    # `test_data` is anyone's name. It is ImageNet's where `export` has stated the shape beside it.
+    # `test_data` is a common name, so it means ImageNet only if `export` wrote a shape file beside it.
     is_exported = meta.form is not None and all(name.startswith("test_data") for name in names)
     is_imagenet = (is_exported or any(map(_IMAGENET.fullmatch, names)) or any(b.has_mean for b in batches)) and all(
         "fine" in batch.labels and batch.filenames is None for batch in batches

@@ -33,7 +33,7 @@ class Extents:
     offsets: Ints
     lengths: Ints
     is_read_backwards: bool = False
-    """The system reads ahead by itself only in a file that is read forwards."""
+    """Whether files are read from the end. The system does not prefetch in that direction, so `read` asks it to."""
 
     @staticmethod
     def end_to_end(path: os.PathLike[str], start: int, lengths: Ints) -> Extents:

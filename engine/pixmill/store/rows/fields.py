@@ -1,4 +1,4 @@
-"""The layers that hold the pixels of fields: an array if a field's rows have one shape, and otherwise bytes."""
+"""Stores the pixels of fields such as masks: in an npy array if all rows have one shape, or else as ragged bytes."""
 
 from __future__ import annotations
 

@@ -15,6 +15,8 @@ from pixmill.store.rows.extents import Extents
 
 @dataclass(frozen=True)
 class RaggedLayer:
+    """Describes a file of variable-length rows, and the npy file of their offsets."""
+
     file_name: str
     offsets_name: str
     row_bytes = None

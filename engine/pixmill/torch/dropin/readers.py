@@ -27,12 +27,12 @@ def origin(function: Any) -> str:
 
 
 class Reader(ABC):
-    """One dataset of images, with the attributes that it had when the reader was made."""
+    """Reads one PyTorch dataset natively, using the attributes that it had when the reader was created."""
 
     sample_type = "pil"
-    """What the transform gets."""
+    """The type of image that the dataset passes to its transform."""
     read_at_once = 32
-    """The images that are decoded before Python steps take them over."""
+    """How many images are decoded at a time before the Python transforms run on them."""
     entries: Sequence[Any]
     """The dataset's lists and arrays, as `Catalogue.snapshot` watches them."""
 
@@ -43,7 +43,7 @@ class Reader(ABC):
         self.dataset, self.transform, self.target_transform = dataset, dataset.transform, dataset.target_transform
         self.has_random_targets = self.target_transform is not None
         self.rank = dataset._own_rank() if isinstance(dataset, SeededDataset) else 0
-        """It enters the draws of pixmill's datasets, which differ between ranks in any loader."""
+        """The distributed rank, which pixmill's datasets mix into their random seeds."""
 
     @abstractmethod
     def images(self, rows: Ints) -> Samples:
@@ -197,4 +197,4 @@ READERS: dict[str, type[Reader]] = {
     "pixmill.torch.dataset.TorchDataset": StoredReader,
     "pixmill.torch.source.SourceDataset": SourceReader,
 }
-"""By the class that defines the dataset's `__getitem__`."""
+"""Maps the class that defines a dataset's `__getitem__` to its reader."""

@@ -43,7 +43,7 @@ class Affine:
     shift_is_share: bool = False
     """Whether the shifts are shares of the width and the height, or else pixels."""
     shift_rounding: str | None = None
-    """Makes the shifts whole: "nearest", or "down" for towards zero."""
+    """How shifts are rounded to whole pixels: "nearest", "down" (towards zero), or None for not at all."""
     centre: tuple[float, float] | None = None
     """In pixels from the top left corner. It defaults to the image's own centre."""
     expands: bool = False

@@ -15,7 +15,8 @@ class Operation(Protocol):
     def draw(self, draws: Hashes, sizes: Ints) -> Ints:
         """Return the (n, k, 12) steps for images of these (n, 2) widths and heights.
 
-        What happens to a sample depends on its own draw and size alone. The result is the caller's to change.
+        `draws` holds a random seed for each sample. A sample's steps depend only on its seed and size. The caller may
+        modify the result.
         """
 
 
@@ -31,11 +32,11 @@ class Always:
 
 @dataclass(frozen=True)
 class Chain:
-    """Operations in turn, each on the size that the one before has left."""
+    """Applies operations in order, like torchvision's `Compose`."""
 
     operations: tuple[Operation, ...] = ()
     shares_draws: bool = False
-    """Whether all get the same draws, as operations may whose purposes differ. Otherwise each gets its own."""
+    """Whether all operations get the same seeds. That is safe if each draws under a different `purpose`."""
 
     def draw(self, draws: Hashes, sizes: Ints) -> Ints:
         count, programs = len(self.operations), list[Ints]()
@@ -49,7 +50,10 @@ class Chain:
 
 @dataclass(frozen=True)
 class Chance:
-    """An operation that only some samples get. It shares its draws, so nest a second chance inside a `Chain`."""
+    """Applies an operation with some probability, like torchvision's `RandomApply`.
+
+    The operation gets the same seeds. Wrap a nested `Chance` in a `Chain`, so that the two are independent.
+    """
 
     chance: float
     operation: Operation
@@ -64,7 +68,7 @@ class Chance:
 
 @dataclass(frozen=True)
 class Choice:
-    """One of some operations, or `count` of them in turn. With a count above 1 they must keep the image's size."""
+    """Applies `count` randomly chosen operations. If `count` is above 1, they must keep the image's size."""
 
     options: tuple[Operation, ...]
     weights: tuple[float, ...] | None = None
@@ -84,7 +88,7 @@ class Choice:
         if self.repeats:
             edges = np.cumsum(weights)
             return np.asarray(np.searchsorted(edges, uniforms(draws, "choice", self.count) * edges[-1], side="right"))
-        with np.errstate(divide="ignore"):  # The options race, each with an exponential time at the rate of its weight.
+        with np.errstate(divide="ignore"):  # Sorting exponential times gives a weighted sample without repeats.
             times = -np.log1p(-uniforms(draws, "choice", len(weights))) / weights[:, None]
         return np.asarray(times.argsort(axis=0)[: self.count])
 

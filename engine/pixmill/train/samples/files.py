@@ -24,7 +24,7 @@ from pixmill.train.samples.protocol import CropViews, Fetched, in_turn
 from pixmill.train.samples.unconverted import Unconverted
 
 _FILE_BYTES = 128 << 10
-"""A typical photo. The true sizes would take a scan to learn."""
+"""The assumed size of a file, that of a typical photo. Finding the true sizes would need a scan."""
 _KEPT_BYTES = 512 << 20
 """The decoded pixels that one fetch may hold. An image beyond its share is decoded again when it is cropped."""
 
@@ -71,7 +71,7 @@ class EncodedSamples(Unconverted):
         return _FetchedFiles(self, rows, images)
 
     def blamed(self, row: int, error: Exception) -> Exception:
-        """Return the error that names a row's file. Decoders raise many kinds, and lack of memory is not the file's."""
+        """Wrap a decoder's error in one that names the row's file. A `MemoryError` keeps its type."""
         if isinstance(error, MemoryError):
             return MemoryError(f"{printable(self.path(row))}: there is not enough memory to decode it")
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
@@ -85,7 +85,7 @@ class EncodedSamples(Unconverted):
 class FileSamples(EncodedSamples):
     """A list of image files, with the pixels that torchvision's `pil_loader` gives. A file's key is its path.
 
-    It needs no scan and no index. `fallback` takes the bytes of each file that the kernels leave.
+    It needs no scan and no index. `fallback` decodes each file that the native kernels do not support.
     """
 
     def __init__(

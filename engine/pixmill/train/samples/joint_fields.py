@@ -1,4 +1,4 @@
-"""The fields of several datasets as those of one, each under one list of classes."""
+"""Joins the fields of several datasets for `mix`, and merges each field's lists of classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -12,7 +12,7 @@ import numpy as np
 
 _DEPTH = 8
 _MOST_ITEMS = 256
-"""A longer list is data, and no list of transforms."""
+"""Longer lists are not searched, since they hold data rather than transforms."""
 
 
 def generators_in(holder: object) -> list[Any]:

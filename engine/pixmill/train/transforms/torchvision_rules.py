@@ -87,7 +87,7 @@ def _random_crop(transform: Any, form: Form) -> Operation:
     amounts = _amounts(0 if padding is None else padding, border)
     if if_needed and min(amounts) < 0:
         raise NotNative("the kernels lack negative padding with pad_if_needed")
-    if if_needed and any(amounts) and not _is_v2(transform):  # It pads twice, and so may mirror a mirror image.
+    if if_needed and any(amounts) and not _is_v2(transform):  # v1 pads twice, so it may reflect its own padding.
         return Chain((crops.Pad(amounts, border), crops.RandomCrop(size, pads_if_needed=True, border=border)))
     return crops.RandomCrop(size, amounts, if_needed, border)
 
@@ -155,7 +155,7 @@ def _adjustment(name: str, argument: str | None, transform: Any, form: Form) -> 
 
 
 def _policy_steps(transform: Any, form: Form, bins: int) -> dict[str, Callable[[slice], Operation]]:
-    """Return for each of a policy's names the function that gives its operation, at any one of some bins."""
+    """Map each operation name of an augmentation policy to a function that builds it from a slice of magnitude bins."""
     form.need_levels()
 
     def space(side: int) -> dict[str, tuple[Any, bool]]:

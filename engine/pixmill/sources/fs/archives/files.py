@@ -37,7 +37,7 @@ def zip_head(data: Ranges, offset: int, stamp: int) -> bytes:
 
 @dataclass(frozen=True)
 class ArchiveFiles:
-    """A container for an archive's members. An entry's offset is that of a zip's local header, or of the bytes."""
+    """A container for an archive's members. Offsets point to the local header in a zip, and otherwise to the data."""
 
     place: Place
     is_zip: bool = False
@@ -55,6 +55,8 @@ class ArchiveFiles:
 
 
 class ArchiveCursor(Opener):
+    """Reads listed members from archives, and keeps its place between calls."""
+
     def read(self, container: ArchiveFiles, files: Listing) -> Iterator[Content]:
         offsets, sizes, stamps = files.locations.offsets.tolist(), files.sizes.tolist(), files.stamps.tolist()
         if offsets and not container.is_streamed:

@@ -21,6 +21,8 @@ class Member(NamedTuple):
 
 
 class Links:
+    """Collects an archive's symbolic and hard links, and resolves them to members."""
+
     def __init__(self) -> None:
         self.targets: dict[bytes, bytes] = {}
         """Where each link points, as a path from the archive's top that may still hold `..` and other links."""

@@ -42,6 +42,8 @@ def is_zip(head: bytes) -> bool:
 
 
 class ZipDirectory:
+    """The central directory of a zip file, which lists its members."""
+
     def __init__(self, data: Ranges, start: int, stop: int) -> None:
         tail_start = max(start, stop - (0xFFFF + _END.size + _LOCATOR_BYTES + _END64.size))
         tail = data.read_at(tail_start, stop - tail_start)
