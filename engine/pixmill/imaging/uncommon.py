@@ -18,7 +18,7 @@ from pixmill.imaging.metadata import jpeg_segments, strip_metadata
 from pixmill.settings.recipe import Recipe
 
 Admit = Callable[[int, int], None]
-"""Told an image's pixels and the bytes that decoding it takes. It may wait, or raise `Rejected`."""
+"""Is called with an image's pixel count and the bytes needed to decode it. It may wait, or raise `Rejected`."""
 
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _INKS, _YCBCR = 0, 1, 2, 3, 5, 6
 _PREMULTIPLIED, _ALPHA = 1, 2
@@ -153,7 +153,7 @@ def read_jpeg(data: bytes, admit: Admit) -> Image.Image | None:
 
 
 def jpeg_samples(data: bytes, admit: Admit) -> tuple[Any, int] | None:
-    """Return the (H, W[, bands]) samples of such a JPEG, and their depth in bits."""
+    """Return the (H, W[, bands]) samples and the bit depth of a JPEG that is not 8-bit, or else None."""
     found = [(marker, data[at + 4 : end]) for marker, at, end in jpeg_segments(data) if marker in _FRAMES]
     if not found or len(found[0][1]) < 6:
         return None

@@ -35,8 +35,6 @@ class HashedFile:
         """Open the file. The first `kept` bytes passed to `write` are only hashed, since the file already has them.
 
         With `pending`, one thread writes and another hashes, and their futures are added to that list.
-
-        With `pending`, one thread writes and another hashes, and their work in hand is added to that list.
         """
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = io.BufferedWriter(io.FileIO(path, "r+" if kept else "w"))
@@ -72,7 +70,7 @@ class HashedFile:
             # flooding the cache.
             evict(self._file.fileno(), self._kept)
             self._sent = end
-            if self._pending is not None and DirectWriter.suits(self._file.fileno()):  # It waits for the disk.
+            if self._pending is not None and DirectWriter.suits(self._file.fileno()):  # Direct writes block.
                 self._file.flush()
                 self._direct = DirectWriter(self._file.fileno(), end)
 

@@ -76,7 +76,7 @@ class Moments:
     missing: tuple[float, ...] = ()
     """For deep pixels, how many of each channel's samples are missing, and so in neither sum."""
     unit: int = 255
-    """The value that is 1 in the mean and std."""
+    """The divisor of the mean and std: 255 for uint8 pixels, and otherwise 1."""
 
     @staticmethod
     def of(size: Size, recipe: Recipe, rows: int, totals: Iterable[Iterable[float]]) -> Moments:
@@ -225,7 +225,7 @@ class Manifest:
             if path.is_fifo():
                 raise DatasetError(f"{printable(path)}: is a pipe, not a manifest; pass the OUT folder of a conversion")
             with path.open("rb") as file:
-                # A read takes all the memory that it might need, and on Windows that counts at once.
+                # `read(n)` allocates n bytes, which Windows commits at once, so ask for no more than the file has.
                 return Manifest.parse(file.read(min(os.fstat(file.fileno()).st_size, _MAX_BYTES)), path)
         except (FileNotFoundError, NotADirectoryError):
             raise DatasetError(f"{printable(folder)}: {_explain_missing(folder)}") from None

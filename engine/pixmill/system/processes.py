@@ -50,7 +50,7 @@ class Ending(Enum):
 
 
 _ENDINGS: dict[int, Ending]
-"""By exit status."""
+"""Maps an exit status to its reason."""
 if sys.platform == "win32":
     _ENDINGS = {
         windows.OUT_OF_TIME: Ending.DEADLINE,
@@ -60,7 +60,7 @@ if sys.platform == "win32":
         signal.SIGTERM: Ending.STOPPED,
         0xC0000006: Ending.MAP_FAULT,  # STATUS_IN_PAGE_ERROR
     }
-    _KEYS = signal.SIGINT, signal.SIGBREAK
+    _KEYBOARD_SIGNALS = signal.SIGINT, signal.SIGBREAK
 else:
     _ENDINGS = {
         -signal.SIGPROF: Ending.DEADLINE,
@@ -69,7 +69,7 @@ else:
         -signal.SIGHUP: Ending.STOPPED,
         -signal.SIGBUS: Ending.MAP_FAULT,
     }
-    _KEYS = (signal.SIGINT,)
+    _KEYBOARD_SIGNALS = (signal.SIGINT,)
 
 
 class _Spawned:
@@ -136,7 +136,7 @@ def start_child(function: Callable[..., None], *arguments: Any, fork: bool) -> C
     if sys.platform == "win32":
         return windows.start_watched(partial(_start, False), function, *arguments)
     # The child inherits the mask, so Ctrl-C cannot catch it half started.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _KEYS)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _KEYBOARD_SIGNALS)
     try:
         return _start(True, function, *arguments) if fork else _Spawned(function, arguments)
     finally:
@@ -168,7 +168,7 @@ def kill_child(process: Child) -> None:
 
 
 def _run_child(parent: int, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
-    for number in _KEYS:
+    for number in _KEYBOARD_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
     if sys.platform != "win32":
@@ -190,7 +190,7 @@ def _follow_parent(parent: int) -> None:
 
 def exit_when_interrupted() -> None:
     """Have Ctrl-C and a request to end raise `SystemExit`, with the status that a shell would give."""
-    for number in (*_KEYS, signal.SIGTERM):
+    for number in (*_KEYBOARD_SIGNALS, signal.SIGTERM):
         signal.signal(number, _interrupt)
     # Raised in a finaliser or a callback, the exit would be printed and then forgotten.
     sys.unraisablehook = _on_unraisable
@@ -202,7 +202,7 @@ def _on_unraisable(found: Any) -> None:
 
 
 def end_if_interrupted() -> None:
-    for number in (*_KEYS, signal.SIGTERM):
+    for number in (*_KEYBOARD_SIGNALS, signal.SIGTERM):
         if signal.getsignal(number) == signal.SIG_DFL:
             os._exit(128 + number)
 

@@ -104,7 +104,7 @@ class Targets(ABC):
 
     @abstractmethod
     def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
-        """Return each row's classes, once for each time that it shows them."""
+        """Return the class ids that occur in each row, with an id repeated for each occurrence."""
 
     def cleared(self, rows: Mask) -> Targets:
         """Return a copy with no annotations for these placeholder rows."""
@@ -174,11 +174,11 @@ class Targets(ABC):
         return label_overlay(np.asarray(batch[sample]))
 
     def histograms(self, classes: Sequence[str]) -> dict[str, Ints | Floats]:
-        """Return for an audit some titles, each with numbers to chart."""
+        """Return the values that an audit should chart as histograms, by title."""
         return {}
 
     def measure(self, counted: Mask, sizes: Ints) -> dict[str, Any]:
-        """Return entries of an audit's JSON, given the rows that are no placeholders and the sizes of all."""
+        """Return entries for an audit's JSON. `counted` excludes placeholders, and `sizes` covers every row."""
         return {}
 
 
@@ -190,7 +190,7 @@ class Originals:
     sizes: Ints
     """(N, 2): each upright width and height, or zeros for a reject."""
     recipe: Recipe
-    """That of the field."""
+    """The field's own recipe."""
     read: Callable[[Ints], Iterator[object]]
     """Reads the contents of some images again, in rising order."""
 
@@ -220,7 +220,7 @@ class Stated(Protocol):
     def shown_classes(self, labels: Ints) -> Ragged[np.int64]: ...
 
     def settled(self, recipe: Recipe, images: Any) -> Recipe:
-        """Return the field's recipe with what only the source can tell. `images` is the `Listing` of this field.
+        """Return the field's recipe, completed with what the scan found. `images` is this field's `Listing`.
 
         Whatever a kind puts into `recipe.found` is kept in the manifest.
         """
@@ -241,7 +241,7 @@ class Tally:
     bare: str = "(no label)"
     """The heading for rows that show no class."""
     total: str = ""
-    """The sum over the classes, where it is not the number of images."""
+    """The heading for the sum over all classes, if that differs from the number of images."""
     key: str = "target_counts"
     """What the manifest and a command's JSON call the counts."""
 

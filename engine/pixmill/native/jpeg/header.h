@@ -1,4 +1,4 @@
-/* What the markers of a JPEG file say. */
+/* The parsed header of a JPEG file: its size, components, tables and scans. */
 #pragma once
 
 #include "huffman.h"
@@ -15,7 +15,7 @@ static const uint8_t ZIGZAG[64] = {
 typedef struct {
     int id, quant_slot;
     int across, down;       /* blocks in an MCU */
-    int shrink_x, shrink_y; /* pixels a sample */
+    int shrink_x, shrink_y; /* the subsampling factors */
     int columns, rows;      /* blocks that hold part of the image */
     int stride;             /* columns, with those that only fill the last MCU */
     float quant[64];        /* in zigzag order */
@@ -27,7 +27,7 @@ typedef struct {
     int first, last;       /* the band, in zigzag positions */
     int high_bit, low_bit; /* successive approximation; high_bit is zero in a band's first scan */
     int restart_interval;
-    Bytes data; /* a baseline scan's runs to the end of the file */
+    Bytes data; /* for a baseline scan, this extends to the end of the file */
 } Scan;
 
 typedef struct {
@@ -42,5 +42,5 @@ typedef struct {
 /* Reads up to the first scan, or with `all_scans` through every scan of a progressive file. False declines it. */
 bool header_read(Header *header, Bytes file, bool all_scans);
 
-/* Whether a DC coefficient stands for a block's mean that 8-bit samples can have, give or take its rounding. */
+/* Returns the largest magnitude of a DC coefficient that 8-bit samples can give, with room for rounding. */
 INLINE int dc_limit(const Component *component) { return 1100 / (int)component->quant[0] + 2; }

@@ -1,4 +1,4 @@
-"""Give a listing the targets that some cells state."""
+"""Parses table cells into a listing's tags, regression values or captions."""
 
 import json
 from collections.abc import Sequence

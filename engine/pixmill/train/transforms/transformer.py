@@ -17,10 +17,11 @@ from pixmill.train.view_specs import Framing, Transform
 
 
 class Transformer:
-    """Gives what `transform` would make of samples that are "pil" images or uint8 "tensor"s.
+    """Applies `transform` to samples, natively where it can. `sample_type` is its input: "pil" or a uint8 "tensor".
 
     It reads the transform once, so make a new one for each epoch to see changes to it. `draws` hold a random uint64
-    for each row, which alone decides that sample. `threads` is the number that `spread` has. `memory` is `Cropper`'s.
+    for each row, which alone decides that sample. `threads` is the number of threads behind `spread`, and `memory` is
+    passed to `Cropper`.
     """
 
     def __init__(
