@@ -10,11 +10,9 @@ import numpy as np
 from PIL import Image
 
 from pixmill import native
-from pixmill.base import formats
 from pixmill.base.arrays import Floats, Pixels
 from pixmill.base.faults import Rejected
-from pixmill.imaging.codecs.lines import Context, Lines
-from pixmill.imaging.codecs.registry import CODECS
+from pixmill.imaging.codecs.lines import Lines
 from pixmill.imaging.geometry import turned
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.imaging.profiles import foreign_profile
@@ -50,8 +48,7 @@ class FileDecoder:
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self._resizer = recipe, Resizer(recipe)
-        self._kernels = kernels = self._resizer.kernels
-        self._context = kernels and Context(kernels, recipe, lambda _: None)
+        self._kernels = self._resizer.kernels
         self._minds_metadata = recipe.srgb or not trusts_xmp(recipe)
 
     def open(self, content: bytes | Pixels, most_kept: int) -> Opened:
@@ -115,13 +112,7 @@ class FileDecoder:
         return not (self._minds_metadata and (foreign_profile(jpeg) or b"tiff:Orientation" in jpeg))
 
     def _read(self, data: bytes, rows: int | None) -> Lines | None:
-        codec = CODECS.get(formats.sniff(data))
-        if not (codec and self._context) or (self.recipe.srgb and foreign_profile(data)):
-            return None
-        lines = codec(data, self._context, rows)
-        if lines and self.recipe.alpha == "ignore" and lines.layout in ("LA", "RGBA"):
-            return lines._replace(layout="RGBX") if lines.layout == "RGBA" else None
-        return lines
+        return self._resizer.read_lines(data, rows)
 
     def _resize(self, lines: Lines, targets: Sequence[Target], isolate: bool, filter: str) -> bool:
         """Return whether the targets are filled. An alpha that is zero throughout is for `pil_image` to judge."""

@@ -113,7 +113,7 @@ class Resizer:
             return
         reach = 0 if isolate else _FILTER_RADII.get(filter, 1)
         bottom = max(box[3] + reach * (1 + (box[3] - box[1]) / rect[3]) for _, box, rect in targets)
-        lines = self._read(data, math.ceil(bottom))
+        lines = self.read_lines(data, math.ceil(bottom))
         if not (lines and self._resize(lines, targets, filter, isolate)):
             self.from_image(decode(data, self.recipe, self._reserve, False).image, targets, filter, isolate)
 
@@ -172,7 +172,7 @@ class Resizer:
         return planes[0] if done else None
 
     def _planes_by_codec(self, data: bytes) -> Pixels | None:
-        if not (lines := self._read(data, None)):
+        if not (lines := self.read_lines(data, None)):
             return None
         planes = np.empty((self.recipe.channels, lines.size[1], lines.size[0]), np.uint8)
         return planes if self._resize_and_judge(lines, [whole(planes, (0, 0, *lines.size))], "box") else None
@@ -182,7 +182,7 @@ class Resizer:
         if not self.kernels or filter == "nearest":
             return None
         if not (header := self.kernels.probe(data)):
-            lines = self._read(data, None)
+            lines = self.read_lines(data, None)
             return lines.size if lines and self._resize_and_judge(lines, plan(lines.size), filter) else None
         width, height, orientation = header
         if width * height > recipe.max_pixels or (recipe.srgb and foreign_profile(data)):
@@ -194,7 +194,8 @@ class Resizer:
         size = turned((width, height), orientation)
         return size if native.thread_decoder(self.kernels).decode(data, orientation, filter, plan(size)) else None
 
-    def _read(self, data: bytes, rows: int | None) -> Lines | None:
+    def read_lines(self, data: bytes, rows: int | None) -> Lines | None:
+        """Decompress a file with its format's native codec, or return None if no codec can read it."""
         codec = CODECS.get(formats.sniff(data))
         if not (codec and self._context) or (self.recipe.srgb and foreign_profile(data)):
             return None
