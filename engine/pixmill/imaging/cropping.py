@@ -31,6 +31,8 @@ _PILLOW = Resizer(Recipe(), ())
 
 
 class Survey(NamedTuple):
+    """What a scan of one encoded image finds: its size, an index for cropping, statistics and a fingerprint."""
+
     size: Size
     """Upright, if the recipe turns images."""
     index: bytes  # type: ignore[assignment]  # It hides a method of tuples.
@@ -133,7 +135,7 @@ def _needs_pillow(data: bytes, recipe: Recipe) -> bool:
 
 
 def _offer(crop: Callable[[_KernelViews], bytes], views: Sequence[View]) -> list[int]:
-    """Run the kernel, and return the positions that it leaves."""
+    """Run the kernel, and return the positions of the samples that it could not handle."""
     ready = tuple((np.ascontiguousarray(boxes, np.float32), out) for boxes, out in views)
     results = [crop(ready[start : start + _VIEWS_A_CALL]) for start in range(0, len(ready), _VIEWS_A_CALL)]
     return [position for position, done in enumerate(zip(*results, strict=True)) if not all(done)]

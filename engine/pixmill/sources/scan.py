@@ -92,9 +92,12 @@ def scan(
 ) -> tuple[Listing, ScanReport]:
     """Return the images of some sources with their splits and targets, and a report on the scan.
 
-        `outputs` are folders to leave out, and `known_classes` those of a dataset that is appended to. A `description`
-    takes the place of `paths`. So do the `stored` parts of a dataset's own, unless the sources bring one; an older
-    dataset has an empty list. Ambiguities stop no append, and no scan that is not `is_for_dataset`.
+    `outputs` are folders to leave out. A `description` replaces `paths`.
+
+    For an append, `known_classes` are the dataset's classes, and `stored` is its saved description, which is used
+    unless the sources bring their own. `stored` is empty for a dataset that predates descriptions.
+
+    An ambiguity raises an error only if `is_for_dataset` is set and the command is not `append`.
     """
     given = _given_splits(check_sources(paths), recipe) if description is None else {}
     if masks and recipe.task != "masks":

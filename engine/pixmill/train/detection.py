@@ -39,7 +39,7 @@ DetectionBatch = tuple[Pixels, Floats, list[str], Ints]
 
 
 class DetectionLoader(EpochLoader[DetectionBatch]):
-    """Yields (images, targets, keys, shapes). A batch is the caller's to keep.
+    """Yields (images, targets, keys, shapes). The loader never overwrites a batch that you hold.
 
     The images are uint8 (B, C, H, W). The targets are float32 (n, 6): index in the batch, class, cx, cy, w, h. The
     shapes are the int64 (B, 2) height and width of each original. `epochs`, the length of the training, lets `augment`
@@ -108,7 +108,7 @@ class DetectionLoader(EpochLoader[DetectionBatch]):
 
 
 class Composer:
-    """Makes the samples of a detection set, each from its row and its draw."""
+    """Builds detection samples, with mosaic augmentation if asked, each from its row and its random seed."""
 
     def __init__(
         self, samples: Samples, augment: Mosaic | None, epochs: int | None, size: int | str | Size | None = None

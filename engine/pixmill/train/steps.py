@@ -141,7 +141,7 @@ def sizes_after(steps: Ints, sizes: Ints) -> Ints:
 
 
 def nearest_steps(*terms: Floats | int, fill: int = 0, size: Ints | None = None) -> Ints:
-    """Return `AFFINE` steps from a matrix that measures from the corner, and so meets a pixel's centre at a half."""
+    """Return `AFFINE` steps from a 2x3 matrix in coordinates where the first pixel's centre is at (0.5, 0.5)."""
     xx, xy, x0, yx, yy, y0 = (65536 * term for term in terms)
     return steps_of(Kind.AFFINE, xx, xy, x0 + (xx + xy) / 2, yx, yy, y0 + (yx + yy) / 2, fill=fill, size=size)
 

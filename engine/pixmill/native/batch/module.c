@@ -1,4 +1,4 @@
-/* The Python face of the batch kernel. _batch.pyi states the contract. */
+/* The Python bindings of the batch kernel. _batch.pyi states the contract. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 

@@ -1,4 +1,4 @@
-/* The Python face of the image kernels. _images.pyi states the contract. */
+/* The Python bindings of the image kernels. _images.pyi states the contract. */
 #include "training.h" /* Python.h must come first */
 
 #include "../jpeg/decoder.h"

@@ -1,4 +1,5 @@
-/* Clears most photos without making a pixel. The original lay within black and white, so a pixel passes them only by
+/* Checks cheaply, from a JPEG's coefficients, whether the decoder's short cuts could give visibly wrong pixels.
+   The original lay between black and white, so a decoded pixel can leave that range only because of
    what the file lost: colour that is too fine for its chroma, and quantisation noise. */
 #include "glance.h"
 
@@ -8,13 +9,13 @@
 #include "colour.h"
 #include "progressive.h"
 
-/* About one photo in ten passes one of these limits. A single block of a bad pattern passes the first. */
+/* About one photo in ten exceeds one of these limits. A single block of a bad pattern exceeds the first. */
 #define MAX_SUPPOSED_ERROR 7.0f
 #define MAX_LINE_ENERGY 700.0f
 #define MAX_FINE_CHROMA 150.0f
 #define MAX_NOISE 110.0f
 #define MAX_PROGRESSIVE_NOISE 40.0f /* lower, as an unread scan's energy is only guessed */
-/* Detail whose place is unknown is supposed to lie in one part in so many of the picture. */
+/* Detail whose position is unknown is assumed to be concentrated in 1 / CROWDING of the picture. */
 #define CROWDING 16.0f
 /* Unread luma from this position on is fine enough to tell a pattern from a photo. */
 enum { FIRST_FINE = 27 };
@@ -25,7 +26,7 @@ typedef struct {
     float noise, lines, dropped;
 } Detail;
 
-/* The share of a position's energy that halved chroma cannot follow. From a squared frequency of `all_lost`, all. */
+/* The share of a coefficient's energy that subsampled chroma loses. It is 1 from a squared frequency of `all_lost`. */
 INLINE float fineness(int k, float all_lost) {
     int across = ZIGZAG[k] % 8, down = ZIGZAG[k] / 8;
     float share = MIN((float)(across * across + down * down) / all_lost, 1);

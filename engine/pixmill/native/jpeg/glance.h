@@ -1,4 +1,4 @@
-/* The interface of glance.c. Clears most photos without making a pixel. */
+/* The interface of glance.c. Checks cheaply whether the decoder's short cuts could give visibly wrong pixels. */
 #pragma once
 
 #include "sample.h"

@@ -1,4 +1,4 @@
-/* The Python face of the mask kernel. _masks.pyi states the contract. */
+/* The Python bindings of the mask kernel. _masks.pyi documents them. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 

@@ -1,4 +1,4 @@
-/* The Python face of the mosaic kernel. _mosaic.pyi states the contract. */
+/* The Python bindings of the mosaic kernel. _mosaic.pyi states the contract. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 

@@ -1,6 +1,6 @@
 """Restores to the shards the rows that an interrupted merge had moved out of them.
 
-Rows are found by their digests, so nothing needs to be known of that merge, and this can itself be cut off.
+Rows are found by their digests, so nothing needs to be known of that merge, and restoring can itself be interrupted.
 """
 
 import os
@@ -30,7 +30,7 @@ _STEPS = 20
 def restore_shards(transaction: Transaction, recipe: Recipe, order: Hashes) -> bool:
     """Put the staged rows back, and return whether those of all kept images were found. Afterwards nothing is staged.
 
-    A row that is nowhere gets a placeholder's bytes, and so fails its check.
+    A row that is not found gets a placeholder's bytes, and so fails its checksum later.
     """
     scratch, is_complete = transaction.scratch, True
     if transaction.holds_rows:

@@ -91,12 +91,12 @@ def _by_values(stated: StatedMasks, request: Request) -> tuple[tuple[str, ...], 
     np.add.at(meanings, each.owners, mix(draw(found.found.values["index"], "value") ^ hashes))
     record = meaning.form, tuple(names.items())
     if meaning.tolerance:  # Noise has many values, and only their classes matter from here on.
-        each = _firm(each, legend)
+        each = _one_value_per_class(each, legend)
     settled = replace(stated, values=each, digests=found.digests ^ meanings, legend=legend, record=record)
     return tuple(numbers), replace(settled, checksums=found.checksums)
 
 
-def _firm(values: Ragged[np.int64], legend: Legend) -> Ragged[np.int64]:
+def _one_value_per_class(values: Ragged[np.int64], legend: Legend) -> Ragged[np.int64]:
     ids = distinct_classes(Ragged(legend.ids_of(values.values).astype(np.int64), values.offsets))
     by_id = dict(zip(legend.ids, legend.values, strict=True))
     return Ragged(np.array([by_id.get(number, 0) for number in range(max(by_id) + 1)])[ids.values], ids.offsets)

@@ -150,7 +150,11 @@ def _target_provider(table_sets: Sequence[TableSet], tester: TableTester) -> Tab
 
 
 def _trusted_splits(table_set: TableSet, named: set[int], tester: TableTester) -> Ints | None:
-    """Return the splits that tables give. A file name counts only beside another split's, or if it holds out a few."""
+    """Return the split that the tables give each image, or None if they seem to describe other images.
+
+    A split that comes only from a file's name is trusted if the tables name train and another split, or if it holds out
+    at most half of the images.
+    """
     listing = tester.listing
     own, stated = listing.splits[table_set.has_row], table_set.splits[table_set.has_row]
     if {*(tester.request.recipe.source.source_splits or ())} - {"auto"}:
@@ -159,7 +163,7 @@ def _trusted_splits(table_set: TableSet, named: set[int], tester: TableTester) -
     if has_column or (stated == own).all() or (TRAIN in named and max(named) > TRAIN):
         return table_set.splits
     if ((own >= 0) & (stated >= 0)).all():
-        return None  # Its own images are absent, and others have their names.
+        return None  # The table's own images are absent, and images of another split have the same names.
     is_few = stated.min() > TRAIN and 2 * len(stated) <= len(listing)
     return table_set.splits if is_few else np.full(len(listing), -1)
 

@@ -60,7 +60,7 @@ def read_batch(member: Member, meta: Meta, form: RowForm | None = None) -> Loade
     head, size = member.head, len(member.content)
     is_binary = member.name.lower().endswith(".bin")
     layouts = _binary_layouts(size, meta, form or meta.form)
-    # A label and some pixels can spell any signature, so a `.bin` of the right length is believed.
+    # A label and pixels can look like any file signature, so a `.bin` of the right length skips that check.
     if not (is_binary and layouts):
         check_head(head)
     if is_pickle(head) and not (is_binary and layouts and member.content[-1] != ord(".")):
@@ -91,7 +91,7 @@ def _binary_layouts(size: int, meta: Meta, form: RowForm | None) -> list[tuple[i
 
 
 def _binary(member: Member, layouts: list[tuple[int, RowForm]], is_guess: bool) -> LoadedBatch:
-    # Under a wrong layout pixels are taken for labels, and they vary more.
+    # Choose the layout with the fewest distinct labels, since a wrong one reads pixels as labels.
     width, form = min(layouts, key=lambda layout: len(np.unique(member.content[:: layout[0] + layout[1].size])))
     records = member.content.reshape(-1, width + form.size)
     kinds = ("coarse", "fine")[-width:]

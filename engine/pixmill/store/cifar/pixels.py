@@ -62,7 +62,7 @@ def looks_interleaved(batches: Sequence[Pixels]) -> bool:
     """Return whether (N, 3, H, W) images were clearly saved pixel by pixel, as a flattened HWC array is.
 
     Neighbours lie 1 and W bytes apart in a planar row, and 3 and 3W apart in an interleaved one, and neighbours
-    are alike. Where neither reading is much smoother, as in noise, CIFAR's own order stands.
+    are alike. If neither order is much smoother, as in noise, planar is assumed.
     """
     _, channels, height, width = batches[0].shape
     if channels != 3 or min(height, width) < 8:
