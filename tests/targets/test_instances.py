@@ -167,3 +167,38 @@ def test_mask_rcnn_takes_a_step(ds, source):
         assert 0 < losses["loss_mask"].item() < np.inf
     results = ds.to_coco(0, model.eval()([torch.from_numpy(ds.image(0) / np.float32(255))])[0])
     assert len(annotations_of(source).loadRes(results).anns) == len(results) > 0
+
+
+@pytest.mark.parametrize("way", ["append", "join", "mix", "edit"])
+def test_each_row_keeps_the_category_ids_of_its_own_file(tmp_path, way):
+    old, new, out = coco_source(tmp_path / "old", 3), coco_source(tmp_path / "new", 6), tmp_path / "out"
+    with edit_json(new) as top:
+        top["images"] = [each | {"id": each["id"] + 1000} for each in top["images"]]
+        for each in top["annotations"]:
+            each.update(image_id=each["image_id"] + 1000, category_id=35 - each["category_id"])
+        for each, id in zip(top["categories"], (18, 17, 3), strict=True):
+            each["id"] = id
+    for number in range(3):
+        Image.new("RGB", SIZE, (9, 9, number)).save(new / f"images/{number}.png")
+    ds = convert([old, new] if way == "join" else old, out, "instances", pack=True)
+    if way == "mix":
+        joint = pixmill.mix([ds, convert(new, tmp_path / "other", "instances", pack=True)])
+        assert {each["image_id"] for _, own in Loader(joint, 3, size=32) for each in own} >= {500, 1500}
+        assert not hasattr(joint, "to_coco")  # Its parts give the ids.
+        return
+    if way != "join":
+        pixmill.append(new, out, workers=1)
+    if way == "edit":
+        pixmill.edit(out, rename={"cat": "lynx"}, split="train=0.5,test=0.5")
+    ds, everything = pixmill.open(out, "train"), {"boxes": [[1, 1, 5, 5]] * 3, "labels": [1, 2, 3]}
+    for row in range(len(ds)):
+        results = ds.to_coco(row, everything)
+        assert [each["category_id"] for each in results] == ([17, 18, 90], [18, 17, 3])[results[0]["image_id"] > 1000]
+
+
+def test_classes_that_an_edit_joined_have_no_one_category_id(source, tmp_path):
+    convert(source, tmp_path / "out", "instances", pack=True)
+    pixmill.edit(tmp_path / "out", merge={"dog": ["cat", "dog"]})
+    ds = pixmill.open(tmp_path / "out", "train")
+    with pytest.raises(pixmill.PixmillError, match=r"'dog' joins the category ids \[17, 18\]"):
+        ds.to_coco(0, ds[0][1])

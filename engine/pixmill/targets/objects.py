@@ -24,6 +24,7 @@ from pixmill.imaging.boxes import placements, turn_points
 from pixmill.imaging.geometry import stored_sizes
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.targets.boxes import LEAST_SHARE, REJECTED_BOXES
+from pixmill.targets.categories import Categories
 from pixmill.targets.protocol import ArrayFiles, Fitted, Kind, Originals, Overlay, Tally, Targets
 from pixmill.targets.serving import Geometry, Serving, Typed
 from pixmill.targets.stated_boxes import fault_rows, find_orientations
@@ -48,15 +49,14 @@ class Objects:
     """Some bytes for each object, whose meaning is up to the kind."""
     image_ids: TextColumn
     """The source's id of each image, as JSON."""
-    category_ids: Ints
-    """The source's id of each class, or -1. Classes past its end have none."""
+    categories: Categories
 
     @staticmethod
     def open(files: ArrayFiles, rows: int, open_shapes: Callable[[ArrayFiles, int], TextColumn]) -> Objects:
         offsets = files.offsets("object_offsets", rows)
-        count, known = int(offsets[-1]), int(files.offsets("category_id_offsets", 1)[-1])
+        count = int(offsets[-1])
         table = Ragged(files.array("objects", "<f8", (count, COLUMNS)), offsets)
-        ids = open_texts(files, "image_id", rows), files.array("category_ids", "<i8", (known,))
+        ids = open_texts(files, "image_id", rows), Categories.open(files, rows)
         return Objects(table, open_shapes(files, count), *ids)
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:
@@ -66,42 +66,37 @@ class Objects:
             "object_offsets": self.table.offsets,
             "image_ids": self.image_ids.blob,
             "image_id_offsets": self.image_ids.offsets,
-            "category_ids": self.category_ids,
-            "category_id_offsets": np.array([0, len(self.category_ids)], np.int64),
+            **self.categories.arrays(),
         }
 
     @staticmethod
     def concatenate(parts: Sequence[Objects]) -> Objects:
-        category_ids = np.full(max(len(part.category_ids) for part in parts), -1, np.int64)
-        for part in reversed(parts):
-            np.copyto(category_ids[: len(part.category_ids)], part.category_ids, where=part.category_ids >= 0)
         return Objects(
             Ragged.concatenate([part.table for part in parts]),
             TextColumn.concatenate([part.shapes for part in parts]),
             TextColumn.concatenate([part.image_ids for part in parts]),
-            category_ids,
+            Categories.concatenate([part.categories for part in parts]),
         )
 
     def take(self, index: Index) -> Objects:
         table = self.table.take(index)
         numbers = np.repeat(self.table.offsets[:-1][index] - table.offsets[:-1], table.counts)
-        return Objects(table, self.shapes[numbers + np.arange(len(numbers))], self.image_ids[index], self.category_ids)
+        shapes = self.shapes[numbers + np.arange(len(numbers))]
+        return Objects(table, shapes, self.image_ids[index], self.categories.take(index))
 
     def where(self, kept: Mask) -> Objects:
         """Return all images, with only some of their objects."""
         return self if kept.all() else replace(self, table=self.table.where(kept), shapes=self.shapes[kept])
 
     def renumbered(self, ids: Ints) -> Objects:
-        values, category_ids = np.array(self.table.values), np.full(int(ids.max(initial=-1)) + 1, -1, np.int64)
+        values = np.array(self.table.values)
         values[:, LABEL] = ids[self.labels]
-        for new, category in reversed([*zip(ids.tolist(), self.category_ids.tolist(), strict=False)]):
-            if min(new, category) >= 0:
-                category_ids[new] = category
         table = Ragged(values, self.table.offsets)
-        return replace(self, table=table, category_ids=category_ids).where(values[:, LABEL] >= 0)
+        return replace(self, table=table, categories=self.categories.renumbered(ids)).where(values[:, LABEL] >= 0)
 
     def differs(self, other: Objects) -> Mask:
         differs = self.table.differs(other.table) | self.image_ids.differs(other.image_ids)
+        differs |= self.categories.differs(other.categories)
         ours, theirs = self.where(~differs[self.table.owners]), other.where(~differs[other.table.owners])
         differs[ours.table.owners[ours.shapes.differs(theirs.shapes)]] = True
         return differs
@@ -171,7 +166,7 @@ class StatedObjects:
 
     def blank(self, rows: int) -> StatedObjects:
         table, empty = Ragged.of_counts(np.zeros((0, COLUMNS)), np.zeros(rows, np.int64)), TextColumn.of([""] * rows)
-        objects = Objects(table, TextColumn.of([]), empty, np.zeros(0, np.int64))
+        objects = Objects(table, TextColumn.of([]), empty, Categories.of(np.zeros(0, np.int64), rows))
         return replace(self, objects=objects, declared=np.zeros((rows, 2), np.int64), faults=empty)
 
     def shown_classes(self, labels: Ints) -> Ragged[np.int64]:
@@ -337,18 +332,35 @@ class StoredObjects(Targets):
         starts, ends = np.sort(points.reshape(-1, 2, 2), axis=1).swapaxes(0, 1)
         columns = {
             "image_id": [self._image_id(row)] * len(labels),
-            "category_id": [self._category_ids.get(label, field.classes[label]) for label in labels.tolist()],
+            "category_id": [self._category_id(row, label, field.classes[label]) for label in labels.tolist()],
             "bbox": np.hstack([starts, ends - starts]).round(4).tolist(),
             "score": as_array(prediction.get("scores", np.ones(len(labels)))).tolist(),
             **self._original_shapes(row, prediction),
         }
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
+    def _category_id(self, row: int, label: int, name: str) -> int | str:
+        """Return a class's id in the row's own annotation file, or its name if it has none there."""
+        first, *others = self._category_ids[int(self.objects.categories.numberings[row])].get(label) or [-1]
+        if others:
+            raise UsageError(
+                f"the class {name!r} joins the category ids {[first, *others]}, so to_coco has no one id for it; "
+                "give them one id in the annotation file, and convert that"
+            )
+        return first if first >= 0 else name
+
     @cached_property
-    def _category_ids(self) -> dict[int, int]:
-        """Return each class's category id. Files may number classes differently, so these rows' own ids win."""
-        own = zip(self.objects.labels.tolist(), self.objects.table.values[:, CATEGORY].tolist(), strict=True)
-        return {label: int(each) for label, each in (*enumerate(self.objects.category_ids.tolist()), *own) if each >= 0}
+    def _category_ids(self) -> list[dict[int, list[int]]]:
+        """Return for each numbering the ids of each class. Of several that a class joins, those in use count."""
+        table, categories = self.objects.table, self.objects.categories
+        numberings, found = categories.numberings[table.owners], []
+        for numbering in range(len(categories.ids)):
+            pairs = table.values[:, [LABEL, CATEGORY]][numberings == numbering].astype(np.int64)
+            used: dict[int, list[int]] = {}
+            for label, each in sorted({*zip(*pairs[pairs[:, 1] >= 0].T.tolist(), strict=True)}):
+                used.setdefault(label, []).append(each)
+            found.append({label: [each] for label, each in categories.by_class(numbering).items()} | used)
+        return found
 
     def plain(self, row: int, classes: Sequence[str]) -> dict[str, Any]:
         target = self._target(row, numbers := self._numbers(row)) | self._shapes(row, numbers)

@@ -24,6 +24,7 @@ from pixmill.sources.detection.yolo_rows import Extra
 from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.paths import stem
 from pixmill.sources.request import Request
+from pixmill.targets.categories import Categories
 from pixmill.targets.instances import StatedInstances
 from pixmill.targets.objects import Objects, StatedObjects
 from pixmill.targets.stated_boxes import StatedBoxes
@@ -101,11 +102,12 @@ class ObjectCollector(Collector, ABC):
         by_image, kept = np.argsort(details[:, 0], kind="stable"), self.unspoilt()
         values = np.column_stack([boxes.boxes.values["label"], boxes.boxes.values["corners"], details[by_image, 1:]])
         keys = zip(kept.tolist(), listing.keys, strict=True)
+        category_ids = np.arange(len(classes), dtype=np.int64) if self._category_ids is None else self._category_ids
         objects = Objects(
             Ragged(values, boxes.boxes.offsets),
             self._shapes.finish()[by_image],
             TextColumn.of(self._image_ids.get(image) or _id_in_name(key) for image, key in keys),
-            np.arange(len(classes), dtype=np.int64) if self._category_ids is None else self._category_ids,
+            Categories.of(category_ids, len(listing)),
         )
         return replace(listing, targets=self._stated(objects, boxes))
 
