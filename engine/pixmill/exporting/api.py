@@ -123,7 +123,10 @@ def export(
         advance(0)
         with staged(target) as files:
             filled = [part for part in parts if len(part)]
-            chosen.write(Export(source, manifest, filled, coarse_classes, batch_rows, files, advance, listener.warned))
+            job = Export(source, manifest, filled, coarse_classes, batch_rows, files, advance, listener.warned)
+            chosen.write(job)
+            if manifest.fields and (chosen.takes_any_kind or chosen.has_table):
+                job.write_field_list()
     except OSError as error:
         raise RunError(f"{printable(target)}: {error.strerror or error}; nothing was exported") from error
     placeholders = sum(len(part.dataset) for part in parts) - total

@@ -15,7 +15,7 @@ from pixmill.base.errors import DatasetError
 from pixmill.base.prefetch import prefetched
 from pixmill.store.dataset import Dataset
 from pixmill.store.files import FileSet
-from pixmill.store.manifest import Manifest, json_bytes
+from pixmill.store.manifest import EXPORTED_FIELDS, Manifest, json_bytes
 from pixmill.store.npy import REPAIR
 from pixmill.system.machine import usable_cores
 
@@ -102,6 +102,10 @@ class Export:
                 f"{printable(self.source)}: has {counted(count, 'image')} with no label, which {format} cannot "
                 "express; choose --format cifar10, folder or normalized"
             )
+
+    def write_field_list(self) -> None:
+        """List the fields, so that a conversion of the export does not take one of them for all there is."""
+        self.files.write(EXPORTED_FIELDS, json_bytes({name: kind.name for name, kind in self.manifest.kinds.items()}))
 
     def write_label_map(self) -> None:
         ids = {name: number for number, name in enumerate(self.manifest.classes)}

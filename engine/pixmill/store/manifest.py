@@ -33,6 +33,8 @@ NAME = "manifest.json"
 CHECKSUMS = "SHA256SUMS"
 PREVIEW = "preview.png"
 AUGMENT_SETTINGS = "train/augment.json"
+EXPORTED_FIELDS = "pixmill_fields.json"
+"""The file in which an export of several fields lists the kind of each."""
 STAMPS = ".stamps.npy"
 WORK_FOLDER = ".pixmill"
 FORMAT_VERSION = 3

@@ -19,6 +19,7 @@ from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.naming import TABLE_SUFFIXES, YAML_SUFFIXES, from_root, label_folder, split_in_name
 from pixmill.sources.proposers import containers, folders, mask_pairs, name_labels, presets
 from pixmill.sources.proposers.draft import Draft, classes_or_shapes, quietly, rows_of
+from pixmill.sources.proposers.exported_fields import check_exported_fields
 from pixmill.sources.proposers.false_classes import check_classes
 from pixmill.sources.proposers.levels import Layout, find_levels
 from pixmill.sources.proposers.nearby import has_meta_files
@@ -67,6 +68,7 @@ def propose(given: Mapping[Path, int], request: Request) -> list[Draft]:
     _split_sources(drafts, opened, request)
     readings = {draft.root: Reading(draft.root.path, draft.reader, (draft.reason,)) for draft in drafts}
     request.report.readings += readings.values()
+    check_exported_fields(drafts, request)
     return _complete(drafts, tables, only_listed, request) or propose(given, _as_classes(drafts, request))
 
 
