@@ -25,6 +25,7 @@ from pixmill.sources.interpreter.parts import interpret
 from pixmill.sources.labels import LabelRules
 from pixmill.sources.listing import Listing
 from pixmill.sources.origins import trace
+from pixmill.sources.proposers.draft import PLAIN_NAMES
 from pixmill.sources.proposers.proposal import propose
 from pixmill.sources.report import SOURCES, Reading, ScanReport
 from pixmill.sources.request import Request
@@ -36,8 +37,6 @@ from pixmill.targets.fields import columns_of
 _MOST_ASKED_SINGLY = 8
 """With more sources than this in one folder of a bucket, listing the folder is faster than asking for each."""
 _MOST_MESSAGES = 40
-_PROPOSED_NAMES = ("label", "mask", "tags")
-"""What proposers call a lone target. The field is then named after its kind, as in a dataset with no description."""
 
 
 @dataclass(frozen=True)
@@ -176,7 +175,8 @@ def _concluded(listing: Listing, holders: Sequence[Path], request: Request) -> L
     views = listing.further_fields().items()
     further = {name: _with_classes(own, request.for_field(name, own.targets.kind.name)) for name, own in views}
     listing = _with_classes(listing.with_fields(further), request)
-    is_unnamed = listing.field_name in _PROPOSED_NAMES and not (further or report.is_described or recipe.field_name)
+    # The descriptions that older datasets store still have these names.
+    is_unnamed = listing.field_name in PLAIN_NAMES and not (further or report.is_described or recipe.field_name)
     if is_unnamed or listing.field_name == listing.targets.kind.name:
         listing = replace(listing, field_name=None)
     if not len(listing):

@@ -25,6 +25,8 @@ from pixmill.sources.report import ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 
+PLAIN_NAMES = ("label", "mask", "tags")
+"""What proposers call a target that has no name of its own. A lone one is named after its kind instead."""
 _MOST_SPELT = 3
 """More sibling folders than these are written as a wildcard, where that is exact."""
 
@@ -67,7 +69,10 @@ class Draft:
 
     def part(self) -> Description:
         images = {} if self.images == [(-1, "**")] and "format" in self.keys else {"images": by_split(self.images)}
-        return {"root": str(self.root.path), **images, **{key: value for key, value in self.keys.items() if value}}
+        keys = {key: value for key, value in self.keys.items() if value}
+        if len(targets := keys.get("targets", {})) == 1 and next(iter(targets)) in PLAIN_NAMES:
+            keys["targets"] = {self.target["kind"]: self.target}
+        return {"root": str(self.root.path), **images, **keys}
 
 
 def by_split(patterns: Sequence[tuple[int, str]]) -> Any:
