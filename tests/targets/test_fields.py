@@ -33,6 +33,7 @@ from many_fields import (
     weather,
 )
 from pixmill import Augment, Loader, View
+from pixmill.pipeline.describing import describe
 from pixmill.targets.image import StoredPictures
 
 LISTED = ("text", "things", "joints")
@@ -370,3 +371,44 @@ def test_only_the_kinds_and_their_parsers_know_a_kind():
         "train/mosaic_geometry.py",
     }
     assert found <= of_boxes
+
+
+@pytest.mark.parametrize(
+    ("form", "piece"), [("folder", ""), ("folder", "train"), ("webdataset", ""), ("webdataset", "train-000000.tar")]
+)
+def test_converting_an_export_of_several_fields_asks_which(tmp_path, form, piece):
+    pixmill.export(convert(make(tmp_path / "source", ["animal", "text"]), tmp_path / "out"), tmp_path / "export", form)
+    source = tmp_path / "export" / piece
+    with pytest.raises(pixmill.PixmillError, match=r'(?s)fields "animal", "text".*"animal" alone.*"text" alone'):
+        convert(source, tmp_path / "again")
+    named = {} if form == "folder" else {"label_field": "label"}
+    assert [*pixmill.open(convert(source, tmp_path / "class", task="class", **named), "train").classes] == [
+        "cat",
+        "dog",
+    ]
+    column = {"label_column": "text"} if form == "folder" else {"label_field": "fields.text"}
+    ds = pixmill.open(convert(source, tmp_path / "text", task="captions", **column), "train")
+    assert sorted(ds.captions[row] for row in range(COUNT)) == [[f"scene {n}"] for n in range(COUNT)]
+
+
+@pytest.mark.parametrize("name", ["class", "masks"])
+def test_a_lone_field_has_one_name_with_and_without_its_description(tmp_path, name):
+    made, source = make(tmp_path / "made", ["outline"]), tmp_path / "source"
+    shutil.copytree(made / "images", source / ("images" if name == "masks" else "cat"))
+    shutil.copytree(
+        made / ("outline" if name == "masks" else "sharp"), source / ("masks" if name == "masks" else "dog")
+    )
+    for path in source.glob("dog/*"):
+        path.rename(path.with_stem(f"dog{int(path.stem) + COUNT}"))
+    (tmp_path / "said.yaml").write_text(describe([source], {})[0])
+    for each in source, tmp_path / "said.yaml":
+        assert pixmill.open(convert(each, tmp_path / f"{each.stem}-out"), "train").fields == [name]
+
+
+def test_an_append_says_which_field_was_edited(tmp_path):
+    out = convert(source := make(tmp_path / "source", ["animal", "text"]), tmp_path / "out")
+    table = source / "t.csv"
+    table.write_text(table.read_text().replace("scene 3", "a view").replace("4,cat", "4,dog"))
+    told = " ".join(pixmill.append(source, out, workers=1).warnings)
+    assert '1 file moved to another class ("images/4.png")' in told
+    assert '1 file with an edit in the field "text" ("images/3.png")' in told

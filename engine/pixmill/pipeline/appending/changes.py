@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from pixmill.base.arrays import Hashes, Ints, Mask, Records
 from pixmill.base.columns import TextColumn, chunks, rank_within
-from pixmill.base.display import counted, examples
+from pixmill.base.display import counted, examples, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.faults import Rejected
 from pixmill.base.hashing import mix
@@ -27,7 +27,7 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
 from pixmill.sources.spool import Spooler
 from pixmill.store.report import spelt
-from pixmill.targets.fields import columns_of, further_of
+from pixmill.targets.fields import columns_of, first_of, further_of
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Changes:
     changed: Ints
     """(2, N): an entry, and the row that has its path but other content."""
     moved: Ints
-    """(2, N): an entry, and the row that has its content but another class, split or name."""
+    """(2, N): an entry, and the row that has its content but another target, split or name."""
+    reasons: Mapping[str, Ints]
+    """Each way in which those differ, as words that follow "3 files", with the entries that differ so."""
     vanished: Ints
     """The rows of the given sources for which there is no entry."""
     stamps: Records
@@ -52,22 +54,18 @@ class Changes:
 
     def describe(self, listing: Listing, existing: ExistingRows) -> dict[str, str]:
         """Return a phrase for each kind of change that was found, such as "3 files changed"."""
-        kind = listing.targets.kind
-        kinds = {
-            "new": ("new", listing.keys, self.new),
-            "changed": ("changed", listing.keys, self.changed[0]),
-            "moved": (
-                "moved to another class or name" if kind.is_the_label else f"with edited {kind.plural}, or moved",
-                listing.keys,
-                self.moved[0],
-            ),
-            "vanished": ("vanished", existing.keys, self.vanished),
+
+        def phrase(words: str, keys: TextColumn, rows: Ints) -> str:
+            return f"{counted(len(rows), 'file')} {words} ({examples(keys[rows[:3]], len(rows))})" if len(rows) else ""
+
+        moved = (phrase(words, listing.keys, own[np.isin(own, self.moved[0])]) for words, own in self.reasons.items())
+        phrases = {
+            "new": phrase("new", listing.keys, self.new),
+            "changed": phrase("changed", listing.keys, self.changed[0]),
+            "moved": "; ".join(filter(None, moved)),
+            "vanished": phrase("vanished", existing.keys, self.vanished),
         }
-        return {
-            name: f"{counted(len(rows), 'file')} {words} ({examples(keys[rows[:3]], len(rows))})"
-            for name, (words, keys, rows) in kinds.items()
-            if len(rows)
-        }
+        return {name: text for name, text in phrases.items() if text}
 
 
 def compare(
@@ -140,7 +138,10 @@ def compare(
     is_gone[corrected[0]] = False
     row_free[pairs[1, is_gone[pairs[0]]]] = True  # Its file has moved into a dropped class.
     same, changed, renamed = (each[:, ~is_gone[each[0]]] for each in (same, changed, renamed))
-    moved = np.concatenate([same[:, _is_relabelled(listing, existing, same)], renamed], axis=1)
+    differences = _differences(listing, existing, same)
+    moved = np.concatenate([same[:, np.any([*differences.values()], axis=0)], renamed], axis=1)
+    reasons = {words: same[0, differs] for words, differs in differences.items()}
+    reasons["renamed or moved to another folder"] = renamed[0]
     if barred := int((free & is_barred).sum()):
         report.ignored["of a dropped class"] += barred
     if corrected.size:
@@ -148,7 +149,7 @@ def compare(
     free &= ~is_barred
     new, copies = (np.flatnonzero(free & (contents.verdicts == verdict)) for verdict in (stamps.KEPT, stamps.COPY))
     return listing, Changes(
-        sources, source_ids, new, copies, changed, moved, np.flatnonzero(row_free), contents.stamps()
+        sources, source_ids, new, copies, changed, moved, reasons, np.flatnonzero(row_free), contents.stamps()
     )
 
 
@@ -240,28 +241,35 @@ def _numbered(values: Hashes, sources: Ints, order: Hashes) -> Hashes:
     return distinct
 
 
-def _is_relabelled(listing: Listing, existing: ExistingRows, pairs: Ints) -> Mask:
-    """Return which pairs of entry and row differ in their label, split or other targets.
+def _differences(listing: Listing, existing: ExistingRows, pairs: Ints) -> dict[str, Mask]:
+    """Return which pairs of entry and row differ in their split, label or other targets, keyed by words that say so.
 
     A source that gives a file no label or no split leaves the stored one as it is.
     """
     entries, rows = pairs
     labels = existing.class_ids(listing)[listing.labels[entries]]
     splits = dictated_splits(listing.splits[entries], existing.recipe)
-    differs = (splits >= 0) & (splits != existing.splits[rows])
+    found = {"moved to another split": (splits >= 0) & (splits != existing.splits[rows])}
     if listing.targets.kind.is_the_label:
-        differs |= (labels >= 0) & (labels != existing.labels[rows])
+        found["moved to another class"] = (labels >= 0) & (labels != existing.labels[rows])
     if not listing.targets.kind.is_the_label or existing.manifest.columns or existing.manifest.fields:
-        differs |= _has_other_targets(listing, existing, pairs)
-    return np.asarray(differs & existing.is_real[rows])
+        found |= _edited_targets(listing, existing, pairs)
+    return {words: differs & existing.is_real[rows] for words, differs in found.items()}
 
 
-def _has_other_targets(listing: Listing, existing: ExistingRows, pairs: Ints) -> Mask:
+def _edited_targets(listing: Listing, existing: ExistingRows, pairs: Ints) -> dict[str, Mask]:
     ordered = np.argsort(pairs[0])  # A compressed archive is read from its beginning.
     entries, rows = pairs[:, ordered]
-    listing, differs = listing.take(entries), np.zeros(len(rows), bool)
+    listing, found = listing.take(entries), dict[str, Mask]()
     listing = replace(listing, targets=listing.targets.renumbered(existing.class_ids(listing)))
     fitted = fit_targets(listing, existing.detail("width")[rows], existing.detail("height")[rows], existing.recipe)
-    for number, targets in enumerate(fitted.by_size):
-        differs[ordered] |= targets.differs(existing.targets(number).take(rows))
-    return differs
+    for number, ours in enumerate(fitted.by_size):
+        theirs = existing.targets(number).take(rows)
+        edits = {f"with edited {listing.targets.kind.plural}": first_of(ours).differs(first_of(theirs))}
+        for name, field in further_of(ours).items():
+            edits[f"with an edit in the field {quoted(name)}"] = field.differs(further_of(theirs)[name])
+        for name, column in columns_of(ours).items():
+            edits[f"with an edit in the column {quoted(name)}"] = column.cells.differs(columns_of(theirs)[name].cells)
+        for words, differs in edits.items():
+            found.setdefault(words, np.zeros(len(rows), bool))[ordered] |= differs
+    return found
