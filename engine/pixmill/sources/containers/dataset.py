@@ -53,7 +53,7 @@ def read(root: Root, _column: str, request: Request) -> tuple[Listing, list[str]
         lost = " and ".join(manifest.fields) or manifest.kind.plural
         raise SourceError(
             f"{printable(path)}: has {lost}, which would be lost; convert its source, "
-            "or export it with `pixmill export` and convert a description of those files"
+            "or export it with `pixmill export --format folder` and convert a description of those files"
         )
     if manifest.recipe.deep and manifest.row_shape:
         raise SourceError(
