@@ -1,6 +1,7 @@
 """Lists the fetched items of Python datasets: their keys, classes and splits."""
 
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -85,12 +86,12 @@ def _keys(part: Part, names: TextColumn, is_file: Mask, entries: Records) -> Ite
         keys = TextColumn.of(map(str, part.keys))
     else:
         present = names[entries["place"] == places.FILE]
-        folders = {os.path.dirname(name) for name in present}
+        folders = {posixpath.dirname(name) for name in present}  # These paths have slashes on every system.
         root = min(folders, default="")
-        while not all(f"{folder}{os.sep}".startswith(os.path.join(root, "")) for folder in folders):
-            root = parent if (parent := os.path.dirname(root)) != root else ""
+        while not all(f"{folder}/".startswith(posixpath.join(root, "")) for folder in folders):
+            root = parent if (parent := posixpath.dirname(root)) != root else ""
         keys = TextColumn.of(
-            (name.removeprefix(root).replace(os.sep, "/").lstrip("/") if file else name) or str(index)
+            (name.removeprefix(root).lstrip("/") if file else name) or str(index)
             for index, (name, file) in enumerate(zip(names, is_file, strict=True))
         )
     turns, taken = Counter[str](), {*keys} if (repeats := is_repeated(keys)).any() else set()
