@@ -10,7 +10,7 @@ from pixmill.base.errors import SourceError
 from pixmill.editing.classes import ClassChange
 from pixmill.editing.table import Corrections
 from pixmill.pipeline.appending.existing import ExistingRows
-from pixmill.sources.labels import LabelColumn, LabelRules
+from pixmill.sources.labels import LabelRules, read_labels
 from pixmill.store.report import spelt
 
 
@@ -21,10 +21,7 @@ def corrected_names(
     known = {spelt(name): name for name in (*existing.edits.classes, *existing.manifest.classes)}
     names: dict[int, str] = {}
     for table in tables:
-        column = LabelColumn(table.place)
-        for label in table.labels:
-            column.add(label)
-        found = column.finish(LabelRules(label_map, [*known]), warnings)
+        found = read_labels(table.labels, table.place, LabelRules(label_map, [*known]), warnings)
         usable = (table.rows >= 0) & (found.ids >= 0) & existing.is_real[table.rows]
         if len(idle := np.flatnonzero((table.rows >= 0) & ~usable)):
             warnings.append(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +19,7 @@ from pixmill.sources.tables.body import check_widths, find_body
 from pixmill.sources.tables.grid import MAX_TABLE_BYTES, Grid
 from pixmill.sources.tables.matching import Matcher, shared_prefixes, tidy_path
 from pixmill.sources.tables.parsing import read_grid
-from pixmill.sources.targets.cells import grid_of
-from pixmill.sources.targets.from_cells import typed_text
+from pixmill.sources.tables.records import cell_text
 from pixmill.store.report import find_rows, text_of
 
 
@@ -67,8 +66,10 @@ def _grid_of(given: Mapping[str, object], keys: TextColumn) -> Grid:
     """Turn a dict of corrections into a table. A key may have a list of tags or captions, or a dict of values."""
     records = [own if isinstance(own, Mapping) else {"labels": own} for own in given.values()]
     names = dict.fromkeys(name for record in records for name in record)
-    columns = {str(name): TextColumn.of(typed_text(record.get(name)) for record in records) for name in names}
-    return replace(grid_of(columns, len(records), "labels", "key"), names=keys)
+    columns = {
+        str(name): TextColumn.of(cell_text(record.get(name), keeps_lists=True) for record in records) for name in names
+    }
+    return Grid.of_columns(columns, len(records), "labels", keys)
 
 
 def _read_table(path: Path, column: str | None, existing: ExistingRows) -> Corrections:

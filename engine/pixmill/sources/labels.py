@@ -70,36 +70,28 @@ def unique_classes(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(classes)
 
 
-class LabelColumn:
-    """Collects a label for each row, then assigns class ids.
+def read_labels(
+    cells: Iterable[str], where: Callable[[int], str], rules: LabelRules, warnings: list[str], are_tags: bool = False
+) -> Labelling:
+    """Assign a class id to each cell.
 
-    `where` describes a row for messages, as by its file and line.
+    `where` describes a cell for messages, as by its file and line. `are_tags` says that the labels were split already,
+    so each is one name.
     """
+    codes, rows = dict[str, int](), array("i")
+    for cell in cells:
+        rows.append(codes.setdefault(cell, len(codes)))
+        if len(codes) > MAX_CLASSES:
+            raise SourceError(f"{where(len(rows) - 1)}: over {MAX_CLASSES:,} labels; check --label-column")
+    texts = [*map(tidy, codes)]
 
-    def __init__(self, where: Callable[[int], str], are_tags: bool = False) -> None:
-        """Start an empty column. `are_tags` says that the labels were split already, so each is one name."""
-        self._where, self._are_tags = where, are_tags
-        self._codes: dict[str, int] = {}
-        self._rows = array("i")
+    def place(text: str) -> str:
+        return f"{where(rows.index(texts.index(text)))}: the label {quoted(text[:80])}"
 
-    def add(self, text: str) -> None:
-        self._rows.append(self._codes.setdefault(text, len(self._codes)))
-        if len(self._codes) > MAX_CLASSES:
-            raise SourceError(f"{self._where(len(self._rows) - 1)}: over {MAX_CLASSES:,} labels; check --label-column")
-
-    def finish(self, rules: LabelRules, warnings: list[str]) -> Labelling:
-        rows = np.frombuffer(self._rows, np.intc)
-        texts = [tidy(text) for text in self._codes]
-
-        def place(text: str) -> str:
-            return f"{self._where(int(np.argmax(rows == texts.index(text))))}: the label {quoted(text[:80])}"
-
-        names, classes, order = _Meanings([*filter(None, dict.fromkeys(texts))], rules, place, warnings).find(
-            self._are_tags
-        )
-        ids = {name: number for number, name in enumerate(classes)}
-        table = np.array([ids[names[text]] if text in names else -1 for text in texts], np.int32)
-        return Labelling(classes, order, table[rows])
+    names, classes, order = _Meanings([*filter(None, dict.fromkeys(texts))], rules, place, warnings).find(are_tags)
+    ids = {name: number for number, name in enumerate(classes)}
+    table = np.array([ids[names[text]] if text in names else -1 for text in texts], np.int32)
+    return Labelling(classes, order, table[np.frombuffer(rows, np.intc)])
 
 
 def tidy(text: str) -> str:
@@ -136,11 +128,10 @@ class _Meanings:
         has_decimal_commas = all(text in self._numbers for text in unknown if "," in text)
         if not are_tags:
             self._refuse_several([text for text in unknown if not (has_decimal_commas and text in self._numbers)])
-        if self._numbers and (not words or self._rules.label_map):
-            if self._rules.label_map:
-                return self._mapped(self._rules.label_map, words)
-            if not self._known:
-                return self._numbered()
+        if self._numbers and self._rules.label_map:
+            return self._mapped(self._rules.label_map, words)
+        if self._numbers and not words and not self._known:
+            return self._numbered()
         if words and not self._known and len(self._numbers) > len(words):
             raise SourceError(
                 f"{self._place(words[0])} stands among integer labels; fix it, or list all classes in --classes"

@@ -21,7 +21,6 @@ from pixmill.sources.listing import Listing
 from pixmill.sources.tables.grid import Grid
 from pixmill.sources.tables.records import cell_text
 from pixmill.sources.tables.vocabulary import ID_WORDS, plain
-from pixmill.sources.targets.cells import grid_of
 
 
 class Columns:
@@ -56,7 +55,7 @@ class Columns:
             columns[column] = TextColumn.of_bytes(
                 wanted.text(column, each).encode("utf-8", "replace") for each in values
             )
-        grid = grid_of(columns, min(self._count, most or self._count), self._shown, "row")
+        grid = Grid.of_columns(columns, min(self._count, most or self._count), self._shown)
         return replace(grid, classes=classes)
 
     def _named(self, classes: Sequence[str], row: int, value: object) -> object:

@@ -1,6 +1,5 @@
 """The request and the result that the Parquet, Arrow and WebDataset readers share."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -29,11 +28,7 @@ class Wanted:
         """Return a typed value as a cell. A list of one stays a list, unless it is a class."""
         if isinstance(value, float) and column in self.kept:
             return repr(value)
-        if isinstance(value, list | tuple | set) and (
-            self.is_sample or column in self.kept or self.kinds.get(column, "class") != "class"
-        ):
-            return json.dumps([*value], ensure_ascii=False, default=str)
-        return cell_text(value)
+        return cell_text(value, self.is_sample or column in self.kept or self.kinds.get(column, "class") != "class")
 
 
 @dataclass(frozen=True)
@@ -48,7 +43,3 @@ class Shard:
     used: TextColumn
     texts: frozenset[str] = frozenset()
     """The columns that it declares to be text."""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.grid.header or ()

@@ -20,9 +20,8 @@ from pixmill.sources.naming import archive_stem
 from pixmill.sources.report import ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
-from pixmill.sources.tables.grid import MAX_COLUMNS
+from pixmill.sources.tables.grid import MAX_COLUMNS, Grid
 from pixmill.sources.tables.records import flatten
-from pixmill.sources.targets.cells import grid_of
 
 MAX_SIDECAR_BYTES = 16 << 20
 
@@ -96,7 +95,7 @@ def read_shard(tree: Tree, name: str, shown: str, wanted: Wanted, report: ScanRe
         every = [*dict.fromkeys(field for record in records.values() for field in record)][:MAX_COLUMNS]
         for field in every if most else fields:
             add(field, {n: wanted.text(field, record[field]) for n, record in records.items() if field in record})
-    grid = replace(grid_of(columns, len(samples), shown, "member"), names=images.paths)
+    grid = Grid.of_columns(columns, len(samples), shown, images.paths)
     listing = replace(images.images, ranks=np.arange(len(samples)))
     return Shard(archive_stem(name), listing, grid, TextColumn.concatenate(used))
 
@@ -145,9 +144,6 @@ def _fields(text: str, where: str) -> dict[str, object]:
         fields = flatten(stored) if isinstance(stored, dict) else {}
     except (ValueError, RecursionError):
         raise SourceError(f"{where}: is not valid JSON; write the shard again") from None
-    # `pixmill export` nests values and kept columns.
-    return (
-        {re.sub(r"^(values|columns)\.", "", name): own for name, own in fields.items()}
-        if "source_key" in fields
-        else fields
-    )
+    if "source_key" in fields:  # `pixmill export` nests values and kept columns.
+        return {re.sub(r"^(values|columns)\.", "", name): own for name, own in fields.items()}
+    return fields

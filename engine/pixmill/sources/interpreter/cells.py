@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from pixmill.sources.interpreter.table import ROW_NUMBER
 from pixmill.sources.interpreter.texts import Texts
 from pixmill.sources.labels import tidy
 from pixmill.sources.roots import texts_of
-from pixmill.sources.targets.cells import Cells, grid_of
+from pixmill.sources.tables.grid import Grid
+from pixmill.sources.targets.cells import Cells
 from pixmill.sources.targets.tags import marks_of
 from pixmill.targets.columns import Column
 
@@ -37,18 +38,12 @@ def cells_of(rows: Rows, target: TargetSpec) -> list[Cells]:
     if others:
         owners, filled = rows.by_table_row(others)
         names = [next(value.names(), target.name).rpartition(".")[2] for value in others]
-        names = (
-            names
-            if len({*names}) == len(names) > 1 or target.kind == "values"
-            else [f"labels{n or ''}" for n in range(len(names))]
-        )
-        grid = grid_of(
-            dict(zip(names, (each.column() for each in filled), strict=False)), len(owners), target.where, ""
-        )
+        if not (len({*names}) == len(names) > 1 or target.kind == "values"):
+            names = [f"labels{number or ''}" for number in range(len(names))]
+        by_name = {name: texts.column() for name, texts in zip(names, filled, strict=True)}
+        grid = Grid.of_columns(by_name, len(owners), target.where, rows.listing.keys[owners])
         is_known = np.any([each.codes >= 0 for each in filled], axis=0)
-        parts.append(
-            Cells(replace(grid, names=rows.listing.keys[owners]), range(grid.width), np.where(is_known, owners, -1))
-        )
+        parts.append(Cells(grid, range(grid.width), np.where(is_known, owners, -1)))
     return parts
 
 
@@ -76,9 +71,9 @@ def cells_of_files(found: Found, target: TargetSpec, shown: str) -> Cells:
             texts[number] = (lines if target.format == "lines" else [text.strip()]) or [""]
     lists = [texts[number] for number in found.numbers.tolist()]
     pairs = np.repeat(np.arange(len(lists)), [*map(len, lists)])
-    column = TextColumn.of(text for own in lists for text in own)
-    grid = grid_of({target.name if target.kind == "values" else "labels": column}, len(pairs), printable(shown), "text")
-    return Cells(replace(grid, names=found.files.keys[found.numbers[pairs]]), [0], found.images[pairs])
+    columns = {target.name if target.kind == "values" else "labels": TextColumn.of(chain.from_iterable(lists))}
+    grid = Grid.of_columns(columns, len(pairs), printable(shown), found.files.keys[found.numbers[pairs]])
+    return Cells(grid, [0], found.images[pairs])
 
 
 def has_cells(parts: Sequence[Cells], count: int) -> Mask:

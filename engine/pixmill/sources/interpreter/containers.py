@@ -40,15 +40,12 @@ def select_contents(root: Root, part: PartSpec, request: Request, usage: UsageLo
     for shard in shards:  # The members of several tars may have the same names.
         is_nested = part.format == "webdataset" and len(shards) > 1
         usage.use(root, (f"{shard.name}/{name}" for name in shard.used) if is_nested else shard.used)
-    splits = files.listing.splits.tolist()
-    listings = [replace(shard.listing, splits=np.array(split)) for shard, split in zip(shards, splits, strict=True)]
+    listings, sheets = [], []
+    for shard, split in zip(shards, files.listing.splits.tolist(), strict=True):
+        listings.append(replace(shard.listing, splits=np.array(split)))
+        is_test = split == SPLITS.index("test") and "split" not in (shard.grid.header or ())
+        sheets.append(Sheet(shard.grid, {"split": "test"} if is_test else {}, texts=shard.texts))
     owners = np.repeat(np.arange(len(shards)), [*map(len, listings)])
-    sheets = [
-        Sheet(
-            shard.grid, {"split": SPLITS[split]} if split == 2 and "split" not in shard.names else {}, texts=shard.texts
-        )
-        for shard, split in zip(shards, splits, strict=True)
-    ]
     listing = join(listings, distinct_names(shard.name for shard in shards))
     names = {name: texts.take(owners) for name, texts in files.names.items()}
     return Selection(listing, {name: own for name, own in names.items() if name != "folder"}), sheets

@@ -140,7 +140,7 @@ def _sheets(
 
 
 def _without_remarks(sheet: Sheet, column: str, matcher: Matcher) -> Sheet:
-    if (number := sheet.number(column)) is None or column in sheet.constants:
+    if (number := sheet.grid.number(column)) is None or column in sheet.constants:
         return sheet
     return replace(sheet, grid=body.without_remarks(sheet.grid, number, matcher))
 

@@ -38,13 +38,9 @@ class Sheet:
     def column(self, name: str) -> TextColumn | None:
         if name in self.constants:
             return TextColumn.of([self.constants[name]])[np.zeros(len(self.grid), np.int64)]
-        if (number := self.number(name)) is not None:
+        if (number := self.grid.number(name)) is not None:
             return self.grid.column(number)
         return TextColumn.of(map(str, range(1, len(self.grid) + 1))) if name == ROW_NUMBER else None
-
-    def number(self, name: str) -> int | None:
-        header = self.grid.header or ()
-        return header.index(name) if header.count(name) == 1 else self.grid.find(name)
 
 
 @dataclass(frozen=True)
@@ -79,16 +75,14 @@ class Table:
 
     def column(self, name: str) -> TextColumn:
         """Return a column's cells. A file of the test split may lack it."""
-        columns = [sheet.column(name) for sheet in self.sheets]
+        columns, filled = [sheet.column(name) for sheet in self.sheets], []
         for sheet, column in zip(self.sheets, columns, strict=True):
             is_excused = sheet.constants.get("split") == "test" and any(each is not None for each in columns)
             if column is None and len(sheet.grid) and not is_excused:
                 titles = sheet.grid.titles(range(sheet.grid.width))
                 raise SourceError(f"{sheet.grid.where}: has no column {quoted(name)} for {self.where}; it has {titles}")
-        blanks = (TextColumn.of([""] * len(sheet.grid)) for sheet in self.sheets)
-        return TextColumn.concatenate(
-            [blank if own is None else own for own, blank in zip(columns, blanks, strict=True)]
-        )
+            filled.append(TextColumn.of([""] * len(sheet.grid)) if column is None else column)
+        return TextColumn.concatenate(filled)
 
     def cells(self, name: str) -> Texts:
         """Return a column with a code for each pair."""
@@ -123,9 +117,9 @@ class Table:
 
     def columns(self, sheet: Sheet, names: Sequence[str]) -> list[int]:
         """Return the numbers of a sheet's columns. `*` stands for all that have no other use."""
-        taken = {*map(sheet.number, self.taken)}
+        taken = {*map(sheet.grid.number, self.taken)}
         others = [number for number in range(sheet.grid.width) if number not in taken and sheet.grid.name(number)]
-        numbers = [number for name in names for number in (others if name == OTHERS else [sheet.number(name)])]
+        numbers = [number for name in names for number in (others if name == OTHERS else [sheet.grid.number(name)])]
         for name in names if None in numbers else ():
             self.column(name)
         return [number for number in dict.fromkeys(numbers) if number is not None]

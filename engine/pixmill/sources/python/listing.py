@@ -18,7 +18,7 @@ from pixmill.base.lookup import find_last, is_repeated
 from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.sources.fs.folder import FolderFiles
 from pixmill.sources.join import join
-from pixmill.sources.labels import LabelColumn, Labelling, LabelRules, unique_classes, whole_number
+from pixmill.sources.labels import Labelling, LabelRules, read_labels, unique_classes, whole_number
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Container, Locations, Unreadable
 from pixmill.sources.python import chunks as places
@@ -131,10 +131,7 @@ def _classes(
                 "from 0; name the numbers in `label_map`"
             )
         return Labelling(names, "own", np.fromiter((ids.get(text, -1) for text in labels), np.int32))
-    column = LabelColumn(where, are_tags=True)
-    for text in labels:
-        column.add(text)
-    return column.finish(rules, report.warnings)
+    return read_labels(labels, where, rules, report.warnings, are_tags=True)
 
 
 def _has_own_labels(part: Part, labels: TextColumn) -> bool:

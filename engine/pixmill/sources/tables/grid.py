@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,6 +61,14 @@ class Grid:
         starts, widths, lines = np.frombuffer(numbers, np.int64).reshape(-1, 3).T
         return Grid(where, form, cells.finish(), starts, widths, lines)
 
+    @staticmethod
+    def of_columns(columns: Mapping[str, TextColumn], rows: int, where: str, names: TextColumn | None = None) -> "Grid":
+        """Build a grid from whole columns. Messages call a row by its name in `names`, or else its number from 0."""
+        cells = TextColumn.concatenate([TextColumn.of([""]), *columns.values()])
+        by_row = np.append(0, 1 + np.arange(len(columns) * rows).reshape(len(columns), rows).T)
+        starts, widths = 1 + len(columns) * np.arange(rows), np.full(rows, len(columns))
+        return Grid(where, "", cells[by_row], starts, widths, np.arange(rows), tuple(columns), unit="row", names=names)
+
     def __len__(self) -> int:
         return len(self.lines)
 
@@ -102,11 +110,13 @@ class Grid:
             return int(wanted) - 1
         return same[0] if same else None
 
+    def number(self, wanted: str) -> int | None:
+        """Find a column as `find` does, except that its exact name wins over that of a kept column."""
+        return self.header.index(wanted) if self.header and self.header.count(wanted) == 1 else self.find(wanted)
+
     def require(self, wanted: str, flag: str) -> int:
-        """Return the column that a flag names, or raise. Its exact name wins over that of a kept column."""
-        if self.header and self.header.count(wanted) == 1:
-            return self.header.index(wanted)
-        if (number := self.find(wanted)) is None:
+        """Return the column that a flag names, or raise."""
+        if (number := self.number(wanted)) is None:
             raise SourceError(
                 f"{self.where}: has no column named {quoted(wanted)}; give {flag} one of "
                 f"{self.titles(range(self.width))}, or a number from 1"

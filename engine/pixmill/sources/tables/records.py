@@ -16,11 +16,13 @@ from pixmill.sources.tables.grid import MAX_COLUMNS, MAX_TABLE_BYTES, Grid, Row
 MAX_SHEET_ROWS = 1 << 20
 
 
-def cell_text(value: object) -> str:
+def cell_text(value: object, keeps_lists: bool = False) -> str:
     """Return a value as a cell.
 
-    A list of one is its item, and longer lists stay lists so that they are refused as labels.
+    A list of one is its item, unless `keeps_lists`. Longer lists stay lists, so that they are refused as labels.
     """
+    if keeps_lists and isinstance(value, list | tuple | set):
+        return json.dumps([*value], ensure_ascii=False, default=str)
     if isinstance(value, list) and len(value) < 2:
         value = value[0] if value else None
     if value is None:

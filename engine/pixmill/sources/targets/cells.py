@@ -3,19 +3,16 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pixmill.base.arrays import Ints
-from pixmill.base.columns import TextColumn
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
-from pixmill.base.lookup import find_last
 from pixmill.base.numbers import MISSING
 from pixmill.sources.labels import whole_number
 from pixmill.sources.tables import vocabulary as words
@@ -55,19 +52,6 @@ def locate(columns: Sequence[tuple[Cells, int]], row: int) -> tuple[Cells, int, 
     return *columns[which], row - int(starts[which])
 
 
-def told_among(columns: Sequence[tuple[Cells, int]], row: int) -> str:
-    part, number, row = locate(columns, row)
-    return part.told(number, row)
-
-
-def grid_of(columns: Mapping[str, TextColumn], rows: int, where: str, unit: str) -> Grid:
-    """Build a grid from whole columns. Rows count from 0."""
-    cells = TextColumn.concatenate([TextColumn.of([""]), *columns.values()])
-    by_row = np.append(0, 1 + np.arange(len(columns) * rows).reshape(len(columns), rows).T)
-    starts, widths = 1 + len(columns) * np.arange(rows), np.full(rows, len(columns))
-    return Grid(where, "", cells[by_row], starts, widths, np.arange(rows), tuple(columns), unit=unit)
-
-
 def mark_of(cell: str) -> int | None:
     """Return 1 for yes, 0 or -1 for no, and None for any other cell."""
     if (word := cell.lower()) in _YES or word in _NO:
@@ -84,13 +68,6 @@ def list_items(cell: str) -> list[Any] | None:
         with suppress(ValueError, SyntaxError):
             return [ast.literal_eval(item) for item in re.findall(_QUOTED, cell)]
     return None
-
-
-def check_agreement(owners: Ints, values: NDArray[Any], refuse: Callable[[int, int], NoReturn]) -> None:
-    """Call `refuse` with two rows of one image if their values differ."""
-    lasts = find_last(owners, owners)
-    if len(clashes := np.flatnonzero((owners >= 0) & (values != values[lasts]))):
-        refuse(int(clashes[0]), int(lasts[clashes[0]]))
 
 
 def are_mostly_marks(cells: Sequence[str]) -> bool:

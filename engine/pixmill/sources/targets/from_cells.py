@@ -1,6 +1,5 @@
 """Parses table cells into a listing's tags, regression values or captions."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from pixmill.sources.listing import Listing
 from pixmill.sources.request import Request
-from pixmill.sources.tables.records import cell_text
 from pixmill.sources.targets.captions import with_captions
 from pixmill.sources.targets.cells import Cells
 from pixmill.sources.targets.tags import with_tags
@@ -22,10 +20,3 @@ def with_targets(listing: Listing, task: str, parts: Sequence[Cells], request: R
     """Return the listing with the targets that the cells give, in place of any classes from the folders."""
     stated = _READERS[task](replace(listing, labels=np.array(-1)), parts, request)
     return replace(stated, targets=with_first(listing.targets, stated.targets))
-
-
-def typed_text(value: object) -> str:
-    """Return a typed value as the text of a cell. A list with one item stays a list."""
-    if isinstance(value, list | tuple | set):
-        return json.dumps([*value], ensure_ascii=False, default=str)
-    return cell_text(value)

@@ -13,7 +13,7 @@ from pixmill.base.display import counted
 from pixmill.base.numbers import MISSING
 from pixmill.base.ragged import Ragged
 from pixmill.sources.join import ids_under, merge_classes
-from pixmill.sources.labels import LabelColumn, Labelling, class_name, whole_number
+from pixmill.sources.labels import Labelling, class_name, read_labels, whole_number
 from pixmill.sources.listing import Listing
 from pixmill.sources.request import Request
 from pixmill.sources.targets.cells import Cells, are_mostly_marks, list_items, lists_labels, locate, mark_of
@@ -45,14 +45,10 @@ def are_marks(part: Cells) -> bool:
     sample = part.grid.sample()
     columns = [sample.column(number) for number in part.numbers]
     if len(columns) == 1:  # A lone column of 0 and 1 under a name such as `labels` lists the tags 0 and 1.
-        return (
-            bool(part.grid.header)
-            and not lists_labels(part.grid.name(part.numbers[0]))
-            and are_mostly_marks(columns[0])
-        )
-    return 2 * sum(map(are_mostly_marks, [cells for cells in columns if len(cells.blob)])) >= sum(
-        len(cells.blob) > 0 for cells in columns
-    )
+        may_name_tag = bool(part.grid.header) and not lists_labels(part.grid.name(part.numbers[0]))
+        return may_name_tag and are_mostly_marks(columns[0])
+    filled = [cells for cells in columns if len(cells.blob)]
+    return 2 * sum(map(are_mostly_marks, filled)) >= len(filled)
 
 
 def marks_of(column: TextColumn) -> Ints:
@@ -112,14 +108,11 @@ def _listed(parts: Sequence[Cells], request: Request) -> _Found:
         part, _, row = locate(columns, int((places == by_cell.owners[item]).argmax()))
         return part.grid.place(row)
 
-    names = LabelColumn(where, are_tags=True)
-    for name in (name for tags in lists for name in tags):
-        names.add(name)
-    labelling = names.finish(request.rules, request.report.warnings)
+    names = (name for tags in lists for name in tags)
+    labelling = read_labels(names, where, request.rules, request.report.warnings, are_tags=True)
     if own := [*dict.fromkeys(name for part in parts for name in part.grid.classes)]:
         classes, order = merge_classes([(own, "own"), (labelling.classes, "name")])
-        ids = np.array([*map(classes.index, labelling.classes), -1])
-        labelling = Labelling(classes, order, ids[labelling.ids])
+        labelling = Labelling(classes, order, ids_under(labelling.classes, classes)[labelling.ids])
     by_row = by_cell.take(places)
     return owners[by_row.owners], replace(labelling, ids=labelling.ids[by_row.values])
 

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NoReturn
 
 import numpy as np
 
@@ -12,12 +10,13 @@ from pixmill.base.arrays import Floats
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, quoted
 from pixmill.base.errors import SourceError
+from pixmill.base.lookup import find_last
 from pixmill.base.numbers import is_number, read_numbers
 from pixmill.sources.labels import class_name
 from pixmill.sources.listing import Listing
 from pixmill.sources.request import Request
 from pixmill.sources.tables.grid import MAX_COLUMNS, SAMPLE_ROWS
-from pixmill.sources.targets.cells import Cells, check_agreement, told_among
+from pixmill.sources.targets.cells import Cells, locate
 from pixmill.targets.values import Values
 
 _EXACT_UP_TO = 1 << 24
@@ -41,12 +40,14 @@ def _fill(column: Floats, name: str, pieces: Sequence[tuple[Cells, int, Floats]]
     values = np.concatenate([values for *_, values in pieces])
     owners = np.where(np.isnan(values), -1, np.concatenate([part.owners for part, *_ in pieces]))
 
-    told = partial(told_among, [(part, number) for part, number, _ in pieces])
+    def told(index: int) -> str:
+        part, number, row = locate([(part, number) for part, number, _ in pieces], index)
+        return part.told(number, row)
 
-    def refuse(row: int, other: int) -> NoReturn:
-        raise SourceError(f"{told(row)} and {told(other)} are for one image, which has one value; remove a row")
-
-    check_agreement(owners, values, refuse)
+    lasts = find_last(owners, owners)
+    if len(clashes := np.flatnonzero((owners >= 0) & (values != values[lasts]))):
+        cells = f"{told(int(clashes[0]))} and {told(int(lasts[clashes[0]]))}"
+        raise SourceError(f"{cells} are for one image, which has one value; remove a row")
     if len(huge := np.flatnonzero(abs(values) > np.finfo(np.float32).max)):
         raise SourceError(f"{told(int(huge[0]))} is too large for float32; scale the column")
     is_rounded = (abs(values) > _EXACT_UP_TO) & (values % 1 == 0) & (values.astype(np.float32) != values)
