@@ -2,6 +2,7 @@
 
 import json
 import math
+import posixpath
 from array import array
 from collections import Counter
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from pixmill.base.errors import SourceError
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.boxes import read_header
 from pixmill.imaging.metadata import trusts_xmp
+from pixmill.sources.detection.box_file import BoxFile
 from pixmill.sources.detection.yolo_rows import Extra
 from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.request import Request
@@ -77,6 +79,25 @@ class Collector:
         left, top, right, bottom = corners
         self._most_pixels = max(self._most_pixels, right, bottom)
         return self.add(image, label, (left / width, top / height, right / width, bottom / height), file, place)
+
+    def add_document(self, document: BoxFile, numbers: Ints) -> None:
+        """Add the annotations of a file that lists many images. `numbers` has each listed image's index, or -1."""
+        self.dropped += document.dropped
+        for listed in np.flatnonzero(numbers >= 0):
+            self.declare(numbers[listed], *document.sizes[listed])
+        owners, file = np.append(numbers, -1)[document.owners], posixpath.basename(document.path)
+        for index in np.flatnonzero(owners >= 0).tolist():
+            self._add_annotation(document, index, int(owners[index]), file)
+
+    def _add_annotation(self, document: BoxFile, index: int, image: int, file: str) -> None:
+        label, corners, place = int(document.labels[index]), document.corners[index].tolist(), document.places[index]
+        label_is, box_is = ("`category_id`", "`bbox`") if document.kind == "COCO" else ("class", "box")
+        if label < 0:
+            self.reject(image, file, place, f"its {label_is} is missing or unknown")
+        elif math.isnan(sum(corners)):
+            self.reject(image, file, place, f"its {box_is} is not four numbers")
+        else:
+            (self.add if document.is_relative else self.add_pixels)(image, label, corners, file, place)
 
     def size_of(self, image: int) -> tuple[int, int]:
         """Return the size that was declared, or else the image's own, or zeros."""

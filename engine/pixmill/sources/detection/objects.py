@@ -20,7 +20,7 @@ from pixmill.settings.recipe import Size
 from pixmill.sources.description.schema import TargetSpec
 from pixmill.sources.detection.box_file import BoxFile
 from pixmill.sources.detection.collector import Collector
-from pixmill.sources.detection.yolo_rows import Extra
+from pixmill.sources.detection.yolo_rows import Extra, polygon_of
 from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.paths import stem
 from pixmill.sources.request import Request
@@ -69,29 +69,30 @@ class ObjectCollector(Collector, ABC):
             self._details.extend((image, 1, 0, label))
 
     def add_document(self, document: BoxFile, numbers: Ints) -> None:
-        """Add the annotations of a COCO file. `numbers` has each listed image's index, or -1."""
-        assert document.coco and document.outlines is not None
-        coco, file, owners = document.coco, posixpath.basename(document.path), np.append(numbers, -1)[document.owners]
-        self._image_ids = dict(zip(numbers.tolist(), coco.image_ids, strict=True))
-        self._category_ids = np.array([_whole_id(category["id"]) for category in coco.categories], np.int64)
-        for index in np.flatnonzero(owners >= 0).tolist():
-            image, label, corners = int(owners[index]), int(document.labels[index]), document.corners[index].tolist()
-            place, needs_box, self._first_file = document.places[index], math.isnan(sum(corners)), file
-            if not all(size := self.size_of(image)):
-                continue  # An image with no valid header is rejected when it is decoded.
-            try:
-                if label < 0:
-                    raise ValueError("its `category_id` is missing or unknown")
-                shape, bounds = self._coco_shape(document.outlines[index], label, size, needs_box)
-            except ValueError as error:
-                self.reject(image, file, place, str(error))
-                continue
-            left, top, right, bottom = corners = bounds if needs_box else corners
-            if self.add_pixels(image, label, corners, file, place):
-                fill = coco.areas[index] / ((right - left) * (bottom - top) or 1)
-                self._shapes.add(shape)
-                details = fill if 0 < fill < math.inf else 1, coco.is_crowd[index], self._category_ids[label]
-                self._details.extend((image, *details))
+        assert document.coco
+        self._image_ids = dict(zip(numbers.tolist(), document.coco.image_ids, strict=True))
+        self._category_ids = np.array([_whole_id(category["id"]) for category in document.coco.categories], np.int64)
+        super().add_document(document, numbers)
+
+    def _add_annotation(self, document: BoxFile, index: int, image: int, file: str) -> None:
+        assert document.coco and document.outlines is not None and self._category_ids is not None
+        label, corners, place = int(document.labels[index]), document.corners[index].tolist(), document.places[index]
+        needs_box, self._first_file = math.isnan(sum(corners)), file
+        if not all(size := self.size_of(image)):
+            return  # An image with no valid header is rejected when it is decoded.
+        try:
+            if label < 0:
+                raise ValueError("its `category_id` is missing or unknown")
+            shape, bounds = self._coco_shape(document.outlines[index], label, size, needs_box)
+        except ValueError as error:
+            self.reject(image, file, place, str(error))
+            return
+        left, top, right, bottom = corners = bounds if needs_box else corners
+        if self.add_pixels(image, label, corners, file, place):
+            fill = document.coco.areas[index] / ((right - left) * (bottom - top) or 1)
+            self._shapes.add(shape)
+            details = fill if 0 < fill < math.inf else 1, document.coco.is_crowd[index], self._category_ids[label]
+            self._details.extend((image, *details))
 
     def finish(self, classes: Sequence[str], order: ClassOrder, ids: Ints | None = None) -> Listing:
         if self._first_file and not self._has_shapes:
@@ -127,10 +128,10 @@ class OutlineCollector(ObjectCollector):
     lacking = "has no outlines; pass COCO annotations that have `segmentation` or YOLO polygons, or use --task boxes"
 
     def _row_shape(self, words: Sequence[str], extra: Extra) -> bytes:
-        if len(words) < 7 or extra is Extra.KEYPOINTS:
+        if not (polygon := polygon_of(words, extra)):
             raise ValueError("it has a box and no polygon")
         self._has_shapes = True
-        return json.dumps([*map(float, words[1 : len(words) - 1 + len(words) % 2])], separators=(",", ":")).encode()
+        return polygon.encode()
 
     def _coco_shape(self, text: str, label: int, size: Size, needs_box: bool) -> tuple[bytes, Sequence[float]]:
         if not text:

@@ -1,5 +1,6 @@
 """Parses the rows of a YOLO label file."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -52,6 +53,13 @@ def parse_row(words: Sequence[str], names: Sequence[str] | None, extra: Extra = 
         return label, (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
     xs, ys = numbers[0:-1:2], numbers[1::2]
     return label, (min(xs), min(ys), max(xs), max(ys))
+
+
+def polygon_of(words: Sequence[str], extra: Extra) -> str:
+    """Return the polygon of a valid row as JSON, without a score after it. It is empty if the row has only a box."""
+    if len(words) < 7 or extra is Extra.KEYPOINTS:
+        return ""
+    return json.dumps([*map(float, words[1 : len(words) - 1 + len(words) % 2])], separators=(",", ":"))
 
 
 def to_number(word: str) -> float:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,13 +27,9 @@ from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.naming import distinct_names
 from pixmill.sources.paths import common_folder, find, find_unique, stem
 from pixmill.sources.request import Request
-from pixmill.sources.roots import Root, sample_texts, texts_of
-
-if TYPE_CHECKING:
-    from pixmill.sources.detection.objects import ObjectCollector
+from pixmill.sources.roots import Root, sample_texts
 
 MAX_BYTES = 64 << 20
-NO_LABELS = re.compile(r"(?i)(?:classes|(?<![^/])(?:readme[^/]*|train|val|valid|test))\.txt$")
 _UPLOAD_MARK = re.compile(r"^[0-9a-f]{8}-")
 """Label Studio puts it before the name of each file that it is given."""
 _DOCUMENTS: dict[str, Callable[[str, str, str], BoxFile | None]] = {
@@ -49,29 +44,22 @@ Names = Sequence[str] | dict[str, str] | None
 """The class of each id in turn, or of each code."""
 
 
-def paired_texts(found: Found, top: str) -> Iterator[tuple[int, str, str | SourceError]]:
-    """Yield each image that has a file, with that file's path from `top` and its text, in the order of the files."""
-    order = np.argsort(found.numbers, kind="stable")
-    texts = texts_of(found.files.take(found.numbers[order]), top, MAX_BYTES)
-    return ((image, *text) for image, text in zip(found.images[order].tolist(), texts, strict=True))
-
-
-def sample_of(found: Found) -> Iterator[str]:
+def _sample_of(found: Found) -> Iterator[str]:
     return sample_texts(found.files.take(sorted_distinct(found.numbers)), MAX_BYTES)
 
 
 def yolo_extra(found: Found, target: TargetSpec, request: Request) -> Extra:
     if target.format == "yolo-pose" or target.kpt_shape:
         return Extra.KEYPOINTS
-    if (extra := guess_extra(sample_of(found))) in (Extra.KEYPOINTS, Extra.SCORE):
+    if (extra := guess_extra(_sample_of(found))) in (Extra.KEYPOINTS, Extra.SCORE):
         request.report.notes.append(f"took the long rows of the label files to have {extra.value}")
     return extra
 
 
-def _object_collector(images: Listing, target: TargetSpec, request: Request) -> "ObjectCollector | None":
-    """Return the collector for a kind whose objects have shapes."""
+def _collector(images: Listing, target: TargetSpec, request: Request) -> Collector:
+    """Return the collector for a target's kind, whose objects may have shapes besides their boxes."""
     if target.kind not in OBJECT_KEYS:
-        return None
+        return Collector(images, request)
     from pixmill.sources.detection.objects import OutlineCollector
     from pixmill.sources.detection.poses import PoseCollector
 
@@ -82,9 +70,9 @@ def read_yolo(
     images: Listing, found: Found, target: TargetSpec, names: Sequence[str] | None, top: str, request: Request
 ) -> Listing:
     extra = yolo_extra(found, target, request)
-    collector = _object_collector(images, target, request) or Collector(images, request)
+    collector = _collector(images, target, request)
     highest, beyond, has_first = -1, 0, False
-    for image, file, text in paired_texts(found, top):
+    for image, file, text in found.texts(top, MAX_BYTES):
         if isinstance(text, SourceError):
             collector.reject_image(image, text)
             continue
@@ -106,20 +94,18 @@ def read_yolo(
                 f"{beyond:,}"
             )
         request.report.warnings.append(f"{told}; the boxes with no name are left out")
-    return (
-        collector.finish(distinct_names(names), "own")
-        if names
-        else collector.finish(numbered_classes(highest), "number")
-    )
+    if names:
+        return collector.finish(distinct_names(names), "own")
+    return collector.finish(numbered_classes(highest), "number")
 
 
 def read_sidecars(
     images: Listing, found: Found, target: TargetSpec, names: Names, top: str, request: Request
 ) -> Listing:
-    parse = _SIDECARS.get(target.format) or voc_file.parser([*sample_of(found)])
+    parse = _SIDECARS.get(target.format) or voc_file.parser([*_sample_of(found)])
 
     def drawings() -> Iterator[tuple[int, str, Drawing | SourceError]]:
-        for image, file, text in paired_texts(found, top):
+        for image, file, text in found.texts(top, MAX_BYTES):
             try:
                 yield image, file, text if isinstance(text, SourceError) else parse(text, printable(file))
             except SourceError as error:
@@ -279,32 +265,11 @@ def _from_document(
         from pixmill.sources.masks.drawings import from_coco
 
         return from_coco(document, images, numbers, request.report)
-    objects = _object_collector(images, target, request)
-    collector = objects or Collector(images, request)
-    collector.dropped += document.dropped
-    for listed in np.flatnonzero(numbers >= 0):
-        collector.declare(numbers[listed], *document.sizes[listed])
-    if objects:
-        objects.add_document(document, numbers)
-    else:
-        _add_boxes(collector, document, numbers)
+    collector = _collector(images, target, request)
+    collector.add_document(document, numbers)
     if len(strays := document.places[document.owners < 0]):
         told = f"{counted(len(strays), 'annotation')} whose `image_id` no image has: {examples(strays, len(strays))}"
         request.report.warnings.append(f"{document.shown} has {told}")
     if document.is_ordered:
         return collector.finish(document.classes, "own")
     return collector.finish(*_classes(document.classes, names, request))
-
-
-def _add_boxes(collector: Collector, document: BoxFile, numbers: Ints) -> None:
-    owners, file = np.append(numbers, -1)[document.owners], posixpath.basename(document.path)
-    add = collector.add if document.is_relative else collector.add_pixels
-    label_is, box_is = ("`category_id`", "`bbox`") if document.kind == "COCO" else ("class", "box")
-    for index in np.flatnonzero(owners >= 0).tolist():
-        image, label, corners = int(owners[index]), int(document.labels[index]), document.corners[index].tolist()
-        if label < 0:
-            collector.reject(image, file, document.places[index], f"its {label_is} is missing or unknown")
-        elif (total := sum(corners)) != total:
-            collector.reject(image, file, document.places[index], f"its {box_is} is not four numbers")
-        else:
-            add(image, label, corners, file, document.places[index])

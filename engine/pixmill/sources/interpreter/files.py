@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn, sorted_distinct
-from pixmill.base.display import counted, quoted
+from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
 from pixmill.sources.description.patterns import Field, Matcher, plain_path
 from pixmill.sources.description.schema import TargetSpec, Value
@@ -24,9 +24,8 @@ from pixmill.sources.interpreter.rows import WILDCARDS, Rows
 from pixmill.sources.interpreter.selection import beside, leaves_root
 from pixmill.sources.listing import Listing
 from pixmill.sources.paths import find
-from pixmill.sources.report import ScanReport, first_few
 from pixmill.sources.request import Request
-from pixmill.sources.roots import Root
+from pixmill.sources.roots import Root, texts_of
 
 _FIELDS = {sign: Field("", form) for form, sign in WILDCARDS.items()}
 _WILDCARD = re.compile(f"([{''.join(_FIELDS)}])")
@@ -42,6 +41,8 @@ class Found:
     """All files that could be meant. Their keys are their paths."""
     homes: Ints
     """The source that each lies in, or -1."""
+    roots: Mapping[int, Root]
+    """The root of each number in `homes`."""
     images: Ints
     numbers: Ints
     classes: Ints
@@ -58,6 +59,12 @@ class Found:
         images = (np.cumsum(kept) - 1)[self.images[own]]
         return replace(self, images=images, numbers=self.numbers[own], classes=self.classes[own])
 
+    def texts(self, top: str, limit: int) -> Iterator[tuple[int, str, str | SourceError]]:
+        """Yield each pair's image, its file's path from `top` and that file's text, in the order of the files."""
+        order = np.argsort(self.numbers, kind="stable")
+        texts = texts_of(self.files.take(self.numbers[order]), top, limit)
+        return ((image, *text) for image, text in zip(self.images[order].tolist(), texts, strict=True))
+
     def are_among(self, listing: Listing) -> Mask:
         """Return a mask of a listing's images that are themselves another image's target file."""
         used = sorted_distinct(self.numbers)
@@ -69,8 +76,7 @@ def find_files(rows: Rows, target: TargetSpec, request: Request) -> Found:
 
     Of several templates the first that matches wins, and a wildcard may match many.
     """
-    sources = sorted_distinct(rows.listing.source_ids).tolist()
-    homes = {-1: request.roots.open(target.root)} if target.root else {source: rows.roots[source] for source in sources}
+    homes = rows.homes(target.root, request.roots)
     files, owners, pairs = list[Listing](), list[Ints](), [np.zeros((3, 0), np.int64)]
     for source, root in homes.items():
         among = _Files(root, target.is_in_images, request)
@@ -88,7 +94,7 @@ def find_files(rows: Rows, target: TargetSpec, request: Request) -> Found:
                     is_free[images] = False
         files.append(among.listing)
         owners.append(np.full(len(among.listing), source))
-    found = Found(Listing.concatenate(files), np.concatenate(owners), *np.concatenate(pairs, axis=1))
+    found = Found(Listing.concatenate(files), np.concatenate(owners), homes, *np.concatenate(pairs, axis=1))
     if len(rows) and not len(found.images):
         value = next(iter(target.files.values())).alternatives[0]
         wanted = _WILDCARD.sub(lambda match: _FIELDS[match[0]].form, rows.fill(value).take(slice(1)).column()[0])
@@ -167,16 +173,12 @@ def _tidy(path: str) -> str:
     return posixpath.normpath(path) if "//" in path or "./" in path else path
 
 
-def report_orphans(found: Found, noun: str, report: ScanReport, but: re.Pattern[str] | None = None) -> TextColumn:
-    """Report and return the files that have the folder and extension of used ones but belong to no image."""
+def orphans_of(found: Found, images: TextColumn) -> TextColumn:
+    """Return the files that have the folder and extension of used ones, but are neither used nor among `images`."""
 
     def kind(path: str) -> tuple[str, str]:
         return path.rpartition("/")[0], path.rpartition(".")[2]
 
     is_used = np.bincount(found.numbers, minlength=len(found.files)) > 0
     kinds, others = {*map(kind, found.files.keys[is_used])}, found.files.keys[~is_used]
-    orphans = TextColumn.of(path for path in others if kind(path) in kinds and not (but and but.search(path)))
-    if len(orphans):
-        report.ignored[f"{noun}s without an image"] += len(orphans)
-        report.warnings.append(f"{counted(len(orphans), noun)} with no image: {first_few(orphans)}")
-    return orphans
+    return TextColumn.of(path for path in others[find(others, images) < 0] if kind(path) in kinds)

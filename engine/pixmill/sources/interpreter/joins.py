@@ -93,9 +93,8 @@ def join_tables(
             sheets = [_without_remarks(sheet, spec.image, matcher) for sheet in sheets]
         table = Table(name, spec.where, sheets, key=keys[0], taken=frozenset([*keys, *needed]))
         if matcher and spec.image:
-            found = np.concatenate(
-                [_name_images(sheet, spec.image, split, matcher, outside, request) for sheet in sheets]
-            )
+            by_sheet = [_name_images(sheet, spec.image, split, matcher, outside, request) for sheet in sheets]
+            found = np.concatenate(by_sheet)
             table = replace(table, images=found[found >= 0], rows=np.flatnonzero(found >= 0))
             rows = outside.added_to(rows)
         elif spec.folder:
@@ -116,11 +115,9 @@ def _among(texts: TextColumn) -> Evidence:
 def _sheets(
     rows: Rows, spec: TableSpec, needed: Sequence[str], evidence: Evidence, request: Request
 ) -> Iterator[Sheet]:
-    own = {number: rows.roots[number] for number in sorted_distinct(rows.listing.source_ids).tolist()}
-    homes = {-1: request.roots.open(spec.root)} if spec.root else own
     for split, pattern in spec.files:
         count = 0
-        for source, root in homes.items():
+        for source, root in rows.homes(spec.root, request.roots).items():
             if pattern.literal is not None:
                 check_inside(pattern.literal, pattern.where, request)
                 files: dict[str, dict[str, str]] = {pattern.literal: {}} if root.has_file(pattern.literal) else {}

@@ -320,15 +320,10 @@ def _keys(rows: Rows, parts: Sequence[Part], kept: Mask) -> TextColumn:
             raise SourceError(f"{value.where}: {paths} get the same key, or none; put more of the path into it")
         return keys
     prefixes = {root: encode(spec.strip + "/") for root, spec in parts if spec.strip}
-    if len(rows.roots) == 1 and prefixes:
-        prefix = prefixes[rows.roots[0]]
-        return TextColumn.of_bytes(key.removeprefix(prefix) for key in keys.iter_raw())
-    if prefixes:
-        own = [prefixes.get(root, b"") for root in rows.roots]
-        return TextColumn.of_bytes(
-            key.removeprefix(own[n]) for key, n in zip(keys.iter_raw(), sources.tolist(), strict=True)
-        )
-    return keys
+    if not prefixes:
+        return keys
+    by_source = np.array([prefixes.get(root, b"") for root in rows.roots], object)
+    return TextColumn.of_bytes(map(bytes.removeprefix, keys.iter_raw(), by_source[sources]))
 
 
 def _each_once(listing: Listing, request: Request) -> Listing:

@@ -28,6 +28,7 @@ from pixmill.sources.interpreter.masks import within_reach
 from pixmill.sources.listing import Listing
 from pixmill.sources.masks.stated import without_content
 from pixmill.system.machine import usable_cores
+from pixmill.targets.fields import with_first
 from pixmill.targets.image import KIND, Form, StoredPictures
 from pixmill.targets.protocol import Fitted, Originals
 
@@ -35,7 +36,7 @@ _PROBED = 5
 """The pairs that decide a field's scale, dtype and channels. Workers check all others against them."""
 
 
-def read_pictures(images: Listing, found: Found, target: TargetSpec) -> StatedPictures:
+def read_pictures(images: Listing, found: Found, target: TargetSpec) -> Listing:
     """Pair each image with its file, and take the files' digests."""
     if len(twice := np.flatnonzero(np.bincount(found.images, minlength=1) > 1)):
         names = " and ".join(map(quoted, found.files.keys[found.numbers[found.images == twice[0]][:2]]))
@@ -49,7 +50,8 @@ def read_pictures(images: Listing, found: Found, target: TargetSpec) -> StatedPi
     parts = prefetched(digests_of, chunks(len(files), 16), usable_cores(), 2 * usable_cores())
     digests = np.array([*(digest for part in parts for digest in part), 0], np.uint64)
     paired = Listing.concatenate([files, without_content(Fault.NO_PAIR)]).take(order)
-    return StatedPictures(paired, digests[order], target.dtype, target.channels, next(iter(target.ignore), None))
+    stated = StatedPictures(paired, digests[order], target.dtype, target.channels, next(iter(target.ignore), None))
+    return replace(images, targets=with_first(images.targets, stated), labels=np.array(-1), classes=())
 
 
 @dataclass(frozen=True)
@@ -98,9 +100,8 @@ class StatedPictures:
         channels = self.channels or max(len(bands.values) for bands, _, _ in probes)
         nodata = probes[0][0].nodata if self.nodata is None else self.nodata
         nodata = float(nodata) if nodata is not None and can_hold(dtype, nodata) else None
-        return replace(
-            recipe, found=tuple(Form(scales.most_common(1)[0][0], dtype, channels, nodata)._asdict().items())
-        )
+        form = Form(scales.most_common(1)[0][0], dtype, channels, nodata)
+        return replace(recipe, found=tuple(form._asdict().items()))
 
     def _probe(self, images: Listing, recipe: Recipe) -> Iterator[tuple[Bands, int, str]]:
         """Yield for a sample of the pairs the paired image, its scale or else 0, and a phrase with both sizes."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pixmill.base.arrays import Index, Ints
-from pixmill.base.columns import TextColumn, rank_within
+from pixmill.base.columns import TextColumn, rank_within, sorted_distinct
 from pixmill.base.display import examples, natural_key, quoted
 from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import SPLITS
@@ -22,7 +22,7 @@ from pixmill.sources.interpreter.texts import Texts
 from pixmill.sources.labels import whole_number
 from pixmill.sources.listing import Listing
 from pixmill.sources.paths import stem
-from pixmill.sources.roots import Root
+from pixmill.sources.roots import Root, Roots
 from pixmill.sources.split_words import split_and_rest
 
 if TYPE_CHECKING:
@@ -56,6 +56,12 @@ class Rows:
         assert not self.tables
         names = {name: texts.take(index) for name, texts in self.names.items()}
         return replace(self, listing=self.listing.take(index), names=names)
+
+    def homes(self, own_root: str | None, opened: Roots) -> dict[int, Root]:
+        """Return where a table's or target's files lie: its own root under -1, or else each root of the images."""
+        if own_root:
+            return {-1: opened.open(own_root)}
+        return {source: self.roots[source] for source in sorted_distinct(self.listing.source_ids).tolist()}
 
     def by_table_row(self, values: Sequence[Value]) -> tuple[Ints, list[Texts]]:
         """Fill values once for each row that an image has in their first table.

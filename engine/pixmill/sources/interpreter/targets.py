@@ -14,9 +14,9 @@ from pixmill.base.errors import SourceError
 from pixmill.base.lookup import find_last
 from pixmill.settings.recipe import SPLITS, SourceOptions
 from pixmill.settings.request import TASK_NAMES
-from pixmill.sources.description.schema import CORNERS, DOCUMENTS, SIDECARS, TargetSpec
+from pixmill.sources.description.schema import DOCUMENTS, IN_IMAGES, SIDECARS, TargetSpec
 from pixmill.sources.interpreter.classes import read_classes, stated_order
-from pixmill.sources.interpreter.files import Found, report_orphans
+from pixmill.sources.interpreter.files import Found, orphans_of
 from pixmill.sources.interpreter.outside import check_inside
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.interpreter.usage_log import UsageLog
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from pixmill.sources.masks.class_lists import ClassList
 
 NO_ROW = "with no row in the table"
+_NO_LABELS = re.compile(r"(?i)(?:classes|(?<![^/])(?:readme[^/]*|train|val|valid|test))\.txt$")
 
 
 def is_allowed(missing: Mapping[int, str], splits: Ints, words: Sequence[str] = ("keep", "background")) -> Mask:
@@ -60,14 +61,12 @@ class TargetReader:
         if self._listed and self._listed.values and not self._listed.are_colours:
             label_map = dict(zip(self._listed.values, self._listed.names, strict=True))
             self.request = replace(self.request, rules=replace(rules, label_map=label_map))
-        if target.kind == "image":
-            return self._pictures()
-        if target.kind in ("boxes", "masks") or target.format in (*SIDECARS, *DOCUMENTS):
-            listing = self._shapes()
-        else:
-            listing = self._cells()
-            listing = listing if self.kept.all() else listing.take(self.kept)
-        return listing
+        if target.format in DOCUMENTS:
+            return self._documents()
+        if target.kind in ("boxes", *IN_IMAGES) or target.format in SIDECARS:
+            return self._spatial()
+        listing = self._cells()
+        return listing if self.kept.all() else listing.take(self.kept)
 
     def _home(self) -> Root:
         if self.target.root:
@@ -90,9 +89,8 @@ class TargetReader:
             from pixmill.sources.detection.poses import with_config
 
             self.target = with_config(self.target, root.text(classes), root.shown(classes))
-        return read_class_list(
-            root.text(classes), root.shown(classes), self.target.kind == "masks" and not self.target.format
-        )
+        are_values = self.target.kind == "masks" and not self.target.format
+        return read_class_list(root.text(classes), root.shown(classes), are_values)
 
     def _require(self, has_own: Mask, reason: str, advice: str = "") -> None:
         """Leave out the images that lack the target, unless `missing` keeps them."""
@@ -101,12 +99,15 @@ class TargetReader:
         self.kept = self.kept & ~is_lost
 
     def _use_files(self, found: Found, noun: str, but: re.Pattern[str] | None = None) -> None:
-        orphans = report_orphans(found, noun, self.request.report, but)
-        for home in np.unique(found.homes[found.numbers]).tolist():
-            own = found.files.keys[np.unique(found.numbers[found.homes[found.numbers] == home])]
-            root = self.rows.roots[home] if home >= 0 else self._home()
-            self.usage.use(root, own)
-            self.usage.use(root, orphans, is_read=False)
+        """Record the files as used, and report similar ones that have no image, unless they match `but`."""
+        orphans = orphans_of(found, self.rows.listing.keys)
+        if len(orphans := TextColumn.of(path for path in orphans if not (but and but.search(path)))):
+            self.request.report.ignored[f"{noun}s without an image"] += len(orphans)
+            self.request.report.warnings.append(f"{counted(len(orphans), noun)} with no image: {first_few(orphans)}")
+        used = np.unique(found.numbers)
+        for home in np.unique(found.homes[used]).tolist():
+            self.usage.use(found.roots[home], found.files.keys[used[found.homes[used] == home]])
+            self.usage.use(found.roots[home], orphans, is_read=False)
 
     def _cells(self) -> Listing:
         rows, target, request, found = self.rows, self.target, self.request, self.found
@@ -119,42 +120,22 @@ class TargetReader:
 
             if found:
                 self._use_files(found, "text file")
-            parts = (
-                [cells.cells_of_files(found, target, str(self._home().path))] if found else cells.cells_of(rows, target)
-            )
+                parts = [cells.cells_of_files(found, target, str(self._home().path))]
+            else:
+                parts = cells.cells_of(rows, target)
             if target.kind != "class":
                 from pixmill.sources.targets.from_cells import with_targets
 
                 self._require(cells.has_cells(parts, len(rows)), "with no text file" if found else NO_ROW)
                 request = replace(request, known_classes=[*request.known_classes, *own])
-                listing = with_targets(
-                    self.listing, TASK_NAMES[target.kind], [*filter(lambda part: part.numbers, parts)], request
-                )
-                return listing.with_classes(dict.fromkeys([*own, *listing.classes])) if own else listing  # type: ignore[arg-type]
+                parts = [part for part in parts if part.numbers]
+                listing = with_targets(self.listing, TASK_NAMES[target.kind], parts, request)
+                return listing.with_classes([*dict.fromkeys([*own, *listing.classes])]) if own else listing
             choices, marked = cells.as_classes(parts, len(rows), target.format == "one-hot")
             own = own or marked
         labelling, has_own = read_classes(rows, target, choices, own, request)
         self._require(has_own, NO_ROW if rows.tables else "with no label")
         return replace(self.listing, labels=labelling.ids, classes=labelling.classes, class_order=labelling.order)
-
-    def _pictures(self) -> Listing:
-        from pixmill.sources.interpreter.pictures import read_pictures
-
-        target, found = self.target, self.found
-        assert found
-        is_image = np.isin(found.files.keys.hashes(), self.rows.listing.keys.hashes())
-        endings = [each for value in target.files.values() for each in value.tokens[-1:] if isinstance(each, str)]
-        # A file that does not end as the template does may be another field's.
-        others = re.compile(rf"(?i)(?<!{re.escape(endings[0].rpartition('/')[2])})\Z") if endings else None
-        self._use_files(replace(found, files=_without_keys(found.files, is_image, found)), "paired picture", others)
-        has_own = found.first(len(self.rows)) >= 0
-        self._require(has_own | ~is_allowed(target.missing, self.listing.splits, ["skip"]), "with no paired picture")
-        if len(bare := self.listing.keys[self.kept & ~has_own]):
-            told = f"{counted(len(bare), 'image')} with no paired picture, rejected: {first_few(bare)}"
-            self.request.report.warnings.append(told)
-        images = self.listing.take(self.kept)
-        stated = read_pictures(images, found.of_images(self.kept), target)
-        return replace(images, targets=with_first(images.targets, stated), labels=np.array(-1), classes=())
 
     def _names(self) -> Sequence[str] | None:
         """Return the name of each id. A dataset of masks begins with a background, which has no id in YOLO."""
@@ -162,18 +143,16 @@ class TargetReader:
             return [by_id.get(number, str(number)) for number in range(max(by_id) + 1)]
         return self._listed.names if self._listed else None
 
-    def _shapes(self) -> Listing:
+    def _spatial(self) -> Listing:
+        """Read boxes, masks or paired pictures from each image's own files or table rows."""
         target, found, request = self.target, self.found, self.request
-        if target.format in DOCUMENTS:
-            assert found
-            return self._documents(found)
         if found:
-            noun = "label file" if target.format else "mask"
+            noun = "label file" if target.format else "mask" if target.kind == "masks" else "paired picture"
             has_own = found.first(len(self.rows)) >= 0
         else:
             noun, has_own = "table row", np.isin(np.arange(len(self.rows)), self.rows.by_table_row(target.values)[0])
         is_blank = is_allowed(target.missing, self.listing.splits)
-        if target.kind != "masks":
+        if target.kind not in IN_IMAGES:
             self._require(has_own, f"with no {noun}", "; a background image needs a file with no objects" * bool(found))
         else:
             self._require(has_own | ~is_allowed(target.missing, self.listing.splits, ["skip"]), f"with no {noun}")
@@ -183,21 +162,22 @@ class TargetReader:
                 told = f"{counted(len(bare), 'image')} with no {noun}, {fate}: {first_few(bare)}"
                 (request.report.notes if is_asked else request.report.warnings).append(told)
         if found:
-            from pixmill.sources.interpreter.boxes import NO_LABELS
-
-            is_image = np.isin(found.files.keys.hashes(), self.rows.listing.keys.hashes())
-            self._use_files(replace(found, files=_without_keys(found.files, is_image, found)), noun, NO_LABELS)
+            self._use_files(found, noun, _other_fields(target) if target.kind == "image" else _NO_LABELS)
         images, places = self.listing.take(self.kept), np.where(self.kept, np.cumsum(self.kept) - 1, -1)
-        found = found and found.of_images(self.kept)
-        read = self._masks if target.kind == "masks" else self._boxes
-        plain = read(replace(images, targets=first_of(images.targets)), found, places, is_blank[self.kept])
-        return _with_columns(plain, images)
+        plain, found = replace(images, targets=first_of(images.targets)), found and found.of_images(self.kept)
+        if target.kind == "masks":
+            return _with_columns(self._masks(plain, found, places, is_blank[self.kept]), images)
+        if target.kind == "image" and found:
+            from pixmill.sources.interpreter.pictures import read_pictures
 
-    def _boxes(self, images: Listing, found: Found | None, places: Ints, _: Mask) -> Listing:
+            return read_pictures(images, found, target)
+        return _with_columns(self._boxes(plain, found, places), images)
+
+    def _boxes(self, images: Listing, found: Found | None, places: Ints) -> Listing:
         from pixmill.sources.interpreter import boxes
 
         target, request = self.target, self.request
-        if target.format in CORNERS or not found:
+        if not found:
             return boxes.read_cells(self.rows, images, places, target, self._names(), request)
         if target.format.startswith("yolo"):
             names = self._names() or request.rules.classes or tuple(request.known_classes) or None
@@ -215,19 +195,20 @@ class TargetReader:
         from pixmill.sources.interpreter import boxes
         from pixmill.sources.masks import drawings
 
-        texts = boxes.paired_texts(found, self.top)
+        texts = found.texts(self.top, boxes.MAX_BYTES)
         if target.format == "labelme":
             return drawings.from_labelme(images, texts, self._names() or (), is_blank, request.report)
         names = self._names() or tuple(request.known_classes)[1:] or request.rules.classes
         return drawings.from_yolo(images, texts, names, boxes.yolo_extra(found, target, request), is_blank, request)
 
-    def _documents(self, found: Found) -> Listing:
+    def _documents(self) -> Listing:
         from pixmill.sources.interpreter import boxes
 
-        target, documents = self.target, []
+        target, found, documents = self.target, self.found, []
+        assert found
         for number in sorted(np.unique(found.numbers).tolist(), key=found.files.keys.__getitem__):
-            root = self.rows.roots[found.homes[number]] if found.homes[number] >= 0 else self._home()
-            name, options = found.files.keys[number], SourceOptions(**target.options)  # type: ignore[arg-type]
+            root, name = found.roots[found.homes[number]], found.files.keys[number]
+            options = SourceOptions(**target.options)  # type: ignore[arg-type]
             if not (document := boxes.document_of(root, name, target.format, target.kind, options)):
                 raise SourceError(
                     f"{root.shown(name)}: has no columns of corners; name them in `from`, with `format: xyxy`"
@@ -243,14 +224,10 @@ class TargetReader:
         return _with_columns(plain, self.listing)
 
 
-def _without_keys(files: Listing, is_image: Mask, found: Found) -> Listing:
-    """Blank the keys of files that are images, so that they are not reported as masks without an image."""
-    is_image[found.numbers] = False
-    if not is_image.any():
-        return files
-    return replace(
-        files, keys=TextColumn.of("//" if own else key for key, own in zip(files.keys, is_image, strict=True))
-    )
+def _other_fields(target: TargetSpec) -> re.Pattern[str] | None:
+    """Return a pattern for the files that do not end as a target's template does, and so may be another field's."""
+    endings = [each for value in target.files.values() for each in value.tokens[-1:] if isinstance(each, str)]
+    return re.compile(rf"(?i)(?<!{re.escape(endings[0].rpartition('/')[2])})\Z") if endings else None
 
 
 def _with_columns(plain: Listing, images: Listing) -> Listing:

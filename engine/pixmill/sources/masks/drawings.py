@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,13 +13,12 @@ from pixmill.base.columns import TextBuilder
 from pixmill.base.display import counted, natural_key, printable, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.faults import Fault
-from pixmill.base.hashing import hash_texts
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.masks.legend import IGNORE_NAME, name_value
 from pixmill.imaging.masks.outlines import LABELME_KINDS
 from pixmill.sources.detection import labelme_file
 from pixmill.sources.detection.box_file import BoxFile
-from pixmill.sources.detection.yolo_rows import Extra, parse_row, rows_of
+from pixmill.sources.detection.yolo_rows import Extra, parse_row, polygon_of, rows_of
 from pixmill.sources.labels import class_name, numbered_classes, whole_number
 from pixmill.sources.listing import ClassOrder, Listing
 from pixmill.sources.masks.stated import Held, StatedMasks, without_content
@@ -61,12 +60,25 @@ class _Drawings:
         self._counts.append(1 + len(names))
         self._boxes += sum(shape.kind.endswith("box") for shape in shapes)
 
+    def add_files(self, texts: Texts, parse: Callable[[str, str], tuple[Sequence[float], list[_Shape]]]) -> None:
+        """Add label files. `parse` takes a text and a name for messages, and gives the image's size and shapes."""
+        for image, file, text in texts:
+            try:
+                if isinstance(text, SourceError):
+                    raise text
+                self.add(image, *parse(text, printable(file)))
+            except SourceError as error:
+                self.reject_image(image, error)
+
     def reject_image(self, image: int, cause: object) -> None:
         """Reject an image with an unreadable shape, since its mask would call that object background."""
         self._places[image] = -2
         self._report.warnings.append(f"{cause}. Its image is rejected")
 
-    def finish(self, classes: Sequence[str], is_ordered: bool, shown: str) -> Listing:
+    def finish(self, classes: Sequence[str], is_ordered: bool, shown: str, is_blank: Mask | bool = False) -> Listing:
+        """Return the images with their masks. One that has no drawing is all background where `is_blank`."""
+        for image in np.flatnonzero(is_blank & (self._places == -1)).tolist():
+            self.add(image, (0, 0), [])
         if not self.names and self._boxes:
             raise SourceError(
                 f"{shown}: has boxes and no outlines; pass the set's folder, and the polygons or masks as --masks"
@@ -78,7 +90,8 @@ class _Drawings:
         lacking = map(without_content, (Fault.BAD_MASK, Fault.NO_MASK))
         files = Listing.concatenate([Listing.of(Held(), texts), *lacking])
         values = Ragged.of_counts(np.array(self._values, np.int64), np.array([*self._counts, 0, 0]))
-        stated = StatedMasks(files, True, values, np.append(hash_texts(texts), np.zeros(2, np.uint64)))
+        hashes = np.append(texts.hashes(), np.zeros(2, np.uint64))
+        stated = StatedMasks(files, True, values, hashes, hashes)
         order: ClassOrder = "own" if is_ordered else "name"
         return replace(self._images, classes=tuple(classes), class_order=order, targets=stated.take(self._places))
 
@@ -108,23 +121,16 @@ def from_yolo(
     images: Listing, texts: Texts, names: Sequence[str] | None, extra: Extra, is_blank: Mask, request: Request
 ) -> Listing:
     """Attach YOLO polygons to images. An image with no label file is all background where `is_blank`."""
-    drawings, texts, is_bare = _Drawings(images, request.report), [*texts], is_blank.copy()
+    drawings, texts = _Drawings(images, request.report), [*texts]
     if by_id := request.rules.label_map:
         classes = tuple(dict.fromkeys(by_id[number] for number in sorted(by_id)))
         names = [by_id.get(number, "") for number in range(max(by_id) + 1)]
     else:
         classes = distinct_names(names or ())
         names = classes and _names_by_id(classes, texts, request.report)
-    for image, file, text in texts:
-        is_bare[image] = False
-        try:
-            drawings.add(image, (0, 0), [*_yolo_shapes(text, printable(file), names, extra)])
-        except SourceError as error:
-            drawings.reject_image(image, error)
-    for image in np.flatnonzero(is_bare).tolist():
-        drawings.add(image, (0, 0), [])
+    drawings.add_files(texts, lambda text, shown: ((0, 0), [*_yolo_shapes(text, shown, names, extra)]))
     classes = classes or numbered_classes(max(map(int, drawings.names), default=-1))
-    return drawings.finish(classes, True, "the YOLO dataset")
+    return drawings.finish(classes, True, "the YOLO dataset", is_blank)
 
 
 def _names_by_id(names: Sequence[str], texts: Texts, report: ScanReport) -> Sequence[str]:
@@ -147,9 +153,7 @@ def _names_by_id(names: Sequence[str], texts: Texts, report: ScanReport) -> Sequ
     )
 
 
-def _yolo_shapes(text: str | SourceError, shown: str, names: Sequence[str] | None, extra: Extra) -> Iterator[_Shape]:
-    if isinstance(text, SourceError):
-        raise text
+def _yolo_shapes(text: str, shown: str, names: Sequence[str] | None, extra: Extra) -> Iterator[_Shape]:
     for line, words in rows_of(text):
         try:
             label, corners = parse_row(words, names, extra)
@@ -159,36 +163,30 @@ def _yolo_shapes(text: str | SourceError, shown: str, names: Sequence[str] | Non
             raise SourceError(f"{shown} line {line:,}: the class {label} has no name")
         if not all(-1 <= corner <= 2 for corner in corners):
             raise SourceError(f"{shown} line {line:,}: lies far outside the image; YOLO counts in shares of it")
-        if len(words) < 7 or extra is Extra.KEYPOINTS:
-            yield _Shape(None, "yolo box", json.dumps(corners))
+        if polygon := polygon_of(words, extra):
+            yield _Shape(names[label] if names else str(label), "yolo", polygon)
         else:
-            points = [*map(float, words[1 : len(words) - 1 + len(words) % 2])]
-            yield _Shape(names[label] if names else str(label), "yolo", json.dumps(points, separators=(",", ":")))
+            yield _Shape(None, "yolo box", json.dumps(corners))
 
 
 def from_labelme(images: Listing, texts: Texts, names: Sequence[str], is_blank: Mask, report: ScanReport) -> Listing:
     """Attach LabelMe shapes to images. Labels that are not among `names` get the next ids."""
     drawings = _Drawings(images, report)
-    for image in np.flatnonzero(is_blank).tolist():
-        drawings.add(image, (0, 0), [])
-    for image, file, text in texts:
-        try:
-            if isinstance(text, SourceError):
-                raise text
-            size, shapes = labelme_file.parse(text, printable(file))
-            drawings.add(image, size, [_labelme_shape(shape, printable(file)) for shape in shapes if shape.points])
-        except SourceError as error:
-            drawings.reject_image(image, error)
+    drawings.add_files(texts, _labelme_shapes)
     classes = dict.fromkeys([*names, *sorted(drawings.names, key=natural_key)])
-    return drawings.finish([*classes], bool(names), "the LabelMe files")
+    return drawings.finish([*classes], bool(names), "the LabelMe files", is_blank)
 
 
-def _labelme_shape(shape: labelme_file.Shape, shown: str) -> _Shape:
-    if shape.kind not in LABELME_KINDS or not shape.label:
-        cause = f"of the unknown type {quoted(str(shape.kind))}" if shape.label else "with no label"
-        raise SourceError(f"{shown}: has a shape {cause}")
-    data = [shape.points, shape.mask] if shape.kind == "mask" else shape.points
-    return _Shape(None if shape.label == IGNORE_NAME else class_name(shape.label), shape.kind, json.dumps(data))
+def _labelme_shapes(text: str, shown: str) -> tuple[Sequence[float], list[_Shape]]:
+    (size, drawn), shapes = labelme_file.parse(text, shown), []
+    for shape in (shape for shape in drawn if shape.points):
+        if shape.kind not in LABELME_KINDS or not shape.label:
+            cause = f"of the unknown type {quoted(str(shape.kind))}" if shape.label else "with no label"
+            raise SourceError(f"{shown}: has a shape {cause}")
+        name = None if shape.label == IGNORE_NAME else class_name(shape.label)
+        data = [shape.points, shape.mask] if shape.kind == "mask" else shape.points
+        shapes.append(_Shape(name, shape.kind, json.dumps(data)))
+    return size, shapes
 
 
 def from_runs(
@@ -196,7 +194,7 @@ def from_runs(
 ) -> Listing:
     """Attach run-length masks to images. Each of `rows` has an image, a class, the runs, and a place for messages."""
     drawings, by_id = _Drawings(images, request.report), request.rules.label_map or {}
-    shapes: dict[int, list[_Shape]] = {image: [] for image in np.flatnonzero(is_blank).tolist()}
+    shapes: dict[int, list[_Shape]] = {}
     for image, label, cell, where in rows:
         own, numbers = shapes.setdefault(image, []), re.findall(r"[^][\s,]+", cell)
         if numbers and cell.lower() not in ("nan", "-1"):
@@ -211,4 +209,4 @@ def from_runs(
     names = [*(by_id[number] for number in sorted(by_id)), *sorted(drawings.names, key=natural_key)]
     if names and all(name.isdecimal() and 0 < int(name[:9]) < 256 for name in names):
         names = [*numbered_classes(max(map(int, names)))[1:]]  # The ids keep their values.
-    return drawings.finish([*dict.fromkeys(names)], bool(by_id), "the run lengths")
+    return drawings.finish([*dict.fromkeys(names)], bool(by_id), "the run lengths", is_blank)

@@ -47,13 +47,12 @@ class StatedMasks:
     """The distinct values of each mask, which `legend` maps to ids. For files, the survey fills them in."""
     digests: Hashes
     """A hash of each mask and of its classes' names."""
+    checksums: Hashes
+    """The hash of each file's bytes when it was surveyed, or of each drawing."""
     lists: tuple[ClassList, ...] = ()
     legend: Legend = Legend((0,), (0,))  # noqa: RUF009
     record: MaskLegend | None = None
     """The legend as the dataset stores it, so that an append maps values to the same ids."""
-    checksums: Hashes | None = None
-    """The hash of each file's bytes when it was surveyed."""
-
     form: str = "auto"
     """One of `--mask-values`, as the description states it."""
     ignored: tuple[int, ...] = ()
@@ -69,11 +68,12 @@ class StatedMasks:
     @staticmethod
     def of_files(files: Listing, listed: ClassList | None = None) -> StatedMasks:
         values = Ragged(np.zeros(0, np.int64), np.zeros(len(files) + 1, np.int64))
-        return StatedMasks(files, False, values, np.zeros(len(files), np.uint64), (listed,) if listed else ())
+        zeros = np.zeros(len(files), np.uint64)
+        return StatedMasks(files, False, values, zeros, zeros, (listed,) if listed else ())
 
     def blank(self, rows: int) -> StatedMasks:
-        nothing = StatedMasks.of_files(without_content(Fault.NO_MASK, rows))
-        return replace(self, files=nothing.files, values=nothing.values, digests=nothing.digests, checksums=None)
+        bare = StatedMasks.of_files(without_content(Fault.NO_MASK, rows))
+        return replace(self, files=bare.files, values=bare.values, digests=bare.digests, checksums=bare.checksums)
 
     @staticmethod
     def concatenate(parts: Sequence[StatedMasks]) -> StatedMasks:
@@ -84,15 +84,14 @@ class StatedMasks:
             files=Listing.concatenate([part.files for part in parts]),
             values=Ragged.concatenate([part.values for part in parts]),
             digests=np.concatenate([part.digests for part in parts]),
-            checksums=np.concatenate([np.zeros_like(p.digests) if p.checksums is None else p.checksums for p in parts]),
+            checksums=np.concatenate([part.checksums for part in parts]),
             resizes=any(part.resizes for part in parts),
             lists=tuple(dict.fromkeys(listed for part in parts for listed in part.lists)),
         )
 
     def take(self, index: Index) -> StatedMasks:
         files, values = self.files.take(index), self.values.take(index)
-        checksums = None if self.checksums is None else self.checksums[index]
-        return replace(self, files=files, values=values, digests=self.digests[index], checksums=checksums)
+        return replace(self, files=files, values=values, digests=self.digests[index], checksums=self.checksums[index])
 
     def renumbered(self, ids: Ints) -> StatedMasks:
         return replace(self, legend=self.legend.renumbered(ids))
@@ -123,15 +122,12 @@ class StatedMasks:
         np.add.at(sums, self.values.owners, mix(draw(self.values.values, "value") + ids.astype(np.uint64)))
         return sums ^ self.digests
 
-    def _has_changed(self, row: int, content: bytes) -> bool:
-        return not self.are_drawn and self.checksums is not None and self.checksums[row] != xxh3_64_intdigest(content)
-
     def read(self) -> Iterator[MaskContent | Rejected]:
-        for row, content in enumerate(self.files.read()):
-            if isinstance(content, bytes) and self._has_changed(row, content):
-                yield Rejected(Fault.CHANGED_MASK)
-            elif isinstance(content, bytes):
-                yield MaskContent(content, self.are_drawn, self.legend, self.resizes)
-            else:
+        for checksum, content in zip(self.checksums.tolist(), self.files.read(), strict=True):
+            if not isinstance(content, bytes):
                 is_own = isinstance(content, Rejected) and content.fault is Fault.NO_MASK
                 yield Rejected(Fault.NO_MASK if is_own else Fault.BAD_MASK)
+            elif self.are_drawn or xxh3_64_intdigest(content) == checksum:
+                yield MaskContent(content, self.are_drawn, self.legend, self.resizes)
+            else:
+                yield Rejected(Fault.CHANGED_MASK)
