@@ -15,7 +15,6 @@ from pixmill.base.arrays import Hashes, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, printable
 from pixmill.base.errors import SourceError
-from pixmill.base.hashing import hash_texts
 from pixmill.base.text import allow_long_cells, csv_fault, iter_lines
 from pixmill.sources.fs.access import read_text
 from pixmill.store.report import escaped_hashes, spelt, text_of
@@ -89,7 +88,7 @@ def find_named(keys: TextColumn, wanted: TextColumn, warnings: list[str]) -> Mas
 
 
 def _hashes(texts: Iterable[str]) -> Hashes:
-    return hash_texts(TextColumn.of(texts))
+    return TextColumn.of(texts).hashes()
 
 
 def _unwrapped(key: str) -> str:

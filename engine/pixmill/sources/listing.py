@@ -12,7 +12,7 @@ import numpy as np
 
 from pixmill.base.arrays import Hashes, Index, Ints, Mask
 from pixmill.base.columns import TextColumn, run_starts
-from pixmill.base.hashing import draw, hash_texts
+from pixmill.base.hashing import draw
 from pixmill.settings.recipe import Recipe
 from pixmill.sources import frozen
 from pixmill.sources.locations import COLUMNS as _WHERE
@@ -155,9 +155,9 @@ class Listing:
 
     def versions(self) -> Ints:
         """Return the stamps, changed so that they also depend on each entry's masks and paired images."""
-        return (
-            self.stamps ^ self._salted(lambda own: own.versions()).view(np.int64) if self.pixel_fields else self.stamps
-        )
+        if not self.pixel_fields:
+            return self.stamps
+        return self.stamps ^ self._salted(lambda own: own.versions()).view(np.int64)
 
     @property
     def total_sizes(self) -> Ints:
@@ -199,6 +199,10 @@ class Listing:
         for start, stop in pairwise([*run_starts(numbers).tolist(), len(self)]):
             yield self.locations.containers[numbers[start]], slice(start, stop)
 
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Yield each entry's offset in its container, and its size."""
+        return zip(self.locations.offsets.tolist(), self.sizes.tolist(), strict=True)
+
     def read(self) -> Iterator[Content]:
         for container, run in self.runs():
             yield from container.read(self if run.stop - run.start == len(self) else self.take(run))
@@ -216,7 +220,7 @@ class Listing:
 
     def origins(self) -> Hashes:
         """Return a hash of each entry's container path, which tells apart two folders of one name."""
-        hashes = hash_texts(TextColumn.of(map(ascii, self.locations.containers)))
+        hashes = TextColumn.of(map(ascii, self.locations.containers)).hashes()
         return np.broadcast_to(hashes, len(self)) if len(hashes) == 1 else hashes[self.locations.container_ids]
 
     def with_classes(self, classes: Sequence[str]) -> Listing:

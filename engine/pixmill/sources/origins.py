@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from pixmill.base.columns import TextColumn, encode
-from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last
 from pixmill.sources.listing import Listing
 from pixmill.sources.report import ScanReport
@@ -34,7 +33,7 @@ def _inherited(listing: Listing, paths: Sequence[Path], report: ScanReport) -> L
         if snapshot:
             columns = [split.columns for split in snapshot.splits.values()]
             keys = TextColumn.concatenate([each.keys for each in columns])
-            rows = find_last(hash_texts(listing.names[entries]), hash_texts(keys))
+            rows = find_last(listing.names[entries].hashes(), keys.hashes())
             source_ids[entries] += np.concatenate([each.details["source"] for each in columns])[rows]
             contents[entries] = np.concatenate([each.details["content"] for each in columns])[rows] * (rows >= 0)
     keys = listing.keys

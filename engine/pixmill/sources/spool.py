@@ -87,8 +87,7 @@ class _HeldSpool:
     data: bytes = field(repr=False)
 
     def read(self, files: Listing) -> Iterator[Content]:
-        spans = zip(files.locations.offsets.tolist(), files.sizes.tolist(), strict=True)
-        return (self.data[offset : offset + size] for offset, size in spans)
+        return (self.data[offset : offset + size] for offset, size in files.spans())
 
 
 def carried(parcel: Listing, scratch: Path) -> Listing:

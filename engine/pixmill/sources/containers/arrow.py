@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pixmill.base.display import printable
-from pixmill.base.errors import SourceError, install_hint
+from pixmill.base.errors import SourceError
 from pixmill.sources.containers.columnar import Columns
 from pixmill.sources.containers.shard import Shard, Wanted
 from pixmill.sources.fs import access
@@ -31,16 +29,15 @@ def files_in(root: Root) -> list[str]:
 @contextmanager
 def columns_of(root: Root, name: str) -> Iterator["_Scan"]:
     path = root.path / name if root.is_folder else root.path
-    try:
+    with plain_errors(str(path), "an Arrow file"):
         import pyarrow
-    except ImportError:
-        raise SourceError(f"{printable(path)}: is an Arrow file; {install_hint('parquet')}") from None
-    with plain_errors(str(path)), pyarrow.memory_map(str(path)) as file:
-        whole = file.read_buffer()
-        is_stream = whole[:6].to_pybytes() != b"ARROW1"
-        table = (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(whole).read_all()
-        table.validate()
-        yield _Scan(path, table, whole)
+
+        with pyarrow.memory_map(str(path)) as file:
+            whole = file.read_buffer()
+            is_stream = whole[:6].to_pybytes() != b"ARROW1"
+            table = (pyarrow.ipc.open_stream if is_stream else pyarrow.ipc.open_file)(whole).read_all()
+            table.validate()
+            yield _Scan(path, table, whole)
 
 
 def read(root: Root, name: str, wanted: Wanted, request: Request) -> Shard:
@@ -76,6 +73,6 @@ class _Scan(Columns):
             edges.append(np.stack([start + ends[:-1], np.diff(ends)]))
         offsets, sizes = np.concatenate(edges, axis=1)
         container = ArchiveFiles(Place(access.absolute(self._path), version=version))
-        listing = Listing.of(container, self._keys(image), offsets, sizes=sizes)
+        listing = Listing.of(container, self._keys(image), offsets, sizes=sizes, stamps=np.array(version.stamp))
         name = self._path.parent.name if self._path.stem.startswith("data-") else self._path.stem
-        return self._shard(name, replace(listing, stamps=np.array(version.stamp)), wanted)
+        return self._shard(name, listing, wanted)

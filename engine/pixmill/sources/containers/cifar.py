@@ -1,32 +1,35 @@
 """Reads CIFAR batches from a file, a folder or an archive, keeping their class ids and splits."""
 
-import os
-import tarfile
-import zlib
+import posixpath
 from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from pixmill.base.addresses import is_remote
+from pixmill.base.columns import decode
 from pixmill.base.display import printable
 from pixmill.base.errors import SourceError
 from pixmill.base.formats import EXTENSIONS, HEAD_BYTES, extension, sniff
 from pixmill.settings.recipe import check_choice
 from pixmill.sources.fs import access
+from pixmill.sources.fs.archives import tar
+from pixmill.sources.fs.archives.index import archive_at, open_tar
+from pixmill.sources.fs.archives.streams import Opener
+from pixmill.sources.fs.folder import scan_folder
 from pixmill.sources.fs.pixel_rows import PickledRows, RawRows, StoredFile, as_source_errors
-from pixmill.sources.fs.protocol import FileKind
 from pixmill.sources.labels import class_name
 from pixmill.sources.listing import Listing
+from pixmill.sources.report import ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 from pixmill.store.cifar.collection import read_collection
 from pixmill.store.cifar.diagnosis import is_pickle
 from pixmill.store.cifar.members import cifar_folders, is_archive_name, is_batch_name, split_of
 
-_MOST_ENTRIES = 2000
 _FIRST_MEMBERS = 16
 _PEEK_BYTES = 8 << 20
 
@@ -35,7 +38,7 @@ def has_batches(path: Path) -> bool:
     """Return whether a path holds CIFAR batches. A batch with image files near it is only a stray file."""
     try:
         if access.is_folder(path):
-            return bool(cifar_folders(path)) and not _may_hold_images(os.fsencode(path))
+            return bool(cifar_folders(path)) and not len(scan_folder(path, ScanReport()).paths)
         if is_archive_name(path.name):
             return _archive_holds_batches(path)
         ending = path.name.rpartition(".")[2].lower()
@@ -43,47 +46,26 @@ def has_batches(path: Path) -> bool:
             return True
         head = access.read_head(path, HEAD_BYTES)
         return head.startswith((b"\x80", b"(dp")) and is_pickle(head)
-    except (OSError, EOFError, tarfile.TarError, zlib.error):
+    except OSError:
         return False
-
-
-def _may_hold_images(top: bytes) -> bool:
-    pending, seen = [top], 0
-    while pending:
-        folder = pending.pop() + b"/"
-        for page in access.file_system(folder).list(folder):
-            if (seen := seen + len(page.names) + len(page.others)) > _MOST_ENTRIES:
-                return True
-            folders = (name for name, kind in page.others if kind in (FileKind.FOLDER, FileKind.FOLDER_LINK))
-            pending += [folder + name for name in folders if not name.startswith(b".")]
-            for name in page.names:
-                is_suspect = not name.startswith(b".") and not is_batch_name(os.fsdecode(name))
-                if is_suspect and _is_image(os.fsdecode(name), access.read_head(folder + name, HEAD_BYTES)):
-                    return True
-    return False
-
-
-def _is_image(name: str, head: bytes) -> bool:
-    return extension(os.fsencode(name)) in EXTENSIONS or sniff(head) is not None
 
 
 def _archive_holds_batches(path: Path) -> bool:
     found = False
-    try:
-        with access.file_system(path).stream(os.fsencode(path)) as raw, tarfile.open(None, "r|*", raw) as tar:
-            for info in islice(tar, _FIRST_MEMBERS):
-                name = PurePosixPath(info.name).name
-                if not info.isfile() or name.startswith("."):
-                    continue
-                if is_batch_name(name):
-                    found = True
-                elif (file := tar.extractfile(info)) and _is_image(name, file.read(HEAD_BYTES)):
-                    return False
-                # Reading past a large member is slow. A lone `train.pkl` is too little evidence.
-                if info.size > _PEEK_BYTES:
-                    return is_batch_name(name) and not name.endswith((".p", ".pkl", ".pickle"))
-    except (EOFError, tarfile.TarError, zlib.error):
-        pass  # The scan reports the damage.
+    with closing(Opener()) as opener, suppress(SourceError):  # The scan reports the damage.
+        data, start, stop = open_tar(archive_at(access.absolute(path), str(path)), opener)
+        for member in islice(tar.tar_members(data, start, stop), _FIRST_MEMBERS):
+            name = posixpath.basename(decode(member.name))
+            if member.kind != tar.FILE or name.startswith("."):
+                continue
+            head = data.read_at(member.offset, min(member.size, HEAD_BYTES))
+            if is_batch_name(name):
+                found = True
+            elif extension(member.name) in EXTENSIONS or sniff(head):
+                return False
+            # Reading past a large member is slow. A lone `train.pkl` is too little evidence.
+            if member.size > _PEEK_BYTES:
+                return is_batch_name(name) and not name.endswith((".p", ".pkl", ".pickle"))
     return found
 
 
@@ -101,9 +83,8 @@ def read(source: Root, field: str, request: Request) -> tuple[Listing, list[str]
         stored = StoredFile(member.path.absolute(), member.stamp, member.archive == "gzip")
         if place := batch.placement():
             start, step, form = place
-            part = Listing.of(
-                RawRows(stored, form), keys, member.offset + start + step * rows, sizes=np.array(form.size)
-            )
+            offsets = member.offset + start + step * rows
+            part = Listing.of(RawRows(stored, form), keys, offsets, sizes=np.array(form.size))
         else:
             container = PickledRows(stored, member.offset, len(member.content), batch.form)
             part = Listing.of(container, keys, rows, sizes=np.array([image.size for image in batch.images]))

@@ -48,13 +48,11 @@ class Columns:
         names = {**self.class_names, **_class_names(self._schema.metadata or {}, are_listed=True)}
         columns, classes = {}, tuple[str, ...]()
         for column in (each for each in wanted.columns if each in self.names or each in self._leaves):
-            values = islice(self._values(column), most)
+            values: Iterator[object] = islice(self._values(column), most)
             if wanted.by_name and column in names and wanted.kinds.get(column) in ("class", "multilabel"):
                 classes = unique_classes(map(class_name, names[column]))
-                values = map(partial(self._named, classes), count(), values)  # type: ignore[assignment]
-            columns[column] = TextColumn.of_bytes(
-                wanted.text(column, each).encode("utf-8", "replace") for each in values
-            )
+                values = map(partial(self._named, classes), count(), values)
+            columns[column] = wanted.cells(column, values)
         grid = Grid.of_columns(columns, min(self._count, most or self._count), self._shown)
         return replace(grid, classes=classes)
 

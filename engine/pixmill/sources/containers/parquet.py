@@ -68,22 +68,17 @@ class _Scan(Columns):
         leaf = image if image in self._leaves else f"{image}.bytes"
         chunks = [(group.num_rows, group.column(self._leaves.index(leaf))) for group in row_groups(self._file)]
         # A row's own size is known only by reading it.
-        sizes = [chunk.total_uncompressed_size // max(1, rows) for rows, chunk in chunks]
+        means = [chunk.total_uncompressed_size // max(1, rows) for rows, chunk in chunks]
         is_large = any(chunk.total_uncompressed_size > _LARGE_GROUP for _, chunk in chunks)
         container = ParquetImages(os.fsdecode(access.absolute(self._path)), leaf, is_large, version)
-        listing = replace(
-            Listing.of(container, self._keys(image), np.arange(self._count)),
-            sizes=np.repeat(np.array(sizes, np.int64), np.array([rows for rows, _ in chunks], np.int64)),
-            stamps=np.array(version.stamp),
-        )
-        if f"{image}.path" not in self._leaves:
-            return listing
-        is_bare = [self._without_bytes(leaf, group, *chunk) for group, chunk in enumerate(chunks)]
-        return (
-            self._by_path(listing, f"{image}.path", np.concatenate(is_bare), allow_outside)
-            if any(map(np.any, is_bare))
-            else listing
-        )
+        sizes = np.repeat(np.array(means, np.int64), np.array([rows for rows, _ in chunks], np.int64))
+        rows, stamps = np.arange(self._count), np.array(version.stamp)
+        listing = Listing.of(container, self._keys(image), rows, sizes=sizes, stamps=stamps)
+        if f"{image}.path" in self._leaves:
+            is_bare = [self._without_bytes(leaf, group, *chunk) for group, chunk in enumerate(chunks)]
+            if any(map(np.any, is_bare)):
+                return self._by_path(listing, f"{image}.path", np.concatenate(is_bare), allow_outside)
+        return listing
 
     def _without_bytes(self, leaf: str, group: int, rows: int, chunk: Any) -> Mask:
         """Return a mask of a row group's rows with no image bytes. Only a group with both kinds has to be read."""

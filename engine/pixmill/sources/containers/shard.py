@@ -1,6 +1,6 @@
 """The request and the result that the Parquet, Arrow and WebDataset readers share."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pixmill.base.columns import TextColumn
@@ -24,11 +24,12 @@ class Wanted:
     is_sample: bool = False
     """Whether the cells are only looked at, to choose among the columns."""
 
-    def text(self, column: str, value: object) -> str:
-        """Return a typed value as a cell. A list of one stays a list, unless it is a class."""
-        if isinstance(value, float) and column in self.kept:
-            return repr(value)
-        return cell_text(value, self.is_sample or column in self.kept or self.kinds.get(column, "class") != "class")
+    def cells(self, column: str, values: Iterable[object]) -> TextColumn:
+        """Return a column's typed values as cells. A list of one stays a list, unless it is a class."""
+        is_kept = column in self.kept
+        keeps_lists = self.is_sample or is_kept or self.kinds.get(column, "class") != "class"
+        texts = (repr(each) if is_kept and isinstance(each, float) else cell_text(each, keeps_lists) for each in values)
+        return TextColumn.of_bytes(text.encode("utf-8", "replace") for text in texts)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -82,11 +82,9 @@ def read_shard(tree: Tree, name: str, shown: str, wanted: Wanted, report: ScanRe
         used.append(files.names)
         return zip(owners.tolist(), files.names, _texts(files, shown), strict=True)
 
-    def add(column: str, cells: dict[int, str]) -> None:
-        if cells:
-            columns[column] = TextColumn.of_bytes(
-                cells.get(n, "").encode("utf-8", "replace") for n in range(len(samples))
-            )
+    def add(column: str, values: Mapping[int, object]) -> None:
+        if values:
+            columns[column] = wanted.cells(column, map(values.get, range(len(samples))))
 
     for column in (each for each in wanted.columns if each in MEMBERS):
         add(column, {sample: text.strip() for sample, _, text in members(column)})
@@ -94,7 +92,7 @@ def read_shard(tree: Tree, name: str, shown: str, wanted: Wanted, report: ScanRe
         records = {sample: _fields(text, f"{shown} member {quoted(own)}") for sample, own, text in members("json")}
         every = [*dict.fromkeys(field for record in records.values() for field in record)][:MAX_COLUMNS]
         for field in every if most else fields:
-            add(field, {n: wanted.text(field, record[field]) for n, record in records.items() if field in record})
+            add(field, {n: record[field] for n, record in records.items() if field in record})
     grid = Grid.of_columns(columns, len(samples), shown, images.paths)
     listing = replace(images.images, ranks=np.arange(len(samples)))
     return Shard(archive_stem(name), listing, grid, TextColumn.concatenate(used))

@@ -260,12 +260,13 @@ def parse_target(name: str, node: Any, known: Collection[str] | None = None) -> 
     if kind == "image" and {*_missing(node).values()} & {"keep", "background"}:
         _refuse(name, "nothing can stand in for a paired picture, so `missing` is reject or skip")
     edits = {key: node[key] for key in _VALUE_KEYS[1:] if key in node}
-    items = _list(node["from"]) if "from" in node else []
+
+    def edited(item: Any, is_path: bool = False) -> Value:
+        return parse_value({"from": item, **edits} if edits else item, known, is_path)
+
     files = node.get("file", {})
-    if "file" in node and not (
-        kind == "masks" and isinstance(files, dict) and "from" not in files and all(files.values())
-    ):
-        files = {"": files}
+    is_by_class = kind == "masks" and isinstance(files, dict) and "from" not in files and all(files.values())
+    files = {"": files} if "file" in node and not is_by_class else files
     columns = _texts(node, "columns")
     _check_keys(columns, ("image", "label", "split"), "`columns`")
     options = {f"{role}_column": column for role, column in columns.items()}
@@ -274,11 +275,9 @@ def parse_target(name: str, node: Any, known: Collection[str] | None = None) -> 
         where=where_is(name),
         kind=kind,
         format=form,
-        values=[parse_value({"from": item, **edits} if edits else item, known) for item in items],
+        values=[*map(edited, _list(node.get("from", [])))],
         root=_text(node, "root") or None,
-        files={
-            own: parse_value({"from": each, **edits} if edits else each, known, True) for own, each in files.items()
-        },
+        files={own: edited(each, is_path=True) for own, each in files.items()},
         label=parse_value(node["class"], known) if "class" in node else None,
         classes=_classes(node.get("classes")),
         missing=_missing(node),

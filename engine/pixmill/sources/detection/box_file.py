@@ -1,8 +1,10 @@
-"""The parsed form of an annotation file that lists many images and their boxes, in columns."""
+"""What the parsers of box formats return, a `Drawing` for one image or a `BoxFile` for many, and their helpers."""
 
+import json
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,8 +12,31 @@ import numpy as np
 
 from pixmill.base.arrays import Floats, Ints, Mask
 from pixmill.base.columns import TextBuilder, TextColumn
-from pixmill.sources.detection.shapes import Drawing
+from pixmill.base.errors import SourceError
+from pixmill.sources.detection.yolo_rows import to_number
 from pixmill.sources.labels import class_name
+
+Corners = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
+
+
+class Box(NamedTuple):
+    place: int | str
+    """A line number or a phrase, for messages."""
+    label: str
+    corners: Corners | str
+    """The corners, or the reason that they could not be read."""
+
+
+@dataclass
+class Drawing:
+    """The boxes of one image."""
+
+    size: tuple[float, float] = (0, 0)
+    """The image's width and height, as the label file states them."""
+    boxes: list[Box] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    """The kind of each shape that gives no box, such as a line."""
 
 
 class CocoDetails(NamedTuple):
@@ -95,3 +120,39 @@ class BoxFile:
             is_ordered=bool(classes),
             dropped=dropped,
         )
+
+
+def read_corners(words: Sequence[str], form: str = "xyxy", number: Callable[[str], float] = to_number) -> Corners | str:
+    """Return the corners of a box that is written as "xyxy", "xywh" or "cxcywh", or the reason that it has none."""
+    if len(words) != 4:
+        return f"it has {len(words)} numbers, and a box has 4"
+    try:
+        x, y, width, height = map(number, words)
+    except ValueError as error:
+        return str(error)
+    x, y = (x - width / 2, y - height / 2) if form == "cxcywh" else (x, y)
+    return (x, y, width, height) if form == "xyxy" else (x, y, x + width, y + height)
+
+
+def bounds(points: Iterable[Sequence[float]]) -> Corners:
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def load_json(text: str, shown: str, **options: Any) -> Any:
+    try:
+        return json.loads(text, **options)
+    except json.JSONDecodeError as error:
+        raise SourceError(f"{shown} line {error.lineno:,}: is not valid JSON ({error.msg}); fix it") from None
+    except (ValueError, RecursionError):
+        raise SourceError(f"{shown}: nests too deep, or has a number too long, for a label file") from None
+
+
+@contextmanager
+def written_by(tool: str, shown: str) -> Iterator[None]:
+    """Turn the errors of code that assumes `tool`'s file structure into a `SourceError`."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        cause = f"an item lacks {error}" if isinstance(error, KeyError) else "a value is of the wrong kind"
+        raise SourceError(f"{shown}: is not as {tool} writes it, since {cause}; export it again") from None

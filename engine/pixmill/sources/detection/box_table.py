@@ -10,8 +10,7 @@ from pixmill.base.display import examples, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.text import folded
 from pixmill.settings.recipe import SPLIT_NAMES, SourceOptions
-from pixmill.sources.detection.box_file import BoxFile
-from pixmill.sources.detection.shapes import Box, Corners, Drawing
+from pixmill.sources.detection.box_file import Box, BoxFile, Corners, Drawing, read_corners
 from pixmill.sources.detection.yolo_rows import to_number
 from pixmill.sources.tables.delimited import text_grid
 from pixmill.sources.tables.grid import Grid
@@ -60,7 +59,7 @@ def _is_bare(grid: Grid) -> bool:
     rows = [grid.row(row) for row in range(len(grid)) if grid.widths[row] > 1]
     if not rows or formats.extension(encode(grid.row(0)[0])) not in formats.EXTENSIONS:
         return False
-    boxes = [_corners(row[1:5], False) if len(row) == len(_UNNAMED) else "" for row in rows]
+    boxes = [read_corners(row[1:5], number=_number) if len(row) == len(_UNNAMED) else "" for row in rows]
     sound = sum(not isinstance(box, str) and box[0] < box[2] and box[1] < box[3] for box in boxes)
     return sound >= 0.9 * len(rows)
 
@@ -92,30 +91,21 @@ def _number(cell: str) -> float:
     return to_number(re.sub(r",(?=\d{3}\b)(?<!\b0,)", "", folded(cell)).replace(",", "."))
 
 
-def _corners(cells: Sequence[str], is_sized: bool) -> Corners | str:
-    try:
-        left, top, right, bottom = map(_number, cells)
-    except ValueError as error:
-        return str(error)
-    return (left, top, left + right, top + bottom) if is_sized else (left, top, right, bottom)
-
-
 def _images(grid: Grid, columns: _Columns) -> Iterator[tuple[str, int, Drawing]]:
     """Yield each row's image, split and box. A row without corners lists a background image."""
     for row, line in enumerate(grid.lines.tolist()):
         cells = dict[int | None, str](enumerate(grid.row(row)))
         drawing, box = Drawing(), [cells.get(number, "") for number in columns.box]
-        corners = _corners(box, columns.is_sized)
-        size = _corners(["0", "0", *(cells.get(number, "") for number in columns.size)], False)
+        corners = read_corners(box, "xywh" if columns.is_sized else "xyxy", _number)
+        size = read_corners(["0", "0", *(cells.get(number, "") for number in columns.size)], number=_number)
         # Some tables give the box's own width and height under these names.
         if not isinstance(size, str) and (isinstance(corners, str) or not _is_size_of(corners, size[2:])):
             drawing.size = size[2:]
         if cells.get(columns.crowd) == "1":
             drawing.dropped.append("crowd region")
         elif any(cell.lower() not in ("", "nan") for cell in box):
-            drawing.boxes.append(
-                Box(line, "object" if columns.label is None else cells.get(columns.label, ""), corners)
-            )
+            label = "object" if columns.label is None else cells.get(columns.label, "")
+            drawing.boxes.append(Box(line, label, corners))
         yield cells.get(columns.image, ""), SPLIT_NAMES.get(cells.get(columns.split, "").lower(), -1), drawing
 
 
@@ -131,7 +121,7 @@ def parse_lines(text: str, path: str, shown: str) -> BoxFile:
             if line:
                 name, *boxes = re.split(r"\s+(?=[-\d.]+,[-\d.]+,)", line)
                 parts = (box.rpartition(",") for box in boxes)
-                drawn = [Box(number, label, _corners(box.split(","), False)) for box, _, label in parts]
+                drawn = [Box(number, label, read_corners(box.split(","), number=_number)) for box, _, label in parts]
                 yield name, -1, Drawing(boxes=drawn)
 
     return BoxFile.of("Keras YOLO", path, shown, images())

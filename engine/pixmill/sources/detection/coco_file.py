@@ -13,8 +13,7 @@ from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextBuilder, TextColumn, encode
 from pixmill.base.display import natural_key
 from pixmill.base.errors import SourceError
-from pixmill.sources.detection.box_file import BoxFile, CocoDetails
-from pixmill.sources.detection.shapes import load_json
+from pixmill.sources.detection.box_file import BoxFile, CocoDetails, load_json
 from pixmill.sources.labels import class_name
 from pixmill.sources.naming import distinct_names
 from pixmill.sources.paths import find

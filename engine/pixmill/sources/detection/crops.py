@@ -8,7 +8,6 @@ import numpy as np
 from pixmill.base.columns import TextColumn, rank_within
 from pixmill.base.cutout import Cutout
 from pixmill.base.errors import SourceError
-from pixmill.base.hashing import hash_texts
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import CROP, Container, Content
 from pixmill.sources.report import ScanReport
@@ -51,7 +50,7 @@ def cut(listing: Listing, report: ScanReport) -> Listing:
         listing.keys[int(owner)] + "#{:.6f},{:.6f},{:.6f},{:.6f}".format(*box)
         for owner, box in zip(owners, corners, strict=True)
     )
-    turns = rank_within(hash_texts(plain), boxes["label"])  # One box may have several classes.
+    turns = rank_within(plain.hashes(), boxes["label"])  # One box may have several classes.
     keys = TextColumn.of(f"{key}~{turn + 1}" if turn else key for key, turn in zip(plain, turns, strict=True))
     crops = np.zeros(len(boxes), CROP)
     crops["corners"], crops["declared"] = corners, stated.declared[owners]
@@ -59,4 +58,4 @@ def cut(listing: Listing, report: ScanReport) -> Listing:
         report.ignored["images without a box"] += bare
     images = replace(listing, targets=LabelOnly()).take(owners)
     images = images.located(containers=tuple(map(Cutouts, listing.locations.containers)), crops=crops)
-    return replace(images, keys=keys, labels=boxes["label"], groups=hash_texts(listing.keys)[owners])
+    return replace(images, keys=keys, labels=boxes["label"], groups=listing.keys.hashes()[owners])

@@ -2,8 +2,8 @@
 
 import re
 
-from pixmill.sources.detection.shapes import Box, Drawing
-from pixmill.sources.detection.yolo_rows import rows_of, to_number
+from pixmill.sources.detection.box_file import Box, Drawing, read_corners
+from pixmill.sources.detection.yolo_rows import rows_of
 
 ROW = re.compile(r"(?m)^[ \t]*[^\W\d][^\d\n]{0,60}\w{0,9}(?:[ \t]+-?[\d.]+(?:e[-+]\d+)?){14,15}[ \t]*$")
 _NUMBERS = 14
@@ -18,11 +18,7 @@ def parse(text: str, shown: str) -> Drawing:
         if label.lower() == "dontcare":
             drawing.dropped.append("DontCare region")
         elif len(numbers) in (_NUMBERS, _NUMBERS + 1):
-            try:
-                left, top, right, bottom = map(to_number, numbers[3:7])
-                drawing.boxes.append(Box(line, label, (left, top, right, bottom)))
-            except ValueError as error:
-                drawing.boxes.append(Box(line, label, str(error)))
+            drawing.boxes.append(Box(line, label, read_corners(numbers[3:7])))
         else:
             drawing.boxes.append(Box(line, label, f"it has {len(numbers)} numbers, and a KITTI row has {_NUMBERS}"))
     return drawing

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from pixmill.sources.detection.shapes import Box, Corners, Drawing, bounds, load_json, written_by
+from pixmill.sources.detection.box_file import Box, Corners, Drawing, bounds, load_json, written_by
 
 NO_OBJECTS = ("__ignore__", "_background_")
 """The labels that LabelMe's own converters take for no class."""

@@ -8,14 +8,22 @@ from xml.etree import ElementTree
 
 from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import SPLIT_NAMES
-from pixmill.sources.detection.box_file import BoxFile
-from pixmill.sources.detection.shapes import Box, Corners, Drawing, bounds, load_json, rotated, written_by
+from pixmill.sources.detection.box_file import Box, BoxFile, Corners, Drawing, bounds, load_json, written_by
 
 _Images = Iterator[tuple[str, int, Drawing]]
 
 
 def _sized(x: Any, y: Any, width: Any, height: Any) -> Corners:
     return float(x), float(y), float(x) + float(width), float(y) + float(height)
+
+
+def _rotated(corners: Corners, degrees: float, about: tuple[float, float]) -> Corners:
+    """Return the bounding box of a box that is rotated clockwise."""
+    if not degrees:
+        return corners
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    arms = [(x - about[0], y - about[1]) for x in corners[0::2] for y in corners[1::2]]
+    return bounds((about[0] + x * cos - y * sin, about[1] + x * sin + y * cos) for x, y in arms)
 
 
 def _box(image: str, number: int, label: object, corners: Corners) -> Box:
@@ -39,33 +47,26 @@ def _create_ml_images(items: Any) -> _Images:
         name, drawing = item.get("imagefilename") or item["image"], Drawing()
         for number, drawn in enumerate(item.get("annotation") or item.get("annotations") or (), 1):
             x, y, width, height = (float(drawn["coordinates"][key]) for key in ("x", "y", "width", "height"))
-            drawing.boxes.append(
-                _box(name, number, drawn["label"], _sized(x - width / 2, y - height / 2, width, height))
-            )
+            corners = _sized(x - width / 2, y - height / 2, width, height)
+            drawing.boxes.append(_box(name, number, drawn["label"], corners))
         yield name, -1, drawing
 
 
 def fiftyone(text: str, path: str, shown: str) -> BoxFile:
-    top = load_json(text, shown)
-
-    def images(classes: dict[str, str]) -> _Images:
-        for name, objects in top["labels"].items():
-            boxes = [
-                _box(name, number, classes.get(str(drawn["label"]), drawn["label"]), _sized(*drawn["bounding_box"]))
-                for number, drawn in enumerate(objects or (), 1)
-            ]
-            yield name, -1, Drawing(boxes=boxes)
-
     with written_by("FiftyOne", shown):
-        classes = [*map(str, top.get("classes") or ())]
-        return BoxFile.of(
-            "FiftyOne",
-            path,
-            shown,
-            images({str(number): name for number, name in enumerate(classes)}),
-            classes,
-            is_relative=True,
-        )
+        top = load_json(text, shown)
+        classes = {str(number): str(name) for number, name in enumerate(top.get("classes") or ())}
+        images = _fiftyone_images(top, classes)
+        return BoxFile.of("FiftyOne", path, shown, images, [*classes.values()], is_relative=True)
+
+
+def _fiftyone_images(top: Any, classes: dict[str, str]) -> _Images:
+    for name, objects in top["labels"].items():
+        boxes = [
+            _box(name, number, classes.get(str(drawn["label"]), drawn["label"]), _sized(*drawn["bounding_box"]))
+            for number, drawn in enumerate(objects or (), 1)
+        ]
+        yield name, -1, Drawing(boxes=boxes)
 
 
 def label_studio(text: str, path: str, shown: str) -> BoxFile:
@@ -82,9 +83,8 @@ def _label_studio_images(tasks: Any) -> _Images:
         address = data.get("image") or next(paths, "") or data["img"]
         name = unquote(address.rpartition("?d=")[2].partition("?")[0])
         if "data" in task:
-            done = [
-                made for made in task.get("annotations", task.get("completions", ())) if not made.get("was_cancelled")
-            ]
+            annotations = task.get("annotations", task.get("completions", ()))
+            done = [made for made in annotations if not made.get("was_cancelled")]
             done.sort(key=lambda made: not made.get("ground_truth"))
             versions = [[{**result, **result.get("value", {})} for result in made["result"]] for made in done]
         else:
@@ -110,7 +110,7 @@ def _add_region(value: dict[str, Any], name: str, number: int, drawing: Drawing)
     elif "height" in value and (labels := value.get("rectanglelabels", value.get("labels"))) is not None:
         left, top, right, bottom = _sized(value["x"], value["y"], value["width"], value["height"])
         box = left * width, top * height, right * width, bottom * height
-        left, top, right, bottom = (edge / 100 for edge in rotated(box, float(value.get("rotation") or 0), box[:2]))
+        left, top, right, bottom = (edge / 100 for edge in _rotated(box, float(value.get("rotation") or 0), box[:2]))
         corners = left / width, top / height, right / width, bottom / height
     else:
         drawing.dropped += ["other region"] * any(key.endswith("labels") for key in value)
@@ -155,7 +155,7 @@ def _add_shape(shape: ElementTree.Element, label: str | None, name: str, number:
     degrees = float(shape.get("rotation") or 0)
     if shape.tag == "box":
         left, top, right, bottom = numbers("xtl ytl xbr ybr")
-        corners = rotated((left, top, right, bottom), degrees, ((left + right) / 2, (top + bottom) / 2))
+        corners = _rotated((left, top, right, bottom), degrees, ((left + right) / 2, (top + bottom) / 2))
     elif shape.tag == "polygon":
         corners = bounds([*map(float, point.split(","))] for point in shape.attrib["points"].split(";"))
     elif shape.tag == "mask":

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from pixmill.base.errors import SourceError
-from pixmill.sources.detection.shapes import Box, Drawing
+from pixmill.sources.detection.box_file import Box, Drawing
 from pixmill.sources.detection.yolo_rows import to_number
 
 _MOST_DEPTH = 64

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import compress, islice
 from operator import itemgetter
 from pathlib import Path
-from stat import S_IFREG, S_ISDIR, S_ISREG
+from stat import S_IFDIR, S_IFMT, S_IFREG, S_ISDIR
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -26,6 +26,7 @@ from pixmill.system.paths import native, slashed
 
 _PAGE_FILES = 1 << 15
 _TYPE_BITS = 0o170000
+_KINDS = {S_IFREG: FileKind.FILE, S_IFDIR: FileKind.FOLDER}
 _AHEAD_FILES = 32
 _AHEAD_BYTES = 32 << 20
 _BATCH_FILES = 16
@@ -90,13 +91,7 @@ class LocalFileSystem:
 
     def stat(self, path: bytes) -> Status:
         status = os.stat(native(path))
-        kind = (
-            FileKind.FILE
-            if S_ISREG(status.st_mode)
-            else FileKind.FOLDER
-            if S_ISDIR(status.st_mode)
-            else FileKind.SPECIAL
-        )
+        kind = _KINDS.get(S_IFMT(status.st_mode), FileKind.SPECIAL)
         identity = (status.st_dev, status.st_ino) if status.st_ino else self.resolve(path)  # Some shares have none.
         return Status(kind, status.st_size, status.st_mtime_ns, identity)
 

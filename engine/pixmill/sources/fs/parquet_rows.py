@@ -22,11 +22,12 @@ _BATCH_ROWS = 32
 
 
 @contextmanager
-def plain_errors(path: str) -> Iterator[None]:
+def plain_errors(path: str, noun: str = "a Parquet file") -> Iterator[None]:
+    """Turn pyarrow's absence, and its errors for a damaged file, into a `SourceError`."""
     try:
         import pyarrow
     except ImportError:
-        raise SourceError(f"{printable(path)}: is a Parquet file; {install_hint('parquet')}") from None
+        raise SourceError(f"{printable(path)}: is {noun}; {install_hint('parquet')}") from None
     try:
         yield
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
@@ -78,7 +79,7 @@ class ParquetCursor:
 
     def read(self, container: ParquetImages, files: Listing) -> Iterator[Content]:
         with plain_errors(container.path):
-            for row, size in zip(files.locations.offsets.tolist(), files.sizes.tolist(), strict=True):
+            for row, size in files.spans():
                 yield with_retries(partial(self._read_one, container, row, size))
 
     def _read_one(self, container: ParquetImages, row: int, mean_size: int) -> Content:

@@ -3,7 +3,7 @@
 import gzip
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -40,7 +40,7 @@ class StoredFile:
     stamp: int
     is_gzip: bool = False
 
-    def pieces(self, offsets: Sequence[int], sizes: Sequence[int]) -> Iterator[Bytes]:
+    def pieces(self, spans: Iterable[tuple[int, int]]) -> Iterator[Bytes]:
         """Yield byte ranges of the file. A failure here is not one image's fault, so it stops the run."""
         changed = SourceError(f"{printable(self.path)}: has changed since it was scanned; run again with --restart")
         with (
@@ -51,7 +51,7 @@ class StoredFile:
             if access.stat(self.path).stamp != self.stamp:
                 raise changed
             file = _gzip_stream(self, os.getpid()) if self.is_gzip else plain
-            for offset, size in zip(offsets, sizes, strict=True):
+            for offset, size in spans:
                 try:
                     file.seek(offset)
                     raw = file.read(size)
@@ -76,7 +76,7 @@ class RawRows:
     form: RowForm
 
     def read(self, files: Listing) -> Iterator[Content]:
-        for piece in self.stored.pieces(files.locations.offsets.tolist(), files.sizes.tolist()):
+        for piece in self.stored.pieces(files.spans()):
             yield np.ascontiguousarray(self.form.view(piece[None])[0])
 
 
@@ -87,7 +87,7 @@ class EncodedRows:
     stored: StoredFile
 
     def read(self, files: Listing) -> Iterator[Content]:
-        return (piece.tobytes() for piece in self.stored.pieces(files.locations.offsets.tolist(), files.sizes.tolist()))
+        return (piece.tobytes() for piece in self.stored.pieces(files.spans()))
 
 
 @dataclass(frozen=True)
@@ -106,5 +106,5 @@ class PickledRows:
 
 @lru_cache(maxsize=1)
 def _unpickled(rows: PickledRows) -> LoadedBatch:
-    (content,) = rows.stored.pieces([rows.offset], [rows.size])
+    (content,) = rows.stored.pieces([(rows.offset, rows.size)])
     return read_batch(Member("", rows.stored.path, content, rows.stored.stamp), Meta(), rows.form)

@@ -15,10 +15,9 @@ from pixmill.base.errors import SourceError
 from pixmill.settings.recipe import SourceOptions
 from pixmill.sources.description.schema import COCO_KEYS, OBJECT_KEYS, TargetSpec
 from pixmill.sources.detection import box_table, coco_file, kitti_file, labelme_file, tool_files, voc_file
-from pixmill.sources.detection.box_file import BoxFile
+from pixmill.sources.detection.box_file import Box, BoxFile, Drawing, read_corners
 from pixmill.sources.detection.collector import Collector
-from pixmill.sources.detection.shapes import Box, Drawing
-from pixmill.sources.detection.yolo_rows import Extra, guess_extra, parse_row, rows_of, to_number
+from pixmill.sources.detection.yolo_rows import Extra, guess_extra, parse_row, rows_of
 from pixmill.sources.interpreter.files import Found
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.join import concatenate
@@ -128,20 +127,9 @@ def read_cells(
         for image, label, code, *texts in cells:
             if image >= 0 and (words := re.findall(r"[^][()\s,;]+", " ".join(texts))) and words[0].lower() != "nan":
                 place = filled[0].place(code) if filled[0].place else target.where
-                yield image, "", Drawing(boxes=[Box(place, label, _corners(words, target.format))])
+                yield image, "", Drawing(boxes=[Box(place, label, read_corners(words, target.format))])
 
     return _collect(images, drawings(), target.relative, lambda labels: _classes(labels, names, request), request)
-
-
-def _corners(words: Sequence[str], form: str) -> tuple[float, float, float, float] | str:
-    try:
-        if len(words) != 4:
-            raise ValueError(f"it has {len(words)} numbers, and a box has 4")
-        x, y, width, height = map(to_number, words)
-    except ValueError as error:
-        return str(error)
-    x, y = (x - width / 2, y - height / 2) if form == "cxcywh" else (x, y)
-    return (x, y, width, height) if form == "xyxy" else (x, y, x + width, y + height)
 
 
 _Classes = tuple[Sequence[str], ClassOrder, Ints]

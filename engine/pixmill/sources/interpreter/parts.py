@@ -102,15 +102,12 @@ def _batches(parts: Sequence[Description]) -> Iterator[list[Description]]:
 
 def parse_parts(parts: Sequence[Description], request: Request) -> list[Part]:
     """Parse parts that are read together. A template may use a name that only some of their patterns give."""
-    distinct = [next(alike) for _, alike in groupby(parts, lambda part: {**part, "root": None})]
-    bare = ({key: value for key, value in part.items() if key in ("format", "images")} for part in distinct)
+    groups = [[*alike] for _, alike in groupby(parts, lambda part: {**part, "root": None})]
+    bare = ({key: value for key, value in group[0].items() if key in ("format", "images")} for group in groups)
     names = {name for part in bare for _, pattern in parse_part(part).images for name in pattern.names}
-    names |= {"class" for part in distinct if part.get("format") in WITH_LABELS}
-    parsed: list[Part] = []
-    for _, alike in groupby(parts, lambda part: {**part, "root": None}):
-        spec = parse_part((first := next(alike)), names)
-        parsed += [(request.roots.open(part["root"]), spec) for part in (first, *alike)]
-    return parsed
+    names |= {"class" for group in groups if group[0].get("format") in WITH_LABELS}
+    parsed = [(group, parse_part(group[0], names)) for group in groups]
+    return [(request.roots.open(part["root"]), spec) for group, spec in parsed for part in group]
 
 
 def _limit_listing(parts: Sequence[Part], request: Request) -> None:

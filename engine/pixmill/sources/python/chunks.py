@@ -32,6 +32,8 @@ from pixmill.system.files import is_for_writing
 
 SPOOLED, FILE, REFETCHED, RAISED, NO_IMAGE, NO_FILE = range(6)
 """Where an item's image is, or why it has none."""
+FAULTS = {RAISED: (Fault.RAISED, 0), NO_IMAGE: (Fault.NOT_AN_IMAGE, 0), NO_FILE: (Fault.UNREADABLE, errno.ENOENT)}
+"""The fault and the note of an item that has no image."""
 ENTRY = np.dtype([("place", "u1"), ("offset", "<i8"), ("size", "<i8"), ("stamp", "<i8")])
 _SHAPE = struct.Struct("<3I")
 """Precedes each image in a spool: its channels, height and width, or zeros if it is encoded."""
@@ -187,13 +189,6 @@ def _opened_files() -> set[str]:
     return opened
 
 
-def fault_of(place: int) -> tuple[Fault, int]:
-    """Return the fault and the note of an item that has no image."""
-    return {RAISED: (Fault.RAISED, 0), NO_IMAGE: (Fault.NOT_AN_IMAGE, 0), NO_FILE: (Fault.UNREADABLE, errno.ENOENT)}[
-        place
-    ]
-
-
 @dataclass(frozen=True)
 class Spool:
     """A container for the images of one chunk. An entry's offset counts bytes."""
@@ -202,7 +197,7 @@ class Spool:
 
     def read(self, files: Listing) -> Iterator[Content]:
         with self.path.open("rb") as file:
-            for offset, size in zip(files.locations.offsets.tolist(), files.sizes.tolist(), strict=True):
+            for offset, size in files.spans():
                 file.seek(offset)
                 shape, data = _SHAPE.unpack(file.read(_SHAPE.size)), file.read(size)
                 yield np.frombuffer(data, np.uint8).reshape(shape) if shape[0] else data

@@ -13,7 +13,6 @@ from pixmill.base.arrays import Mask, Records
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, printable, quoted
 from pixmill.base.errors import SourceError
-from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last, is_repeated
 from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.sources.fs.folder import FolderFiles
@@ -22,7 +21,7 @@ from pixmill.sources.labels import Labelling, LabelRules, read_labels, unique_cl
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Container, Locations, Unreadable
 from pixmill.sources.python import chunks as places
-from pixmill.sources.python.chunks import Chunk, Spool, fault_of
+from pixmill.sources.python.chunks import Chunk, Spool
 from pixmill.sources.python.datasets import Part
 from pixmill.sources.python.items import UnclearItem, label_text
 from pixmill.sources.report import ScanReport
@@ -75,7 +74,7 @@ def _locations(chunks: Sequence[Chunk], entries: Records, names: TextColumn, ref
     for place in set(np.unique(entries["place"]).tolist()) - {places.SPOOLED}:
         ids[entries["place"] == place] = len(containers)
         own = {places.FILE: FolderFiles(b""), places.REFETCHED: refetched}.get(place)
-        containers.append(own or Unreadable(*fault_of(place)))
+        containers.append(own or Unreadable(*places.FAULTS[place]))
     used, ids = np.unique(ids, return_inverse=True)
     return Locations(tuple(containers[number] for number in used), names, ids, entries["offset"])
 
@@ -108,7 +107,7 @@ def _check_files(names: TextColumn, entries: Records) -> None:
     """Raise if a generator wrote several images to the same file, since files are read after all items are listed."""
     is_file = entries["place"] == places.FILE
     paths, stamps = names[is_file], entries["stamp"][is_file] ^ entries["size"][is_file]
-    hashes = hash_texts(paths)
+    hashes = paths.hashes()
     if (changed := np.flatnonzero(stamps != stamps[find_last(hashes, hashes)])).size:
         raise SourceError(f"{printable(Path(paths[int(changed[0])]))}: was rewritten between items; yield its bytes")
 

@@ -85,9 +85,8 @@ def _label_studio(stored: Any) -> _Records | None:
         chosen: dict[str, dict[str, None]] = {}
         for result in results:
             if "choices" in result.get("value", ()):
-                chosen.setdefault(result.get("from_name", "choice"), {}).update(
-                    dict.fromkeys(result["value"]["choices"])
-                )
+                field = chosen.setdefault(result.get("from_name", "choice"), {})
+                field.update(dict.fromkeys(result["value"]["choices"]))
         images = (value for value in task["data"].values() if isinstance(value, str) and has_extension(value))
         return {"image": next(images, ""), **{name: list(choices) for name, choices in chosen.items()}}
 
@@ -98,11 +97,8 @@ def _label_studio(stored: Any) -> _Records | None:
 
 def _captions(stored: Any) -> _Records | None:
     """Read COCO's captions."""
-    if (
-        not isinstance(stored, dict)
-        or "caption" not in (stored.get("annotations") or [{}])[0]
-        or "images" not in stored
-    ):
+    is_coco = isinstance(stored, dict) and "images" in stored
+    if not is_coco or "caption" not in (stored.get("annotations") or [{}])[0]:
         return None
     captions: dict[str, list[str]] = {}
     for each in stored["annotations"]:
@@ -114,10 +110,10 @@ def _categories(stored: Any) -> _Records | None:
     """Read COCO's format without boxes, as iNaturalist has it. A test set has only the images."""
     if not isinstance(stored, dict) or not isinstance((stored.get("images") or [None])[0], dict):
         return None
-    if "categories" not in stored or not stored.get("annotations"):
-        return (
-            [*stored["images"]] if "categories" not in stored else [{"image": e["file_name"]} for e in stored["images"]]
-        )
+    if "categories" not in stored:
+        return [*stored["images"]]
+    if not stored.get("annotations"):
+        return [{"image": each["file_name"]} for each in stored["images"]]
     if any("bbox" in each for each in stored["annotations"]):
         return None
     names = {each["id"]: each.get("name", each["id"]) for each in stored["categories"]}

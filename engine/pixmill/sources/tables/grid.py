@@ -11,7 +11,6 @@ from pixmill.base.arrays import Index, Ints
 from pixmill.base.columns import TextBuilder, TextColumn
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
-from pixmill.base.hashing import hash_texts
 from pixmill.sources.tables.vocabulary import plain
 
 MAX_TABLE_BYTES = 1 << 30
@@ -94,7 +93,7 @@ class Grid:
         return self.take(slice(None, None, max(1, len(self) // SAMPLE_ROWS)))
 
     def is_unique(self, number: int) -> bool:
-        return len(np.unique(hash_texts(self.column(number)))) == len(self)
+        return len(np.unique(self.column(number).hashes())) == len(self)
 
     def name(self, number: int) -> str:
         return self.header[number] if self.header and number < len(self.header) else ""

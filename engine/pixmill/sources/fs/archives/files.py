@@ -11,7 +11,7 @@ from pixmill.base.formats import HEAD_BYTES, LARGE
 from pixmill.sources.fs.archives import zip as zips
 from pixmill.sources.fs.archives.streams import ArchiveDamage, FileBytes, Opener, Place, Ranges, UnpackedBytes
 from pixmill.sources.fs.limits import screen
-from pixmill.sources.fs.protocol import FileChanged
+from pixmill.sources.fs.protocol import File, FileChanged
 from pixmill.sources.fs.retries import with_retries
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Content
@@ -59,24 +59,16 @@ class ArchiveCursor(Opener):
 
     def read(self, container: ArchiveFiles, files: Listing) -> Iterator[Content]:
         offsets, sizes, stamps = files.locations.offsets.tolist(), files.sizes.tolist(), files.stamps.tolist()
-        if offsets and not container.is_streamed:
-            with suppress(OSError):
-                if isinstance(data := self.open(container.place), FileBytes):
-                    data.file.will_read(min(offsets), max(offsets) + sizes[-1] + _MOST_HEADER)
+        file = None
+        with suppress(OSError):
+            if offsets and not container.is_streamed and isinstance(data := self.open(container.place), FileBytes):
+                file = data.file
+                file.will_read(min(offsets), max(offsets) + sizes[-1] + _MOST_HEADER)
         for row, (offset, size, stamp) in enumerate(zip(offsets, sizes, stamps, strict=True)):
-            if not row % _AHEAD and not container.is_streamed:
+            if file and not row % _AHEAD:
                 coming = slice(row + _AHEAD * bool(row), row + 2 * _AHEAD)
-                self._announce(container, offsets[coming], sizes[coming])
+                _announce(file, offsets[coming], sizes[coming])
             yield with_retries(partial(self._read_one, container, files.names, row, offset, size, stamp))
-
-    def _announce(self, container: ArchiveFiles, offsets: list[int], sizes: list[int]) -> None:
-        """Prefetch some entries with one request if they lie together, as they mostly do."""
-        if offsets:
-            start, stop = offsets[0], offsets[-1] + sizes[-1]
-            if start < stop <= start + min(64 << 20, 2 * sum(sizes) + (1 << 20)):
-                with suppress(OSError):
-                    if isinstance(data := self.open(container.place), FileBytes):
-                        data.file.read_soon(start, stop - start)
 
     def _read_one(
         self, container: ArchiveFiles, names: TextColumn, row: int, offset: int, size: int, stamp: int
@@ -84,12 +76,8 @@ class ArchiveCursor(Opener):
         data = self.open(container.place)
         try:
             if (largest := max(size, stamp >> 32) if container.is_zip else size) > LARGE:
-                read = (
-                    partial(zip_head, data, offset, stamp)
-                    if container.is_zip
-                    else partial(data.read_at, offset, HEAD_BYTES)
-                )
-                if stand_in := screen(names.raw(row), largest, read):
+                of_zip, of_tar = partial(zip_head, data, offset, stamp), partial(data.read_at, offset, HEAD_BYTES)
+                if stand_in := screen(names.raw(row), largest, of_zip if container.is_zip else of_tar):
                     return stand_in
             if container.is_zip:
                 return zips.read_member(data, offset, stamp >> 32, size, stamp & 0xFFFFFFFF)
@@ -99,3 +87,10 @@ class ArchiveCursor(Opener):
                 raise FileChanged.of(container.place.path) from None
             return Rejected(Fault.CORRUPT)
         return content if len(content) == size else Rejected(Fault.TRUNCATED)
+
+
+def _announce(file: File, offsets: list[int], sizes: list[int]) -> None:
+    """Prefetch some entries with one request if they lie together, as they mostly do."""
+    if offsets and 0 < (span := offsets[-1] + sizes[-1] - offsets[0]) <= min(64 << 20, 2 * sum(sizes) + (1 << 20)):
+        with suppress(OSError):
+            file.read_soon(offsets[0], span)

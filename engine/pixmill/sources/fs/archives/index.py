@@ -14,8 +14,8 @@ from pixmill.base.columns import TextColumn, decode
 from pixmill.base.display import counted, examples, printable
 from pixmill.base.errors import SourceError
 from pixmill.base.faults import Fault
-from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last
+from pixmill.sources.fs import access
 from pixmill.sources.fs.archives import tar
 from pixmill.sources.fs.archives import zip as zips
 from pixmill.sources.fs.archives.files import ArchiveFiles, zip_head, zip_stamp
@@ -41,6 +41,9 @@ class Archive:
     """The outermost file's modification time. Those of a tar's members are often all the same."""
     shown: str
 
+    def head(self, opener: Opener) -> bytes:
+        return opener.open(self.place).read_at(self.start, min(tar.BLOCK, self.stop - self.start))
+
 
 @contextmanager
 def naming_errors(shown: str) -> Iterator[None]:
@@ -60,22 +63,30 @@ def is_archive(head: bytes) -> bool:
     return tar.is_tar(head) or zips.is_zip(head) or codec_of(head) is not None
 
 
+def archive_at(path: bytes, shown: str) -> Archive:
+    """Return the archive that is the whole file at an absolute path, in its present version."""
+    with naming_errors(shown):
+        status = access.stat(path)
+    return Archive(Place(path, version=status.version), 0, status.size, status.stamp, shown)
+
+
+def open_tar(archive: Archive, opener: Opener) -> tuple[Ranges, int, int]:
+    """Return a tar's bytes, decompressed if need be, and where it starts and stops in them."""
+    if tar.is_tar(head := archive.head(opener)):
+        return opener.open(archive.place), archive.start, archive.stop
+    if (codec := codec_of(head)) is None:
+        raise ArchiveDamage("is no zip or tar file, or has lost its beginning")
+    data = opener.open(archive.place.inside(Step(archive.start, archive.stop, codec)))
+    if not tar.is_tar(data.read_at(0, tar.BLOCK)):
+        raise SourceError(f"is compressed with {codec}, but holds no tar file; unpack it")
+    return data, 0, ENDLESS
+
+
 def index_archive(archive: Archive, opener: Opener, report: ScanReport, encoding: str | None = None) -> Tree:
     with naming_errors(archive.shown):
-        data, start, stop = opener.open(archive.place), archive.start, archive.stop
-        head = data.read_at(start, min(tar.BLOCK, stop - start))
-        index = _Index(archive, report)
-        if not tar.is_tar(head):
-            if zips.is_zip(head):
-                return index.of_zip(data, encoding)
-            if (codec := codec_of(head)) is None:
-                raise ArchiveDamage("is no zip or tar file, or has lost its beginning")
-            data, start, stop = opener.open(archive.place.inside(Step(start, stop, codec))), 0, ENDLESS
-            if not tar.is_tar(data.read_at(0, tar.BLOCK)):
-                raise SourceError(f"is compressed with {codec}, but holds no tar file; unpack it")
-        if isinstance(data, FileBytes):
-            data.file.will_read(start, stop)
-        return index.of_tar(data, start, stop)
+        if zips.is_zip(head := archive.head(opener)) and not tar.is_tar(head):
+            return _Index(archive, report).of_zip(opener.open(archive.place), encoding)
+        return _Index(archive, report).of_tar(*open_tar(archive, opener))
 
 
 class _Index:
@@ -87,6 +98,8 @@ class _Index:
         self._links = Links()
 
     def of_tar(self, data: Ranges, start: int, stop: int) -> Tree:
+        if isinstance(data, FileBytes):
+            data.file.will_read(start, stop)
         for name, kind, offset, size, target in tar.tar_members(data, start, stop):
             name = _tidy(name)
             if kind == tar.FOLDER:
@@ -117,9 +130,8 @@ class _Index:
         unknown = np.flatnonzero(~np.frombuffer(self._is_image, bool))
         for row in unknown[np.argsort(tree.images.locations.offsets[unknown])]:
             if _may_be_image(tree.paths.raw(row)) and tree.images.sizes[row]:
-                self._is_image[row] = bool(
-                    formats.sniff(zip_head(data, self._offsets[row], int(tree.images.stamps[row])))
-                )
+                head = zip_head(data, self._offsets[row], int(tree.images.stamps[row]))
+                self._is_image[row] = bool(formats.sniff(head))
         return self._finish(tree)
 
     def _folder(self, path: bytes) -> int:
@@ -155,7 +167,7 @@ class _Index:
         ends = dict(self._link_ends())
         wanted, files = TextColumn.of_bytes(end or b"/" for end in ends.values()), self._tree(container)
         members = list(self._links.members(wanted, files.images))
-        leads_to_image = np.isin(hash_texts(wanted), hash_texts(files.paths)[np.array(self._is_image, bool)])
+        leads_to_image = np.isin(wanted.hashes(), files.paths.hashes()[np.array(self._is_image, bool)])
         del files  # It views the builder's memory, which cannot grow meanwhile.
         lost, rows = [], []
         for path, member, is_image in zip(ends, members, leads_to_image.tolist(), strict=True):
@@ -169,9 +181,8 @@ class _Index:
         self._warn(TextColumn.of_bytes(lost), "link", "leading to no file inside it")
         tree, ids = self._tree(container), np.zeros(len(self._is_image), np.int32)
         ids[rows] = 1
-        return replace(
-            tree, images=tree.images.located(containers=(container, Unreadable(Fault.DANGLING)), container_ids=ids)
-        )
+        images = tree.images.located(containers=(container, Unreadable(Fault.DANGLING)), container_ids=ids)
+        return replace(tree, images=images)
 
     def _link_ends(self) -> Iterator[tuple[bytes, bytes | None]]:
         """Yield each path that a link adds to the tree, and the member that it stands for."""
@@ -202,7 +213,7 @@ class _Index:
         return self._builder.finish(container, np.frombuffer(self._offsets, np.int64))
 
     def _finish(self, tree: Tree) -> Tree:
-        hashes, is_image = hash_texts(tree.paths), np.frombuffer(self._is_image, bool)
+        hashes, is_image = tree.paths.hashes(), np.frombuffer(self._is_image, bool)
         is_last = find_last(hashes, hashes) == np.arange(len(hashes))
         offsets = tree.images.locations.offsets
         if not is_last.all() or (offsets[1:] < offsets[:-1]).any():
@@ -216,10 +227,8 @@ class _Index:
 
     def _warn(self, names: TextColumn, noun: str, rest: str) -> None:
         if len(names):
-            self._report.warnings.append(
-                f"{printable(self._archive.shown)} has {counted(len(names), noun)} {rest}: "
-                + examples(names[:3], len(names))
-            )
+            told = f"{counted(len(names), noun)} {rest}: {examples(names[:3], len(names))}"
+            self._report.warnings.append(f"{printable(self._archive.shown)} has {told}")
 
 
 def _tidy(name: bytes) -> bytes:

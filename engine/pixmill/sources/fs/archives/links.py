@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pixmill.base.columns import TextBuilder, TextColumn
-from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last
 from pixmill.sources.listing import Listing
 
@@ -62,7 +61,7 @@ class Links:
 
     def members(self, paths: TextColumn, shown: Listing) -> Iterator[Member | None]:
         """Yield the member at each path, from among those `shown` and the hidden ones."""
-        rows = find_last(hash_texts(paths), np.concatenate([hash_texts(shown.names), hash_texts(self.hidden())]))
+        rows = find_last(paths.hashes(), np.concatenate([shown.names.hashes(), self.hidden().hashes()]))
         own = np.column_stack([shown.locations.offsets, shown.sizes, shown.stamps])
         table = np.concatenate([own, np.array(self._hidden, np.int64).reshape(-1, 3)])
         return (Member(*table[row].tolist()) if row >= 0 else None for row in rows)

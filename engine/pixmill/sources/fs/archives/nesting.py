@@ -3,10 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,8 @@ from pixmill.base.prefetch import prefetched
 from pixmill.sources.fs import access
 from pixmill.sources.fs.archives import zip as zips
 from pixmill.sources.fs.archives.files import ArchiveFiles
-from pixmill.sources.fs.archives.index import Archive, index_archive, naming_errors
-from pixmill.sources.fs.archives.streams import Opener, Place
+from pixmill.sources.fs.archives.index import Archive, archive_at, index_archive, naming_errors
+from pixmill.sources.fs.archives.streams import Opener
 from pixmill.sources.fs.folder import FolderFiles
 from pixmill.sources.fs.tree import Folder, Tree, ignored_kind, with_suffix
 from pixmill.sources.listing import Listing
@@ -40,37 +39,32 @@ _PART = re.compile(r"(?:^|[^a-z])(?:part|shard|chunk|batch|vol)[-_ .]?\d+$", re.
 
 def scan_archive(path: Path, report: ScanReport, encoding: str | None = None) -> Tree:
     with closing(Opener()) as opener:
-        return index_archive(_on_disk(access.absolute(path), str(path)), opener, report, encoding)
-
-
-def _on_disk(path: bytes, shown: str) -> Archive:
-    with naming_errors(shown):
-        status = access.stat(path)
-    return Archive(Place(path, version=status.version), 0, status.size, status.stamp, shown)
+        return index_archive(archive_at(access.absolute(path), str(path)), opener, report, encoding)
 
 
 def open_inner(tree: Tree, shown: str, report: ScanReport, encoding: str | None) -> list[tuple[str, Tree]]:
     """Return the path and tree of each archive in `tree`. One that holds only archives is replaced by those."""
     found: list[tuple[str, Tree]] = []
 
+    def index(depth: int, is_far: bool, named: tuple[str, Archive]) -> tuple[str, Archive, Tree, ScanReport]:
+        name, archive = named
+        if depth > MAX_NESTING or len(found) >= MAX_INNER_ARCHIVES:
+            raise SourceError(
+                f"{printable(archive.shown)}: archives may nest {MAX_NESTING} deep and number "
+                f"{MAX_INNER_ARCHIVES:,}; unpack the outer one"
+            )
+        with closing(Opener()) if is_far else nullcontext(opener) as own_opener:  # Threads cannot share one.
+            return name, archive, index_archive(archive, own_opener, own := ScanReport(), encoding), own
+
     def descend(holder: Tree, above: str, where: str, depth: int) -> None:
         files = with_suffix(holder.others, ARCHIVE_SUFFIXES)
         # These were counted as ignored when their holder was listed.
         report.ignored -= Counter(ignored_kind(extension(name)) for name in files.names.iter_raw())
-        archives = _archives(files, where, opener)
         is_far = isinstance(holder.container, FolderFiles) and is_remote(holder.container.root)
-        ahead = partial(_index_alone, encoding)
-        pairs = prefetched(ahead, archives, _AT_ONCE, _AT_ONCE) if is_far else ((*each, None) for each in archives)
-        for name, archive, early in pairs:
-            if depth > MAX_NESTING or len(found) >= MAX_INNER_ARCHIVES:
-                raise SourceError(
-                    f"{printable(archive.shown)}: archives may nest {MAX_NESTING} deep and number "
-                    f"{MAX_INNER_ARCHIVES:,}; unpack the outer one"
-                )
-            if early:
-                report.ignored.update(early.report.ignored)
-                report.warnings += early.report.warnings
-            inner = early.tree if early else index_archive(archive, opener, report, encoding)
+        work, threads = partial(index, depth, is_far), _AT_ONCE if is_far else 0
+        for name, archive, inner, own in prefetched(work, _archives(files, where, opener), threads, threads):
+            report.ignored.update(own.ignored)
+            report.warnings += own.warnings
             if len(inner.paths) or not len(with_suffix(inner.others, ARCHIVE_SUFFIXES)):
                 found.append((above + name, inner))
             else:
@@ -81,29 +75,17 @@ def open_inner(tree: Tree, shown: str, report: ScanReport, encoding: str | None)
     return found
 
 
-class _Indexed(NamedTuple):
-    tree: Tree
-    report: ScanReport
-
-
-def _index_alone(encoding: str | None, named: tuple[str, Archive]) -> tuple[str, Archive, _Indexed | None]:
-    with closing(Opener()) as opener:
-        return *named, _Indexed(index_archive(named[1], opener, report := ScanReport(), encoding), report)
-
-
 def _archives(files: Listing, shown: str, opener: Opener) -> Iterator[tuple[str, Archive]]:
-    holder, files = (
-        files.locations.containers[0],
-        files.take(files.locations.container_ids == 0),
-    )  # Dangling links are in another container.
+    holder = files.locations.containers[0]
+    files = files.take(files.locations.container_ids == 0)  # Dangling links are in another container.
     if isinstance(holder, FolderFiles):
         for name in sorted(files.names):
-            yield name, _on_disk(holder.root + b"/" + encode(name), f"{shown}/{name}")
+            yield name, archive_at(holder.root + b"/" + encode(name), f"{shown}/{name}")
         return
     assert isinstance(holder, ArchiveFiles)
     if holder.is_streamed and len(with_suffix(files, (b".zip",))) > _MOST_STREAMED_ZIPS:
         raise SourceError(f"{printable(shown)}: is compressed, and holds over {_MOST_STREAMED_ZIPS} zips; unpack it")
-    outermost = _on_disk(holder.place.path, shown).stamp
+    outermost = archive_at(holder.place.path, shown).stamp
     columns = (files.locations.offsets.tolist(), files.sizes.tolist(), files.stamps.tolist())
     for name, offset, size, stamp in zip(files.names, *columns, strict=True):
         place, where = holder.place, f"{shown}/{name}"
