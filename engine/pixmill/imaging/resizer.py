@@ -162,9 +162,8 @@ class Resizer:
         if not self.kernels or recipe.gray or not (header := self.kernels.probe(data)):
             return None
         width, height, orientation = header
-        if orientation != 1 or width * height > recipe.max_pixels or (recipe.srgb and foreign_profile(data)):
+        if orientation != 1 or not self._admit_jpeg(data, width * height):
             return None
-        self._reserve(_JPEG_BYTES_A_PIXEL * width * height + 2 * len(data))
         file, planes = np.frombuffer(data, np.uint8), np.empty((1, 3, height, width), np.uint8)
         views, bounds = ((np.array([[0, 0, width, height]], np.float32), planes),), np.array([[0, len(data), 0, 0]])
         decoder = native.thread_decoder(self.kernels)
@@ -185,14 +184,20 @@ class Resizer:
             lines = self.read_lines(data, None)
             return lines.size if lines and self._resize_and_judge(lines, plan(lines.size), filter) else None
         width, height, orientation = header
-        if width * height > recipe.max_pixels or (recipe.srgb and foreign_profile(data)):
+        if not self._admit_jpeg(data, width * height):
             return None
-        self._reserve(_JPEG_BYTES_A_PIXEL * width * height + 2 * len(data))
         if orientation != 1 and not trusts_xmp(recipe):
             orientation = (read_header(data, xmp=False) or (None, 1))[1]
         orientation = orientation if recipe.exif else 1
         size = turned((width, height), orientation)
         return size if native.thread_decoder(self.kernels).decode(data, orientation, filter, plan(size)) else None
+
+    def _admit_jpeg(self, data: bytes, pixels: int) -> bool:
+        """Return whether the kernel may decode a JPEG, given its size and profile. If so, wait for the memory."""
+        if pixels > self.recipe.max_pixels or (self.recipe.srgb and foreign_profile(data)):
+            return False
+        self._reserve(_JPEG_BYTES_A_PIXEL * pixels + 2 * len(data))
+        return True
 
     def read_lines(self, data: bytes, rows: int | None) -> Lines | None:
         """Decompress a file with its format's native codec, or return None if no codec can read it."""

@@ -4,12 +4,11 @@ import struct
 
 import numpy as np
 
-from pixmill.imaging.codecs.lines import Context, Lines, smallest_palette
+from pixmill.imaging.codecs.lines import MOST_SIDE, Context, Lines, smallest_palette
 
 _FILE_HEADER = 14
 _HEADERS = struct.Struct("<10xIIiiHHI12xI")
 _INFO_SIZES = 40, 108, 124
-_MOST_SIDE = 1 << 20
 
 
 def read(data: bytes, context: Context, rows: int | None) -> Lines | None:
@@ -20,7 +19,7 @@ def read(data: bytes, context: Context, rows: int | None) -> Lines | None:
     if info_size not in _INFO_SIZES or planes != 1 or compression or bits not in (8, 24, 32):
         return None
     colours, stride = (colours or 256) * (bits == 8), (width * bits + 31) // 32 * 4
-    if not (0 < width <= _MOST_SIDE and 0 < height <= _MOST_SIDE) or colours > 256:
+    if not (0 < width <= MOST_SIDE and 0 < height <= MOST_SIDE) or colours > 256:
         return None
     if not _FILE_HEADER + info_size + 4 * colours <= start <= len(data) - stride * height:
         return None

@@ -12,6 +12,8 @@ from pixmill.native import Kernels
 from pixmill.settings.recipe import Recipe, Size
 
 OWN_FILTERS = -1
+MOST_SIDE = 1 << 20
+"""The codecs leave an image with a longer side to Pillow."""
 _BYTES_A_PIXEL = 4
 """The most that the kernel takes beside the lines themselves."""
 

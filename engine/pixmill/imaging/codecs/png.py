@@ -13,7 +13,7 @@ from pixmill import native
 from pixmill.base.arrays import Ints
 from pixmill.imaging import depth
 from pixmill.imaging.codecs.deflate import inflate
-from pixmill.imaging.codecs.lines import OWN_FILTERS, Context, Lines, smallest_palette
+from pixmill.imaging.codecs.lines import MOST_SIDE, OWN_FILTERS, Context, Lines, smallest_palette
 from pixmill.settings.recipe import Size
 
 GREY, RGB, PALETTE, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6
@@ -23,7 +23,6 @@ _START = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR"
 _HEADER = struct.Struct(">IIBB3s")
 _CHUNK = struct.Struct(">I4s")
 _CRC = struct.Struct(">I")
-_MOST_SIDE = 1 << 20
 _FILTERS = bytes(range(5))
 _TEXTS = b"tEXt", b"zTXt", b"iTXt"
 _XMP = b"XML:com.adobe.xmp\0"
@@ -75,7 +74,7 @@ def parse(data: bytes, upright: bool) -> Png | None:
     width, height, bits, colour_type, methods = _HEADER.unpack_from(data, len(_START))
     if methods != b"\0\0\0" or bits not in _DEPTHS.get(colour_type, ()):
         return None
-    if not (0 < width <= _MOST_SIDE and 0 < height <= _MOST_SIDE):
+    if not (0 < width <= MOST_SIDE and 0 < height <= MOST_SIDE):
         return None
     view, parts, palette, transparency = memoryview(data), list[memoryview](), b"", None
     at, last, previous = 8, len(data) - 12, b""

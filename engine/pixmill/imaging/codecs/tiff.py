@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from pixmill.imaging.codecs.deflate import inflate
-from pixmill.imaging.codecs.lines import Context, Lines
+from pixmill.imaging.codecs.lines import MOST_SIDE, Context, Lines
 from pixmill.native import Kernels
 
 _WIDTH, _HEIGHT, _BITS, _COMPRESSION, _PHOTOMETRIC = 256, 257, 258, 259, 262
@@ -35,7 +35,6 @@ EXPANDED = (_RAW, _LZW, *DEFLATE)
 _LAYOUTS = {(1, 1): "L", (2, 3): "RGB"}
 _SUB = 1
 """TIFF's horizontal predictor is this filter of PNG's."""
-_MOST_SIDE = 1 << 20
 
 
 def read(data: bytes, context: Context, rows: int | None) -> Lines | None:
@@ -57,7 +56,7 @@ def read(data: bytes, context: Context, rows: int | None) -> Lines | None:
         return None
     if not is_usual or compression not in EXPANDED or predictor not in (1, 1 + (compression != _RAW)):
         return None
-    if not (0 < width <= _MOST_SIDE and 0 < strip_rows <= height <= _MOST_SIDE):
+    if not (0 < width <= MOST_SIDE and 0 < strip_rows <= height <= MOST_SIDE):
         return None
     if len(strips) != -(-height // strip_rows) or not all(0 < part.start < part.stop <= len(data) for part in strips):
         return None
