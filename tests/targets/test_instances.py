@@ -12,17 +12,7 @@ from objects import SIZE, annotations_of, coco_source, convert, edit_json, score
 from pixmill import Augment, Loader
 
 masks = pytest.importorskip("pycocotools.mask")
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    return coco_source(tmp_path_factory.mktemp("coco"))
-
-
-@pytest.fixture(scope="module")
-def ds(source, tmp_path_factory):
-    return convert(source, tmp_path_factory.mktemp("instances") / "out", "instances", pack=True)
+TASK = "instances"
 
 
 def assert_as_coco(ds, source):

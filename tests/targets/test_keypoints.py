@@ -9,17 +9,7 @@ from objects import POINTS, SIZE, annotations_of, coco_source, convert, edit_jso
 from pixmill import Augment, Loader
 from pixmill.sources.detection.poses import partners_by_name
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    return coco_source(tmp_path_factory.mktemp("coco"))
-
-
-@pytest.fixture(scope="module")
-def ds(source, tmp_path_factory):
-    return convert(source, tmp_path_factory.mktemp("keypoints") / "out", "keypoints", pack=True)
+TASK = "keypoints"
 
 
 def assert_as_coco(ds, source):
