@@ -133,7 +133,7 @@ def test_transcripts_in_a_list_stop_with_the_command_for_captions(given):
     words = ["Tiredness", "kills", "007", "short break", "1,000", "a"]
     files = pictures(f"word_{n}.png" for n in range(len(words)))
     given(files | {"gt.txt": "".join(f"{name}\t{word}\n" for name, word in zip(files, words, strict=True))})
-    captions, unlabelled = choices_of(CONVERT)
+    captions, *_, unlabelled = choices_of(CONVERT)
     run(*words_of(captions)[1:], "--split", "train", "--no-shuffle", "--workers", 1)
     assert [*pixmill.open("out").captions] == [[word] for word in words]
     assert len(Pasted(unlabelled).rows) == len(words)

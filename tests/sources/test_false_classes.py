@@ -33,7 +33,7 @@ VERSIONS = {
 def test_versions_of_the_same_pictures_stop_with_a_command_for_each(given, name):
     given(VERSIONS[name])
     *versions, together = choices_of(CONVERT, least=3)
-    alone = [Pasted(line) for line in versions if "--label-pattern" not in line]
+    alone = [Pasted(line) for line in versions if "--label-pattern" not in line and "--group-by" not in line]
     assert sum(len(found.rows) for found in alone) == len(VERSIONS[name]) and not any(found.classes for found in alone)
     assert together.startswith(f"{CONVERT} --group-by") and len(Pasted(together).rows) == len(VERSIONS[name])
     pattern = re.search(r"\(\?i\).*\$", together)[0]
@@ -140,7 +140,7 @@ def test_names_give_the_splits_of_the_images_that_a_table_keeps(given):
 
 def test_a_list_of_labels_whose_names_fit_no_image_is_named(given):
     given({**dict.fromkeys(each("p{}_aligned.jpg")), "list_label.txt": "".join(each("p{}.jpg 1\n"))})
-    with pytest.raises(pixmill.SourceError, match="found no image's name in"):
+    with pytest.raises(pixmill.SourceError, match=r"list_label\.txt may hold labels, and names no image"):
         Pasted(CONVERT)
     description = """
 images: "{name}_aligned.jpg"

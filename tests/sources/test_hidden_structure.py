@@ -1,15 +1,18 @@
 """Sources that look like class folders and are more: each stops, or keeps its patients whole."""
 
 import re
+from collections import defaultdict
 
 import pytest
 
 import pixmill
-from making import encoded, photo, write_files
+from making import encoded, photo, rows_by_key, run, write_files
 from masking import blocks, png
-from sources.pasting import Pasted, choices_of
+from sources.pasting import Pasted, choices_of, commands_in
+from systems import words_of
 
 CONVERT = "pixmill convert set out"
+KINDS = "benign", "tumour"
 IMAGES = [f"a{n}.png" for n in range(6)]
 
 
@@ -104,4 +107,96 @@ def test_one_fields_pictures_are_no_orphans_of_another(given):
     targets = ", ".join(f'im{n}: {{kind: image, file: "{{folder}}/im{n}.png"}}' for n in (2, 3))
     files = {f"{clip}/im{n}.png": encoded(photo(n), "PNG") for clip in "ab" for n in (1, 2, 3)}
     given(files | {"pixmill.yaml": f'images: "*/im1.png"\ntargets: {{{targets}}}'})
+    assert not Pasted(CONVERT).warnings
+
+
+def splits_by(out, group):
+    found = defaultdict(set)
+    for key, (split, *_) in rows_by_key(out).items():
+        found[group(key)].add(split)
+    return found
+
+
+def test_slices_that_begin_with_their_subject_stop_and_can_be_kept_whole(tmp_path):
+    names = [f"{KINDS[p % 2]}/OAS1_{p:04}_MR1_mpr-{m}_{n}.png" for p in range(10) for m in (1, 2) for n in (100, 101)]
+    source = write_files(tmp_path / "set", {name: encoded(photo(n)) for n, name in enumerate(names)})
+    with pytest.raises(pixmill.SourceError, match='numbered after "OAS1_0000"') as stop:
+        pixmill.convert(source, tmp_path / "out", workers=1)
+    run(*words_of(commands_in(str(stop.value))[0])[1:])
+    splits = splits_by(tmp_path / "out", lambda key: key.split("_")[1])
+    assert sorted(map(len, splits.values())) == [1] * 10 and set().union(*splits.values()) == {"train", "test"}
+
+
+def test_a_series_is_found_in_a_large_folder(given):
+    given(f"scan{p:04}_{n}.png" for p in range(900) for n in range(5))
+    assert "--group-by" in choices_of(CONVERT)[0]
+
+
+def test_views_of_objects_stop_with_a_command_for_their_classes(given):
+    given(f"obj{k}__{angle}.png" for k in range(1, 8) for angle in (0, 5, 10))
+    assert [len(Pasted(choice).classes) for choice in choices_of(CONVERT)] == [0, 7, 0]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "n{c:08}/n{c:08}_{n}.JPEG",
+        "kind{c}x/IMG-20190{c}0{n}-WA000{k}.jpg",
+        "kind{c}x/{n}{c}{k}_100.jpg",
+        "kind{c}x/{n}0{c}_{c}{k}{n}7.jpg",
+    ],
+    ids=["the class leads", "a date leads", "the size follows", "no counter follows"],
+)
+def test_ordinary_numbered_names_are_no_series(given, form):
+    given(form.format(c=c, n=n, k=k) for c in range(7) for n in range(1, 10) for k in range(4))
+    assert len(Pasted(CONVERT).classes) == 7
+
+
+def test_a_tables_patients_stay_in_one_split(tmp_path):
+    files = {f"i{n}.png": encoded(photo(n)) for n in range(40)}
+    rows = "".join(f"PAT_{n % 10},{KINDS[n % 2]},{name}\n" for n, name in enumerate(files))
+    source = write_files(tmp_path / "set", files | {"meta.csv": f"patient_id,diagnostic,img_id\n{rows}".encode()})
+    assert pixmill.convert(source, tmp_path / "out", workers=1).classes == [*KINDS]
+    splits = splits_by(tmp_path / "out", lambda key: int(key[1:-4]) % 10)
+    assert sorted(map(len, splits.values())) == [1] * 10 and set().union(*splits.values()) == {"train", "test"}
+
+
+def test_patients_above_numbered_classes_are_offered_only_whole(given):
+    given(f"{patient}/{c}/{patient}x{c}.png" for patient in (8863, 8864, 9022) for c in (0, 1))
+    assert ["--group-by" in line for line in choices_of(CONVERT) if Pasted(line).classes == ("0", "1")] == [True]
+
+
+def test_versions_whose_names_begin_with_the_originals_stop(given):
+    given(form.format(n) for form in ("clear/{}.png", "hazy/{}_1_0.97.png", "hazy/{}_2_0.81.png") for n in range(1, 9))
+    *alone, together = choices_of(CONVERT)
+    assert {re.search(words_of(together)[-1], key)[1] for key in Pasted(together).rows} == {*"12345678"}
+    assert len(Pasted(alone[0]).rows) == 8
+
+
+def test_images_that_differ_only_in_their_extension_stop(given):
+    given(f"{room}/{n}.{ending}" for room in ("hall", "study") for n in range(4) for ending in ("jpg", "png"))
+    with pytest.raises(pixmill.SourceError, match="mask or depth map") as stop:
+        Pasted(CONVERT)
+    assert len(Pasted(*commands_in(str(stop.value))).rows) == 16
+
+
+def test_the_last_column_of_a_list_takes_the_rest_of_the_line(tmp_path):
+    texts = ["A", '"', "M Ps", "end."]
+    listed = "".join(f"a{n} ok {text[0]} {text}\n" for n, text in enumerate(texts))
+    description = """
+images: {train: "*.png"}
+tables: {t: {file: words.txt, columns: [id, state, tag, text], image: id}}
+targets: {text: {kind: captions, from: "{t.text}"}}
+"""
+    files = {name: encoded(photo(n)) for n, name in enumerate(IMAGES[:4])}
+    source = write_files(tmp_path / "set", files | {"words.txt": listed.encode(), "pixmill.yaml": description.encode()})
+    assert not pixmill.inspect(source).ignored
+    pixmill.convert(source, tmp_path / "out", workers=1, shuffle=False)
+    assert [*pixmill.open(tmp_path / "out").captions] == [[text] for text in texts]
+
+
+def test_other_maps_beside_the_masks_are_no_masks_without_an_image(given):
+    files = {f"f{n}{end}.png": png(blocks(n, (0, 255))) for n in range(3) for end in ("", "_mask", "_overlay")}
+    description = 'images: "f{n:d}.png"\nexclude: "*_overlay.png"\ntargets: {m: {kind: masks, file: "f{n}_mask.png"}}'
+    given(files | {"pixmill.yaml": description})
     assert not Pasted(CONVERT).warnings

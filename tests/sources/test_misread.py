@@ -77,16 +77,16 @@ def test_parts_become_classes_when_asked(given):
     [
         (table("file_name,notes", "a cat", "a dog", "a cat", "an eel"), "captions"),
         (table("file,said", *(f"this is the picture of {name}" for name in "abcd")), "captions"),
-        (table("file,age", 3, 4, 3, 4), "measurements"),
-        (table("file,pH", 0.5, 1, 2, 1), "measurements"),
-        (table("file,seen", "sea|sky", "sea", "sky", "sea"), "several tags"),
+        (table("file,age", 3, 4, 3, 4), "values"),
+        (table("file,pH", 0.5, 1, 2, 1), "values"),
+        (table("file,seen", "sea|sky", "sea", "sky", "sea"), "tags"),
     ],
 )
 def test_a_column_that_is_no_class_is_one_only_when_asked(given, text, holds):
     given({**FLAT, "metadata.csv": text})
-    with pytest.raises(SourceError, match=holds) as stop:
+    with pytest.raises(SourceError, match=f"may hold {holds}") as stop:
         Pasted(CONVERT)
-    with_targets, without = commands_in(str(stop.value))
+    with_targets, *_, without = commands_in(str(stop.value))
     assert Pasted(with_targets).rows and not Pasted(without).classes
     choices = choices_of(f"{CONVERT} --labels set/metadata.csv", least=2)
     assert "--task" in choices[0] and "--task" in with_targets

@@ -121,7 +121,7 @@ def test_integer_labels_keep_their_values(read):
         (labelled("a", "a|b", "b", "a"), "line 3.*multi-label"),
         (labelled("a", "b", "a b", "a"), "line 4.*multi-label"),
         ('{"image": "001.png", "label": [1, 2]}', "line 1.*multi-label"),
-        ("image,cat,dog\n001.png,0,1\n002.png,1,1\n", "multi-label"),
+        ("image,cat,dog\n001.png,0,1\n002.png,1,1\n", "may hold tags"),
         (labelled(1, 70000, 0, 1), "line 3.*65,535"),
         (labelled(1, -1, 1, 1), "line 3.*may be a class"),
         (labelled(1, 2, "about 2", 3), "line 4.*among integer"),

@@ -17,7 +17,7 @@ from pixmill.pipeline.appending.existing import ExistingRows
 from pixmill.sources.labels import LabelRules
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Locations
-from pixmill.sources.proposers.target_columns import TargetColumns, named_choice
+from pixmill.sources.proposers.columns import Columns
 from pixmill.sources.report import ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.targets.cells import Cells
@@ -65,10 +65,10 @@ class TargetCorrector:
         free = [number for number in range(grid.width) if number not in taken]
         own = [number for number in free if grid.name(number) in known]
         if column or own:
-            numbers = named_choice(grid, kind.task, [column]).numbers if column else own
+            numbers = [grid.require(column, "--label-column")] if column else own
             numbers = free if self._allow_new and not column else numbers
-        elif choice := TargetColumns(grid, free).choose(kind.task):
-            numbers = choice.numbers
+        elif choice := Columns(grid, free).require(kind.name, takes_any=True):
+            numbers = [*choice.numbers]
         else:
             raise SourceError(f"{grid.where}: has no {kind.plural} beside its keys; name them with --label-column")
         if idle := [] if column else sorted({*free} - {*numbers}):

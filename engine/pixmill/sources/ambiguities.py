@@ -23,7 +23,7 @@ _FALLBACKS: dict[Risk, dict[str, Flags]] = {
     Risk.LABELS: {"for no labels": {"label_column": "none"}},
     Risk.SPLITS: {"for a random split": {"split": "train=0.8,test=0.2"}},
 }
-_MAX_REPORTED = 6
+_MAX_REPORTED, _MAX_CHOICES = 6, 16
 
 
 def stop_for(listing: Listing | None, request: Request) -> None:
@@ -37,7 +37,7 @@ def stop_for(listing: Listing | None, request: Request) -> None:
         choices = dict(first.choices)
         for other in others if risk is not Risk.ROWS else ():
             choices |= other.choices
-        raise AmbiguityError(_sentence(first), choices | _FALLBACKS.get(risk, {}))
+        raise AmbiguityError(_sentence(first), dict([*choices.items()][:_MAX_CHOICES]) | _FALLBACKS.get(risk, {}))
 
 
 def _matters(ambiguity: Ambiguity, listing: Listing | None, request: Request) -> bool:
@@ -47,7 +47,8 @@ def _matters(ambiguity: Ambiguity, listing: Listing | None, request: Request) ->
     if ambiguity.risk is Risk.LABELS:
         is_unlabelled = listing.targets.kind.is_the_label and not listing.classes
         is_declined = recipe.source.target_columns == ("none",) or recipe.source.label_pattern
-        return is_unlabelled and (request.is_open or bool(request.labels)) and not is_declined
+        is_wanted = request.is_open or request.labels or any(each.has_classes for each in request.report.ambiguities)
+        return is_unlabelled and bool(is_wanted) and not is_declined
     return ambiguity.risk is Risk.SPLITS and bool((listing.splits < 0).all()) and recipe.split is None
 
 
@@ -123,7 +124,8 @@ def _counts(listing: Listing) -> str:
     kind, classes = listing.targets.kind, listing.classes
     sizes = np.bincount(listing.splits + 1, minlength=len(SPLITS) + 1)[1:].tolist()
     splits = [f"{name} {count:,}" for name, count in zip(SPLITS, sizes, strict=True) if count]
-    named = f"{counted(len(classes), 'class', 'classes')} such as {examples(classes, 0)}" if classes else ""
+    noun = ("class", "classes") if kind.balances else ("column", "columns")
+    named = f"{counted(len(classes), *noun)} such as {examples(classes, 0)}" if classes else ""
     targets = [named or "no labels"] if kind.is_the_label else [kind.plural, named]
     return "; ".join(filter(None, [counted(len(listing), "image"), *targets, ", ".join(splits)]))
 

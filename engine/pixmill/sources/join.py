@@ -7,12 +7,13 @@ import numpy as np
 
 from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn, encode
-from pixmill.base.display import examples, natural_key
+from pixmill.base.display import counted, examples, natural_key
 from pixmill.base.errors import SourceError
 from pixmill.base.lookup import is_repeated
 from pixmill.sources.frozen import compact
 from pixmill.sources.labels import MAX_LABEL, numbered_classes
 from pixmill.sources.listing import ClassOrder, Listing
+from pixmill.sources.report import ScanReport
 from pixmill.targets.fields import with_further
 
 
@@ -75,3 +76,18 @@ def join(parts: Sequence[Listing], names: Sequence[str]) -> Listing:
     """Join listings that each come from a different source."""
     whole = concatenate([replace(part, source_ids=np.array(number)) for number, part in enumerate(parts)], True)
     return with_distinct_keys(replace(whole, sources=tuple(names)))
+
+
+def keep_classes(listing: Listing, classes: tuple[str, ...], report: ScanReport) -> Listing:
+    """Return the listing with the ids of `--classes`, and without the images of other classes."""
+    used = [listing.classes[label] for label in np.unique(listing.labels) if label >= 0]
+    listing = listing.with_classes(classes)
+    outside = listing.labels == -2
+    if count := int(outside.sum()):
+        names = sorted(set(used) - set(classes), key=natural_key)
+        report.ignored["outside --classes"] += count
+        report.warnings.append(
+            f"left out {counted(count, 'image')} whose class is not in --classes: {examples(names, len(names))}"
+        )
+        listing = listing.take(~outside)
+    return replace(listing, class_order="own")

@@ -1,33 +1,16 @@
-"""Works out a source's format and split from its file name."""
+"""The file endings of sources, and the names that are derived from paths."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from pixmill.base.columns import decode
-from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.system.paths import rootless
 
 ARCHIVE_SUFFIXES = tuple(b".zip .tar .tar.gz .tgz .tar.bz2 .tbz2 .tbz .tar.xz .txz .tar.zst .tar.zstd .tzst".split())
 PARQUET_SUFFIXES = (b".parquet", b".parq")
 TABLE_SUFFIXES = tuple(b".csv .tsv .txt .lst .list .jsonl .ndjson .json .xlsx .xlsm .xls .ods .mat".split())
 YAML_SUFFIXES = (b".yaml", b".yml")
-
-_SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|data|images|imgs?)")
-
-
-def split_in_name(name: str) -> int:
-    """Return the split named in `imagenet-val-0001.tar` or `trainLabels.csv`, or -1 unless there is exactly one."""
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    splits = {SPLIT_NAMES[word] for word in map(str.lower, words) if word in SPLIT_NAMES}
-    return splits.pop() if len(splits) == 1 else -1
-
-
-def split_like(folder: str) -> int:
-    """Return the split of a folder called `val`, `train2017` or `test_images`, or -1."""
-    match = _SPLIT_FOLDER.fullmatch(folder.lower())
-    return SPLIT_NAMES[match[1]] if match else -1
 
 
 def distinct_names(names: Iterable[str]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -61,3 +62,14 @@ def find_unique(wanted: TextColumn, among: TextColumn) -> Ints:
 def is_below(names: TextColumn, folders: Iterable[str]) -> Mask:
     prefixes = tuple(encode(folder + "/" if folder else "") for folder in folders)
     return np.fromiter((name.startswith(prefixes) for name in names.iter_raw()), bool, len(names))
+
+
+def containing(names: TextColumn, text: str, most: int) -> list[int]:
+    """Return up to `most` of the names in which a text occurs, other than as part of a longer number.
+
+    It searches the names' bytes, which needs no Python object for each.
+    """
+    raw = re.escape(encode(text))
+    before, after = (b"(?<![0-9]%s)" % raw) * text[0].isdigit(), b"(?![0-9])" * text[-1].isdigit()
+    hits = islice(re.compile(raw + before + after).finditer(names.blob.data, *names.offsets[[0, -1]]), most)
+    return [*dict.fromkeys((np.searchsorted(names.offsets, [hit.start() for hit in hits], side="right") - 1).tolist())]

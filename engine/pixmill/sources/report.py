@@ -68,6 +68,8 @@ class Ambiguity:
     """The unused files, if the ambiguity is about such. `message` then continues a sentence about them."""
     is_quiet: bool = False
     """Whether to omit the warning when it does not stop the run."""
+    has_classes: bool = False
+    """Whether the unread labels may be classes, so that they also matter where only classes are asked for."""
 
 
 @dataclass

@@ -41,6 +41,13 @@ class Request:
             return None
         return next((word for word, task in TASK_NAMES.items() if task == self.recipe.task), "boxes")
 
+    @property
+    def column_kind(self) -> str | None:
+        """The kind of target to look for among a table's columns, or None for any."""
+        if self.is_open:
+            return None
+        return self.kind if self.kind in ("multilabel", "values", "captions", "masks") else "class"
+
     def for_field(self, name: str, kind: str) -> "Request":
         """Return the request for a further field. The flags that name classes concern only the first."""
         recipe = self.recipe.for_field(name, TASK_NAMES[kind])
@@ -50,6 +57,10 @@ class Request:
     def reads_cells(self) -> bool:
         """Whether tags, values or captions were asked for."""
         return self.recipe.task in ("multilabel", "values", "captions") or bool(self.recipe.source.label_columns)
+
+    @property
+    def has_source_splits(self) -> bool:
+        return bool({*(self.recipe.source.source_splits or ())} - {"auto"})
 
     @property
     def names_columns(self) -> bool:

@@ -8,11 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pixmill.base.addresses import Address, is_remote
 from pixmill.base.columns import TextColumn
-from pixmill.base.display import counted, examples, natural_key, printable
+from pixmill.base.display import counted, printable
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.settings.command import AmbiguityError, Command, Flags
 from pixmill.settings.recipe import SPLIT_NAMES, Recipe
@@ -22,6 +20,7 @@ from pixmill.sources.description.syntax import Description
 from pixmill.sources.fs import access
 from pixmill.sources.fs.protocol import FileKind
 from pixmill.sources.interpreter.parts import interpret
+from pixmill.sources.join import keep_classes
 from pixmill.sources.labels import LabelRules
 from pixmill.sources.listing import Listing
 from pixmill.sources.origins import trace
@@ -112,6 +111,7 @@ def scan(
     request = Request(recipe, rules, ScanReport(), known_classes, command or Command(), roots, labels, masks)
     request = replace(request, is_older=stored is not None and not stored)
     written = written_parts(given, description, request)
+    request.report.is_described = bool(written)
     may_stop = is_for_dataset and request.command.name != "append"
 
     def trial(flags: Flags) -> Listing:
@@ -121,7 +121,6 @@ def scan(
         listing, held = _read(given, request, written or stored, may_stop)
     except AmbiguityError as error:
         raise explain(error, request.command, trial) from None
-    request.report.is_described = bool(written)
     warn_of(request, trial)
     return trace(_concluded(listing, [*held], request), held, request.report), request.report
 
@@ -206,7 +205,7 @@ def _with_classes(listing: Listing, request: Request) -> Listing:
 
         return conclude_targets(listing, request.recipe, request.report)
     classes = request.recipe.classes
-    return listing if classes is None else _keep_classes(listing, classes, request.report)
+    return listing if classes is None else keep_classes(listing, classes, request.report)
 
 
 def _given_splits(sources: Sequence[GivenPath], recipe: Recipe) -> dict[Path, int]:
@@ -217,20 +216,6 @@ def _given_splits(sources: Sequence[GivenPath], recipe: Recipe) -> dict[Path, in
     if len(names) == 1:
         return dict.fromkeys((source.path for source in sources), SPLIT_NAMES.get(names[0], -1))
     return {source.path: SPLIT_NAMES.get(names[source.typed], -1) for source in sources}
-
-
-def _keep_classes(listing: Listing, classes: tuple[str, ...], report: ScanReport) -> Listing:
-    used = [listing.classes[label] for label in np.unique(listing.labels) if label >= 0]
-    listing = listing.with_classes(classes)
-    outside = listing.labels == -2
-    if count := int(outside.sum()):
-        names = sorted(set(used) - set(classes), key=natural_key)
-        report.ignored["outside --classes"] += count
-        report.warnings.append(
-            f"left out {counted(count, 'image')} whose class is not in --classes: {examples(names, len(names))}"
-        )
-        listing = listing.take(~outside)
-    return replace(listing, class_order="own")
 
 
 def _shortened(messages: list[str], noun: str) -> list[str]:

@@ -3,19 +3,28 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from pathlib import Path
+from functools import lru_cache
+from pathlib import PurePath
 
 from pixmill.settings.recipe import SPLIT_NAMES
-from pixmill.sources import naming
 
 TRAIN, VAL, TEST = range(3)
-WORDS = {**SPLIT_NAMES, "trainval": TRAIN, "minival": VAL, "dev": VAL, "eval": TEST, "evaluation": TEST}
+WORDS = {
+    **SPLIT_NAMES,
+    **dict.fromkeys(["trainval", "minitrain", "valminusminival"], TRAIN),
+    "minival": VAL,
+    "validate": VAL,
+    "dev": VAL,
+    "eval": TEST,
+    "evaluation": TEST,
+}
 """Hugging Face also takes `dev` for validation, and `eval` for test."""
 
 _SHORT = {"tr": TRAIN, "trn": TRAIN, "va": VAL, "vl": VAL, "vld": VAL, "te": TEST, "ts": TEST, "tst": TEST}
 _FILLERS = "set|sets|data|dataset|images?|imgs?|list|files?|split|input"
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[^\W0-9_A-Za-z]+")
 _SPLIT_WORD = re.compile(rf"({'|'.join(WORDS)})(?:{_FILLERS}|labels?)?")
+_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|data|images|imgs?)")
 _EDITION = re.compile(r"(?:(?:final|public|private|hidden|new|old|full|all|stg|stage|phase|round|[a-z])(?:_|$))*")
 _ANY = re.compile("|".join(WORDS), re.IGNORECASE)
 _PAIRS = {frozenset(["test", "dev"]): TEST, frozenset(["train", "val"]): TRAIN}
@@ -87,9 +96,19 @@ def split_folders(names: Collection[str], are_deep: bool) -> dict[str, int]:
     return named | plain if len(set(named.values())) > 1 else plain
 
 
-def split_of_file(path: Path) -> int:
-    """Return the split in a shard's name, or else the one that its folder is named after."""
-    named_folder = SPLIT_NAMES.get(path.parent.name.lower().removeprefix("partial-"), -1)
-    splits = (naming.split_in_name(path.name), named_folder, split_and_rest(path.name)[0])
-    folder = -1 if subject(path.parent.name) else split_and_rest(path.parent.name)[0]
-    return next((split for split in splits if split >= 0), folder)
+def split_in_name(name: str) -> int:
+    """Return the split in a file's name such as `imagenet-val-0001.tar`, or -1. `train` outweighs a word like `dev`."""
+    splits = {SPLIT_NAMES[word] for word in words_of(name) if word in SPLIT_NAMES}
+    return splits.pop() if len(splits) == 1 else split_and_rest(name)[0]
+
+
+def split_of_file(path: PurePath) -> int:
+    """Return the split in a file's name, or else the one that its folder is named after."""
+    folder = path.parent.name.removeprefix("partial-")
+    return split if (split := split_in_name(path.name)) >= 0 or subject(folder) else split_and_rest(folder)[0]
+
+
+@lru_cache(maxsize=4096)
+def split_of_folder(folder: str) -> int:
+    """Return the split of the innermost name in a path that is like `val`, `train2017` or `test_images`, or -1."""
+    return next((SPLIT_NAMES[m[1]] for name in folder.lower().split("/")[::-1] if (m := _FOLDER.fullmatch(name))), -1)

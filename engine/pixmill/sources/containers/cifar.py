@@ -19,11 +19,9 @@ from pixmill.sources.fs import access
 from pixmill.sources.fs.archives import tar
 from pixmill.sources.fs.archives.index import archive_at, open_tar
 from pixmill.sources.fs.archives.streams import Opener
-from pixmill.sources.fs.folder import scan_folder
 from pixmill.sources.fs.pixel_rows import PickledRows, RawRows, StoredFile, as_source_errors
 from pixmill.sources.labels import class_name
 from pixmill.sources.listing import Listing
-from pixmill.sources.report import ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 from pixmill.store.cifar.collection import read_collection
@@ -34,11 +32,12 @@ _FIRST_MEMBERS = 16
 _PEEK_BYTES = 8 << 20
 
 
-def has_batches(path: Path) -> bool:
-    """Return whether a path holds CIFAR batches. A batch with image files near it is only a stray file."""
+def has_batches(root: Root) -> bool:
+    """Return whether a root holds CIFAR batches. A batch with image files near it is only a stray file."""
+    path = root.path
     try:
-        if access.is_folder(path):
-            return bool(cifar_folders(path)) and not len(scan_folder(path, ScanReport()).paths)
+        if root.is_folder:
+            return bool(cifar_folders(path) and root.outer and not len(root.outer.paths))
         if is_archive_name(path.name):
             return _archive_holds_batches(path)
         ending = path.name.rpartition(".")[2].lower()
@@ -90,6 +89,7 @@ def read(source: Root, field: str, request: Request) -> tuple[Listing, list[str]
             part = Listing.of(container, keys, rows, sizes=np.array([image.size for image in batch.images]))
         split = np.array(split_of(member.name))
         parts.append(replace(part, stamps=np.array(member.stamp), labels=np.asarray(labels), splits=split))
+    source.report.ignored.clear()  # A folder may have been listed, and its other files are counted below.
     report.warnings += collection.warnings
     if collection.others:
         report.ignored["not a CIFAR batch"] += len(collection.others)

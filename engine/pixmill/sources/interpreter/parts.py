@@ -24,7 +24,7 @@ from pixmill.sources.description.schema import (
     Value,
     parse_part,
 )
-from pixmill.sources.description.syntax import Description
+from pixmill.sources.description.syntax import FILE_NAME, Description
 from pixmill.sources.frozen import compact
 from pixmill.sources.interpreter.files import Found, find_files
 from pixmill.sources.interpreter.rows import LEFT_OUT, Rows
@@ -57,6 +57,8 @@ def interpret(parts: Sequence[Description], request: Request) -> tuple[Listing, 
     listing = concatenate(listings)
     if len(parts) > len(roots):
         listing = _each_once(listing, request)
+    for root in roots if request.report.is_described else ():
+        usage.use(root, [FILE_NAME] if root.is_folder and root.has_file(FILE_NAME) else [])
     usage.tell(listing, roots, request.report)
     names, report = distinct_names(root.name for root in roots), request.report
     by_root = dict(zip(roots, names, strict=True))

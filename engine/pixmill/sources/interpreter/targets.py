@@ -162,7 +162,7 @@ class TargetReader:
                 told = f"{counted(len(bare), 'image')} with no {noun}, {fate}: {first_few(bare)}"
                 (request.report.notes if is_asked else request.report.warnings).append(told)
         if found:
-            self._use_files(found, noun, _other_fields(target) if target.kind == "image" else _NO_LABELS)
+            self._use_files(found, noun, _other_fields(target) if target.is_in_images else _NO_LABELS)
         images, places = self.listing.take(self.kept), np.where(self.kept, np.cumsum(self.kept) - 1, -1)
         plain, found = replace(images, targets=first_of(images.targets)), found and found.of_images(self.kept)
         if target.kind == "masks":

@@ -13,7 +13,7 @@ import numpy as np
 from pixmill.base.addresses import is_remote
 from pixmill.base.display import examples, natural_key, printable, quoted
 from pixmill.base.errors import SourceError
-from pixmill.settings.command import Flags
+from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.description.patterns import Pattern, escape
 from pixmill.sources.description.syntax import Description
@@ -48,7 +48,7 @@ def propose_arrays(root: Root, request: Request) -> Draft | None:
         if request.recipe.task != "masks" and (not root.is_folder or cifar_folders(root.path)):
             from pixmill.sources.containers.cifar import has_batches
 
-            if has_batches(root.path):
+            if has_batches(root):
                 keys = {"format": "cifar", "column": request.recipe.source.label_field}
                 return Draft(root, "CIFAR", "has CIFAR batches and no images", [(-1, "**")], keys, True)
     return None
@@ -56,6 +56,8 @@ def propose_arrays(root: Root, request: Request) -> Draft | None:
 
 def propose_shards(root: Root, request: Request) -> Draft | None:
     """Return a draft if the root is Parquet, Arrow or WebDataset files. `choose_columns` completes it."""
+    if request.recipe.task == "masks":
+        return None
     tree, is_bare = root.outer, root.is_folder and root.outer and not len(root.outer.paths)
     if tree is None and (
         root.head.startswith(b"PAR1") or (root.is_named(*PARQUET_SUFFIXES) and not refusal_of(root.head))
@@ -186,120 +188,77 @@ def _sample(drafts: Sequence[Draft]) -> tuple["Grid", list[str], str]:
 
 def choose_columns(drafts: Sequence[Draft], request: Request) -> None:
     """Give the drafts of one format their targets, splits, groups and kept columns."""
-    from pixmill.sources.proposers.roles import split_value
-    from pixmill.sources.tables.vocabulary import SPLIT_MARKS, plain
+    from pixmill.sources.proposers.columns import split_value
 
     (grid, declared, image), options = _sample(drafts), request.recipe.source
     names, keys = grid.header or (), Description()
 
     def column(flag: str, name: str) -> str:
         if name not in names:
-            raise SourceError(
-                f"{grid.where}: has no column {quoted(name)}; give {flag} one of {examples(names, len(names), 12)}"
-            )
+            found = f"its fields are {examples(names, len(names), 12)}" if names else "it has no .json members"
+            raise SourceError(f"{grid.where}: has no field {quoted(name)}; {found}. Check {flag}")
         return f"{{row.{name}}}"
 
-    is_unsplit = any(split < 0 for draft in drafts for split, _ in draft.images)
-    has_splits = (
-        image
-        and is_unsplit
-        and "split" in names
-        and {*map(str.lower, grid.column(names.index("split")))} <= WORDS.keys()
-    )
+    has_splits = image and "split" in names and {*map(str.lower, grid.column(names.index("split")))} <= WORDS.keys()
+    has_splits = has_splits and any(split < 0 for draft in drafts for split, _ in draft.images)
     if (split := options.split_column or "split" * bool(has_splits)) and not options.source_splits:
-        keys["split"] = [split_value(column("--split-column", split), SPLIT_MARKS.get(plain(split))), "{split}"]
+        template = column("--split-column", split)
+        keys["split"] = [split_value(grid, names.index(split), template), "{split}"]
     keys["group"] = options.group_column and column("--group-column", options.group_column)
     keys["keep"] = {name: column("--keep-column", name) for name in options.keep_columns or ()}
-    taken = {split, options.group_column, *keys["keep"], "source_key"}
     if request.reads_cells:
-        kind, numbers = _cell_columns(
-            grid, [n for n, name in enumerate(names) if name not in taken], not image, request
-        )
-        target = {"kind": kind, "from": one_or_all([f"{{row.{names[number]}}}" for number in numbers])}
-        request.report.notes.append(f"found {drafts[0].reader} files with {kind} in {grid.titles(numbers)}")
+        taken = {split, options.group_column, *keys["keep"], "source_key", *(() if image else ("cls", "class", "txt"))}
+        kind, chosen = _cell_columns(grid, [n for n, name in enumerate(names) if name not in taken], not image, request)
     else:
-        label = _label_column(grid, declared, request) if image else _label_member(grid, request)
-        target = {"kind": "class", "from": column("--label-column", label)} if label else {}
-        told = (
-            f"labels in {quoted(label)}"
-            if label
-            else f"no labels ({'--label-column' if image else '--label-field'} chooses them)"
-        )
-        request.report.notes.append(
-            f"found {drafts[0].reader} files with {f'images in {quoted(image)} and ' * bool(image)}{told}"
-        )
-    keys["targets"] = target and {"label" if target["kind"] == "class" else target["kind"]: target}
+        kind, chosen = "class", _label_column(grid, declared, not image, request)
+    flag = "--label-column" if image else "--label-field"
+    keys["targets"] = chosen and {kind: {"kind": kind, "from": one_or_all([column(flag, name) for name in chosen])}}
+    told = f"targets in {examples(chosen, len(chosen))}" if chosen else f"no labels ({flag} chooses them)"
+    request.report.notes.append(
+        f"found {drafts[0].reader} files with {f'images in {quoted(image)} and ' * bool(image)}{told}"
+    )
     for draft in drafts:
         draft.keys |= keys
 
 
-def _cell_columns(grid: "Grid", free: list[int], is_shard: bool, request: Request) -> tuple[str, Sequence[int]]:
-    """Return the task and the columns of tags, values or captions.
+def _cell_columns(grid: "Grid", free: list[int], is_shard: bool, request: Request) -> tuple[str, list[str]]:
+    """Return the kind and the columns of tags, values or captions."""
+    from pixmill.sources.proposers.columns import PLURALS, Columns, named_target
 
-    A shard's caption is its `.txt` member, unless a field is named or its `.json` lists them all.
-    """
-    from pixmill.sources.proposers.target_columns import PLURALS, TargetColumns, named_choice
-
-    options, task, names = request.recipe.source, request.recipe.task, grid.header or ()
-    if wanted := options.target_columns or ((options.label_field,) if options.label_field else ()):
-        choice = named_choice(grid, task, wanted)
-        return choice.task, choice.numbers
-    if is_shard and task == "captions" and (own := [name for name in ("captions", "txt", "caption") if name in names]):
-        return task, [names.index(own[0])]
-    free = [number for number in free if not (is_shard and names[number] in ("cls", "class", "txt"))]
-    if not (found := TargetColumns(grid, free, request.known_classes).choose(task, takes_any=False)):
+    options, kind = request.recipe.source, request.column_kind
+    wanted = options.target_columns or ((options.label_field,) if options.label_field else ())
+    if is_shard and kind == "captions" and not wanted:  # It is the `.txt` member, unless the `.json` lists them all.
+        wanted = tuple(name for name in ("captions", "txt", "caption") if name in (grid.header or ()))[:1]
+    if wanted or not kind:
+        target = named_target(grid, wanted, kind)
+    elif found := Columns(grid, free, request.known_classes).require(kind):
+        target = found
+    else:
         titles = grid.titles(range(grid.width)) or "its fields"
-        raise SourceError(
-            f"{grid.where}: found no {PLURALS[task]} among {titles}; name their column with --label-column"
-        )
-    return found.task, found.numbers
+        raise SourceError(f"{grid.where}: found no {PLURALS[kind]} among {titles}; name them with --label-column")
+    return target.kind, [*map(grid.name, target.numbers)]
 
 
-def _label_column(grid: "Grid", declared: list[str], request: Request) -> str | None:
-    from pixmill.sources.proposers.target_columns import is_caption
+def _label_column(grid: "Grid", declared: list[str], is_shard: bool, request: Request) -> list[str]:
+    """Return the column of classes, if any. A field of a shard's `.json` member is never used unasked."""
+    from pixmill.sources.proposers.columns import CAPTION
     from pixmill.sources.tables.vocabulary import LABEL_WORDS, plain
 
-    names = grid.header or ()
-    if wanted := request.recipe.source.label_column:
-        return None if wanted == "none" and wanted not in names else wanted
-    likely = (
-        ["label"]
-        if "label" in names
-        else [n for n in names if n in declared] or [n for n in names if plain(n) in LABEL_WORDS]
-    )
-    choices: dict[str, Flags] = {
-        f"for the classes in {quoted(name)}": {"label_column": name} for name in likely[:_MOST_CHOICES]
-    }
-    if len(likely) > 1:
-        from pixmill.settings.command import AmbiguityError
-
-        raise AmbiguityError(
-            f"{grid.where}: the label may be in any of {examples(likely, len(likely), 12)}; choose with --label-column",
-            choices,
-        )
-    if not likely and (texts := [*filter(is_caption, names)]):
-        request.report.ambiguities.append(
-            Ambiguity(Risk.LABELS, f"the column {quoted(texts[0])} is not used", {"for captions": {"task": "captions"}})
-        )
-    return next(iter(likely), None)
-
-
-def _label_member(grid: "Grid", request: Request) -> str | None:
-    from pixmill.sources.tables.vocabulary import LABEL_WORDS, plain
-
-    names = grid.header or ()
-    if field := request.recipe.source.label_field:
-        if field not in names:
-            found = f"its fields are {examples(names, len(names), 12)}" if names else "it has no .json members"
-            raise SourceError(f"{grid.where}: no sample has the field {quoted(field)}; {found}. Check --label-field")
-        return field
-    if member := next((name for name in ("cls", "class") if name in names), None):
-        return member
-    choices: dict[str, Flags] = {
-        f"for the classes in {quoted(name)}": {"label_field": name} for name in names if plain(name) in LABEL_WORDS
-    }
-    choices |= {"for captions": {"task": "captions"}} if "txt" in names else {}
-    request.report.ambiguities += [
-        Ambiguity(Risk.LABELS, "the shards' .txt or .json members are not used", choices)
-    ] * bool(choices)
-    return None
+    names, flag = grid.header or (), "label_field" if is_shard else "label_column"
+    if wanted := getattr(request.recipe.source, flag):
+        return [] if wanted == "none" and wanted not in names else [wanted]
+    if usual := [name for name in names if name in (("cls", "class") if is_shard else ("label",))]:
+        return usual[:1]
+    likely = [name for name in names if name in declared] or [name for name in names if plain(name) in LABEL_WORDS]
+    if len(likely) == 1 and not is_shard:
+        return likely
+    choices: dict[str, Flags] = {f"for the classes in {quoted(name)}": {flag: name} for name in likely[:_MOST_CHOICES]}
+    if likely and not is_shard:
+        told = f"the label may be in any of {examples(likely, len(likely), 12)}; choose with --label-column"
+        raise AmbiguityError(f"{grid.where}: {told}", choices)
+    texts = [name for name in names if CAPTION.fullmatch(plain(name))]
+    if unused := likely + texts:
+        choices |= {"for captions": {"task": "captions"}} if texts else {}
+        message = f"{grid.where}: has {examples(unused, len(unused))}, which is not used"
+        request.report.ambiguities.append(Ambiguity(Risk.LABELS, message, choices))
+    return []

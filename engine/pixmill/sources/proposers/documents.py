@@ -2,30 +2,29 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pixmill.base.arrays import Ints
-from pixmill.base.display import counted, examples
-from pixmill.base.errors import SourceError
-from pixmill.settings.recipe import SPLIT_NAMES
+from pixmill.base.display import counted, examples, printable
+from pixmill.base.errors import SourceError, UsageError
 from pixmill.sources.description.patterns import escape
 from pixmill.sources.description.schema import COCO_KEYS, OBJECT_KEYS
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.detection import box_table
 from pixmill.sources.detection.box_file import BoxFile
 from pixmill.sources.interpreter.boxes import document_of, locate
-from pixmill.sources.naming import from_root, split_in_name
+from pixmill.sources.naming import from_root
 from pixmill.sources.paths import common_folder, is_below, parents, relative, stem
 from pixmill.sources.proposers.draft import Draft
 from pixmill.sources.proposers.lookup import DiskLookup, Lookup, candidates
-from pixmill.sources.proposers.pairs import image_patterns, split_of_folder, splits_by_folder, wrapper_of
+from pixmill.sources.proposers.pairs import image_patterns, splits_by_folder, wrapper_of
 from pixmill.sources.proposers.sidecars import kind_of_shapes
 from pixmill.sources.request import Request
 from pixmill.sources.roots import MAX_FILE_BYTES, Root
-from pixmill.sources.split_words import split_and_rest
+from pixmill.sources.split_words import split_of_file, split_of_folder
 
 FORMATS = ("coco", "cvat", "label-studio", "fiftyone", "createml", "keras", "csv")
 """If a source has several of these formats, the first is read."""
@@ -80,15 +79,23 @@ def load(root: Root, name: str, request: Request, form: str | None = None) -> Do
     return (root, form, file) if file else None
 
 
-def load_named(files: Sequence[tuple[Root, str]], request: Request) -> dict[tuple[Root, str], Document]:
+def load_named(files: Iterable[tuple[Root, str]], request: Request) -> dict[tuple[Root, str], Document]:
     """Return the files of boxes among those that the user named. A table with one row an image gives classes."""
     found = {each: document for each in files if (document := load(*each, request))}
-    are_boxes = request.recipe.task == "crops" or request.known_classes or request.kind == "boxes"
-    are_boxes = are_boxes or any(
-        form != "csv" or _has_several(file) or file.path.endswith("_annotations.csv")
-        for _, form, file in found.values()
-    )
-    return found if are_boxes else {}
+    is_asked = request.recipe.task == "crops" or request.known_classes or request.kind == "boxes"
+    for _, form, file in found.values():
+        if is_asked or form != "csv" or _has_several(file) or file.path.endswith("_annotations.csv"):
+            return found
+    return {}
+
+
+def propose_named(documents: Sequence[Document], roots: Sequence[Root], request: Request) -> list[Draft]:
+    """Return drafts for the files of boxes that the user named, with the images in `roots` or else near them."""
+    if len(roots) > 1:
+        raise UsageError("files of boxes go with one folder or archive of images; pass that one, or the files alone")
+    if request.masks:
+        raise UsageError(f"{printable(request.masks[0])} and {documents[0][2].shown} both give masks; keep one")
+    return propose(roots[0], documents, request, are_named=True) if roots else _propose_alone(documents, request)
 
 
 def _has_several(table: BoxFile) -> bool:
@@ -129,7 +136,7 @@ def _are_detections(tables: Sequence[BoxFile], root: Root) -> bool:
     return is_meant and any((_find_images(root, table, table.path) >= 0).any() for table in tables)
 
 
-def propose_alone(documents: Sequence[Document], request: Request) -> list[Draft]:
+def _propose_alone(documents: Sequence[Document], request: Request) -> list[Draft]:
     """Return drafts for annotation files that were given as the sources. Their images are sought near them."""
     paths = [from_root(root.path / file.path) for root, _, file in documents]
     homes = [_image_folder(DiskLookup(), file, path) for (*_, file), path in zip(documents, paths, strict=True)]
@@ -178,12 +185,6 @@ def _find_images(root: Root, document: BoxFile, path: str | None) -> Ints:
     return best
 
 
-def _split(path: str) -> int:
-    name = re.sub("valminusminival|minitrain", "train", posixpath.basename(path))
-    splits = split_in_name(name), split_of_folder(posixpath.basename(posixpath.dirname(path))), split_and_rest(name)[0]
-    return next((split for split in splits if split >= 0), SPLIT_NAMES["train"] if "trainval" in name else -1)
-
-
 def propose(root: Root, documents: Sequence[Document], request: Request, are_named: bool = False) -> list[Draft]:
     """Return a part for each file, train first. Where the files `are_named`, their places play no part in the keys."""
     images, kind, drafts = root.tree.paths, kind_of_shapes(request), []
@@ -207,7 +208,7 @@ def propose(root: Root, documents: Sequence[Document], request: Request, are_nam
             request.report.warnings.append(f"{file.shown} lists {told}")
             continue
         patterns = image_patterns(images[found[found >= 0]], top, folders)
-        split = _split(file.path if home is root else f"{home.place}/{file.path}")
+        split = split_of_file(Path(file.path if home is root else f"{home.place}/{file.path}"))
         if split >= 0 or len({*by_folder.values()} - {-1}) < 2:
             patterns = [(split, pattern) for _, pattern in patterns]
         target: Description = {"kind": kind, "format": form, "file": escape(file.path)}

@@ -3,13 +3,14 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pixmill.base.arrays import Mask
+from pixmill.base.display import natural_key
 from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.settings.recipe import SPLITS
 from pixmill.sources.description.patterns import Pattern, escape
@@ -18,13 +19,12 @@ from pixmill.sources.fs.tree import Folder, Tree
 from pixmill.sources.interpreter.parts import parse_parts, select_rows
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.interpreter.selection import Paths
-from pixmill.sources.proposers.levels import CLASS as CLASS
-from pixmill.sources.proposers.levels import DEEP_CLASS as DEEP_CLASS
-from pixmill.sources.proposers.levels import Layout
+from pixmill.sources.labels import Labelling, class_name
 from pixmill.sources.report import ScanReport
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 
+CLASS, DEEP_CLASS = "{class}", "{class:**}"
 PLAIN_NAMES = ("label", "mask", "tags")
 """What proposers call a target that has no name of its own. A lone one is named after its kind instead."""
 _MOST_SPELT = 3
@@ -48,14 +48,11 @@ class Draft:
     used: set[str] = field(default_factory=set)
     """The files that the description uses."""
     lists: Sequence[tuple[str, int]] = ()
-    """The files that its format takes splits from, each with its split."""
+    """The files that its format takes splits from, each with its split. The first that names an image counts."""
     has_own_lists: bool = False
     """Whether the source itself names those files."""
     fallback: Mapping[str, Flags] = field(default_factory=dict)
     """The alternatives to offer if it cannot be read."""
-
-    layout: Layout | None = None
-    """What its folders mean, if it is plain folders."""
     is_whole: bool = False
     """Whether it comes from a preset, to which nothing is added."""
     is_unasked: bool = True
@@ -106,24 +103,45 @@ def rows_of(drafts: Sequence[Draft], request: Request) -> Rows:
     return select_rows(parts, [*dict.fromkeys(draft.root for draft in drafts)], quietly(request))
 
 
-class Mark(NamedTuple):
-    """What a pattern says of a folder's images."""
+def folder_labels(rows: Rows) -> Labelling:
+    """Return the classes that the patterns give the images."""
+    texts = rows.named("class").edited(class_name)
+    classes = sorted({*texts.texts[np.unique(texts.codes[texts.is_filled])]}, key=natural_key)
+    ids = {name: number for number, name in enumerate(classes)}
+    return Labelling((*classes,), "name", texts.numbers(lambda name: ids.get(name, -1), -1))
 
-    tag: Hashable
+
+class Meaning(NamedTuple):
+    """The split and class that a folder gives its images."""
+
+    split: int = -1
+    name: str | None = None
+    """Their class."""
     depth: int = -1
-    """The place in the path of the folder that is their class."""
+    """The place in the path of the folder that names the class."""
     token: str = CLASS
-    """What stands for that folder's name."""
+    """What stands for that folder in a pattern."""
+    left_out: str = ""
+    """Why they are not read."""
 
 
-def cover(marks: Mapping[Folder, Mark]) -> list[tuple[Mark, str]]:
-    """Return short patterns, each of which matches only folders with its mark. Other folders may match any."""
+UNWANTED = Meaning(left_out="unwanted")
+
+
+def without_class(pattern: str) -> str:
+    """Return a pattern with a wildcard in place of its class folder."""
+    return pattern.replace(CLASS, "*").replace(DEEP_CLASS, "**")
+
+
+def cover(meanings: Mapping[Folder, Meaning]) -> list[tuple[int, str]]:
+    """Return short patterns with their splits for the folders that are not left out. Unlisted folders may match any."""
+    marks = {folder: meaning._replace(name=None) for folder, meaning in meanings.items()}
     names = defaultdict[int, set[str]](set)
     for folder in marks:
         for depth, name in enumerate(folder):
             names[depth].add(name)
     crowded = frozenset(depth for depth, own in names.items() if len(own) > _MOST_SPELT)
-    shapes: dict[tuple[int, frozenset[int]], dict[Folder, set[Mark]]] = {}
+    shapes: dict[tuple[int, frozenset[int]], dict[Folder, set[Meaning]]] = {}
 
     def shape(folder: Folder, length: int, wild: frozenset[int]) -> Folder:
         return tuple("" if depth in wild else name for depth, name in enumerate(folder[:length]))
@@ -136,8 +154,8 @@ def cover(marks: Mapping[Folder, Mark]) -> list[tuple[Mark, str]]:
                     found[shape(other, length, wild)].add(mark)
         return len(shapes[length, wild][shape(folder, length, wild)]) == 1
 
-    patterns: dict[tuple[Mark, Folder, str], None] = {}
-    for folder, mark in marks.items():
+    patterns: dict[tuple[Meaning, Folder, str], None] = {}
+    for folder, mark in (pair for pair in marks.items() if not pair[1].left_out):
         own = frozenset([mark.depth] if mark.token in (CLASS, DEEP_CLASS) else [])
         tries = (
             (n, wild)
@@ -147,10 +165,10 @@ def cover(marks: Mapping[Folder, Mark]) -> list[tuple[Mark, str]]:
         length, wild = next((each for each in tries if is_exact(folder, *each)), (-1, frozenset[int]()))
         patterns[mark, shape(folder, length, wild) if length >= 0 else folder, "**" if length >= 0 else "*"] = None
     written = []
-    for mark, steps, end in sorted(patterns, key=lambda each: each[1]):
+    for mark, steps, end in sorted(patterns, key=lambda each: (each[0].split % 4, each[1])):
         pieces = [mark.token if depth == mark.depth else escape(name) or "*" for depth, name in enumerate(steps)]
         is_deep = mark.token == DEEP_CLASS
-        written.append((mark, "/".join([*pieces[: mark.depth + 1], "*"] if is_deep else [*pieces, end])))
+        written.append((mark.split, "/".join([*pieces[: mark.depth + 1], "*"] if is_deep else [*pieces, end])))
     return [*dict.fromkeys(written)]
 
 
@@ -163,8 +181,8 @@ def exclusions(tree: Tree, is_out: Mask) -> list[str]:
     if not is_out.any():
         return []
     has_others = np.bincount(tree.folder_of[~is_out], minlength=len(tree.folders)) > 0
-    marks = {tree.folders[number]: Mark(not has_others[number]) for number in filled_folders(tree)}
-    patterns = [pattern for mark, pattern in cover(marks) if mark.tag]
+    marks = {tree.folders[number]: UNWANTED if has_others[number] else Meaning() for number in filled_folders(tree)}
+    patterns = [pattern for _, pattern in cover(marks)]
     mixed = tree.paths[is_out & has_others[tree.folder_of]]
     kept, verdicts = Paths.of_images(tree.take(~is_out)), dict[str, bool]()
 
@@ -176,11 +194,8 @@ def exclusions(tree: Tree, is_out: Mask) -> list[str]:
     for path in mixed:
         name = escape(path.rpartition("/")[2])
         ending = re.search(r"[-_ .]?[^\W\d_]+(?:[-_ ]?\d+)?\.\w+$|$", name)
-        forms = [
-            "*" + re.sub(r"[-_ ]?\d+(?=\.)", "*", ending[0] if ending else ""),
-            re.sub(r"(?<=[-_ .]).*", "*", name),
-        ]
-        forms.insert(0, "*." + name.rpartition(".")[2])
+        numbered = re.sub(r"[-_ ]?\d+(?=\.)", "*", ending[0] if ending else "")
+        forms = ["*." + name.rpartition(".")[2], f"*{numbered}", re.sub(r"(?<=[-_ .]).*", "*", name)]
         patterns.append(next(filter(is_exact, (f"**/{form}" for form in forms)), escape(path)))
     return [*dict.fromkeys(patterns)]
 

@@ -4,16 +4,15 @@ import posixpath
 import re
 from collections.abc import Iterator
 from io import BytesIO
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from pixmill.base import formats
 from pixmill.base.arrays import Ints
-from pixmill.base.columns import TextColumn, encode
+from pixmill.base.columns import TextColumn
 from pixmill.sources.listing import Listing
-from pixmill.sources.paths import find, stem
+from pixmill.sources.paths import containing, find, stem
 from pixmill.sources.proposers.pairs import Rule, rule_for
 
 _LOSSLESS = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm")
@@ -109,22 +108,16 @@ def _contrasts(every: Listing, free: Ints) -> Iterator[tuple[int, int]]:
 
 
 def _same_names(names: TextColumn, row: int) -> list[int]:
-    """Return the files with related names. It searches the names' bytes, which needs no object for each."""
+    """Return the files with related names."""
     folder, own = posixpath.dirname(names[row]), stem(posixpath.basename(names[row]))
     numbers = [number for number in re.findall("[0-9]+", own) if number.strip("0")] or re.findall(r"[^\W_]+", own)
     if not numbers:
         return []
-    key, words = encode(max(numbers, key=len)), {*re.findall(r"\d+|[^\W\d_]+", own)}
-    search = re.compile(b"%s(?<![0-9]%s)(?![0-9])" % (re.escape(key), re.escape(key)))
-    starts = [hit.start() for hit in islice(search.finditer(names.blob.data), _MOST_HITS)]
-    ranked = []
-    for other in {*(np.searchsorted(names.offsets, starts, side="right") - 1).tolist()} - {row}:
+    key, words, ranked = max(numbers, key=len), {*re.findall(r"\d+|[^\W\d_]+", own)}, []
+    for other in {*containing(names, key, _MOST_HITS)} - {row}:
         home = posixpath.dirname(names[other])
         theirs = {*re.findall(r"\d+|[^\W\d_]+", stem(posixpath.basename(names[other])))}
-        if (
-            key.decode(errors="replace") in theirs
-            and min(sum(map(str.isdigit, each)) for each in (words - theirs, theirs - words)) < 1
-        ):
+        if key in theirs and min(sum(map(str.isdigit, each)) for each in (words - theirs, theirs - words)) < 1:
             is_sibling = home != folder and posixpath.dirname(home) == posixpath.dirname(folder)
             ranked.append((is_sibling, len(words ^ theirs), len({*home.split("/")} ^ {*folder.split("/")}), other))
     if sum(is_sibling for is_sibling, *_ in ranked) > 2 * _MOST_PARTNERS:  # Classes that each count their files.

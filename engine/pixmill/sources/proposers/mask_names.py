@@ -15,7 +15,7 @@ from pixmill.sources.paths import common_folder, find_unique, stem
 from pixmill.sources.split_words import split_and_rest, subject
 
 _SURE = r"masks?|segmentation(?:s|class(?:aug|png)?)?|segmaps?|trimaps?|annotations?|annot"
-_LIKELY = r"labels?|gt(?:fine|coarse)?|ground[-_ ]?truths?|seg|anns?|targets?|manual"
+_LIKELY = r"labels?|gt(?:fine|coarse)?|ground[-_ ]?truths?|seg|ann[os]?|targets?|manual"
 _OTHER = r"segmentation(?:object[a-z]*|classvisualization)|depths?"
 _PICTURES = r"(?:jpe?g|png)?(?:images?|imgs?)|leftimg8bit|rgb|photos?|frames|inputs?|originals?|data"
 _BEFORE = r"(?:(?<![a-z])|(?<=train)|(?<=val)|(?<=test))"

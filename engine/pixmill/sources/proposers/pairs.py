@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,24 +12,22 @@ from pixmill.base.arrays import Ints
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
-from pixmill.settings.recipe import SPLIT_NAMES
+from pixmill.settings.recipe import SPLIT_NAMES, SPLITS
 from pixmill.sources.description.patterns import escape, replaced
 from pixmill.sources.fs.tree import with_suffix
-from pixmill.sources.naming import split_like
 from pixmill.sources.paths import common_folder, find, find_unique, stem
-from pixmill.sources.proposers.draft import Mark, cover, one_or_all
+from pixmill.sources.proposers.draft import UNWANTED, Meaning, cover, one_or_all
 from pixmill.sources.roots import Root, texts_of
-from pixmill.sources.split_words import split_folders, sure_short_splits
+from pixmill.sources.split_words import split_folders, split_of_folder, sure_short_splits
 
-TRAINVAL = 3
-"""The split number of a list that repeats train and val."""
 _MOST_RULES = 16
 _LEAST_SHARE = 0.1
 _KIND_FOLDER = re.compile(r"(?<![^/])(?:annotations?|(?:jpeg|png)?images|labels|xmls?)/", re.IGNORECASE)
 _ANY_KIND_FOLDER = re.compile(r"(?i)(?<![^/])(?:[^/]*(?:image|label|annot|xml|json)[^/]*|data|imgs?|ann[os]*|txts?)/")
 _PIECE = re.compile(r"\d+|[^\W\d_]+|.")
 _DARKNET_LIST = re.compile(r"(?im)^[ \t]*(train|valid|test)[ \t]*=[ \t]*(.*\S)")
-_LISTS = {**SPLIT_NAMES, "trainval": TRAINVAL}
+_LISTS = {**SPLIT_NAMES, "trainval": len(SPLITS)}
+"""The names of lists, each with its rank. `trainval` comes last, since it repeats train and val."""
 
 
 class Rule(NamedTuple):
@@ -145,12 +142,6 @@ def wrapper_of(paths: Iterable[str]) -> str:
     return "/".join(steps[: next(inner, len(steps))])
 
 
-@lru_cache(maxsize=4096)
-def split_of_folder(folder: str) -> int:
-    """Return the split of the innermost of its names that is like `val` or `train2017`, or -1."""
-    return next((split for split in map(split_like, reversed(folder.split("/"))) if split >= 0), -1)
-
-
 def splits_by_folder(folders: Iterable[str], top: str = "") -> dict[str, int]:
     """Return the split of each folder by its names below `top`."""
     ways = {folder: folder[len(top) :].strip("/").split("/") for folder in folders}
@@ -172,12 +163,8 @@ def splits_by_folder(folders: Iterable[str], top: str = "") -> dict[str, int]:
 def image_patterns(images: TextColumn, top: str, others: Iterable[str] = ()) -> list[tuple[int, str]]:
     """Return patterns for the folders of these images, by split. They match none of the `others`."""
     splits = splits_by_folder({*map(posixpath.dirname, images)}, top)
-    marks = {
-        (*filter(None, folder.split("/")),): Mark(split)
-        for folder, split in {**dict.fromkeys(others), **splits}.items()
-    }
-    found: list[Any] = [(mark.tag, pattern) for mark, pattern in cover(marks) if mark.tag is not None]
-    return sorted(found, key=lambda pair: pair[0] % 4)
+    meanings = dict.fromkeys(others, UNWANTED) | {folder: Meaning(split) for folder, split in splits.items()}
+    return cover({(*filter(None, folder.split("/")),): meaning for folder, meaning in meanings.items()})
 
 
 def split_lists(root: Root, images: TextColumn, task_folder: str) -> Sequence[tuple[str, int]]:
@@ -185,7 +172,7 @@ def split_lists(root: Root, images: TextColumn, task_folder: str) -> Sequence[tu
     texts = with_suffix(root.tree.others, (b".txt",)).names
     pattern = re.compile(rf"(?i).*ImageSets/(?:{task_folder}/)?({'|'.join(_LISTS)})\.txt")
     if lists := [(match[0], _LISTS[match[1].lower()]) for name in texts if (match := pattern.fullmatch(name))]:
-        return lists
+        return _by_rank(lists)
     ranks = {f"{name}.txt": rank for name, rank in _LISTS.items()}
     for _, text in texts_of(with_suffix(root.tree.others, (b".data",)).take(slice(8)), "", 1 << 20):
         pairs = (
@@ -195,4 +182,10 @@ def split_lists(root: Root, images: TextColumn, task_folder: str) -> Sequence[tu
         ranks.update((file, rank) for rank, file in sorted(pairs, reverse=True))
     paths = [path for path in texts if posixpath.basename(path).lower() in ranks]
     stems = {stem(posixpath.basename(name)) for name in images} if paths else set()
-    return [(path, ranks[name.lower()]) for path in paths if stem(name := posixpath.basename(path)) not in stems]
+    return _by_rank(
+        (path, ranks[name.lower()]) for path in paths if stem(name := posixpath.basename(path)) not in stems
+    )
+
+
+def _by_rank(lists: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
+    return [(path, rank % len(SPLITS)) for path, rank in sorted(lists, key=lambda pair: pair[::-1])]

@@ -46,6 +46,11 @@ def _tops(root: Root, marker: str, names: set[str]) -> set[str]:
 
 
 def propose(root: Root, request: Request) -> Draft | None:
+    """Return the draft of the preset that fits a source, unless flags say how to read it."""
+    recipe, options = request.recipe, request.recipe.source
+    flags = request.labels, options.label_pattern, options.target_columns, options.keep_columns, options.group_column
+    if any(flags) or recipe.layout != "auto" or (request.is_older and recipe.task == "masks"):
+        return None
     names = {name for folder in root.tree.folders for name in folder}
     for preset in presets():
         tops = _tops(root, preset.markers[0], names)
@@ -97,4 +102,4 @@ def _draft(root: Root, preset: Preset, top: str, request: Request) -> Draft | No
     }
     request.report.notes += [f"{preset.name}: {note}" for note in [keys.pop("note", "")] if note]
     reason = f"has {' and '.join(keys.pop('marker'))}"
-    return Draft(root, preset.name, reason, patterns, {**keys, "strip": keys["strip"].strip("/")})
+    return Draft(root, preset.name, reason, patterns, {**keys, "strip": keys["strip"].strip("/")}, is_whole=True)

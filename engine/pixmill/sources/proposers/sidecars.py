@@ -64,6 +64,7 @@ CREATE_ML = Form(
     lambda text: '"coordinates"' in text and '"label"' in text and text.count('"image"') == 1,
 )
 KITTI = Form("KITTI", "kitti", b".txt", "label_2", kitti_file.ROW.search)
+IN_PIXELS = (VOC, LABELME, CREATE_ML, KITTI)
 YOLO = Form("YOLO", "yolo", b".txt", "labels", lambda text: looks_like_rows(text, 2))
 
 

@@ -83,7 +83,10 @@ def _propose(lookup: Lookup, path: str, request: Request) -> Draft:
         root, "YOLO", f"has {quoted(inside(path))}", patterns if places else image_patterns(images, inside(wrapper))
     )
     draft.keys, draft.is_unasked = {"strip": inside(wrapper), "targets": {kind: target}}, False
-    draft.lists, draft.used = [(inside(place), split) for place, split in lists.items() if listed[place]], {*texts}
+    draft.lists, draft.used = (
+        [(inside(place), split) for place, split in reversed(lists.items()) if listed[place]],
+        {*texts},
+    )
     draft.has_own_lists = True
     return draft
 

@@ -16,7 +16,7 @@ from pixmill.base.errors import SourceError
 from pixmill.base.lookup import find_last, is_repeated
 from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.sources.fs.folder import FolderFiles
-from pixmill.sources.join import join
+from pixmill.sources.join import join, keep_classes
 from pixmill.sources.labels import Labelling, LabelRules, read_labels, unique_classes, whole_number
 from pixmill.sources.listing import Listing
 from pixmill.sources.locations import Container, Locations, Unreadable
@@ -55,17 +55,11 @@ def list_part(
 def join_parts(parts: Mapping[str, Listing], wanted: tuple[str, ...] | None, report: ScanReport) -> Listing:
     """Return one listing of the parts, which are given by their names, with the `wanted` classes if there are any."""
     listing = join([*parts.values()], [*parts])
-    if wanted is None:
-        return listing
-    chosen = replace(listing.with_classes(wanted), class_order="own")
-    if (outside := chosen.labels == -2).any():
-        names = [listing.classes[label] for label in np.unique(listing.labels[outside])]
-        told = f"{counted(int(outside.sum()), 'image')} whose class is not in --classes: {examples(names, len(names))}"
-        if outside.all():
-            raise SourceError(f"the data has only {told}; check the names")
-        report.ignored["outside --classes"] += int(outside.sum())
-        report.warnings.append(f"left out {told}")
-    return chosen.take(~outside)
+    chosen = listing if wanted is None else keep_classes(listing, wanted, report)
+    if len(listing) and not len(chosen):
+        names = examples(listing.classes, len(listing.classes))
+        raise SourceError(f"the data has only images whose class is not in --classes: {names}; check the names")
+    return chosen
 
 
 def _locations(chunks: Sequence[Chunk], entries: Records, names: TextColumn, refetched: Container | None) -> Locations:

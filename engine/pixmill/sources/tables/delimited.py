@@ -20,7 +20,7 @@ _NAMES = {"\t": "tab", ",": "comma", ";": "semicolon", "|": "pipe", SPACE: "spac
 _SAMPLE_LINES = 300
 _ENDING = r"\.(?i:" + "|".join(extension.decode() for extension in formats.EXTENSIONS) + ")"
 _PAIRS = [re.compile(pattern) for pattern in (r'"([^"]*)"\s+(.*)', rf"(.*?{_ENDING})(?:\s+|$)(.*)", r"(\S+)\s*(.*)")]
-_WORD = re.compile(r'"([^"]*)"|(\S+)')
+_WORD = re.compile(r'"((?:[^"\s][^"]*)?)"(?!\S)|(\S+)')
 
 Evidence = Callable[[Sequence[str]], int]
 """Scores how well a column's cells match the names of the source's images."""
@@ -37,8 +37,11 @@ def text_grid(text: str, where: str, encoding: str, delimiter: str | None, evide
             raise UsageError(f"--delimiter takes one character, or {', '.join(_NAMES.values())}; got {delimiter!r}")
         chosen = _detect(text, [SPACE, PAIR], evidence, width) if chosen == SPACE else chosen
     form = f"{_NAMES.get(SPACE if chosen == PAIR else chosen, repr(chosen))}-separated" if chosen else "one column"
-    grid = Grid.of(split_rows(iter_lines(text), chosen, where), where, f"{form} in {encoding}")
-    if chosen == PAIR and grid.width > 1:
+    rows = split_rows(iter_lines(text), SPACE if chosen == PAIR and width > 2 else chosen, where)
+    if chosen == PAIR and width > 2:  # Of the columns that a description names, the last takes the rest of the line.
+        rows = ((line, [*cells[: width - 1], " ".join(cells[width - 1 :])]) for line, cells in rows)
+    grid = Grid.of(rows, where, f"{form} in {encoding}")
+    if chosen == PAIR and grid.width == 2:
         _refuse_third_column(grid)
     return grid
 

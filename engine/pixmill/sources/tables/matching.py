@@ -12,6 +12,7 @@ from pixmill.base.arrays import Hashes, Ints, Mask
 from pixmill.base.columns import TextColumn, encode
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
+from pixmill.base.lookup import find_last
 from pixmill.base.text import folded
 from pixmill.settings.recipe import SPLIT_NAMES
 from pixmill.sources.labels import class_name
@@ -45,6 +46,11 @@ def _loose(path: str) -> str:
     while has_extension(name):
         name = name.rpartition(".")[0]
     return name
+
+
+def _ends(key: bytes, path: bytes) -> bool:
+    """Return whether a key ends in a path, with or without its extension. The two are known to have the same name."""
+    return key.endswith(path) or key.rpartition(b".")[0].endswith(path)
 
 
 def _hashes(texts: Iterable[str]) -> Hashes:
@@ -103,7 +109,7 @@ class Matcher:
     def match(self, paths: TextColumn, base: str, splits: Ints, place: Callable[[int], str]) -> Ints:
         """Return each path's entry, or -1. The table's folder, `base`, or a row's split chooses among equal names.
 
-                A path is tried from the table's folder, from each source's top, then as the end of an image's path:
+        A path is tried from the table's folder, from each source's top, then as the end of an image's path:
         first as it is, then as a stem, then both again in any letter case.
         """
         found, loose = np.full(len(paths), -1, np.int64), _hashes(map(_loose, paths))
@@ -124,6 +130,7 @@ class Matcher:
                     found[row] = self._choose(files[first[at] : stop[at]], base, splits[row], place(row), paths[row])
 
         hopeful = self._is_known(loose)
+        self._match_plainly(paths, loose, found)
         forms: list[tuple[_Form, _Form]] = [(str, str), (str, _stem), (fold, str), (fold, _stem)]
         for case, cut in forms:
             shape = partial(_shaped, case, cut, 0)
@@ -132,6 +139,15 @@ class Matcher:
             for depth in np.unique(depths[hopeful & (found < 0)])[:_MOST_DEPTHS].tolist():
                 attempt(hopeful & (depths == depth), case, partial(_shaped, case, cut, depth), whole=True)
         return found
+
+    def _match_plainly(self, paths: TextColumn, loose: Hashes, found: Ints) -> None:
+        """Fill in the usual case in one pass: a path ends that of the only image with such a name."""
+        files, counts = find_last(loose, self._loose), np.unique(self._loose, return_counts=True)[1]
+        rows = np.flatnonzero(files >= 0)
+        rows = rows[counts[np.searchsorted(self._known, loose[rows])] == 1]
+        pairs = zip(paths[rows].iter_raw(), self.listing.keys[files[rows]].iter_raw(), strict=True)
+        rows = rows[np.fromiter((_ends(b"/" + key, b"/" + path) for path, key in pairs), bool, len(rows))]
+        found[rows] = files[rows]
 
     def _paths(self, files: Ints, whole: bool) -> Iterator[str]:
         names = map(class_name, self.listing.keys[files])

@@ -1,10 +1,8 @@
-"""The words that people put at the top of a column, and in a column of splits."""
+"""The words that people put at the top of a column."""
 
 import re
-from collections.abc import Sequence
 
 from pixmill.base.text import folded
-from pixmill.sources.split_words import TEST, TRAIN, VAL
 
 
 def _words(text: str) -> frozenset[str]:
@@ -18,16 +16,10 @@ PATH_WORDS = _words(
 ID_WORDS = _words("id ids imageid imgid fileid photoid idcode uid key 编号")
 LABEL_WORDS = _words(
     "label labels class classes cls classname classid classindex classidx labelname labelid category categories "
-    "categoryid categoryname target targets y level grade diagnosis dx breed species tag tags synset wnid "
+    "categoryid categoryname target targets y level grade diagnosis diagnostic dx breed species tag tags synset wnid "
     "groundtruth findinglabels predictionstring 标签 类别 分类 klasse classe clase"
 )
 SPLIT_WORDS = _words("split splits set subset dataset partition phase usage")
-SPLIT_MARKS = {
-    **dict.fromkeys(["istrain", "istraining", "istrainingimage", "istrainingimg"], (TEST, TRAIN)),
-    **dict.fromkeys(["isval", "isvalid", "isvalidation"], (TRAIN, VAL)),
-    **dict.fromkeys(["istest", "test"], (TRAIN, TEST)),
-}
-"""The splits that no and yes stand for."""
 INDEX_WORDS = frozenset(["", "index", "idx", "unnamed0", "row", "no", "nr"])
 HEADER_WORDS = PATH_WORDS | ID_WORDS | LABEL_WORDS | SPLIT_WORDS | {"name"}
 NO_TARGETS = PATH_WORDS | ID_WORDS | INDEX_WORDS | SPLIT_WORDS
@@ -38,8 +30,3 @@ BLOCKS = re.compile(r"\s*(?=\S*[./])[^\s,;]+ *[\r\n]+(?: *[0-9]+ *[\r\n]+)? *(?:
 def plain(name: str) -> str:
     """Normalise a column's name, so that `Image ID`, `image_id` and `# imageId` are equal."""
     return re.sub(r"[\W_]+", "", folded(name))
-
-
-def are_numbered_splits(cells: Sequence[str]) -> bool:
-    """Return whether cells are the splits 0, 1 and 2, as in CelebA. Folds are numbered too, but are equally large."""
-    return {*cells} == {"0", "1", "2"} and cells.count("0") > min(len(cells) / 2, 2 * cells.count("1"))
