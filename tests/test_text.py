@@ -50,6 +50,12 @@ def test_a_mixture_of_encodings_stops():
         decode_text("café\nthé\n".encode() + "café\n".encode("cp1252"), "f")
 
 
+@pytest.mark.parametrize("word", ["龘", "鲨", "鲨\n2.png,鳗"])
+def test_a_word_that_fits_several_encodings_stops(word):
+    with pytest.raises(pixmill.SourceError, match="too short to show its encoding"):
+        decode_text(f"1.png,{word}\n".encode("gbk"), "f")
+
+
 @pytest.mark.parametrize(("text", "encoding"), [("1.png,龘\n", "gbk"), ("[]", "utf-16-le"), ("кот\n", "cp1251")])
 def test_an_encoding_that_cannot_be_detected_can_be_named(text, encoding):
     assert decode_text(text.encode(encoding), "f", encoding)[0] == text

@@ -25,6 +25,8 @@ _ENCODINGS = (
     "cp932",
 )
 """With one Western code page, these are all that a few class names can tell apart."""
+_LEAST_CONFIDENCE = 0.0005
+"""chardet's scores for a few class names are all low. Below this one, its choice is a toss-up."""
 _BLOCK = 1 << 17
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,24}[\x80-\xff][@-~\x80-\xff]*")
 
@@ -36,14 +38,18 @@ def _as_latin_1(error: UnicodeDecodeError) -> tuple[str, int]:
     return error.object[error.start : error.end].decode("latin-1"), error.end
 
 
-def guess_encoding(raw: bytes, western: str = "cp1252") -> str:
-    """Return the encoding that chardet finds among UTF-8, UTF-16, UTF-32, GBK, Shift-JIS and `western`."""
+def guess_encoding(raw: bytes, western: str = "cp1252", least_confidence: float = 0) -> str:
+    """Return the encoding that chardet finds among UTF-8, UTF-16, UTF-32, GBK, Shift-JIS and `western`.
+
+    The result is empty below `least_confidence`, except for GBK, in which any rare character scores that low.
+    """
     if not (sample := _sample(raw)):
         return "utf-8"
     import chardet
 
     found = chardet.detect(sample, include_encodings=(*_ENCODINGS, western), no_match_encoding=western)
-    return codecs.lookup(found["encoding"] or "utf-8").name
+    name = codecs.lookup(found["encoding"] or "utf-8").name
+    return name if found["confidence"] >= least_confidence or name == "gb18030" else ""
 
 
 def _sample(raw: bytes) -> bytes:
@@ -70,9 +76,13 @@ def _decodes(raw: bytes, encoding: str) -> bool:
 
 def decode_text(raw: bytes, where: str, encoding: str | None = None) -> tuple[str, str]:
     """Return the text with every line ending as a newline, and its encoding, which is guessed unless it is given."""
-    used = encoding or guess_encoding(raw)
+    used = encoding or guess_encoding(raw, least_confidence=0 if b"\0" in raw[:4096] else _LEAST_CONFIDENCE)
     if not encoding and not used.startswith("utf"):
         _refuse_mixture(raw, where)
+    if not used:
+        raise SourceError(
+            f"{where}: is not UTF-8, and too short to show its encoding; save it as UTF-8, or pass --encoding"
+        )
     try:
         text = raw.decode(used, "pixmill.latin-1" if used == "cp1252" and not encoding else "strict")
     except LookupError:
