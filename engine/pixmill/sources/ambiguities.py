@@ -49,6 +49,8 @@ def _matters(ambiguity: Ambiguity, listing: Listing | None, request: Request) ->
         is_declined = recipe.source.target_columns == ("none",) or recipe.source.label_pattern
         is_wanted = request.is_open or request.labels or any(each.has_classes for each in request.report.ambiguities)
         return is_unlabelled and bool(is_wanted) and not is_declined
+    if listing.targets.kind.is_the_label and 0 < ambiguity.ids < 2 * len(listing.classes):
+        return False
     return ambiguity.risk is Risk.SPLITS and bool((listing.splits < 0).all()) and recipe.split is None
 
 

@@ -70,6 +70,8 @@ class Ambiguity:
     """Whether to omit the warning when it does not stop the run."""
     has_classes: bool = False
     """Whether the unread labels may be classes, so that they also matter where only classes are asked for."""
+    ids: int = 0
+    """The number of possible patients or videos. If there are nearly as many classes, the ids are the classes' own."""
 
 
 @dataclass

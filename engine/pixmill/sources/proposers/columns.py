@@ -70,6 +70,7 @@ class Columns:
         ]
         usable = usable or [n for n, name in self._names.items() if name == "id" and not grid.is_unique(n)]
         self._cells = {number: cells[number] for number in usable if cells[number] or grid.name(number)}
+        self._filled = {number for number in usable if cells[number]}
         self._marks = tuple(number for number in self._cells if number in marks)
         self._known_columns = tuple(number for number in free if grid.name(number) in known)
         self._labels = self._label_columns()
@@ -103,9 +104,8 @@ class Columns:
         is_prose &= 10 * len({*cells}) > 9 * len(cells)
         is_caption = CAPTION.fullmatch(plain(name)) and any(re.search(r"[^\W\d_]", cell) for cell in cells)
         is_measured = self._are_corners or any(map(_MEASUREMENT.fullmatch, words))
-        is_text = not is_label and (
-            not plain(name).startswith("text") or 2 * sum(" " in c for c in cells) >= len(cells)
-        )
+        are_words = plain(name).startswith("text") and 2 * sum(" " in cell for cell in cells) < len(cells)
+        is_record = any(map(_RECORD.fullmatch, words))
         if any(re.match(r"""\[?\s*\{\s*["']""", cell) for cell in cells) and not is_caption:
             return None
         if not is_label and cells and all(map(has_extension, cells)):
@@ -113,13 +113,14 @@ class Columns:
         readings = [
             ("masks", False, _are_runs(name, cells)),
             ("values", True, 2 * fractions > len(cells)),
-            ("captions", True, is_caption and (is_prose or is_text)),
+            ("captions", True, is_caption and (is_prose or not (is_label or are_words))),
             ("multilabel", True, (is_label or is_listing) and _are_lists(cells, is_listing)),
             ("class", True, is_label),
             ("values", False, all(map(is_number, cells)) and (fractions or is_measured)),
-            ("captions", False, is_prose or any(map(_PROSE.fullmatch, words))),
+            ("captions", False, is_prose or (cells and any(map(_PROSE.fullmatch, words)))),
             ("multilabel", False, any(re.search(r"^\[.*\]$|[|;]", cell) for cell in cells)),
-            ("class", False, cells and not any(map(_RECORD.fullmatch, words)) and not self._holds_ids(number)),
+            ("class", False, cells and not is_record and not self._holds_ids(number)),
+            ("values", False, cells and not is_record and _are_numbers(cells)),
             ("captions", False, len(self._cells) == 1 and not _are_numbers(cells) and not _RECORD.search(plain(name))),
         ]
         return next((Target(kind, (number,), is_sure) for kind, is_sure, fits in readings if fits), None)
@@ -150,7 +151,8 @@ class Columns:
         """Return the judged columns of a kind. Columns of marks are one target, as are `caption1` and `caption2`."""
         judged = [own for own in self._judged.values() if own]
         captions = tuple(own.numbers[0] for own in judged if own.kind == "captions" and own.is_sure)
-        groups = [Target("multilabel", self._marks, bool(self._grid.header))] if len(self._marks) > 1 else []
+        marks = [number for number in self._marks if kind or number in self._filled]
+        groups = [Target("multilabel", self._marks, bool(self._grid.header))] if len(marks) > 1 else []
         if len({self._names[number].rstrip("0123456789") for number in captions}) == 1:
             groups.append(Target("captions", captions))
         singles = [own for own in judged if not any(own.numbers[0] in group.numbers for group in groups)]
@@ -166,7 +168,8 @@ class Columns:
         found = self._grouped("multilabel")
         named = [(n,) for n in self._cells if lists_labels(self._grid.name(n)) and n not in self._marks]
         marks = [own for own in found if own.numbers == self._marks]
-        return marks + [Target("multilabel", numbers) for numbers in named] if named else found
+        lists = [own for own in found if own in marks or not re.search("box|ids$", self._names[own.numbers[0]])]
+        return marks + [Target("multilabel", numbers) for numbers in named] if named else lists
 
     def _values(self) -> list[Target]:
         if self._known_columns and len(self._known_columns) == len(self._known):
@@ -190,16 +193,17 @@ class Columns:
         labels = [own for own in labels if kind == "class" or own == self._judged[own.numbers[0]]]
         if kind and kind != "class" and not options and takes_any:
             options = [Target(kind, (number,)) for number in self._cells]
-        if len(options := labels or options) != 1:
+        if len(options := labels or [own for own in options if self._filled & {*own.numbers}] or options) != 1:
             return None
-        is_lone_class = options[0].kind == "class" and len(self._cells) == 1
+        is_lone_class = options[0].kind == "class" and len(self._filled) == 1
         return options[0] if options[0].is_sure or is_lone_class or kind == options[0].kind != "class" else None
 
     def problem(self, kind: str | None) -> tuple[str, dict[str, Flags]]:
         """Return why `choose` has found nothing, and the flags for each alternative. Both are empty for no columns."""
         options = self.options(None if kind == "class" else kind)
         options.sort(key=lambda own: (own.numbers[0] not in self._labels, len({*self._cells[own.numbers[0]]}) < 2))
-        plurals = " or ".join(dict.fromkeys(PLURALS[own.kind] for own in options)) or "records or nested objects"
+        kinds = [own.kind for own in options] or ([kind] if kind and kind != "class" else [])
+        plurals = " or ".join(dict.fromkeys(PLURALS[own] for own in kinds)) or "records or nested objects"
         if kind == "values" and 1 < len(options) <= _MOST_SPELT:
             options.insert(_MOST_OFFERS - 1, Target(kind, tuple(own.numbers[0] for own in options)))
         if kind in (None, "class"):
@@ -280,25 +284,27 @@ def split_column(grid: Grid, free: Sequence[int], file_name: str = "") -> int | 
     """Return the first of the `free` columns that holds splits, as words, as marks or as CelebA's 0, 1 and 2."""
     is_named_pair = not grid.header and grid.width == 2 and re.search("(?i)partition|split", file_name)
     for number in free[:64]:
-        name, cells = plain(grid.name(number)), {cell.lower() for cell in grid.sample().column(number)} - {""}
-        has_codes = (name in ("split", "partition", *_SPLIT_MARKS) or is_named_pair) and _split_codes(grid, number)
-        has_words = name in SPLIT_WORDS and any(split_and_rest(cell)[0] >= 0 for cell in grid.sample().column(number))
-        has_words |= bool(cells) and cells <= SPLIT_NAMES.keys() and (len(cells) > 1 or grid.width > 2)
-        if has_codes or (has_words and name not in LABEL_WORDS):
+        name, cells = plain(grid.name(number)), {*grid.sample().column(number)}
+        words, may_have_codes = {cell.lower() for cell in cells} - {""}, name in ("split", "partition", *_SPLIT_MARKS)
+        if (may_have_codes or is_named_pair) and "" not in cells and _split_codes(grid, number):
+            return number
+        if name in SPLIT_WORDS:  # Only some cells of a column `dataset` may be like `coco_train`.
+            has_words = words & SPLIT_NAMES.keys() or all(split_and_rest(cell)[0] >= 0 for cell in cells if cell)
+        else:
+            has_words = name not in LABEL_WORDS and words <= SPLIT_NAMES.keys() and (len(words) > 1 or grid.width > 2)
+        if words and has_words:
             return number
     return None
 
 
 def _split_codes(grid: Grid, number: int) -> dict[str, str]:
     """Return the split that each code in a column stands for. Folds are numbered too, but are equally large."""
-    cells = [cell.lower() for cell in grid.sample().column(number)]
-    if {*cells} == {"0", "1", "2"} and cells.count("0") > min(len(cells) / 2, 2 * cells.count("1")):
-        return {str(split): word for split, word in enumerate(SPLITS)}
-    codes = ("false", "true") if {"false", "true"} & {*cells} else ("0", "1")
-    marks = (
-        _SPLIT_MARKS.get(plain(grid.name(number)), ()) if {re.sub("[.,]0$", "", c) for c in cells} <= {*codes} else ()
-    )
-    return {code: SPLITS[split] for code, split in zip(codes, marks, strict=False)}
+    cells = [re.sub("[.,]0$", "", cell.lower()) for cell in grid.sample().column(number) if cell]
+    if marks := _SPLIT_MARKS.get(plain(grid.name(number))):
+        codes = ("false", "true") if {"false", "true"} & {*cells} else ("0", "1")
+        return {code: SPLITS[split] for code, split in zip(codes, marks, strict=True) if {*cells} <= {*codes}}
+    are_splits = {*cells} == {"0", "1", "2"} and cells.count("0") > min(len(cells) / 2, 2 * cells.count("1"))
+    return {str(split): word for split, word in enumerate(SPLITS) if are_splits}
 
 
 def split_value(grid: Grid, number: int, template: str) -> Any:

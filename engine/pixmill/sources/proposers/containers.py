@@ -244,8 +244,8 @@ def _label_column(grid: "Grid", declared: list[str], is_shard: bool, request: Re
     from pixmill.sources.proposers.columns import CAPTION
     from pixmill.sources.tables.vocabulary import LABEL_WORDS, plain
 
-    names, flag = grid.header or (), "label_field" if is_shard else "label_column"
-    if wanted := getattr(request.recipe.source, flag):
+    names, options, flag = grid.header or (), request.recipe.source, "label_field" if is_shard else "label_column"
+    if wanted := getattr(options, flag):
         return [] if wanted == "none" and wanted not in names else [wanted]
     if usual := [name for name in names if name in (("cls", "class") if is_shard else ("label",))]:
         return usual[:1]
@@ -256,7 +256,7 @@ def _label_column(grid: "Grid", declared: list[str], is_shard: bool, request: Re
     if likely and not is_shard:
         told = f"the label may be in any of {examples(likely, len(likely), 12)}; choose with --label-column"
         raise AmbiguityError(f"{grid.where}: {told}", choices)
-    texts = [name for name in names if CAPTION.fullmatch(plain(name))]
+    texts = [name for name in names if CAPTION.fullmatch(plain(name)) and name not in (options.keep_columns or ())]
     if unused := likely + texts:
         choices |= {"for captions": {"task": "captions"}} if texts else {}
         message = f"{grid.where}: has {examples(unused, len(unused))}, which is not used"

@@ -34,6 +34,9 @@ _USUAL = [
 _ID = r"([^/]*?[0-9]{3,}|[A-Za-z]+[0-9]+)[-_]"
 _SERIES = re.compile(rf"(?:^|/)(?![^/]*(?<![0-9])(?:19|20)[0-9]{{2}}-?[01][0-9]-?[0-3][0-9]){_ID}([^/]*[0-9])\.\w+$")
 """A name that is an id and then a counter, such as `scan0028_slice12.png`. A date is no id."""
+_DATE = re.compile(r"(?<![0-9])(?:(?:[0-3][0-9]){0,2}(?:19|20)[0-9]{2}|[0-2][0-9](?:0[1-9]|1[0-2])[0-3][0-9])$")
+"""The end of an id that may be a year or a date in another form: `2007`, `31-12-2023`, `31122023` or `231231`."""
+_PHOTO_ENDINGS = {"jpg", "jpeg", "jfif", "heic", "heif", "avif", "webp"}
 _CAMERA = re.compile(
     r"(?i)|dsc[fn]?|dji|pxl|gopr|p|pic|picture|photo|frame|scan|screenshot|whatsapp|landscape|portrait|[a-f]{1,2}"
 )
@@ -106,13 +109,22 @@ def split_by_names(drafts: Sequence[Draft], rows: Rows, request: Request) -> Non
                 draft.keys["split"] = {"from": "{filename}", "regex": f"(?i){'|'.join(words)}"}
 
 
-def check_twins(keys: TextColumn, request: Request) -> None:
-    """Record an ambiguity if most images share their path with another but for the extension."""
+def check_twins(drafts: Sequence[Draft], keys: TextColumn, request: Request) -> None:
+    """Record an ambiguity if most images share their path with another but for the extension.
+
+    Masks are not saved in the formats of photos, so twins in those are copies, and only get a group.
+    """
     endings = Counter(name.rpartition(".")[2].lower() for name in _some_names(keys, _SAMPLE))
     if not endings or 4 * max(endings.values()) > 3 * endings.total():
         return
     stems = TextColumn.of(map(stem, keys))
-    if 2 * (is_twin := is_repeated(stems)).sum() > len(keys):
+    if 2 * (is_twin := is_repeated(stems)).sum() <= len(keys):
+        return
+    if {name.rpartition(".")[2].lower() for name in _some_names(keys[is_twin], len(keys))} <= _PHOTO_ENDINGS:
+        request.report.notes.append("kept the images that differ only in their extension in one split")
+        for draft in drafts:
+            draft.keys["group"] = "{folder}/{stem}"
+    else:
         hashes = stems.hashes()
         names = " and ".join(map(quoted, sorted(keys[hashes == hashes[is_twin].min()])[:2]))
         message = (
@@ -128,7 +140,7 @@ def check_series(keys: TextColumn, has_classes: bool, request: Request) -> None:
     some = [*keys[:: len(keys) // _SAMPLE + 1]]
     pairs = {match.groups() for match in filter(None, map(_SERIES.search, some))}
     ids, counters = sorted({own for own, _ in pairs}, key=natural_key), {counter for _, counter in pairs}
-    if 2 * len(pairs) <= len(some) or len(ids) < 6 or len(counters) > 0.98 * len(pairs):
+    if 2 * len(pairs) <= len(some) or len(ids) < 6 or len(counters) > 0.98 * len(pairs) or all(map(_DATE.search, ids)):
         return
     homes = {key.rpartition("/")[0] for key in some}
     if has_classes and len(ids) < 2 * len(homes):  # Each id is its class's own.
@@ -141,4 +153,4 @@ def check_series(keys: TextColumn, has_classes: bool, request: Request) -> None:
         choices: dict[str, Flags] = {"to keep each in one split": {"group_by": f"(?:^|/){_ID}[^/]*$"}}
         choices |= {} if has_classes else {"to make them the classes": {"label_pattern": f"^{_ID}"}}
         message = f"the images are numbered after {examples(ids, len(ids))}, which may be patients, videos or objects"
-        request.report.ambiguities.append(Ambiguity(Risk.SPLITS, message, choices, is_quiet=True))
+        request.report.ambiguities.append(Ambiguity(Risk.SPLITS, message, choices, is_quiet=True, ids=len(ids)))

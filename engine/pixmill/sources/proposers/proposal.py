@@ -209,8 +209,9 @@ def _complete(
     if recipe.group_by or request.known_classes or any({"group", "split"} & draft.keys.keys() for draft in drafts):
         return
     if is_plain and not is_labelled and recipe.layout == "auto":
-        name_labels.check_twins(rows.listing.keys, request)
-    if not (options.label_pattern or recipe.split) and (rows.listing.splits < 0).all():
+        name_labels.check_twins(drafts, rows.listing.keys, request)
+    stays_whole = is_plain and not (classes or is_labelled) and (named or options.label_column == "none")
+    if not (options.label_pattern or recipe.split or stays_whole) and (rows.listing.splits < 0).all():
         name_labels.check_series(rows.listing.keys, bool(classes), request)
 
 
@@ -229,11 +230,11 @@ def _with_tables(
 ) -> bool:
     """Add the tables that were named or found to the drafts. Return whether one gives the targets."""
     is_plain, home = all(draft.is_plain for draft in drafts), from_root(drafts[0].root.path)
-    is_bare = is_plain and bool((rows.named("class").codes < 0).any())
+    unlabelled = int((rows.named("class").codes < 0).sum()) if is_plain else 0
     if is_plain and not request.kind and (beside := label_folder(home)) != home and access.is_folder(f"/{beside}"):
         told = "is not read; for boxes, pass the folder above it, or data.yaml"
         request.report.warnings.append(f"/{printable(beside)} {told}")
-    needs_labels = is_bare and not named and not request.recipe.source.label_pattern
+    needs_labels = unlabelled > 0 and not named and not request.recipe.source.label_pattern
     files, has_targets = find_tables(trees, request.labels, needs_labels, request), False
     is_wanted = named or (is_plain and request.names_columns) or any(draft.lists for draft in drafts)
     if is_wanted or any(file.is_likely for file in files):
@@ -245,7 +246,7 @@ def _with_tables(
             f"{printable(drafts[0].root.path)}: has no masks that are named as its images are, and no outlines of "
             "COCO, YOLO or LabelMe; name the masks' folder with --masks, or write a description"
         )
-    check_unmatched(files, is_bare and not has_targets, request)
+    check_unmatched(files, 0 if has_targets else unlabelled, request)
     return has_targets
 
 

@@ -3,10 +3,13 @@
 import os
 import posixpath
 import re
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +43,10 @@ _PROSE = re.compile(
 )
 _AUDIT = re.compile(rb"(?:\xef\xbb\xbf)?key[,;]finding[,;]split[,;]label[,;]")
 """An audit's CSV names a few images with the labels that they have, and is no source of labels."""
+_VOC_LIST = re.compile("ImageSets/(?:Main|Segmentation|Layout|Action)/")
 _TELLING = re.compile("(?i)train|val|test|split|label|class|anno|meta|images|list|setid")
 _OF_LABELS = re.compile(r"(?i)label|annot|truth|(?<![a-z])gt(?![a-z])|(?:train|class).*\.(?:csv|tsv|jsonl?|xlsx|mat)$")
+_NUMBERS = re.compile(rb"[0-9\s]+")
 _LABEL_ROW = re.compile(rb'(?i)[^\n{]{1,200}(?:[,;\t]"?(?:label|class)"?[,;\t\r\n]|\.(?:jpe?g|png)"?[,;\t])')
 """The first line of a table of labels."""
 _LABEL_KEY = re.compile(r'(?i)["<]\w*(?:label|class|categor|object|annot|shape|box|region|point|tag|caption|text)')
@@ -76,7 +81,13 @@ class TableFile:
 
     @cached_property
     def text(self) -> str:
+        """The start of the file, or of a workbook's texts and first sheet."""
         raw = self.head[:_SAMPLE_BYTES]
+        if self.head.startswith(b"PK\x03\x04"):
+            with suppress(zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+                book = zipfile.ZipFile(BytesIO(self.head))
+                names = sorted({"xl/sharedStrings.xml", "xl/worksheets/sheet1.xml"} & {*book.namelist()})
+                raw = b" ".join(re.sub(b"<[^<>]*>", b" ", book.open(name).read(4 * _SAMPLE_BYTES)) for name in names)
         return raw.decode(guess_encoding(raw[:4096]) if b"\0" in raw[:4096] else "utf-8", "replace")
 
 
@@ -95,9 +106,8 @@ def find_tables(
     for root, others in places:
         others = with_suffix(others, _SUFFIXES)
         if not are_plain:
-            others = others.take(
-                np.array([name not in used and "ImageSets/" not in name for name in others.names], bool)
-            )
+            is_free = [name not in used and not _VOC_LIST.search(name) for name in others.names]
+            others = others.take(np.array(is_free, bool))
         others, sidecars = _without_sidecars(others, stems)
         for own in sidecars if keywords.get("boxes", True) else ():
             if are_plain or not own.names[0].lower().endswith(".txt"):  # Beside boxes, those are calibrations or such.
@@ -173,9 +183,8 @@ def _opened(root: Root, sizes: dict[str, int], is_inside: bool) -> Iterator[Tabl
     names = sorted(filter(is_worth, sizes), key=lambda name: (name.count("/"), name))[:_MOST_OPENED]
     totals = np.cumsum([sizes[name] for name in names])
     names = [name for name, total in zip(names, totals, strict=True) if root.is_folder or total <= 2 * _MOST_BYTES]
-    large = {
-        name for name in names if sizes[name] > _SAMPLE_BYTES and root.is_folder and access.is_file(root.path / name)
-    }
+    large = {name for name in names if sizes[name] > _SAMPLE_BYTES and not name.lower().endswith((".xlsx", ".xlsm"))}
+    large = {name for name in large if root.is_folder and access.is_file(root.path / name)}
     root.load({*names} - large if is_inside else ())
     for name in names:
         with suppress(OSError, SourceError):
@@ -185,8 +194,8 @@ def _opened(root: Root, sizes: dict[str, int], is_inside: bool) -> Iterator[Tabl
 
 def _examine(file: TableFile, stems: "_Stems", needs_labels: bool) -> None:
     """Find out whether the start of a file names the images. Small numbers occur anywhere, so they count for less."""
-    is_binary, is_cut = file.head.startswith((b"MATLAB ", b"PK\x03\x04")), len(file.head) >= _SAMPLE_BYTES
-    text, is_telling = "" if is_binary else re.sub("#[0-9]+\t", " ", file.text), bool(_TELLING.search(file.name))
+    is_matlab, is_cut = file.head.startswith(b"MATLAB "), len(file.head) >= _SAMPLE_BYTES
+    text, is_telling = "" if is_matlab else re.sub("#[0-9]+\t", " ", file.text), bool(_TELLING.search(file.name))
     tokens = [*{*re.findall(r"""[^\s,;|"'/\\\[\]{}<>=:]+""", text)}]
     names = TextColumn.of(token if has_extension(token) else f"{token.removesuffix('.0')}.jpg" for token in tokens)
     hits = [token for token, is_known in zip(tokens, stems.has(names), strict=True) if is_known]
@@ -199,26 +208,25 @@ def _examine(file: TableFile, stems: "_Stems", needs_labels: bool) -> None:
     names_folders = folders >= 20 or 2 * folders >= min(len(stems.folders), rows) > 0
     names_others = (needs_labels or not is_cut) and 2 * sum(map(has_extension, tokens)) >= rows
     may_come_later = file.is_inside and (names_others or (is_cut and is_telling and needs_labels))
-    file.is_likely = file.names_images or are_most or names_folders or may_come_later
-    file.is_likely |= is_binary and (file.is_inside or (file.name.lower().endswith(".xlsx") and not is_cut))
+    file.is_likely = file.names_images or are_most or names_folders or may_come_later or (is_matlab and file.is_inside)
     if not file.is_likely:
         file.root.forget(file.name)
 
 
-def check_unmatched(files: Sequence[TableFile], needs_labels: bool, request: Request) -> None:
-    """Record ambiguities about the files of a source that look like labels or splits, and name none of its images."""
-    files, ambiguities = [file for file in files if file.is_inside], request.report.ambiguities
+def check_unmatched(files: Sequence[TableFile], unlabelled: int, request: Request) -> None:
+    """Record ambiguities about files that look like labels or splits and name no image. Some are still `unlabelled`."""
+    numbers = (each for each in files if unlabelled and _OF_LABELS.search(each.name) and _NUMBERS.fullmatch(each.head))
+    in_order = [file for file in numbers if file.is_inside or len(file.root.read(file.name).split()) == unlabelled]
+    files, ambiguities = [file for file in files if file.is_inside or file in in_order], request.report.ambiguities
     if empty := [file.shown for file in files if not file.head and _TELLING.search(posixpath.basename(file.name))]:
         request.report.warnings.append(f"{examples(empty, len(empty))}: empty, so it gives no labels or splits")
     files = [file for file in files if file.head]
     for file in files:
-        if _OF_LABELS.search(posixpath.basename(file.name)) or (needs_labels and _LABEL_ROW.match(file.head)):
+        if _OF_LABELS.search(posixpath.basename(file.name)) or (unlabelled and _LABEL_ROW.match(file.head)):
             reason = "may hold labels, and names no image that is there; pass it as --labels to see why"
-            is_list = needs_labels and re.fullmatch(rb"[0-9\s]+", file.head)
             choices = {f"for the labels in {file.shown}, in the order of the images' names": {"labels": [file.path]}}
-            ambiguities.append(
-                Ambiguity(Risk.LABELS, reason, choices if is_list else {}, [file.shown], not needs_labels)
-            )
+            choices = choices if file in in_order else {}
+            ambiguities.append(Ambiguity(Risk.LABELS, reason, choices, [file.shown], is_quiet=not unlabelled))
     lists = [file for file in files if file.split >= 0 and not file.name.endswith((".json", ".xml"))]
     if len({file.split for file in lists}) < 2:
         lists = [file for file in files if re.search("(?i)split|partition|setid", posixpath.basename(file.name))]

@@ -257,18 +257,17 @@ def _choose_target(guess: Guess, classes: Collection[str], request: Request, is_
     grid, options, kind = guess.grid, request.recipe.source, request.column_kind
     free, names, is_alone = guess.free, options.target_columns, is_named and len(request.labels) == 1
     may_be_any = kind is None and not (request.rules.classes or request.rules.label_map)
+    kept = {grid.find(name) for name in options.keep_columns or ()}
+    unkept = [number for number in free if number not in kept or lists_labels(grid.name(number))]
     if names and (names != ("none",) or "none" in (grid.header or ())):
-        if any(grid.find(name) is not None for name in names) or is_alone or (is_named and free and not kind):
+        if any(grid.find(name) is not None for name in names) or is_alone or (is_named and unkept and not names[1:]):
             guess.target = named_target(grid, names, kind or (None if may_be_any or names[1:] else "class"))
-    elif not names:
-        kept = {grid.find(name) for name in options.keep_columns or ()}
-        unkept = [number for number in free if number not in kept or lists_labels(grid.name(number))]
-        if kind in (None, "class"):
-            columns = Columns(grid, unkept, classes)
-            guess.target = (None if may_be_any else columns.choose("class")) or columns.choose(kind)
-            guess.problem, guess.offers = ("", {}) if guess.target else columns.problem(kind)
-        elif kind:
-            guess.target = Columns(grid, unkept or free, request.known_classes).require(kind, is_alone)
+    elif not names and kind in (None, "class"):
+        columns = Columns(grid, unkept, classes)
+        guess.target = (None if may_be_any else columns.choose("class")) or columns.choose(kind)
+        guess.problem, guess.offers = ("", {}) if guess.target else columns.problem(kind)
+    elif not names and kind:
+        guess.target = Columns(grid, unkept or free, request.known_classes).require(kind, is_alone)
 
 
 def _column_names(guess: Guess, request: Request) -> list[str]:

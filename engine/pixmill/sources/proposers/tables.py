@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from pixmill.base.arrays import Ints, Mask
-from pixmill.base.columns import TextColumn
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.settings.command import AmbiguityError
-from pixmill.settings.recipe import SPLITS
+from pixmill.settings.recipe import SPLITS, SourceOptions
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.interpreter.rows import Rows
-from pixmill.sources.proposers.draft import CLASS, Draft, one_or_all, without_class, word_of
+from pixmill.sources.proposers.columns import pairing
+from pixmill.sources.proposers.draft import CLASS, Draft, one_or_all, quietly, without_class, word_of
 from pixmill.sources.proposers.table_files import TableFile
-from pixmill.sources.proposers.table_guess import Guess, TableWriter, in_name_order
+from pixmill.sources.proposers.table_guess import Guess, TableWriter, guess_table, in_name_order
 from pixmill.sources.proposers.table_sets import Choice, Tester, find_sets
 from pixmill.sources.proposers.unused_tables import check_blocks, check_unused
 from pixmill.sources.report import Ambiguity, Reading, Risk
@@ -43,7 +43,7 @@ def add_tables(
     tester = Tester(rows, files, replace(request, recipe=replace(request.recipe, source=source)))
     guesses, choice = _named(named, tester) if named else _listed(drafts, tester), None
     listed = {(draft.root, name) for draft in drafts for name, _ in draft.lists if not named}
-    blocks = check_blocks(files, request)
+    blocks = check_blocks(files, request if is_plain else quietly(request))
     files = [file for file in files if file not in blocks and (file.root, file.name) not in listed]
     unused = sets = find_sets([file for file in files if file.is_likely], tester)
     may_choose = not guesses and (request.reads_cells or request.recipe.layout != "classes")
@@ -51,10 +51,12 @@ def add_tables(
         own = [each for each in sets if each.files[0].is_inside and (is_plain or each.divides)]
         choice = Choice(own, tester, takes_targets=is_plain and not options.label_pattern)
         guesses, unused = choice.guesses, [each for each in sets if each not in choice.settled]
-    for each in () if named else unused:
+    is_labelled, used = choice.is_labelled if choice else tester.folders.ids >= 0, {guess.path for guess in guesses}
+    for each in () if named else (each for each in sets if each.files[0].path not in used):
         if any(guess.grid.find(name) is not None for guess in each.guesses for name in options.keep_columns or ()):
             guesses += [replace(guess, target=None, is_split=False) for guess in each.guesses]
-            unused = [other for other in unused if other is not each]
+            if is_labelled.any() or not any(guess.target or guess.problem for guess in each.guesses):
+                unused = [other for other in unused if other is not each]
     if is_plain or named:
         _check_flags(guesses, [guess for each in unused for guess in each.guesses], request)
     if named and is_plain and not request.known_classes:
@@ -65,7 +67,7 @@ def add_tables(
         reason = "was named by the user" if named else "lies in the source, and names its images"
         request.report.readings.append(Reading(guess.path, "label table", (reason,), (posixpath.basename(guess.name),)))
         request.report.notes += [guess.note] if is_plain else []
-    check_unused(unused, guesses, choice.is_labelled if choice else tester.folders.ids >= 0, drafts, tester)
+    check_unused(unused, guesses, is_labelled, drafts, tester)
     matched = {file for each in sets for file in each.files}
     return any(guess.target for guess in guesses), [file for file in files if file not in matched]
 
@@ -94,11 +96,13 @@ def _named(named: Named, tester: Tester) -> list[Guess]:
 
 def _listed(drafts: Sequence[Draft], tester: Tester) -> list[Guess]:
     """Return the lists of splits that a format has. An image goes to the first that names it."""
-    guesses, unmatched, report = list[Guess](), dict[int, str](), tester.request.report
+    guesses, unmatched, report, recipe = list[Guess](), dict[int, str](), tester.request.report, tester.request.recipe
+    options = SourceOptions(image_column="1", label_column="none", encoding=recipe.source.encoding)
+    request = replace(tester.request, recipe=replace(recipe, source=options))  # The column flags are for other tables.
     for root, name, split in ((draft.root, *each) for draft in drafts for each in draft.lists):
         try:
             if root.text(name).strip():
-                guess = tester.guess(root, name)
+                guess = guess_table(root, name, tester.matcher, (), request)
                 guess.roles.pop("split", None)
                 guess.split, guess.is_split, guess.rank = split, True, len(guesses)
                 tester.has_row([guess])
@@ -235,21 +239,18 @@ def _over_folders(
 def _patients(guesses: Sequence[Guess], writer: TableWriter, request: Request) -> list[str]:
     """Return the column that names each image's patient or video, so that a random split keeps those whole."""
     for pattern in () if request.recipe.group_by else _GROUP_COLUMNS:
-        for guess in guesses:
-            for number in guess.free:
-                is_target = guess.target and number in guess.target.numbers
-                if (
-                    re.fullmatch(pattern, plain(guess.grid.name(number)))
-                    and not is_target
-                    and _are_groups(guess.grid.column(number))
-                ):
-                    request.report.notes.append(f"kept the images of each {guess.grid.title(number)} in one split")
-                    return [writer.column(guess, number)]
+        for guess, number in ((each, n) for each in guesses for n in each.free):
+            if re.fullmatch(pattern, plain(guess.grid.name(number))) and _are_groups(guess, number):
+                request.report.notes.append(f"kept the images of each {guess.grid.title(number)} in one split")
+                return [writer.column(guess, number)]
     return []
 
 
-def _are_groups(cells: TextColumn) -> bool:
-    """Return whether cells are ids that come again. `subject` may also be a topic, and `lesion` a yes or no."""
+def _are_groups(guess: Guess, number: int) -> bool:
+    """Return whether a column has ids that come again. `subject` may also be a topic, or the class by another name."""
+    cells, labels = guess.grid.column(number), guess.target.numbers if guess.target else ()
+    if number in labels or (guess.kind == "class" and pairing(cells.hashes(), guess.grid.column(labels[0]).hashes())):
+        return False
     distinct = cells.distinct()[0]
     return 4 < len(distinct) < len(cells) and all(re.search("[0-9]", cell) for cell in distinct[:100] if cell)
 

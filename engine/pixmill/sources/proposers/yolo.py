@@ -83,11 +83,8 @@ def _propose(lookup: Lookup, path: str, request: Request) -> Draft:
         root, "YOLO", f"has {quoted(inside(path))}", patterns if places else image_patterns(images, inside(wrapper))
     )
     draft.keys, draft.is_unasked = {"strip": inside(wrapper), "targets": {kind: target}}, False
-    draft.lists, draft.used = (
-        [(inside(place), split) for place, split in reversed(lists.items()) if listed[place]],
-        {*texts},
-    )
-    draft.has_own_lists = True
+    draft.lists = [(inside(place), lists[place]) for place in sorted(lists, key=lists.__getitem__) if listed[place]]
+    draft.used, draft.has_own_lists = {*texts}, True
     return draft
 
 
