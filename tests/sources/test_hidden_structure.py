@@ -118,7 +118,7 @@ def splits_by(out, group):
 
 
 def test_slices_that_begin_with_their_subject_stop_and_can_be_kept_whole(tmp_path):
-    names = [f"{KINDS[p % 2]}/OAS1_{p:04}_MR1_mpr-{m}_{n}.png" for p in range(10) for m in (1, 2) for n in (100, 101)]
+    names = [f"{KINDS[p % 2]}/OAS1_{p:04}_MR1_mpr-{m}_{n}.png" for p in range(10) for m in (1, 2) for n in range(9)]
     source = write_files(tmp_path / "set", {name: encoded(photo(n)) for n, name in enumerate(names)})
     with pytest.raises(pixmill.SourceError, match='numbered after "OAS1_0000"') as stop:
         pixmill.convert(source, tmp_path / "out", workers=1)
@@ -200,3 +200,47 @@ def test_other_maps_beside_the_masks_are_no_masks_without_an_image(given):
     description = 'images: "f{n:d}.png"\nexclude: "*_overlay.png"\ntargets: {m: {kind: masks, file: "f{n}_mask.png"}}'
     given(files | {"pixmill.yaml": description})
     assert not Pasted(CONVERT).warnings
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        ["{c}/S{p:03}_004_0000001{p}.png", "{c}/S{p:03}_004_0000002{p}.png"],
+        ["{c}/{p:03}.png", "{c}/cropped/{p:03}_01.png", "{c}/cropped/{p:03}_02.png"],
+        ["{c}/img_{p}_jpg.rf.{p}a1.png", "{c}/img_{p}_jpg.rf.{p}b2.png"],
+    ],
+    ids=["frames", "crops", "augmented copies"],
+)
+def test_a_few_images_of_one_id_stay_in_one_split(tmp_path, forms):
+    ids = {form.format(c=KINDS[p % 2], p=p): p for p in range(20) for form in forms}
+    source = write_files(tmp_path / "set", {name: encoded(photo(n)) for n, name in enumerate(ids)})
+    assert pixmill.convert(source, tmp_path / "out", workers=1).classes == [*KINDS]
+    splits = splits_by(tmp_path / "out", ids.get)
+    assert sorted(map(len, splits.values())) == [1] * 20 and set().union(*splits.values()) == {"train", "test"}
+
+
+def test_a_class_whose_letter_is_in_its_splits_word(given):
+    given(files := {f"{s}{c}/{s}{c}x{n}.jpg": (s, c) for s in ("train", "test") for c in "AB" for n in range(2)})
+    assert Pasted(CONVERT).rows == files
+
+
+@pytest.mark.parametrize(
+    ("forms", "message"),
+    [
+        (["{c}/{c}_{n}_crop.png", "{c}/{c}_{n}_depthcrop.png"], "may be masks or depth maps"),
+        (["norain-{c}{n}.png", "rainy/rain-{c}{n}.png"], 'only the class "rainy"'),
+        (["CAT_0{k}/{c}{n}.jpg", "CAT_0{k}/{c}{n}.jpg.cat"], "may hold the labels"),
+    ],
+)
+def test_folders_that_hide_maps_versions_or_labels_stop(given, forms, message):
+    given(form.format(c=c, k=k, n=n) for form in forms for k, c in enumerate(KINDS) for n in range(4))
+    with pytest.raises(pixmill.SourceError, match=message):
+        Pasted(CONVERT)
+    assert Pasted(f"{CONVERT} --layout classes").classes
+
+
+def test_a_file_of_values_may_part_them_with_spaces_and_lines(tmp_path):
+    files = {"a.png": encoded(photo(0)), "a.pose": b"1 0.5 \n\n-2\t3e1\n"}
+    description = {"images": {"train": "*.png"}, "targets": {"pose": {"kind": "values", "file": "{stem}.pose"}}}
+    pixmill.convert({"root": write_files(tmp_path / "set", files), **description}, tmp_path / "out", workers=1)
+    assert pixmill.open(tmp_path / "out").targets.tolist() == [[1, 0.5, -2, 30]]

@@ -67,6 +67,8 @@ def cells_of_files(found: Found, target: TargetSpec, shown: str) -> Cells:
         lines = [*filter(None, map(str.strip, text.split("\n")))]
         if target.kind == "multilabel":
             texts[number] = [", ".join(lines) + "," * bool(lines)]
+        elif target.kind == "values" and len(text.split()) > 1 and "[" not in text:
+            texts[number] = [f"[{' '.join(text.split())}]"]
         else:
             texts[number] = (lines if target.format == "lines" else [text.strip()]) or [""]
     lists = [texts[number] for number in found.numbers.tolist()]

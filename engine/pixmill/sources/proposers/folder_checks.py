@@ -59,7 +59,7 @@ def check_folders(layouts: Mapping[Root, Layout], rows: Rows, has_groups: bool, 
             risk = Risk.NOTHING if all(parts.values()) else Risk.LABELS
             report.ambiguities.append(Ambiguity(risk, told, folders.as_classes))
     is_confirmed = recipe.layout != "auto" or recipe.classes or request.known_classes or request.labels
-    if len(folders.classes) > 1 and not (is_confirmed or request.reads_cells):
+    if folders.classes and not (is_confirmed or request.reads_cells):
         for message, choices in islice(folders.signs(), 1):
             report.ambiguities.append(Ambiguity(Risk.ROWS, f"the folders {message}", choices))
 
@@ -74,7 +74,11 @@ class _ClassFolders:
         self.as_classes: dict[str, Flags] = {"to make them classes": {"layout": "splits" if have_splits else "classes"}}
 
     def signs(self) -> _Signs:
+        if len(self.classes) == 1:
+            yield from self._lone_class()
+            return
         yield from self._remainders()
+        yield from self._numbered_with_files()
         is_split = (self._listing.splits >= 0).any()
         if len(self.classes) <= _MOST_VERSIONS:
             yield from () if is_split else self._short_splits()
@@ -99,6 +103,24 @@ class _ClassFolders:
 
     def _paths_of(self, name: str) -> dict[Path, int]:
         return self._paths(lambda meaning: meaning.name == name)
+
+    def _lone_class(self) -> _Signs:
+        """Find one folder beside as many loose images, which is more likely their other version than a class."""
+        labels, splits = self._listing.labels, self._listing.splits
+        is_loose = (labels < 0) & np.isin(splits, splits[labels >= 0])
+        if is_loose.sum() >= max(4, (labels >= 0).sum() / 2):
+            alone = _as_sources(f"for {self._shown} alone", self._paths_of(self.classes[0]))
+            yield f"have only the class {self._shown}, beside {is_loose.sum():,} loose images", alone | self.as_classes
+
+    def _numbered_with_files(self) -> _Signs:
+        """Find folders that differ only in a number, where each image has another file that may hold its labels."""
+        if len({re.sub("[0-9]+", "0", name) for name in self.classes}) == 1:
+            for root in self._layouts:
+                homes = {"/".join(root.tree.folders[number]) for number in filled_folders(root.tree)}
+                files = [name for name in root.tree.others.names if posixpath.dirname(name) in homes]
+                if len(files) >= 0.9 * len(root.tree.paths) >= 2 * len(homes):
+                    told = f"are only numbered, and files such as {quoted(min(files))} may hold the labels"
+                    yield f"{self._shown} {told}; to read those, write a description", self.as_classes | _AS_GROUPS
 
     def _remainders(self) -> _Signs:
         """Find folders that are the last digits of their files' ids. If the files begin with them, they are classes."""

@@ -17,7 +17,15 @@ from pixmill.sources.fs.tree import Folder, Tree
 from pixmill.sources.labels import class_name
 from pixmill.sources.proposers import folder_names as names
 from pixmill.sources.proposers.draft import CLASS, DEEP_CLASS, Meaning
-from pixmill.sources.split_words import TRAIN, speaks_of_split, split_folders, splits_among, subject, sure_short_splits
+from pixmill.sources.split_words import (
+    TRAIN,
+    speaks_of_split,
+    split_and_rest,
+    split_folders,
+    splits_among,
+    subject,
+    sure_short_splits,
+)
 
 OUTSIDE = Meaning(left_out="outside the split folders")
 MASKS = Meaning(left_out="in a folder of masks")
@@ -183,8 +191,7 @@ class Layout:
         name_classes = len(subjects) > 1 and min(subjects.values()) > 1 and all(subjects)
         for top, split in splits.items():
             if name_classes and not self._inner[(*folder, top)]:
-                token = re.sub("(?i)" + ".?".join(map(re.escape, subject(top).split("_"))), CLASS, escape(top), count=1)
-                self._stated[(*folder, top)] = Meaning(split, subject(top), len(folder), token)
+                self._stated[(*folder, top)] = Meaning(split, subject(top), len(folder), _token(top, split))
             else:
                 self._descend((*folder, top), split)
 
@@ -228,3 +235,11 @@ class Layout:
 def is_aside(name: str) -> bool:
     """Return whether a folder without images is no class, by its name."""
     return names.holds_annotations(name) or names.is_plain(name)
+
+
+def _token(name: str, split: int) -> str:
+    """Return `train_{class}` for `train_cats`. The class may also occur in the split's word, as in `trainA`."""
+    word = re.compile("(?i)" + ".?".join(map(re.escape, subject(name).split("_"))))
+    parts = [(name[: match.start()], name[match.end() :]) for match in word.finditer(name)]
+    kept = (pair for pair in parts if split_and_rest("_".join(pair))[0] == split)
+    return CLASS.join(map(escape, next(kept, (name,))))

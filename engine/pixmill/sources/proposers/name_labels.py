@@ -1,4 +1,4 @@
-"""Finds labels, splits and groups in the images' file names."""
+"""Finds labels and splits in the images' file names."""
 
 import re
 from collections import Counter
@@ -10,14 +10,12 @@ import numpy as np
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, natural_key, quoted
 from pixmill.base.errors import UsageError
-from pixmill.base.lookup import is_repeated
 from pixmill.settings.command import Flags
 from pixmill.sources.description.schema import parse_part, parse_target
 from pixmill.sources.interpreter.parts import joined_rows
 from pixmill.sources.interpreter.rows import Rows
-from pixmill.sources.paths import containing, stem
 from pixmill.sources.proposers.draft import Draft, quietly, rows_of, without_class
-from pixmill.sources.report import Ambiguity, Risk, first_few
+from pixmill.sources.report import first_few
 from pixmill.sources.request import Request
 from pixmill.sources.split_words import split_and_rest, subject, words_of
 
@@ -31,12 +29,6 @@ _USUAL = [
     r"^(\d{1,3})_\d+\.\w+$",
     r"^(\d{1,4})_(?:c\d|\d_)",
 ]
-_ID = r"([^/]*?[0-9]{3,}|[A-Za-z]+[0-9]+)[-_]"
-_SERIES = re.compile(rf"(?:^|/)(?![^/]*(?<![0-9])(?:19|20)[0-9]{{2}}-?[01][0-9]-?[0-3][0-9]){_ID}([^/]*[0-9])\.\w+$")
-"""A name that is an id and then a counter, such as `scan0028_slice12.png`. A date is no id."""
-_DATE = re.compile(r"(?<![0-9])(?:(?:[0-3][0-9]){0,2}(?:19|20)[0-9]{2}|[0-2][0-9](?:0[1-9]|1[0-2])[0-3][0-9])$")
-"""The end of an id that may be a year or a date in another form: `2007`, `31-12-2023`, `31122023` or `231231`."""
-_PHOTO_ENDINGS = {"jpg", "jpeg", "jfif", "heic", "heif", "avif", "webp"}
 _CAMERA = re.compile(
     r"(?i)|dsc[fn]?|dji|pxl|gopr|p|pic|picture|photo|frame|scan|screenshot|whatsapp|landscape|portrait|[a-f]{1,2}"
 )
@@ -107,50 +99,3 @@ def split_by_names(drafts: Sequence[Draft], rows: Rows, request: Request) -> Non
             )
             for draft in drafts:
                 draft.keys["split"] = {"from": "{filename}", "regex": f"(?i){'|'.join(words)}"}
-
-
-def check_twins(drafts: Sequence[Draft], keys: TextColumn, request: Request) -> None:
-    """Record an ambiguity if most images share their path with another but for the extension.
-
-    Masks are not saved in the formats of photos, so twins in those are copies, and only get a group.
-    """
-    endings = Counter(name.rpartition(".")[2].lower() for name in _some_names(keys, _SAMPLE))
-    if not endings or 4 * max(endings.values()) > 3 * endings.total():
-        return
-    stems = TextColumn.of(map(stem, keys))
-    if 2 * (is_twin := is_repeated(stems)).sum() <= len(keys):
-        return
-    if {name.rpartition(".")[2].lower() for name in _some_names(keys[is_twin], len(keys))} <= _PHOTO_ENDINGS:
-        request.report.notes.append("kept the images that differ only in their extension in one split")
-        for draft in drafts:
-            draft.keys["group"] = "{folder}/{stem}"
-    else:
-        hashes = stems.hashes()
-        names = " and ".join(map(quoted, sorted(keys[hashes == hashes[is_twin].min()])[:2]))
-        message = (
-            f"{names} have one name, as most of the images do, so one may be the other's mask or depth map; "
-            "to read only one of each, write a description"
-        )
-        choices: dict[str, Flags] = {"to take all, with those of one name in one split": {"group_by": r"^(.*)\.\w+$"}}
-        request.report.ambiguities.append(Ambiguity(Risk.ROWS, message, choices))
-
-
-def check_series(keys: TextColumn, has_classes: bool, request: Request) -> None:
-    """Record an ambiguity if the names are an id and a counter, as those of slices and frames are."""
-    some = [*keys[:: len(keys) // _SAMPLE + 1]]
-    pairs = {match.groups() for match in filter(None, map(_SERIES.search, some))}
-    ids, counters = sorted({own for own, _ in pairs}, key=natural_key), {counter for _, counter in pairs}
-    if 2 * len(pairs) <= len(some) or len(ids) < 6 or len(counters) > 0.98 * len(pairs) or all(map(_DATE.search, ids)):
-        return
-    homes = {key.rpartition("/")[0] for key in some}
-    if has_classes and len(ids) < 2 * len(homes):  # Each id is its class's own.
-        return
-    if len(some) < len(keys):  # A sample has too few images of each id, so take all those of a few ids.
-        rows = (row for own in ids[:: len(ids) // 8 + 1] for row in containing(keys, own, _SAMPLE))
-        pairs = {match.groups() for row in rows if (match := _SERIES.search(keys[row]))}
-    count, most = len({own for own, _ in pairs}), max(Counter(counter for _, counter in pairs).values(), default=0)
-    if len(pairs) >= 3 * count > 0 and 2 * most >= count:
-        choices: dict[str, Flags] = {"to keep each in one split": {"group_by": f"(?:^|/){_ID}[^/]*$"}}
-        choices |= {} if has_classes else {"to make them the classes": {"label_pattern": f"^{_ID}"}}
-        message = f"the images are numbered after {examples(ids, len(ids))}, which may be patients, videos or objects"
-        request.report.ambiguities.append(Ambiguity(Risk.SPLITS, message, choices, is_quiet=True, ids=len(ids)))

@@ -14,7 +14,7 @@ from pixmill.sources.interpreter.files import find_files
 from pixmill.sources.interpreter.parts import joined_rows, parse_parts
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.naming import TABLE_SUFFIXES, YAML_SUFFIXES, from_root, label_folder
-from pixmill.sources.proposers import containers, folders, name_labels, presets, shapes
+from pixmill.sources.proposers import containers, folders, name_groups, name_labels, presets, shapes
 from pixmill.sources.proposers.draft import Draft, quietly, rows_of
 from pixmill.sources.proposers.folder_checks import check_folders
 from pixmill.sources.proposers.levels import Layout
@@ -209,10 +209,10 @@ def _complete(
     if recipe.group_by or request.known_classes or any({"group", "split"} & draft.keys.keys() for draft in drafts):
         return
     if is_plain and not is_labelled and recipe.layout == "auto":
-        name_labels.check_twins(drafts, rows.listing.keys, request)
+        name_groups.check_twins(drafts, rows.listing.keys, request)
     stays_whole = is_plain and not (classes or is_labelled) and (named or options.label_column == "none")
-    if not (options.label_pattern or recipe.split or stays_whole) and (rows.listing.splits < 0).all():
-        name_labels.check_series(rows.listing.keys, bool(classes), request)
+    if not (options.label_pattern or stays_whole or "group" in drafts[0].keys) and (rows.listing.splits < 0).all():
+        name_groups.check_series(drafts, rows.listing.keys, bool(classes), request)
 
 
 def _check_flags(drafts: Sequence[Draft], has_tables: bool, request: Request) -> None:
