@@ -108,7 +108,7 @@ class _ClassFolders:
         """Find one folder beside as many loose images, which is more likely their other version than a class."""
         labels, splits = self._listing.labels, self._listing.splits
         is_loose = (labels < 0) & np.isin(splits, splits[labels >= 0])
-        if is_loose.sum() >= max(4, (labels >= 0).sum() / 2):
+        if min(is_loose.sum(), (labels >= 0).sum()) >= 4 and 2 * is_loose.sum() >= (labels >= 0).sum():
             alone = _as_sources(f"for {self._shown} alone", self._paths_of(self.classes[0]))
             yield f"have only the class {self._shown}, beside {is_loose.sum():,} loose images", alone | self.as_classes
 
