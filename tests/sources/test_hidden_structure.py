@@ -244,3 +244,16 @@ def test_a_file_of_values_may_part_them_with_spaces_and_lines(tmp_path):
     description = {"images": {"train": "*.png"}, "targets": {"pose": {"kind": "values", "file": "{stem}.pose"}}}
     pixmill.convert({"root": write_files(tmp_path / "set", files), **description}, tmp_path / "out", workers=1)
     assert pixmill.open(tmp_path / "out").targets.tolist() == [[1, 0.5, -2, 30]]
+
+
+def test_lists_that_test_on_other_folders_than_they_train_on_stop(given):
+    splits = {
+        f"{kind}/{kind}{n}.jpg": "train" if kind == "base" else "test"
+        for kind in ("base", "blur", "tilt")
+        for n in "ab"
+    }
+    lists = {f"{own}.txt": "\n".join(name for name in splits if splits[name] == own) for own in ("train", "test")}
+    given(dict.fromkeys(splits) | lists)
+    as_classes, unlabelled = map(Pasted, choices_of(CONVERT))
+    assert as_classes.rows == {name: (split, name[:4]) for name, split in splits.items()}
+    assert unlabelled.rows == {name: (split, None) for name, split in splits.items()}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pixmill.base.arrays import Ints
 from pixmill.base.columns import sorted_distinct
 from pixmill.base.display import examples, natural_key, quoted
 from pixmill.settings.command import Flags
@@ -25,7 +26,7 @@ from pixmill.sources.proposers.name_labels import NO_LABEL, pattern_choice
 from pixmill.sources.report import SOURCES, Ambiguity, Risk
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
-from pixmill.sources.split_words import short_splits, sure_short_splits, words_of
+from pixmill.sources.split_words import TEST, TRAIN, short_splits, sure_short_splits, words_of
 
 _MOST_VERSIONS, _PROBES, _MOST_HITS = 12, 8, 100
 _AS_GROUPS: dict[str, Flags] = {
@@ -42,10 +43,16 @@ _Signs = Iterator[tuple[str, dict[str, Flags]]]
 """What is odd about the folders, and the alternatives to taking them for classes."""
 
 
-def check_folders(layouts: Mapping[Root, Layout], rows: Rows, has_groups: bool, request: Request) -> None:
-    """Record ambiguities about the class folders or their absence. `has_groups` says that patients are known."""
+def check_folders(layouts: Mapping[Root, Layout], rows: Rows, splits: Ints, has_groups: bool, request: Request) -> None:
+    """Record ambiguities about the class folders or their absence.
+
+    `splits` has each image's split, also where a table gives it. `has_groups` says that patients are known.
+    """
     recipe, report = request.recipe, request.report
     folders = _ClassFolders(layouts, rows, bool(recipe.group_by or recipe.source.group_column), has_groups)
+    lists = [each.source for each in report.readings if each.reader == "label table"]
+    if lists and folders.classes:
+        folders.as_classes = {"to make them classes": {"labels": lists}}  # `--layout` would drop the lists' splits.
     parts = {name: is_sure for layout in layouts.values() for name, is_sure in layout.parts.items()}
     told = (
         f"took the folders {examples(sorted(parts, key=natural_key), len(parts))} for parts of one set, not for classes"
@@ -60,7 +67,7 @@ def check_folders(layouts: Mapping[Root, Layout], rows: Rows, has_groups: bool, 
             report.ambiguities.append(Ambiguity(risk, told, folders.as_classes))
     is_confirmed = recipe.layout != "auto" or recipe.classes or request.known_classes or request.labels
     if folders.classes and not (is_confirmed or request.reads_cells):
-        for message, choices in islice(folders.signs(), 1):
+        for message, choices in islice(folders.signs(splits), 1):
             report.ambiguities.append(Ambiguity(Risk.ROWS, f"the folders {message}", choices))
 
 
@@ -73,20 +80,19 @@ class _ClassFolders:
         have_splits = all(any(meaning.split >= 0 for meaning in layout.meanings) for layout in layouts.values())
         self.as_classes: dict[str, Flags] = {"to make them classes": {"layout": "splits" if have_splits else "classes"}}
 
-    def signs(self) -> _Signs:
+    def signs(self, splits: Ints) -> _Signs:
         if len(self.classes) == 1:
             yield from self._lone_class()
             return
         yield from self._remainders()
         yield from self._numbered_with_files()
-        is_split = (self._listing.splits >= 0).any()
+        is_split = bool((self._listing.splits >= 0).any())
         if len(self.classes) <= _MOST_VERSIONS:
             yield from () if is_split else self._short_splits()
             yield from () if self._is_grouped else self._versions()
             yield from self._masks()
-        if is_split:
-            yield from self._scenes()
-        elif not self._is_grouped:
+        yield from self._scenes(splits)
+        if not (is_split or self._is_grouped):
             yield from self._records()
             yield from () if self._has_groups else self._deeper_levels()
 
@@ -199,12 +205,18 @@ class _ClassFolders:
             told = f"{quoted(min(masks - images))} may hold the masks of {quoted(min(images - masks))}"
             yield f"{self._shown} may be no classes, since {told}", self.as_classes
 
-    def _scenes(self) -> _Signs:
-        listing = self._listing
-        counts = np.bincount(listing.labels * 4 + listing.splits + 5, minlength=4 * len(self.classes) + 4)
+    def _scenes(self, splits: Ints) -> _Signs:
+        counts = np.bincount(self._listing.labels * 4 + splits + 5, minlength=4 * len(self.classes) + 4)
         is_in = counts.reshape(-1, 4)[1:, 1:] > 0
-        if (is_in.sum(axis=1) <= 1).all() and (is_in.sum(axis=0) > 1).sum() > 1:
-            yield f"{self._shown} each lie in one split only, so they may be no classes", self.as_classes | _AS_GROUPS
+        is_apart = (is_in.sum(axis=1) <= 1).all() and (is_in.sum(axis=0) > 1).sum() > 1
+        has_unseen_test = (
+            is_in[:, TRAIN].any() and is_in[:, TEST].sum() > 1 and not is_in[:, [TRAIN, TEST]].all(1).any()
+        )
+        if is_apart or has_unseen_test:
+            yield (
+                f"{self._shown} are not the same in each split, so they may be no classes",
+                self.as_classes | _AS_GROUPS,
+            )
 
     def _records(self) -> _Signs:
         """Find folders that are named by rows of ids, as `0001_001_S6_00100` and `patient_004_node_4` are."""

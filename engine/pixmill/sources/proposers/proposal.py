@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pixmill.base.arrays import Ints
 from pixmill.base.display import examples, printable
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.settings.recipe import SPLIT_NAMES, SPLITS
@@ -205,7 +206,7 @@ def _complete(
     if is_plain and layouts and not is_labelled:
         if not (any("tables" in draft.keys for draft in drafts) or request.known_classes or recipe.layout != "auto"):
             check_archives(trees, request)
-        check_folders(layouts, rows, bool(group), request)
+        check_folders(layouts, rows, _stated_splits(drafts[0], rows, request), bool(group), request)
     if recipe.group_by or request.known_classes or any({"group", "split"} & draft.keys.keys() for draft in drafts):
         return
     if is_plain and not is_labelled and recipe.layout == "auto":
@@ -250,10 +251,18 @@ def _with_tables(
     return has_targets
 
 
+def _stated_splits(draft: Draft, rows: Rows, request: Request) -> Ints:
+    """Return each image's split by its folder or the draft's tables, or -1."""
+    if "split" not in draft.keys:
+        return rows.listing.splits
+    ((_, spec),) = parse_parts([draft.part()], request := quietly(request))
+    assert spec.split
+    return joined_rows(rows, spec, request).splits(spec.split)[: len(rows)].clip(min=-1)
+
+
 def _has_bare_test(draft: Draft, request: Request) -> bool:
     if "test" not in repr((draft.part().get("images"), draft.keys.get("tables"), draft.keys.get("split"))):
         return False
     ((_, spec),) = parse_parts([draft.part()], request := quietly(request))
-    rows = joined_rows(rows_of([draft], request), spec, request)
-    is_test = (rows.splits(spec.split) if spec.split else rows.listing.splits) == TEST
+    is_test = _stated_splits(draft, rows := rows_of([draft], request), request) == TEST
     return bool(is_test.any() and not is_test[find_files(rows, spec.targets[0], request).images].any())
