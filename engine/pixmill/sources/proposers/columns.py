@@ -62,7 +62,7 @@ class Columns:
     def __init__(self, grid: Grid, free: Sequence[int], known: Collection[str] = ()) -> None:
         self._grid, self._known, sample = grid, known, grid.sample()
         self._names = {number: plain(grid.name(number)) if grid.header else "?" for number in free}
-        cells = {number: [cell for cell in sample.column(number) if cell.lower() not in MISSING] for number in free}
+        cells = {number: _filled_cells(sample, number) for number in free}
         marks = [number for number in free if are_mostly_marks(cells[number])]
         # A tag may well be called "key" or "photo", and ids that come again are those of animals or people.
         usable = [
@@ -231,14 +231,18 @@ def named_target(grid: Grid, names: Sequence[str], kind: str | None) -> Target:
         raise UsageError("an image has one class, so give --label-column once, or pass --task multilabel or values")
     if kind:
         return Target(kind, numbers)
-    columns = [[cell for cell in grid.sample().column(number) if cell.lower() not in MISSING] for number in numbers]
     if not numbers[1:]:
         target = Columns(grid, numbers).as_label(numbers[0])
         return target if target and target.is_sure else Target("class", numbers)
+    columns = [_filled_cells(grid.sample(), number) for number in numbers]
     if (are_marks := all(map(are_mostly_marks, columns))) or all(map(_are_numbers, columns)):
         return Target("multilabel" if are_marks else "values", numbers)
     choices: dict[str, Flags] = {f"for {PLURALS[kind]}": {"task": kind} for kind in ("multilabel", "captions")}
     raise AmbiguityError(f"{grid.where}: {grid.titles(numbers)} may hold tags or captions; choose with --task", choices)
+
+
+def _filled_cells(grid: Grid, number: int) -> list[str]:
+    return [cell for cell in grid.column(number) if cell.lower() not in MISSING]
 
 
 def _are_numbers(cells: Sequence[str]) -> bool:

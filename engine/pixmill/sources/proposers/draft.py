@@ -14,9 +14,10 @@ from pixmill.base.display import natural_key
 from pixmill.settings.command import AmbiguityError, Flags
 from pixmill.settings.recipe import SPLITS
 from pixmill.sources.description.patterns import Pattern, escape
+from pixmill.sources.description.schema import PartSpec, parse_part
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.fs.tree import Folder, Tree
-from pixmill.sources.interpreter.parts import parse_parts, select_rows
+from pixmill.sources.interpreter.parts import joined_rows, parse_parts, select_rows
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.interpreter.selection import Paths
 from pixmill.sources.labels import Labelling, class_name
@@ -101,6 +102,12 @@ def rows_of(drafts: Sequence[Draft], request: Request) -> Rows:
         [{key: value for key, value in each.part().items() if key in wanted} for each in drafts], request
     )
     return select_rows(parts, [*dict.fromkeys(draft.root for draft in drafts)], quietly(request))
+
+
+def try_on(rows: Rows, keys: Description, request: Request) -> tuple[Rows, PartSpec]:
+    """Parse a piece of a description, and return the rows with its tables joined, and the parsed piece."""
+    spec = parse_part({"images": "**", **keys}, ["class"])
+    return joined_rows(rows, spec, quietly(request)), spec
 
 
 def folder_labels(rows: Rows) -> Labelling:

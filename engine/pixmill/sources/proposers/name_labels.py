@@ -11,10 +11,9 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples, natural_key, quoted
 from pixmill.base.errors import UsageError
 from pixmill.settings.command import Flags
-from pixmill.sources.description.schema import parse_part, parse_target
-from pixmill.sources.interpreter.parts import joined_rows
+from pixmill.sources.description.schema import parse_target
 from pixmill.sources.interpreter.rows import Rows
-from pixmill.sources.proposers.draft import Draft, quietly, rows_of, without_class
+from pixmill.sources.proposers.draft import Draft, rows_of, try_on, without_class
 from pixmill.sources.report import first_few
 from pixmill.sources.request import Request
 from pixmill.sources.split_words import split_and_rest, subject, words_of
@@ -87,8 +86,7 @@ def split_by_names(drafts: Sequence[Draft], rows: Rows, request: Request) -> Non
 
     keys = rows.listing.keys
     if "tables" in drafts[0].keys and any(split_and_rest(name)[0] >= 0 for name in _some_names(keys, 16)):
-        spec = parse_part({"images": "**", "tables": drafts[0].keys["tables"]}, ["class"])
-        tables = joined_rows(rows, spec, quietly(request)).tables.values()
+        tables = try_on(rows, {"tables": drafts[0].keys["tables"]}, request)[0].tables.values()
         keys = keys[np.unique(np.concatenate([table.images for table in tables]).clip(max=len(keys) - 1))]
     if (rows.listing.splits < 0).all() and shapes_of(_some_names(keys, 16)):
         shapes = shapes_of(_some_names(keys, len(keys)))

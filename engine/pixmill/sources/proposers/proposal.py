@@ -20,14 +20,11 @@ from pixmill.sources.proposers.draft import Draft, quietly, rows_of
 from pixmill.sources.proposers.folder_checks import check_folders
 from pixmill.sources.proposers.levels import Layout
 from pixmill.sources.proposers.source_checks import check_archives, check_exported_fields
-from pixmill.sources.proposers.table_files import check_unmatched, find_tables
+from pixmill.sources.proposers.table_files import NamedTables, check_unmatched, find_tables
 from pixmill.sources.report import SOURCES, Ambiguity, Reading, Risk
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 from pixmill.sources.split_words import TEST, split_folders, split_in_name, sure_short_splits
-
-_Tables = Sequence[tuple[Root, str, int]]
-"""The user's tables, each with the split that it was given, or -1."""
 
 
 def propose(given: Mapping[Path, int], request: Request) -> list[Draft]:
@@ -171,7 +168,7 @@ def _split_sources(drafts: Sequence[Draft], given: Mapping[Root, int], request: 
 
 
 def _complete(
-    drafts: Sequence[Draft], layouts: Mapping[Root, Layout], named: _Tables, only_listed: bool, request: Request
+    drafts: Sequence[Draft], layouts: Mapping[Root, Layout], named: NamedTables, only_listed: bool, request: Request
 ) -> None:
     """Add what columns, names and tables say, and check the folders if they give the labels."""
     recipe, options = request.recipe, request.recipe.source
@@ -227,7 +224,7 @@ def _check_flags(drafts: Sequence[Draft], has_tables: bool, request: Request) ->
 
 
 def _with_tables(
-    drafts: Sequence[Draft], trees: Sequence[Draft], rows: Rows, named: _Tables, only_listed: bool, request: Request
+    drafts: Sequence[Draft], trees: Sequence[Draft], rows: Rows, named: NamedTables, only_listed: bool, request: Request
 ) -> bool:
     """Add the tables that were named or found to the drafts. Return whether one gives the targets."""
     is_plain, home = all(draft.is_plain for draft in drafts), from_root(drafts[0].root.path)

@@ -52,20 +52,16 @@ _LABEL_ROW = re.compile(rb'(?i)[^\n{]{1,200}(?:[,;\t]"?(?:label|class)"?[,;\t\r\
 _LABEL_KEY = re.compile(r'(?i)["<]\w*(?:label|class|categor|object|annot|shape|box|region|point|tag|caption|text)')
 """A camera's or a photo library's file for each image has no such key."""
 
+NamedTables = Sequence[tuple[Root, str, int]]
+"""The user's tables, each with the split that it was given, or -1."""
+
 
 @dataclass(eq=False)
-class TableFile:
-    """A file that may be a table."""
+class RootFile:
+    """A file, given by its root and its path there."""
 
     root: Root
     name: str
-    is_inside: bool
-    """Whether it lies in a source."""
-    head: bytes = field(repr=False)
-    is_likely: bool = False
-    """Whether it may name the images or their folders, and is worth parsing."""
-    names_images: bool = False
-    """Whether its first bytes leave no doubt of that, so that a fault in it matters."""
 
     @property
     def path(self) -> Path:
@@ -74,6 +70,19 @@ class TableFile:
     @property
     def shown(self) -> str:
         return self.root.shown(self.name)
+
+
+@dataclass(eq=False)
+class TableFile(RootFile):
+    """A file that may be a table."""
+
+    is_inside: bool
+    """Whether it lies in a source."""
+    head: bytes = field(repr=False)
+    is_likely: bool = False
+    """Whether it may name the images or their folders, and is worth parsing."""
+    names_images: bool = False
+    """Whether its first bytes leave no doubt of that, so that a fault in it matters."""
 
     @property
     def split(self) -> int:

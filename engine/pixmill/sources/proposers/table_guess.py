@@ -21,6 +21,7 @@ from pixmill.sources.labels import whole_number
 from pixmill.sources.paths import has_extension
 from pixmill.sources.proposers.columns import Columns, Target, named_target, split_column, split_value
 from pixmill.sources.proposers.draft import by_split, one_or_all
+from pixmill.sources.proposers.table_files import RootFile
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
 from pixmill.sources.split_words import TEST, split_of_file
@@ -34,11 +35,9 @@ _MOST_SPELT = 12
 
 
 @dataclass(eq=False)
-class Guess:
+class Guess(RootFile):
     """The guessed layout of one table."""
 
-    root: Root
-    name: str
     grid: Grid
     """Its rows below the header."""
     roles: dict[str, int]
@@ -58,14 +57,6 @@ class Guess:
     """What a template calls each column."""
     rank: int = 0
     """Lists that may name the same images become separate tables, and the lowest rank wins."""
-
-    @property
-    def path(self) -> Path:
-        return self.root.path / self.name
-
-    @property
-    def shown(self) -> str:
-        return self.root.shown(self.name)
 
     @property
     def kind(self) -> str:

@@ -12,17 +12,16 @@ import numpy as np
 from pixmill.base.arrays import Ints, Mask
 from pixmill.base.errors import SourceError
 from pixmill.settings.command import AmbiguityError, Flags
-from pixmill.sources.description.schema import PartSpec, parse_part
+from pixmill.sources.description.schema import PartSpec
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.interpreter.joins import matcher_for
-from pixmill.sources.interpreter.parts import joined_rows
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.interpreter.targets import TargetReader
 from pixmill.sources.interpreter.usage_log import UsageLog
 from pixmill.sources.labels import Labelling
 from pixmill.sources.paths import parents, stem
 from pixmill.sources.proposers.columns import Columns, pairing
-from pixmill.sources.proposers.draft import folder_labels, quietly
+from pixmill.sources.proposers.draft import folder_labels, quietly, try_on
 from pixmill.sources.proposers.table_files import TableFile
 from pixmill.sources.proposers.table_guess import Guess, TableWriter, guess_table
 from pixmill.sources.request import Request
@@ -50,8 +49,7 @@ class Tester:
         return TableWriter(guesses, self.rows.roots[0] if len(self.rows.roots) == 1 else None)
 
     def run(self, keys: Description) -> tuple[Rows, PartSpec]:
-        spec = parse_part({"images": "**", **keys}, ["class"])
-        return joined_rows(self.rows, spec, quietly(self.request)), spec
+        return try_on(self.rows, keys, self.request)
 
     def has_row(self, guesses: Sequence[Guess]) -> Mask:
         """Return a mask of the images that any of these tables names."""

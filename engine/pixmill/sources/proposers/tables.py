@@ -16,23 +16,25 @@ from pixmill.sources.description.syntax import Description
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.proposers.columns import pairing
 from pixmill.sources.proposers.draft import CLASS, Draft, one_or_all, quietly, without_class, word_of
-from pixmill.sources.proposers.table_files import TableFile
+from pixmill.sources.proposers.table_files import NamedTables, TableFile
 from pixmill.sources.proposers.table_guess import Guess, TableWriter, guess_table, in_name_order
 from pixmill.sources.proposers.table_sets import Choice, Tester, find_sets
 from pixmill.sources.proposers.unused_tables import check_blocks, check_unused
 from pixmill.sources.report import Ambiguity, Reading, Risk
 from pixmill.sources.request import Request
-from pixmill.sources.roots import Root
 from pixmill.sources.split_words import TEST, TRAIN
 from pixmill.sources.tables.vocabulary import plain
 
 _GROUP_COLUMNS = "(patient|subject|participant)(id|no|number)?", "(video|lesion|study|case|slide)(id|uid|name)"
-Named = Sequence[tuple[Root, str, int]]
-"""Some tables, each with the split that it was given, or -1."""
 
 
 def add_tables(
-    drafts: Sequence[Draft], rows: Rows, files: Sequence[TableFile], named: Named, only_listed: bool, request: Request
+    drafts: Sequence[Draft],
+    rows: Rows,
+    files: Sequence[TableFile],
+    named: NamedTables,
+    only_listed: bool,
+    request: Request,
 ) -> tuple[bool, list[TableFile]]:
     """Add tables to the drafts. Return whether one gives the targets, and those `files` that name no image.
 
@@ -72,7 +74,7 @@ def add_tables(
     return any(guess.target for guess in guesses), [file for file in files if file not in matched]
 
 
-def _named(named: Named, tester: Tester) -> list[Guess]:
+def _named(named: NamedTables, tester: Tester) -> list[Guess]:
     guesses, request = [tester.guess(root, name, is_named=True) for root, name, _ in named], tester.request
     # One table called `train.csv` is only a table, but beside `val.csv` it is a split.
     splits = {given if given >= 0 else guess.split for guess, (*_, given) in zip(guesses, named, strict=True)}
