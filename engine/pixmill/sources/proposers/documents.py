@@ -196,10 +196,10 @@ def propose(root: Root, documents: Sequence[Document], request: Request, are_nam
             f"{documents[0][2].shown}: none of its images is found ({examples(lost, len(lost))}); "
             "pass their folder as SRC, and this file as --labels"
         )
-    own = [file.path for home, _, file in documents if home is root]
-    top = common_folder([*own * (not are_named), posixpath.join(common_folder(images[listed[listed >= 0]]), "file")])
+    own, present = [file.path for home, _, file in documents if home is root], images[listed[listed >= 0]]
+    top = common_folder([*own * (not are_named), posixpath.join(common_folder(present), "file")])
     top = posixpath.join(posixpath.dirname(top), wrapper_of([posixpath.basename(top) + "/file"])).rstrip("/")
-    by_folder = splits_by_folder({*map(posixpath.dirname, images[listed[listed >= 0]])}, top)
+    by_folder = splits_by_folder({*map(posixpath.dirname, present)}, top)
     folders = {*map(posixpath.dirname, images)}
     reason = f"has images and boxes listed in {examples((file.path for *_, file in documents), len(documents))}"
     for (home, form, file), found in zip(documents, places, strict=True):

@@ -80,11 +80,11 @@ def _draft(root: Root, form: Form, files: Listing, found: Ints, request: Request
     ) & (found < 0)
     target: Description = {"kind": kind, "format": form.format, "file": templates(images, files.names, found)}
     target |= {"root": str(home.path)} if home and home is not root else {}
-    reason = f"has a {form.name} file for {counted(int((found >= 0).sum()), 'image')}"
-    draft = Draft(root, form.name, reason, image_patterns(images[~is_mask], top))
+    paired = int((found >= 0).sum())
+    reason = f"has a {form.name} file for {counted(paired, 'image')}"
+    draft = Draft(root, form.name, reason, image_patterns(images[~is_mask], top), paired=paired)
     draft.keys = {"exclude": exclusions(root.tree, is_mask), "strip": top, "targets": {kind: target}}
     draft.lists = split_lists(root, images, "Segmentation" if kind == "masks" else "Main")
-    draft.used, draft.paired = {*files.names}, int((found >= 0).sum())
     return draft
 
 
@@ -113,7 +113,7 @@ def propose_outlines(root: Root, home: Root, places: Sequence[str], request: Req
         found = mask_names.match(root.tree.paths, files.names)
         if any(map(form.has_boxes, sample_texts(files.take(found[found >= 0]), MAX_BYTES))):
             draft = _draft(root, form, files, found, request, home)
-            draft.reader = f"{form.name} files"
+            draft.reader, draft.used = f"{form.name} files", {*files.names}
             draft.target.update({"classes": config} if form is YOLO and (config := find_config(root)) else {})
             with_class_list(draft, home)
             return draft

@@ -165,7 +165,8 @@ def _write(
         keys["split"] = one_or_all([*first, *values, *(value for value in rest if value not in first)])
     if groups := writer.groups() or ([] if (splits >= 0).any() else _patients(guesses, writer, tester.request)):
         keys["group"] = one_or_all(groups)
-    has_row, is_labelled = tester.has_row(guesses), tester.has_row(givers)
+    has_row = tester.has_row(guesses)
+    is_labelled = has_row if len(givers) == len(guesses) else tester.has_row(givers)
     needs_row = tester.touched(is_labelled if givers else has_row) | only_listed  # Other splits are kept whole.
     if target := tester.target(writer):
         is_spared = ~is_labelled & (~needs_row | (has_row & ~np.isin(splits, splits[is_labelled])))
