@@ -15,6 +15,7 @@ from pixmill.sources.description.schema import COCO_KEYS, OBJECT_KEYS
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.detection import box_table
 from pixmill.sources.detection.box_file import BoxFile
+from pixmill.sources.fs import access
 from pixmill.sources.interpreter.boxes import document_of, locate
 from pixmill.sources.naming import from_root
 from pixmill.sources.paths import common_folder, is_below, parents, relative, stem
@@ -39,8 +40,6 @@ Document = tuple[Root, str, BoxFile]
 
 def format_of(root: Root, name: str, request: Request) -> str | None:
     """Return a file's format by a few words alone. A table may yet turn out to hold no boxes."""
-    from pixmill.sources.fs import access
-
     ending = name.lower().rpartition(".")[2]
     is_large_table = (
         ending in ("csv", "tsv", "txt")

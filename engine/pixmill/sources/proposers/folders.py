@@ -96,11 +96,11 @@ def grouping(drafts: Sequence[Draft], classes: Collection[str], request: Request
     names = {name for tree in trees for folder in tree.folders for name in folder}
     if (patients := {*filter(is_patient, names)}) and patients.isdisjoint(classes):
         request.report.notes.append("kept the images in each patient's or video's folder in one split")
-        start = "(?:^|/)" if not is_stated and max(splits) <= 0 else f"^(?:{SPLITS[0]})?/(?:.*?/)?"
-        return {
-            "from": "{folder}" if start[0] == "(" else "{split}/{folder}",
-            "regex": f"(?i){start}({PATIENT})(?:/|$)",
-        }
+        if is_stated or max(splits) > 0:
+            text, start = "{split}/{folder}", f"^(?:{SPLITS[0]})?/(?:.*?/)?"
+        else:
+            text, start = "{folder}", "(?:^|/)"
+        return {"from": text, "regex": f"(?i){start}({PATIENT})(?:/|$)"}
     if is_stated or request.recipe.group_by or not (videos := [folder for tree in trees for folder in _videos(tree)]):
         return None
     has_labels = any(draft.is_plain and draft.target for draft in drafts)

@@ -127,10 +127,10 @@ def propose_named(root: Root, home: Root, places: Sequence[str], request: Reques
         is_mask &= matching.are_marked(every.names)
     images = every.take(~is_mask & ~is_other)
     masks = every.take(is_mask) if home is root else home.tree.images.take(is_below(home.tree.paths, places))
-    pairs: Pairing | None = Pairing(images, masks, matching.match(images.names, masks.names))
-    if pairs and not (pairs.found >= 0).any():
-        pairs = _by_pixels(root) if home is root else None
-    return pairs and _draft(root, pairs, home, request)
+    if ((found := matching.match(images.names, masks.names)) >= 0).any():
+        return _draft(root, Pairing(images, masks, found), home, request)
+    flat = _by_pixels(root) if home is root else None
+    return flat and _draft(root, flat, home, request)
 
 
 def _draft(root: Root, pairs: Pairing, home: Root, request: Request) -> Draft:

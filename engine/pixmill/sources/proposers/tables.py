@@ -226,9 +226,8 @@ def _over_folders(
     cells = {cell for each in givers if each.target for cell in each.grid.column(each.target.numbers[0]).distinct()[0]}
     for part in np.unique(tester.parts[~needs_row]).tolist() if target.keys() == {"kind", "from"} else ():
         names = {folders.classes[label] for label in np.unique(folders.ids[tester.parts == part]) if label >= 0}
-        parts |= (
-            {part} if target["kind"] == "class" and (len(names) > 1 or names & cells) else set()
-        )  # One is no class.
+        if target["kind"] == "class" and (len(names) > 1 or names & cells):  # A lone folder is no class.
+            parts.add(part)
     for draft in drafts:
         first = 4 * tester.rows.roots.index(draft.root) + 1
         draft.images = [

@@ -22,6 +22,7 @@ from pixmill.sources.proposers.pairs import image_patterns, pair, templates
 from pixmill.sources.proposers.sidecars import kind_of_shapes, yolo_pairs
 from pixmill.sources.request import Request
 from pixmill.sources.roots import Root
+from pixmill.sources.split_words import TRAIN
 
 _SAMPLED = 32
 
@@ -47,15 +48,16 @@ def _propose(lookup: Lookup, path: str, request: Request) -> Draft:
     folders += [(-1, folder) for folder in sorted(set[str]().union(*listed.values()))]
     every = [folder for _, folder in folders]
     wrapper = common_folder([path, *(posixpath.join(folder, "-") for folder in every)])
-    top = common_folder(
-        [path, *lists, *(f"{each}/-" for folder in every for each in (folder, label_folder(folder)))]
-    ) * isinstance(lookup, DiskLookup)
+    with_labels = [each for folder in every for each in (folder, label_folder(folder))]
+    top = (
+        common_folder([path, *lists, *(f"{each}/-" for each in with_labels)]) if isinstance(lookup, DiskLookup) else ""
+    )
     root = request.roots.open(lookup.path / top)
 
     def inside(place: str) -> str:
         return relative(f"{place}/", top).strip("/")
 
-    root.cover([inside(each) for folder in every for each in (folder, label_folder(folder))])
+    root.cover([*map(inside, with_labels)])
     images = root.tree.paths[is_below(root.tree.paths, map(inside, every))]
     texts = with_suffix(root.tree.others, (b".txt",)).names
     found = yolo_pairs(images, texts)
@@ -101,7 +103,7 @@ def _listed(lookup: Lookup, path: str, home: str, split: int, request: Request) 
     way = next((way for way in ways if any(lookup.has_file(lead(line, *way)) for line in sample)), None)
     if lines and way is None:
         told = f"{lookup.shown(path)}: lists images that are not there, such as {examples(lines, 1, 1)}"
-        if split == 0:
+        if split == TRAIN:
             raise SourceError(f"{told}; fix the paths")
         request.report.warnings.append(f"{told}, so {SPLITS[split]} is left out")
     return (found for line in lines if way and (found := lead(line, *way)))
@@ -129,7 +131,7 @@ class Config:
                     yield split, place
                     continue
                 told = f"{lookup.shown(self.path)}: `{key}` names {quoted(entry)}, which is not there"
-                if split == 0:
+                if split == TRAIN:
                     outside = "" if isinstance(lookup, DiskLookup) else ", or pass this file as SRC if it lies outside"
                     raise SourceError(f"{told}; fix the path{outside}")
                 request.report.warnings.append(f"{told}, so that split is left out")
