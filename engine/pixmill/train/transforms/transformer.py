@@ -42,10 +42,6 @@ class Transformer:
         """Whether the kernels run every step."""
         return self.translation.is_native
 
-    def explain(self) -> str:
-        """Return a line for each step, which says where it runs and, if that is in Python, why."""
-        return self.translation.explain()
-
     def batch(self, rows: Ints, draws: Hashes, spread: Spread = in_turn) -> NDArray[Any]:
         """Return the (n, C, H, W) results of the native steps, in uint8 or float32. Several threads may call it."""
         return as_batch(self.native(rows, draws, spread))
