@@ -14,7 +14,7 @@ from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
 from pixmill.imaging.deep.values import as_floats, normalise, rounded
 from pixmill.train.augment import Augment
-from pixmill.train.steps import FILTERS, FINE, MODE, WIDTH, Kind, no_steps
+from pixmill.train.steps import FILTERS, FINE, MODE, WARP_CENTRE, WIDTH, Kind, no_steps
 
 _COLOUR_EFFECTS = (
     *("brightness", "contrast", "saturation", "hue", "rand_augment", "trivial_augment"),
@@ -60,7 +60,7 @@ def _take_step(image: Pixels, step: list[int], deep: Deep) -> Pixels:
     size = (step[WIDTH], step[WIDTH + 1]) if step[WIDTH] else (image.shape[2], image.shape[1])
     if kind in (Kind.AFFINE, Kind.RESAMPLE):
         matrix = np.reshape(step[1:7], (2, 3)) / (1 if kind == Kind.AFFINE else FINE >> 16)
-        matrix[:, 2] += (kind == Kind.RESAMPLE) * matrix[:, :2].sum(axis=1) / 2 - 32640
+        matrix[:, 2] += (kind == Kind.RESAMPLE) * matrix[:, :2].sum(axis=1) / 2 - WARP_CENTRE
         return _warp(image, np.rint(matrix).astype(np.int64).ravel().tolist(), size, deep)
     if kind == Kind.RESIZE:
         from pixmill.imaging.resizer import resize_deep, whole
@@ -97,7 +97,7 @@ def _warp(image: Pixels, matrix: list[int], size: tuple[int, int], deep: Deep) -
         for column, across in ((u >> 16, 256 - (u >> 8 & 255)), ((u >> 16) + 1, u >> 8 & 255)):
             total += floats.take(places(line, column), axis=1) * (across * down / 65536).astype(np.float32)
     if (holes := np.isnan(total)).any():
-        total[holes] = framed.take(places((v + 32640) >> 16, (u + 32640) >> 16), axis=1)[holes]
+        total[holes] = framed.take(places((v + WARP_CENTRE) >> 16, (u + WARP_CENTRE) >> 16), axis=1)[holes]
     return rounded(total, image.dtype)
 
 

@@ -11,11 +11,9 @@ from pixmill.base.arrays import Floats, Ints, Mask
 from pixmill.settings.recipe import Size
 from pixmill.train.masks import follow_plan
 from pixmill.train.plans import Plan
-from pixmill.train.steps import FINE, WIDTH, Kind, moving_steps, sets_size
+from pixmill.train.steps import FINE, WARP_CENTRE, WIDTH, Kind, moving_steps, sets_size
 
 _ONE = 1 << 16
-_WARP_CENTRE = _ONE // 2 - 128
-"""A warp's map leads to pixels' centres, and holds half a step of its rounding."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def enlarged(plan: Plan, scale: int) -> Plan:
         for offset in (3, 6):
             # Only the part of an offset that is measured between the images' corners grows.
             half = (steps[..., offset - 2] + steps[..., offset - 1]) / 2
-            rest = np.select([kinds == Kind.AFFINE, kinds == Kind.WARP], [half, half - _WARP_CENTRE], 0)
+            rest = np.select([kinds == Kind.AFFINE, kinds == Kind.WARP], [half, half - WARP_CENTRE], 0)
             grown = steps[..., offset] * scale - np.rint(rest * (scale - 1)).astype(np.int64)
             np.copyto(steps[..., offset], grown, where=np.isin(kinds, (Kind.AFFINE, Kind.RESAMPLE, Kind.WARP)))
     sides = {name: getattr(plan, name) * scale for name in ("boxes", "sizes", "ends")}
@@ -91,7 +89,7 @@ def _backwards(step: Ints, before: Ints, after: Ints) -> Floats:
     maps[:, [0, 1], [0, 1]] = np.where((kinds == Kind.RESIZE)[:, None], before / after, signs)
     maps[..., 2] = step[:, 1:3] * np.isin(kinds, (Kind.WINDOW, Kind.SHIFT))[:, None] + before * (signs < 0)
     maps[kinds == Kind.RESAMPLE] = terms[kinds == Kind.RESAMPLE] / FINE
-    terms[..., 2] += _WARP_CENTRE * (kinds == Kind.WARP)[:, None] - terms[..., :2].sum(axis=2) / 2
+    terms[..., 2] += WARP_CENTRE * (kinds == Kind.WARP)[:, None] - terms[..., :2].sum(axis=2) / 2
     return np.where(np.isin(kinds, (Kind.AFFINE, Kind.WARP))[:, None, None], terms / _ONE, maps)
 
 

@@ -16,7 +16,7 @@ from pixmill.store.rows.fields import FieldRows
 from pixmill.train.batch_request import Spread
 from pixmill.train.buffers import GrowingPool
 from pixmill.train.plans import Plan
-from pixmill.train.steps import BORDERS, FINE, MODE, WIDTH, Kind, sets_size
+from pixmill.train.steps import BORDERS, FINE, MODE, WARP_CENTRE, WIDTH, Kind, sets_size
 
 _CHUNK_PIXELS = 1 << 20
 _SPARE_BATCHES = 5
@@ -88,8 +88,7 @@ def _warps(steps: Ints, width: int, height: int) -> Ints:
     """Return (..., 6) in 65536ths: each step's map from a pixel to a place in the one that it copies."""
     kinds, terms = steps[..., :1], steps[..., 1:7]
     warps = np.where(kinds == Kind.AFFINE, terms, _STILL)
-    # A warp's map leads to pixels' centres, and holds half a step of its rounding.
-    warps = np.where(kinds == Kind.WARP, terms + np.array([0, 0, 1, 0, 0, 1]) * (_ONE // 2 - 128), warps)
+    warps = np.where(kinds == Kind.WARP, terms + np.array([0, 0, 1, 0, 0, 1]) * WARP_CENTRE, warps)
     if (chosen := kinds[..., 0] == Kind.RESAMPLE).any():
         matrices = terms[chosen].reshape(-1, 2, 3) / (FINE // _ONE)
         matrices[..., 2] += matrices[..., :2].sum(axis=2) / 2

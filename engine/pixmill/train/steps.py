@@ -18,6 +18,8 @@ UNIT = 8192
 """A factor of 1 in the kinds from `BRIGHTNESS` to `SHARPNESS`."""
 FINE = 1 << 40
 """A value of 1 where a step holds real numbers."""
+WARP_CENTRE = (1 << 15) - 128
+"""Turns a `WARP` offset into an `AFFINE` one. A warp leads to pixels' centres, and holds half a step of rounding."""
 LUMA = np.array([77, 150, 29])
 """The weights of red, green and blue in grey, in 256ths."""
 FILTERS = ("lanczos", "bicubic", "bilinear", "box", "nearest")
