@@ -15,7 +15,7 @@ from pixmill.store.manifest import Manifest
 from pixmill.targets.classes import LabelOnly
 from pixmill.targets.columns import Column
 from pixmill.targets.fields import Bundle, Field, first_of, further_of
-from pixmill.targets.protocol import ArrayFiles, Targets
+from pixmill.targets.protocol import ArrayFiles, Targets, open_texts
 
 DETAIL = np.dtype(
     [
@@ -87,8 +87,7 @@ def map_columns(root: Path, manifest: Manifest, split: str) -> SplitColumns:
 
 
 def open_keys(files: ArrayFiles, rows: int) -> TextColumn:
-    offsets = files.offsets("key_offsets", rows, check_all=False)
-    return TextColumn(files.array("keys", "u1", (int(offsets[-1]),)), offsets)
+    return open_texts(files, "keys", "key_offsets", rows, check_all=False)
 
 
 def open_targets(files: ArrayFiles, manifest: Manifest, rows: int) -> Targets:

@@ -13,7 +13,7 @@ from pixmill.base.arrays import Floats, Hashes, Index, Ints, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.ragged import Ragged
 from pixmill.settings.recipe import Size
-from pixmill.targets.protocol import ArrayFiles, Kind, Overlay, Tally
+from pixmill.targets.protocol import ArrayFiles, Kind, Overlay, Tally, open_texts
 from pixmill.targets.serving import Serving
 from pixmill.targets.unfitted import Unfitted
 
@@ -45,8 +45,7 @@ class Captions(Unfitted, Sequence[list[str]]):
     @staticmethod
     def open(files: ArrayFiles, rows: int, classes: int) -> Captions:
         offsets = files.offsets("caption_offsets", rows)
-        starts = files.offsets("text_offsets", int(offsets[-1]))
-        return Captions(TextColumn(files.array("texts", "u1", (int(starts[-1]),)), starts), offsets)
+        return Captions(open_texts(files, "texts", "text_offsets", int(offsets[-1])), offsets)
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:
         return {"texts": self.texts.blob, "text_offsets": self.texts.offsets, "caption_offsets": self.offsets}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pixmill.base.arrays import Index
 from pixmill.base.columns import TextColumn
 from pixmill.base.numbers import read_numbers
-from pixmill.targets.protocol import ArrayFiles
+from pixmill.targets.protocol import ArrayFiles, open_texts
 
 TYPES = ("int64", "float64", "text")
 README = """
@@ -50,8 +50,7 @@ class Column:
 
     @staticmethod
     def open(files: ArrayFiles, stem: str, rows: int, dtype: str) -> Column:
-        offsets = files.offsets(f"{stem}_offsets", rows)
-        cells = TextColumn(files.array(f"{stem}_text", "u1", (int(offsets[-1]),)), offsets)
+        cells = open_texts(files, f"{stem}_text", f"{stem}_offsets", rows)
         return Column(cells, None if dtype == "text" else files.array(stem, dtype, (rows,)))
 
     def arrays(self, stem: str) -> dict[str, NDArray[Any]]:

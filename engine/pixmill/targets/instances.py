@@ -28,9 +28,8 @@ from pixmill.targets.objects import (
     has_area,
     object_kind,
     only,
-    open_texts,
 )
-from pixmill.targets.protocol import ArrayFiles, Overlay
+from pixmill.targets.protocol import ArrayFiles, Overlay, open_texts
 from pixmill.targets.serving import Geometry, Serving, Typed
 
 _BITS = 8
@@ -42,7 +41,7 @@ class StoredInstances(StoredObjects):
 
     @staticmethod
     def _open_shapes(files: ArrayFiles, count: int) -> TextColumn:
-        return open_texts(files, "outline", count)
+        return open_texts(files, "outlines", "outline_offsets", count)
 
     def _shape_arrays(self) -> dict[str, NDArray[np.generic]]:
         return {"outlines": self.objects.shapes.blob, "outline_offsets": self.objects.shapes.offsets}

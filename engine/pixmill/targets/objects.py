@@ -25,7 +25,7 @@ from pixmill.imaging.geometry import stored_sizes
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.targets.boxes import LEAST_SHARE, REJECTED_BOXES
 from pixmill.targets.categories import Categories
-from pixmill.targets.protocol import ArrayFiles, Fitted, Kind, Originals, Overlay, Tally, Targets
+from pixmill.targets.protocol import ArrayFiles, Fitted, Kind, Originals, Overlay, Tally, Targets, open_texts
 from pixmill.targets.serving import Geometry, Serving, Typed
 from pixmill.targets.stated_boxes import fault_rows, find_orientations
 
@@ -56,7 +56,7 @@ class Objects:
         offsets = files.offsets("object_offsets", rows)
         count = int(offsets[-1])
         table = Ragged(files.array("objects", "<f8", (count, COLUMNS)), offsets)
-        ids = open_texts(files, "image_id", rows), Categories.open(files, rows)
+        ids = open_texts(files, "image_ids", "image_id_offsets", rows), Categories.open(files, rows)
         return Objects(table, open_shapes(files, count), *ids)
 
     def arrays(self) -> dict[str, NDArray[np.generic]]:
@@ -104,11 +104,6 @@ class Objects:
     @property
     def labels(self) -> NDArray[np.int64]:
         return self.table.values[:, LABEL].astype(np.int64)
-
-
-def open_texts(files: ArrayFiles, noun: str, count: int) -> TextColumn:
-    offsets = files.offsets(f"{noun}_offsets", count)
-    return TextColumn(files.array(f"{noun}s", "u1", (int(offsets[-1]),)), offsets)
 
 
 class Frame(NamedTuple):

@@ -38,6 +38,12 @@ class ArrayFiles(Protocol):
         """Return int64 (rows + 1,) offsets, rising from 0."""
 
 
+def open_texts(files: ArrayFiles, name: str, offsets_name: str, count: int, check_all: bool = True) -> TextColumn:
+    """Open `count` texts that are stored as one array of bytes and one of offsets."""
+    offsets = files.offsets(offsets_name, count, check_all)
+    return TextColumn(files.array(name, "u1", (int(offsets[-1]),)), offsets)
+
+
 @dataclass(frozen=True)
 class Overlay:
     """What a preview draws over one picture."""
