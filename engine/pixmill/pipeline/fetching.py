@@ -12,6 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from pixmill.base.errors import PixmillError, RunError, SourceError, UsageError
 from pixmill.base.version import __version__
+from pixmill.pipeline.decode.shards import Span, gaps
 from pixmill.pipeline.execution.pool import Pool, Runner, WorkerDied
 from pixmill.settings.options import Inputs
 from pixmill.settings.recipe import Recipe
@@ -117,8 +118,8 @@ class Fetcher:
             self._notes.append(f"continuing an interrupted run, which had fetched {done:,} items")
         self._room -= sum(map(_spooled_bytes, kept))
         length = max(1, min(_CHUNK_ITEMS, int(_CHUNK_SECONDS / max(seconds, 1e-6)), total // (8 * len(workers))))
-        gaps = zip([0, *(chunk.stop for chunk in kept)], [*(chunk.start for chunk in kept), total], strict=True)
-        spans = ((start, min(start + length, last)) for first, last in gaps for start in range(first, last, length))
+        todo = gaps((Span(chunk.start, chunk.stop) for chunk in kept), total)
+        spans = ((start, min(start + length, last)) for first, last in todo for start in range(first, last, length))
         running: dict[Future[Chunk | str], tuple[Runner, int, int]] = {}
         idle = workers * self._pool.depth
         while True:
