@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from pixmill.base.faults import Rejected
 from pixmill.base.hashing import mix
 from pixmill.base.lookup import find_last, is_among
 from pixmill.pipeline import stamps
-from pixmill.pipeline.appending.existing import ExistingRows
+from pixmill.pipeline.appending.existing import ExistingRows, base_name
 from pixmill.pipeline.appending.recorded_edits import as_edited, corrected_pairs, keep_corrections
 from pixmill.pipeline.decode.measure import content_digest
 from pixmill.pipeline.placement.fitting import fit_targets
@@ -205,7 +204,7 @@ def _identify_sources(
     rows_of, entries_of = _members(row_sources, len(known)), _members(listing.source_ids, len(listing.sources))
     namesakes: dict[str, list[int]] = {}
     for number, name in enumerate(known):
-        namesakes.setdefault(re.sub(r"~\d+$", "", name), []).append(number)
+        namesakes.setdefault(base_name(name), []).append(number)
 
     def best_match(own: Ints, candidates: list[int]) -> int | None:
         for ours, theirs in evidence if candidates else []:
@@ -220,7 +219,7 @@ def _identify_sources(
         return next((number for number in candidates if not len(rows_of[number]) and was_emptied(number, own)), None)
 
     for name, own in zip(listing.sources, entries_of, strict=True):
-        family = namesakes.get(re.sub(r"~\d+$", "", name), [])
+        family = namesakes.get(base_name(name), [])
         match = best_match(own, [number for number in family if number not in claimed])
         ids.append(len(names) if match is None else match)
         claimed.add(ids[-1])

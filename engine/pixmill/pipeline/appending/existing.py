@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -170,6 +171,11 @@ class ExistingRows:
         """
         ids = {name: number for number, name in enumerate(self.manifest.classes)}
         return np.array([*(ids.get(name, len(ids)) for name in listing.classes), -1], np.int32)
+
+
+def base_name(source: str) -> str:
+    """Return a source's name without the suffix that tells namesakes apart: `photos~2` gives `photos`."""
+    return re.sub(r"~\d+$", "", source)
 
 
 def _among(keys: TextColumn, reported: TextColumn) -> Mask:

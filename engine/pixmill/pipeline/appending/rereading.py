@@ -1,6 +1,5 @@
 """Scans the sources of an existing dataset, by its stored description or by a proposal that matches its rows."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from pixmill.base.display import counted, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.lookup import find_last, is_among
 from pixmill.pipeline import stamps
-from pixmill.pipeline.appending.existing import ExistingRows
+from pixmill.pipeline.appending.existing import ExistingRows, base_name
 from pixmill.pipeline.appending.recorded_edits import as_edited
 from pixmill.pipeline.run_context import Sources
 from pixmill.settings.recipe import Recipe
@@ -74,13 +73,9 @@ def _rows_of(listing: Listing, existing: ExistingRows) -> Any:
     ours = stamps.hash_paths(listing.keys, listing.source_ids, listing.sources)
     sources, names = existing.detail("source"), existing.manifest.sources
     theirs = stamps.hash_paths(existing.keys, sources, names, existing.key_hashes)
-    is_known = np.array([_base_name(name) in listing.sources for name in names], bool)[sources]
+    is_known = np.array([base_name(name) in listing.sources for name in names], bool)[sources]
     rows = find_last(ours, np.where(is_known, theirs, 0))
     return np.stack([np.flatnonzero(rows >= 0), rows[rows >= 0]])
-
-
-def _base_name(name: str) -> str:
-    return re.sub(r"~\d+$", "", name)
 
 
 def _scan_to_match_rows(
