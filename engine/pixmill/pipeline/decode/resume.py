@@ -75,7 +75,7 @@ def resume_or_begin(
     continued by the very same command.
     """
     settings = {**settings_of(recipe, decoders), _COMMAND: command, "pixmill's version": __version__}
-    for name in (*REVISABLE, *["padding"] * (recipe.fit != "letterbox")):  # `settling.Ledger` follows these.
+    for name in (*REVISABLE, *["padding"] * (recipe.fit != "letterbox")):  # `pixel_settings.Ledger` follows these.
         del settings[flag(name)]
     settings |= {"the width of a mask's ids": 16} if recipe.wide_masks else {}
     if recipe.fields or recipe.found:
