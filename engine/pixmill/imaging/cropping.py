@@ -93,7 +93,7 @@ def crop_encoded(
                 if _needs_pillow(rows.item(chosen[position]).tobytes(), recipe):
                     bounds[position, 1] = bounds[position, 0]
         arrays = rows.values, (rows if indexes is None else indexes).values, bounds
-        left = _offer(
+        left = offer_to_kernel(
             lambda some: decoder.crop_encoded(*arrays, some, isolate, recipe.exif, recipe.max_pixels, filter), views
         )
     for position in left:
@@ -124,7 +124,7 @@ def crop_pixels(
         if not images.flags.c_contiguous:
             images, chosen = np.ascontiguousarray(images[chosen]), np.arange(len(chosen))
         numbers = np.ascontiguousarray(chosen, np.int64)
-        left = _offer(lambda some: decoder.crop_pixels(images, numbers, some, isolate, filter), views)
+        left = offer_to_kernel(lambda some: decoder.crop_pixels(images, numbers, some, isolate, filter), views)
     for position in left:
         _PILLOW.from_planes(images[chosen[position]], _targets(views, position), filter, isolate)
 
@@ -134,7 +134,7 @@ def _needs_pillow(data: bytes, recipe: Recipe) -> bool:
     return bool(recipe.srgb and foreign_profile(data)) or (not trusts_xmp(recipe) and b"tiff:Orientation" in data)
 
 
-def _offer(crop: Callable[[_KernelViews], bytes], views: Sequence[View]) -> list[int]:
+def offer_to_kernel(crop: Callable[[_KernelViews], bytes], views: Sequence[View]) -> list[int]:
     """Run the kernel, and return the positions of the samples that it could not handle."""
     ready = tuple((np.ascontiguousarray(boxes, np.float32), out) for boxes, out in views)
     results = [crop(ready[start : start + _VIEWS_A_CALL]) for start in range(0, len(ready), _VIEWS_A_CALL)]

@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image
 
 from pixmill import native
-from pixmill.base.arrays import Floats, Pixels
+from pixmill.base.arrays import Pixels
 from pixmill.base.faults import Rejected
 from pixmill.imaging.codecs.lines import Lines
+from pixmill.imaging.cropping import View, offer_to_kernel
 from pixmill.imaging.geometry import turned
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.imaging.profiles import foreign_profile
@@ -22,7 +23,6 @@ from pixmill.settings.recipe import Recipe, Size
 Fallback = Callable[[bytes], Image.Image]
 """Decodes a file that the kernels leave, to mode L or RGB. It may raise any error."""
 
-_VIEWS_A_CALL = 16
 _END_OF_IMAGE, _START_OF_SCAN = b"\xff\xd9", b"\xff\xda"
 _PNG_DEPTH = slice(24, 25)
 
@@ -69,9 +69,7 @@ class FileDecoder:
             return self._resizer.image(content)
         return to_image(content).convert("L" if self.recipe.gray else "RGB")
 
-    def crop_jpegs(
-        self, images: Sequence[Opened], views: Sequence[tuple[Floats, Pixels]], isolate: bool, filter: str
-    ) -> list[int]:
+    def crop_jpegs(self, images: Sequence[Opened], views: Sequence[View], isolate: bool, filter: str) -> list[int]:
         """Fill sample `i` of each view from `images[i]`, in one native call. Return those that are left for `crop`."""
         files = [image.content if image.is_jpeg and isinstance(image.content, bytes) else b"" for image in images]
         if not (self._kernels and any(files)):
@@ -79,13 +77,8 @@ class FileDecoder:
         data, bounds = np.frombuffer(b"".join(files), np.uint8), np.zeros((len(files), 4), np.int64)
         bounds[:, 1] = np.cumsum([*map(len, files)])
         bounds[1:, 0] = bounds[:-1, 1]
-        ready = tuple((np.ascontiguousarray(boxes, np.float32), out) for boxes, out in views)
-        crop, recipe = native.thread_decoder(self._kernels).crop_encoded, self.recipe
-        results = [
-            crop(data, data, bounds, ready[first : first + _VIEWS_A_CALL], isolate, recipe.exif, 1 << 32, filter)
-            for first in range(0, len(ready), _VIEWS_A_CALL)
-        ]
-        return [position for position, done in enumerate(zip(*results, strict=True)) if not all(done)]
+        crop, exif = native.thread_decoder(self._kernels).crop_encoded, self.recipe.exif
+        return offer_to_kernel(lambda some: crop(data, data, bounds, some, isolate, exif, 1 << 32, filter), views)
 
     def crop(self, image: Opened, targets: Sequence[Target], isolate: bool, filter: str) -> None:
         """Fill targets from one image, through its codec or else from `pil_image`."""
