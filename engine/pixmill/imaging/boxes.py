@@ -34,6 +34,11 @@ def read_header(data: object, xmp: bool = True) -> tuple[Size, int] | None:
     return size if kind == "TIFF" else turned(size, orientation), orientation  # Pillow gives a TIFF's upright size.
 
 
+def orientation_of(data: object, xmp: bool = True) -> int:
+    """Return an encoded image's EXIF orientation, or 1 if it has no valid header."""
+    return (read_header(data, xmp) or (None, 1))[1]
+
+
 def _unturned_size(data: bytes) -> Size | None:
     """Return the size of an ordinary PNG or JPEG with no orientation. Pillow decodes a whole PNG to look for one."""
     if file := png.parse(data, True):

@@ -8,7 +8,7 @@ import numpy as np
 from pixmill import native
 from pixmill.base.arrays import Pixels
 from pixmill.base.faults import Fault, Rejected
-from pixmill.imaging.boxes import read_header
+from pixmill.imaging.boxes import orientation_of
 from pixmill.imaging.deep.reading import Bands, read_bands, row_values, turned_values
 from pixmill.imaging.geometry import turned
 from pixmill.imaging.masks.alignment import MaskAlignment
@@ -42,7 +42,7 @@ def lay_pair(data: bytes, image: object, size: Size, scale: int, recipe: Recipe,
     except Rejected:
         raise Rejected(Fault.BAD_PAIR) from None
     values, wanted, remark = bands.values, (size[0] * scale, size[1] * scale), MaskAlignment.NONE
-    if recipe.exif and (orientation := _orientation(image)) != 1 and _orientation(data) == 1:
+    if recipe.exif and (orientation := orientation_of(image)) != 1 and orientation_of(data) == 1:
         is_upright, remark = recipe.has_upright_masks, MaskAlignment.FITS_EITHER_WAY
         if turned(size, orientation) != size:
             is_upright = bands.size == wanted
@@ -61,7 +61,3 @@ def lay_pair(data: bytes, image: object, size: Size, scale: int, recipe: Recipe,
     is_plain = data.startswith(b"\xff\xd8") or (data.startswith(b"\x89PNG") and data[24] == 8)
     is_kept = is_whole and (decoding.deep or (is_plain and values.dtype == np.uint8))
     return LaidPair(planes, data if is_kept else None, remark)
-
-
-def _orientation(content: object) -> int:
-    return (read_header(content) or (None, 1))[1]

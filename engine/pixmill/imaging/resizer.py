@@ -18,7 +18,7 @@ from pixmill.base.arrays import Pixels
 from pixmill.base.deep import Deep
 from pixmill.base.errors import UsageError
 from pixmill.imaging import alpha, simd
-from pixmill.imaging.boxes import read_header
+from pixmill.imaging.boxes import orientation_of
 from pixmill.imaging.codecs.lines import Context, Lines
 from pixmill.imaging.codecs.registry import CODECS
 from pixmill.imaging.decode import Reserve, decode, our_settings
@@ -187,7 +187,7 @@ class Resizer:
         if not self._admit_jpeg(data, width * height):
             return None
         if orientation != 1 and not trusts_xmp(recipe):
-            orientation = (read_header(data, xmp=False) or (None, 1))[1]
+            orientation = orientation_of(data, xmp=False)
         orientation = orientation if recipe.exif else 1
         size = turned((width, height), orientation)
         return size if native.thread_decoder(self.kernels).decode(data, orientation, filter, plan(size)) else None

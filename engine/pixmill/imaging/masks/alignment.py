@@ -8,7 +8,7 @@ import numpy as np
 
 from pixmill.base.arrays import Ints
 from pixmill.base.faults import Fault, Rejected
-from pixmill.imaging.boxes import read_header
+from pixmill.imaging.boxes import orientation_of
 from pixmill.imaging.geometry import Box, turned
 from pixmill.imaging.masks import outlines
 from pixmill.imaging.masks.files import Coding, read_mask
@@ -98,12 +98,12 @@ def lay(mask: MaskContent, image: object, size: Size, recipe: Recipe) -> Aligned
     Where the mask's shape does not tell: outlines were drawn on the picture as labelling tools show it, and a file with
     no orientation of its own lies as the recipe says.
     """
-    orientation = _orientation(image, trusts_xmp(recipe))
+    orientation = orientation_of(image, trusts_xmp(recipe))
     stored = turned(size, orientation) if recipe.exif else size
     upright, remark = turned(stored, orientation), MaskAlignment.NONE
     if mask.is_drawing:
         width, height, shapes = json.loads(mask.data)
-        is_upright = orientation == 1 or _orientation(image, False) != 1
+        is_upright = orientation == 1 or orientation_of(image, False) != 1
         own = (width, height) if width and height else upright if is_upright else stored
     else:
         file = read_mask(mask.data, recipe.max_pixels)
@@ -134,10 +134,6 @@ def _rescaled(samples: Ints, *sizes: Size) -> Ints:
             resize(samples, (0, 0, width, height), scaled := np.empty((down, across), samples.dtype))
             return scaled
     return samples
-
-
-def _orientation(image: object, xmp: bool) -> int:
-    return (read_header(image, xmp) or (None, 1))[1]
 
 
 def _drawn(shapes: list[object], size: Size, legend: Legend) -> Ints:
