@@ -11,7 +11,6 @@ from pixmill.imaging.profiles import to_srgb
 from pixmill.settings.recipe import Colour, Recipe
 
 _PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
-_GREY_STEPS = {"L;2": 85, "L;4": 17}
 
 
 def flatten(flat: Image.Image, profile: bytes | None, recipe: Recipe, is_tiff: bool) -> Image.Image:
@@ -43,7 +42,7 @@ def load_eight_bits(
             return image
         return depth.to_eight_bits(depth.wide_colour_samples(reopen), recipe, transparent)
     # Pillow stretches 2- and 4-bit grey to 0-255, but not the value that marks transparency.
-    if isinstance(transparent, int) and (step := _GREY_STEPS.get(depth.raw_mode(image))) and transparent * step <= 255:
+    if isinstance(transparent, int) and (step := depth.grey_step(image)) and transparent * step <= 255:
         image.info["transparency"] = transparent * step
     image.load()
     return image

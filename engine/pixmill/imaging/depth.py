@@ -31,6 +31,11 @@ def raw_mode(image: ImageFile.ImageFile) -> str:
     return mode if isinstance(mode, str) else ""
 
 
+def grey_step(image: ImageFile.ImageFile) -> int | None:
+    """Return the factor by which Pillow stretches 2- or 4-bit grey to 0-255, or None for any other image."""
+    return {"L;2": 85, "L;4": 17}.get(raw_mode(image))
+
+
 def stated_depth(image: ImageFile.ImageFile) -> int | None:
     """Return the bit depth of Pillow's pixels, if the file declares one. Pillow stretches such a PGM to 16 bits."""
     return 16 if _ppm_maximum(image) not in (None, 65535) else 12 if raw_mode(image) == "I;12" else None

@@ -12,6 +12,9 @@ from pixmill.settings.recipe import Recipe, Size
 PLACEHOLDER_SIDE = 8
 """Of the image that keeps a reject's place among packed rows."""
 
+FILTER_RADII = {"bicubic": 2, "lanczos": 3}
+"""How far these filters reach, in pixels at the same scale. The others reach one at most."""
+
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 

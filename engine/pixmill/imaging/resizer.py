@@ -24,7 +24,7 @@ from pixmill.imaging.codecs.registry import CODECS
 from pixmill.imaging.decode import Reserve, decode, our_settings
 from pixmill.imaging.deep.reading import Bands, read_bands, row_values
 from pixmill.imaging.deep.resizing import needed_area, resize_area
-from pixmill.imaging.geometry import Box, turned
+from pixmill.imaging.geometry import FILTER_RADII, Box, turned
 from pixmill.imaging.metadata import trusts_xmp
 from pixmill.imaging.profiles import foreign_profile
 from pixmill.settings.recipe import Recipe, Size
@@ -36,7 +36,6 @@ Plan = Callable[[Size], Sequence[Target]]
 
 _JPEG_BYTES_A_PIXEL = 8
 """The kernel's worst case: every coefficient of a progressive file, and its strips of pixels."""
-_FILTER_RADII = {"bicubic": 2, "lanczos": 3}
 _PILLOW_CHOOSES_ORDER = int(pillow_version.partition(".")[0]) >= 13
 
 
@@ -111,7 +110,7 @@ class Resizer:
                     row_values(bands, self.recipe, area), area, box, out, filter, self._deep, bool(self.kernels)
                 )
             return
-        reach = 0 if isolate else _FILTER_RADII.get(filter, 1)
+        reach = 0 if isolate else FILTER_RADII.get(filter, 1)
         bottom = max(box[3] + reach * (1 + (box[3] - box[1]) / rect[3]) for _, box, rect in targets)
         lines = self.read_lines(data, math.ceil(bottom))
         if not (lines and self._resize(lines, targets, filter, isolate)):

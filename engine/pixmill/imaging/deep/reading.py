@@ -121,7 +121,7 @@ def _read_with_pillow(data: bytes, kind: str, recipe: Recipe, admit: uncommon.Ad
             if depth.has_wide_colour(image):
                 samples = depth.wide_colour_samples(reopen)
             elif image.mode in (*depth.WIDE_MODES, "1", "L", "LA", "RGB", "RGBA"):
-                step = {"L;2": 85, "L;4": 17}.get(depth.raw_mode(image))  # Pillow stretches these to 0-255.
+                step = depth.grey_step(image)
                 samples = np.asarray(image) // step if step else np.asarray(image)
             else:
                 samples = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))

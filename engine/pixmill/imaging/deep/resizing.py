@@ -8,13 +8,12 @@ from PIL import Image
 from pixmill.base.arrays import Pixels
 from pixmill.base.deep import Deep
 from pixmill.imaging.deep.values import find_missing, rounded
-from pixmill.imaging.geometry import Box
+from pixmill.imaging.geometry import FILTER_RADII, Box
 from pixmill.native import deep_kernel
 
 Area = tuple[slice, slice]
 """Some lines and some columns of an image."""
 
-_RADII = {"bicubic": 2, "lanczos": 3}
 _LEAST_WEIGHT = 0.25
 """Where the known values have less of a filter's weight, their mean is unsteady, and the nearest value serves."""
 
@@ -23,7 +22,7 @@ def needed_area(box: Box, out: Pixels, filter: str, isolate: bool) -> Area:
     """Return the part of an image that resizing `box` into `out` reads. It may reach past the bottom and the right."""
 
     def span(start: float, stop: float, outputs: int) -> slice:
-        reach = 0 if isolate else _RADII.get(filter, 1) * max(1, (stop - start) / outputs) + 1
+        reach = 0 if isolate else FILTER_RADII.get(filter, 1) * max(1, (stop - start) / outputs) + 1
         return slice(max(0, math.floor(start - reach)), math.ceil(stop + reach))
 
     return span(box[1], box[3], out.shape[1]), span(box[0], box[2], out.shape[2])
