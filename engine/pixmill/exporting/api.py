@@ -39,6 +39,11 @@ class _Format:
     kind: Kind | None = None
     """The targets that it needs. None where it writes the labels alone."""
 
+    @property
+    def takes_extras(self) -> bool:
+        """Whether it holds kept columns and the fields after the first."""
+        return self.takes_any_kind or self.has_table
+
     def takes(self, kind: Kind) -> bool:
         return self.takes_any_kind or (self.has_table and (bool(kind.raster) or not kind.follows_geometry))
 
@@ -101,13 +106,13 @@ def export(
                 f"{printable(source)}: is packed, and --format {format} needs images of one size; choose folder or "
                 f"webdataset, or first run `pixmill convert {printable(source)} fixed --size 32`"
             )
-        if manifest.columns and not (chosen.takes_any_kind or chosen.has_table):
+        if manifest.columns and not chosen.takes_extras:
             listener.warned(f"{format} has no place for the kept columns; --format folder or webdataset keeps them")
         if format == "folder" and manifest.storage.fields:
             chosen = replace(chosen, write=rasters.write)
         if not (chosen.takes(manifest.kind) or (chosen.has_table and manifest.fields)):
             _check_targets(source, manifest.kind, format, listener)
-        if manifest.fields and not (chosen.takes_any_kind or chosen.has_table):
+        if manifest.fields and not chosen.takes_extras:
             lost = " and ".join(manifest.fields)
             listener.warned(f"{format} has no place for {lost}; --format folder or webdataset keeps every field")
         if coarse_map is not None:
@@ -125,7 +130,7 @@ def export(
             filled = [part for part in parts if len(part)]
             job = Export(source, manifest, filled, coarse_classes, batch_rows, files, advance, listener.warned)
             chosen.write(job)
-            if manifest.fields and (chosen.takes_any_kind or chosen.has_table):
+            if manifest.fields and chosen.takes_extras:
                 job.write_field_list()
     except OSError as error:
         raise RunError(f"{printable(target)}: {error.strerror or error}; nothing was exported") from error
