@@ -18,6 +18,7 @@ from pixmill.store.files import FileSet
 from pixmill.store.manifest import EXPORTED_FIELDS, Manifest, json_bytes
 from pixmill.store.npy import REPAIR
 from pixmill.system.machine import usable_cores
+from pixmill.targets.fields import prefixed
 
 Made = TypeVar("Made")
 
@@ -102,6 +103,10 @@ class Export:
                 f"{printable(self.source)}: has {counted(count, 'image')} with no label, which {format} cannot "
                 "express; choose --format cifar10, folder or normalized"
             )
+
+    def field_file_name(self, field: str, name: str) -> str:
+        """Return `name` for a file of the first field, and with the field's name in front for any other."""
+        return prefixed(field, name) if field in self.manifest.fields else name
 
     def write_field_list(self) -> None:
         """List the fields, so that a conversion of the export does not take one of them for all there is."""

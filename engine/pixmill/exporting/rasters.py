@@ -36,7 +36,7 @@ def write(export: Export) -> None:
             write_metadata(export, part, paths)
     for layer in layers.values():
         if text := layer.raster.class_list(export.parts[0].dataset.field_classes(layer.field)):
-            export.files.write(f"{layer.field}." * (layer.field in manifest.fields) + "class_names.txt", text.encode())
+            export.files.write(export.field_file_name(layer.field, "class_names.txt"), text.encode())
     export.write_label_map()
 
 

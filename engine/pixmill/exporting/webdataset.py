@@ -48,9 +48,7 @@ def _samples(export: Export, part: SplitRows) -> Iterator[dict[str, bytes]]:
             members["txt"] = encode(captions[0])
         for layer in export.manifest.storage.fields:
             extension, file = raster_file(part, layer, row)
-            members[
-                f"{layer.field}." * (layer.field in export.manifest.fields) + f"{layer.raster.noun}.{extension}"
-            ] = file
+            members[export.field_file_name(layer.field, f"{layer.raster.noun}.{extension}")] = file
         yield {**members, "json": json.dumps(facts).encode()}
 
 
