@@ -66,6 +66,11 @@ class Table:
     def has_image(self) -> Mask:
         return np.bincount(self.rows, minlength=self.starts[-1]) > 0
 
+    @cached_property
+    def ids(self) -> TextColumn:
+        """The cells of the column `key`."""
+        return self.column(self.key)
+
     def _sheet_of(self, row: int) -> int:
         return int(np.searchsorted(self.starts, row, side="right")) - 1
 
@@ -106,7 +111,7 @@ class Table:
                 )
         spare = np.flatnonzero(~self.has_image) if self.key else cells.spare
         if len(spare):
-            spare = spare[np.array([*map(looks_like_id, self.column(self.key)[spare])], bool)]
+            spare = spare[np.array([*map(looks_like_id, self.ids[spare])], bool)]
         return replace(cells, codes=codes, spare=spare)
 
     def lines(self, rows: Ints, cells: TextColumn) -> str:

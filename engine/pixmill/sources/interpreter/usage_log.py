@@ -98,10 +98,9 @@ class UsageLog:
         ids, ranks = list[TextColumn](), list[Ints]()
         for table, number, first_rank, has_image in self._sheets.values():
             if len(rows := np.flatnonzero(~has_image) + table.starts[number]):
-                cells = table.column(table.key)
-                ids.append(cells[rows])
+                ids.append(table.ids[rows])
                 ranks.append(rows + first_rank)
-                told = f"{counted(len(rows), 'row')} with no file: {table.lines(rows, cells)}"
+                told = f"{counted(len(rows), 'row')} with no file: {table.lines(rows, table.ids)}"
                 report.warnings.append(f"{table.sheets[number].grid.where} has {told}")
         if ids:
             every = TextColumn.concatenate(ids)
