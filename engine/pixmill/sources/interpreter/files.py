@@ -16,6 +16,7 @@ from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn, sorted_distinct
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
+from pixmill.base.lookup import is_among
 from pixmill.sources.description.patterns import Field, Matcher, plain_path
 from pixmill.sources.description.schema import TargetSpec, Value
 from pixmill.sources.fs import access
@@ -68,7 +69,7 @@ class Found:
     def are_among(self, listing: Listing) -> Mask:
         """Return a mask of a listing's images that are themselves another image's target file."""
         used = sorted_distinct(self.numbers)
-        return np.isin(listing.key_hashes(), self.files.keys[used].hashes() ^ self.homes[used].astype(np.uint64))
+        return is_among(listing.key_hashes(), self.files.keys[used].hashes() ^ self.homes[used].astype(np.uint64))
 
 
 def find_files(rows: Rows, target: TargetSpec, request: Request) -> Found:

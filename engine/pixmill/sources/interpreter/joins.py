@@ -14,6 +14,7 @@ from pixmill.base.columns import TextColumn, sorted_distinct
 from pixmill.base.display import byte_size, examples, natural_key, quoted
 from pixmill.base.errors import SourceError
 from pixmill.base.hashing import mix
+from pixmill.base.lookup import is_among
 from pixmill.settings.recipe import SPLITS
 from pixmill.sources.description.schema import TableSpec
 from pixmill.sources.interpreter.outside import OutsideImages, check_inside
@@ -108,8 +109,8 @@ def join_tables(
 
 
 def _among(texts: TextColumn) -> Evidence:
-    known = np.sort(_hashes(texts, tidy_path))
-    return lambda cells: 5 * int(np.isin(_hashes(TextColumn.of({*cells}), tidy_path), known).sum())
+    known = _hashes(texts, tidy_path)
+    return lambda cells: 5 * int(is_among(_hashes(TextColumn.of({*cells}), tidy_path), known).sum())
 
 
 def _sheets(

@@ -12,7 +12,7 @@ from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn, encode
 from pixmill.base.display import counted, printable, quoted
 from pixmill.base.errors import SourceError
-from pixmill.base.lookup import find_last, is_repeated
+from pixmill.base.lookup import find_last, is_among, is_repeated
 from pixmill.settings.recipe import FIELD_NAME
 from pixmill.sources.description.patterns import Field, Pattern, replaced
 from pixmill.sources.description.schema import (
@@ -332,7 +332,7 @@ def _each_once(listing: Listing, request: Request) -> Listing:
     if is_first.all():
         return listing
     places = listing.name_hashes()
-    if len(other := np.flatnonzero(~is_first & ~np.isin(places, places[is_first]))):
+    if len(other := np.flatnonzero(~is_first & ~is_among(places, places[is_first]))):
         raise SourceError(f"two parts give different images the key {quoted(listing.keys[int(other[0])])}; check `key`")
     request.report.warnings.append(
         f"{counted(len(listing) - len(firsts), 'image')} also in an earlier part, which keeps them, such as "

@@ -12,6 +12,7 @@ from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted
 from pixmill.base.formats import extension
+from pixmill.base.lookup import is_among
 from pixmill.sources.fs.tree import ignored_kind
 from pixmill.sources.interpreter.rows import Rows
 from pixmill.sources.interpreter.selection import Selection
@@ -74,7 +75,7 @@ class UsageLog:
             lost = Listing.concatenate(parts)
             ours, theirs = (each.name_hashes() for each in (lost, listing))
             firsts = np.unique(ours, return_index=True)[1]
-            report.leave_out(lost.keys[firsts[~np.isin(ours[firsts], theirs)]], reason, advice)
+            report.leave_out(lost.keys[firsts[~is_among(ours[firsts], theirs)]], reason, advice)
         self._report_missing(report)
         report.ignored += own.ignored
         report.notes[:0], report.warnings[:0] = own.notes, own.warnings
@@ -88,7 +89,7 @@ class UsageLog:
         known = TextColumn.concatenate([TextColumn.of(()), *self._known[root]])
         if len(known) or len(alike) < self._parts[root]:
             known = TextColumn.concatenate([TextColumn.of(filter(has_extension, known)), listing.names])
-            is_lost[is_lost] = ~np.isin(paths[is_lost].hashes(), known.hashes())
+            is_lost[is_lost] = ~is_among(paths[is_lost].hashes(), known.hashes())
         is_excluded = np.any([each.excluded for each in alike], axis=0)
         if count := int((is_lost & is_excluded).sum()):
             report.ignored["excluded"] += count
