@@ -11,7 +11,7 @@ from pixmill.base.text import folded
 from pixmill.settings.recipe import Recipe
 from pixmill.sources.join import ids_under
 from pixmill.sources.listing import Listing
-from pixmill.sources.report import ScanReport
+from pixmill.sources.report import ScanReport, first_few
 from pixmill.targets.fields import first_of, with_first
 from pixmill.targets.protocol import rarest_classes
 from pixmill.targets.tags import Tags
@@ -41,8 +41,7 @@ def conclude_targets(listing: Listing, recipe: Recipe, report: ScanReport) -> Li
     labels = rarest_classes(listing.targets.shown_classes(listing.labels))
     if kind.lacking and (is_bare := kind.lacking(first_of(listing.targets))).any():
         keys = listing.keys[is_bare]
-        told = examples(keys[keys.argsort()[:3]], len(keys))
-        report.warnings.append(f"kept {counted(len(keys), 'image')} with no {kind.noun}: {told}")
+        report.warnings.append(f"kept {counted(len(keys), 'image')} with no {kind.noun}: {first_few(keys)}")
     return replace(listing, labels=labels)
 
 

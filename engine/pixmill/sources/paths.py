@@ -10,7 +10,6 @@ import numpy as np
 from pixmill.base import formats
 from pixmill.base.arrays import Ints, Mask
 from pixmill.base.columns import TextColumn, encode
-from pixmill.base.hashing import hash_texts
 from pixmill.base.lookup import find_last, is_repeated
 
 _EXTENSIONS = frozenset(extension.decode() for extension in formats.EXTENSIONS)
@@ -49,7 +48,7 @@ def relative(path: str, folder: str) -> str:
 
 def find(wanted: Iterable[str], among: TextColumn) -> Ints:
     """Return the index in `among` of each wanted text, or -1."""
-    return find_last(hash_texts(wanted if isinstance(wanted, TextColumn) else TextColumn.of(wanted)), hash_texts(among))
+    return find_last((wanted if isinstance(wanted, TextColumn) else TextColumn.of(wanted)).hashes(), among.hashes())
 
 
 def find_unique(wanted: TextColumn, among: TextColumn) -> Ints:

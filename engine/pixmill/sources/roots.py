@@ -11,7 +11,7 @@ import numpy as np
 
 from pixmill.base import formats
 from pixmill.base.arrays import Ints
-from pixmill.base.columns import TextColumn, sorted_distinct
+from pixmill.base.columns import sorted_distinct
 from pixmill.base.display import byte_size, counted, examples, printable
 from pixmill.base.errors import SourceError
 from pixmill.base.faults import Rejected
@@ -237,7 +237,7 @@ def texts_of(files: Listing, top: str, limit: int) -> Iterator[tuple[str, str | 
 def sample_texts(files: Listing, limit: int, count: int = 64) -> Iterator[str]:
     """Yield the texts of a sample of the files, including the largest. The sample does not depend on their order."""
     filled: Ints = np.flatnonzero((files.sizes > 0) & (files.sizes <= limit))
-    drawn = filled[np.argsort(TextColumn.hashes(files.names)[filled])]
+    drawn = filled[np.argsort(files.names.hashes()[filled])]
     largest = drawn[np.argsort(-files.sizes[drawn], kind="stable")[: count // 8]]
     chosen = files.take(np.union1d(drawn[:count], largest))
     return (text for _, text in texts_of(chosen, "", limit) if isinstance(text, str))

@@ -90,7 +90,7 @@ class Rows:
             return Texts(TextColumn.of(["", *SPLITS]), self.listing.splits + 1)
         if name == "number":
             order = np.array(sorted(range(len(paths)), key=[*map(natural_key, paths)].__getitem__), np.int64)
-            parts = self.listing.source_ids.astype(np.int64) * 4 + self.listing.splits
+            parts = self.listing.source_splits()
             return Texts.of(TextColumn.of(map(str, rank_within(parts, np.argsort(order).astype(np.uint64)) + 1)))
         pieces = {
             "path": iter(paths),

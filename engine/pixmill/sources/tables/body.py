@@ -8,7 +8,6 @@ import numpy as np
 
 from pixmill.base.display import examples
 from pixmill.base.errors import SourceError
-from pixmill.base.hashing import hash_texts
 from pixmill.sources.paths import has_extension
 from pixmill.sources.tables import vocabulary as words
 from pixmill.sources.tables.grid import SAMPLE_ROWS, Grid
@@ -110,7 +109,7 @@ def _recurs(grid: Grid, index: int) -> bool:
 def _under(grid: Grid, index: int) -> Grid:
     header, body = tuple(grid.row(index)), grid.take(slice(index + 1, None))
     # Tables that were joined repeat their header.
-    lasts = hash_texts(grid.column(len(header) - 1))
+    lasts = grid.column(len(header) - 1).hashes()
     alike = np.flatnonzero(lasts[index + 1 :] == lasts[index])
     is_data = np.ones(len(body), bool)
     is_data[alike] = [tuple(body.row(int(row))) != header for row in alike]
