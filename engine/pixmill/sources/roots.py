@@ -18,6 +18,7 @@ from pixmill.base.faults import Rejected
 from pixmill.base.text import decode_text
 from pixmill.sources.fs import access
 from pixmill.sources.fs.folder import scan_folder
+from pixmill.sources.fs.protocol import FileKind
 from pixmill.sources.fs.tree import Tree, with_suffix
 from pixmill.sources.listing import Listing
 from pixmill.sources.naming import ARCHIVE_SUFFIXES, PARQUET_SUFFIXES, archive_stem
@@ -145,10 +146,7 @@ class Root:
     def has_file(self, name: str) -> bool:
         """Return whether the root has a non-image file of this name, without listing a folder for that."""
         if name in self._raw or (self.is_folder and not self.is_listed):
-            return (
-                name in self._raw
-                or (access.kind_of(self.path / name) and not access.is_folder(self.path / name)) is True
-            )
+            return name in self._raw or access.kind_of(self.path / name) not in (None, FileKind.FOLDER)
         return find([name], self.tree.others.names)[0] >= 0 or (self.is_folder and access.is_file(self.path / name))
 
     def load(self, names: Iterable[str]) -> None:
