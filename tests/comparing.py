@@ -49,12 +49,11 @@ def strays(one, other, levels):
     return (abs(one.astype(float) - other) > levels).any(axis=0).mean()
 
 
-def psnr(one, other):
-    return 10 * np.log10(255**2 / max(np.mean((np.asarray(one, float) - other) ** 2), 1e-9))
-
-
 def gap(one, other):
-    """Kolmogorov's distance between two samples."""
+    """Kolmogorov's distance between two samples.
+
+    By chance it passes 0.04 less than once in 1,000, for 3,000 against 20,000 values.
+    """
     values = np.union1d(one, other)
     shares = [np.searchsorted(np.sort(each), values, "right") / len(each) for each in (one, other)]
     return abs(shares[0] - shares[1]).max()

@@ -17,6 +17,8 @@ torch = pytest.importorskip("torch")
 v2 = pytest.importorskip("torchvision.transforms.v2")
 F = v2.functional
 
+from comparing import gap  # noqa: E402
+
 HEIGHT, WIDTH = 37, 53
 POLICIES = {v2.RandAugment: rand_augment_steps, v2.TrivialAugmentWide: trivial_augment_steps}
 OPERATIONS = list(v2.RandAugment._AUGMENTATION_SPACE)
@@ -58,13 +60,6 @@ def apart(ours, theirs):
 def drawn(count=20_000, **settings):
     operation = operations_of(Augment(**settings), np.zeros(3, np.uint8), None)
     return operation.draw(draw(np.arange(count)), np.tile((WIDTH, HEIGHT), (count, 1)))
-
-
-def gap(ours, theirs):
-    """Kolmogorov's distance. By chance it passes 0.04 less than once in 1,000, for 3,000 against 20,000 values."""
-    values = np.union1d(ours, theirs)
-    shares = [np.searchsorted(np.sort(sample), values, "right") / len(sample) for sample in (ours, theirs)]
-    return abs(shares[0] - shares[1]).max()
 
 
 @pytest.mark.parametrize("name", OPERATIONS)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from making import psnr
 from pixmill.native import batch_kernel
 
 torch = pytest.importorskip("torch")
@@ -13,7 +14,7 @@ v2 = pytest.importorskip("torchvision.transforms.v2")
 timm = pytest.importorskip("timm.data")
 pytestmark = pytest.mark.skipif(not batch_kernel.load(), reason="the batch kernel was not built")
 
-from comparing import gap, ours, picture, psnr, strays, theirs  # noqa: E402
+from comparing import gap, ours, picture, strays, theirs  # noqa: E402
 
 NEAREST, BILINEAR, BICUBIC, LANCZOS = map(v1.InterpolationMode, ("nearest", "bilinear", "bicubic", "lanczos"))
 policies = timm.auto_augment

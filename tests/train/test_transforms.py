@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from making import psnr
 from pixmill import Augment, Loader, View
 from pixmill.base.errors import UsageError
 from pixmill.base.hashing import draw
@@ -22,7 +23,7 @@ v2 = pytest.importorskip("torchvision.transforms.v2")
 timm = pytest.importorskip("timm.data")
 pytestmark = pytest.mark.skipif(not batch_kernel.load(), reason="the batch kernel was not built")
 
-from comparing import as_planes, psnr  # noqa: E402
+from comparing import as_planes  # noqa: E402
 
 BICUBIC = v1.InterpolationMode.BICUBIC
 HALVES = v1.Normalize([0.5] * 3, [0.5] * 3)
