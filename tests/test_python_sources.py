@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import pixmill
+from making import write_files
 from pixmill.pipeline import fetching
 from slow_data import Slow, pixels, png
 
@@ -43,10 +44,9 @@ def check(out, wanted):
 
 
 def folder(root):
-    for number in range(6):
-        (path := root / ("dog", "cat")[number % 2] / f"{number}.png").parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(png(number))
-    return {f"{name}/{number}.png": (number, name) for number, name in enumerate(("dog", "cat") * 3)}
+    wanted = {f"{name}/{number}.png": (number, name) for number, name in enumerate(("dog", "cat") * 3)}
+    write_files(root, {key: png(number) for key, (number, _) in wanted.items()})
+    return wanted
 
 
 class Interrupting(pixmill.Observer):

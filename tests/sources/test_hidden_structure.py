@@ -119,7 +119,7 @@ def splits_by(out, group):
 
 def test_slices_that_begin_with_their_subject_stop_and_can_be_kept_whole(tmp_path):
     names = [f"{KINDS[p % 2]}/OAS1_{p:04}_MR1_mpr-{m}_{n}.png" for p in range(10) for m in (1, 2) for n in range(9)]
-    source = write_files(tmp_path / "set", {name: encoded(photo(n)) for n, name in enumerate(names)})
+    source = write_files(tmp_path / "set", names)
     with pytest.raises(pixmill.SourceError, match='numbered after "OAS1_0000"') as stop:
         pixmill.convert(source, tmp_path / "out", workers=1)
     run(*words_of(commands_in(str(stop.value))[0])[1:])
@@ -213,7 +213,7 @@ def test_other_maps_beside_the_masks_are_no_masks_without_an_image(given):
 )
 def test_a_few_images_of_one_id_stay_in_one_split(tmp_path, forms):
     ids = {form.format(c=KINDS[p % 2], p=p): p for p in range(20) for form in forms}
-    source = write_files(tmp_path / "set", {name: encoded(photo(n)) for n, name in enumerate(ids)})
+    source = write_files(tmp_path / "set", [*ids])
     assert pixmill.convert(source, tmp_path / "out", workers=1).classes == [*KINDS]
     splits = splits_by(tmp_path / "out", ids.get)
     assert sorted(map(len, splits.values())) == [1] * 20 and set().union(*splits.values()) == {"train", "test"}

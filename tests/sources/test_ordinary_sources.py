@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pixmill
-from making import encoded, photo, rows_by_key, write_files
+from making import rows_by_key, write_files
 from masking import blocks, png
 from sources.packing import tar_bytes
 from sources.pasting import Pasted, choices_of
@@ -165,7 +165,7 @@ def test_ids_that_are_a_tables_classes_are_no_patients(given, flags, count):
 
 def test_copies_in_another_photo_format_share_a_split(tmp_path):
     names = [f"{KINDS[n // 20]}/IMG_{n // 2}.{('JPG', 'webp')[n % 2]}" for n in range(40)]
-    source = write_files(tmp_path / "set", {name: encoded(photo(n)) for n, name in enumerate(names)})
+    source = write_files(tmp_path / "set", names)
     pixmill.convert(source, tmp_path / "out", workers=1, split="train=0.5,test=0.5")
     rows = rows_by_key(tmp_path / "out")
     assert len({(key.partition(".")[0], split) for key, (split, *_) in rows.items()}) == 20
