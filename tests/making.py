@@ -71,6 +71,10 @@ def rejects_of(out):
         return list(csv.DictReader(file))
 
 
+def files_of(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def sums(out):
     return (out / "SHA256SUMS").read_text()
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pixmill
-from making import class_folders, encoded, photo, run, sums, write_files
+from making import class_folders, encoded, files_of, photo, run, sums, write_files
 from pixmill.pipeline import bucket_output
 from pixmill.store.remote import layout
 
@@ -34,10 +34,6 @@ def versions(dump, tmp_path_factory):
         write_files(source, {f"cat/new{number}.png": encoded(photo(500 + number))})
         outs.append(pixmill.append(source, shutil.copytree(outs[-1], root / str(number)), workers=1).out)
     return outs
-
-
-def files_of(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def assert_same(address, out):

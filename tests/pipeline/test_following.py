@@ -15,7 +15,7 @@ from PIL import Image
 
 import many_fields
 import pixmill
-from making import class_folders, encoded, photo, write_files
+from making import class_folders, encoded, files_of, photo, write_files
 from masking import blocks, write_pairs
 from pixmill.pipeline.decode import shards
 from pixmill.pipeline.merge import follower
@@ -81,12 +81,8 @@ def follow(source, out, then=lambda: None, **settings):
     return watch
 
 
-def all_files(out):
-    return {path.relative_to(out): path.read_bytes() for path in out.rglob("*") if path.is_file()}
-
-
 def assert_as_merged(source, out, **settings):
-    assert all_files(out) == all_files(pixmill.convert(source, out.with_name("plain"), workers=1, **settings).out)
+    assert files_of(out) == files_of(pixmill.convert(source, out.with_name("plain"), workers=1, **settings).out)
 
 
 def last_key(source):
@@ -129,7 +125,7 @@ def test_several_fields_are_written_and_resumed(tmp_path, settings):
     with pytest.raises(KeyboardInterrupt):
         follow(source, tmp_path / "resumed", interrupt, **settings)
     assert pixmill.convert(source, tmp_path / "resumed", workers=1, **settings).decoded < 70
-    assert all_files(tmp_path / "resumed") == all_files(tmp_path / "out")
+    assert files_of(tmp_path / "resumed") == files_of(tmp_path / "out")
 
 
 def test_boxes_follow_too(tmp_path):
