@@ -22,12 +22,6 @@ def recognises(path):
     return propose_arrays(Root(path), Request(Recipe(), LabelRules(), ScanReport()))
 
 
-def scan_arrays(path, report):
-    listing, own = scan([path], Recipe())
-    report.ignored += own.ignored
-    return listing
-
-
 def contents(listing):
     """Each key's pixels, read as workers read them: in pickled parcels, and not in order."""
     found = {}
@@ -48,7 +42,7 @@ def test_cifar_keeps_its_ids_and_splits(tmp_path, name):
     made.dump(tmp_path / "set/data_batch_1", {"data": images[:6], "labels": labels[:6], "filenames": names}, 2)
     path = made.archive(tmp_path / "set", tmp_path / name) if "tar" in name else tmp_path / name
     assert recognises(path)
-    listing = scan_arrays(path, findings := ScanReport())
+    listing, findings = scan([path], Recipe())
     rows, found = [int(key[4:-4]) for key in listing.keys], contents(listing)
     assert sorted(rows) == list(range(18)) and listing.classes == ("zebra", "ant", "moth")
     assert np.array_equal([found[key] for key in listing.keys], images[rows])
@@ -62,7 +56,7 @@ def test_binary_interleaved_and_uneven_rows(tmp_path):
     np.column_stack([[0, 1, 0], made.flat(images)]).astype(np.uint8).tofile(tmp_path / "data_batch_1.bin")
     made.dump(tmp_path / "val_batch", {"data": images.transpose(0, 2, 3, 1).copy()})
     made.dump(tmp_path / "test_batch", {"data": [small.ravel(), images[0].ravel()], "image_sizes": [(2, 5), (32, 32)]})
-    found = contents(scan_arrays(tmp_path, ScanReport()))
+    found = contents(scan([tmp_path], Recipe())[0])
     assert np.array_equal(found["data_batch_1.bin/2"], images[2]) and np.array_equal(found["val_batch/1"], images[1])
     assert np.array_equal(found["test_batch/0"], small) and len(found) == 8
 
@@ -73,7 +67,7 @@ def test_a_dataset_keeps_its_groups_and_loses_its_placeholders(tmp_path):
     splits = {"train": (images[:4], [1, 0, 0, -1], [*"abcd"], details), "val": (images[4:], [1, 1], [*"ae"])}
     path = made.dataset(tmp_path / "out", ["z", "a"], splits)
     assert recognises(path)
-    listing = scan_arrays(path, findings := ScanReport())
+    listing, findings = scan([path], Recipe())
     assert listing.keys == ["train/0/a", "b", "d", "val/0/a", "e"] and listing.classes == ("z", "a")
     assert np.array_equal(list(listing.read()), images[[0, 1, 3, 4, 5]])
     assert list(zip(listing.labels, listing.splits, listing.groups, strict=True)) == [
@@ -97,13 +91,13 @@ def test_images_with_a_stray_file_are_not_arrays(tmp_path, home):
 
 def test_damage_and_change_are_source_errors(tmp_path):
     made.cifar10(tmp_path / "set")
-    listing = scan_arrays(tmp_path / "set", ScanReport())
+    listing, _ = scan([tmp_path / "set"], Recipe())
     shutil.copy(tmp_path / "set/readme.html", tmp_path / "set/test_batch")
     os.utime(tmp_path / "set/test_batch", (1, 1))
     with pytest.raises(SourceError, match="test_batch: has changed"):
         list(listing.read())
     with pytest.raises(SourceError, match="test_batch: is text"):
-        scan_arrays(tmp_path / "set", ScanReport())
+        scan([tmp_path / "set"], Recipe())
 
 
 def test_convert_takes_cifar_batches_and_datasets_by_itself(converted, tmp_path):
