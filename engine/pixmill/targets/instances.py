@@ -21,7 +21,6 @@ from pixmill.settings.recipe import Recipe, Size
 from pixmill.targets.boxes import picture_rects
 from pixmill.targets.objects import (
     Frame,
-    StatedObjects,
     StoredObjects,
     Target,
     as_array,
@@ -31,6 +30,7 @@ from pixmill.targets.objects import (
 )
 from pixmill.targets.protocol import ArrayFiles, Overlay, open_texts
 from pixmill.targets.serving import Geometry, Serving, Typed
+from pixmill.targets.stated_objects import StatedObjects
 
 _BITS = 8
 """This many masks share a plane of bytes, so that they are resized and moved together."""

@@ -17,7 +17,6 @@ from pixmill.settings.recipe import Found, Recipe, Size
 from pixmill.targets.boxes import LEAST_SHARE
 from pixmill.targets.objects import (
     FILL,
-    StatedObjects,
     StoredObjects,
     Target,
     as_array,
@@ -25,10 +24,10 @@ from pixmill.targets.objects import (
     has_area,
     object_kind,
     only,
-    to_stored,
 )
 from pixmill.targets.protocol import ArrayFiles, Overlay
 from pixmill.targets.serving import Serving, Typed
+from pixmill.targets.stated_objects import StatedObjects, to_stored
 
 VISIBILITY, PARTNER = 2, 3
 """A point is its x and y, its visibility, and the index of its partner in a mirror, or -1 if that is unknown."""

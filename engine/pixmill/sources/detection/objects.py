@@ -26,8 +26,9 @@ from pixmill.sources.paths import stem
 from pixmill.sources.request import Request
 from pixmill.targets.categories import Categories
 from pixmill.targets.instances import StatedInstances
-from pixmill.targets.objects import Objects, StatedObjects
+from pixmill.targets.objects import Objects
 from pixmill.targets.stated_boxes import StatedBoxes
+from pixmill.targets.stated_objects import StatedObjects
 
 
 class ObjectCollector(Collector, ABC):

@@ -21,8 +21,9 @@ from pixmill.sources.labels import whole_number
 from pixmill.sources.listing import Listing
 from pixmill.sources.request import Request
 from pixmill.targets.keypoints import VISIBILITY, StatedKeypoints, check_layout
-from pixmill.targets.objects import Objects, StatedObjects
+from pixmill.targets.objects import Objects
 from pixmill.targets.stated_boxes import StatedBoxes
+from pixmill.targets.stated_objects import StatedObjects
 
 _OPPOSITES = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
