@@ -11,7 +11,7 @@ from pixmill.base.arrays import Floats, Ints, Mask
 from pixmill.base.faults import Rejected
 from pixmill.imaging.codecs import png
 from pixmill.imaging.decode import decode, has_codec, our_settings
-from pixmill.imaging.geometry import frame, turned
+from pixmill.imaging.geometry import frame, inverse_orientation, turned
 from pixmill.imaging.metadata import read_orientation, trusts_xmp
 from pixmill.imaging.uncommon import tiff_header
 from pixmill.settings.recipe import Recipe, Size
@@ -85,7 +85,7 @@ def orientation_to_follow(declared: Size, data: object, recipe: Recipe) -> int:
     is_drawn_turned = agreement > 0 if agreement else is_shown_turned
     if is_drawn_turned == (recipe.exif and is_shown_turned):
         return 1
-    return {6: 8, 8: 6}.get(orientation, orientation) if is_drawn_turned else orientation
+    return inverse_orientation(orientation) if is_drawn_turned else orientation
 
 
 def turn_points(points: Floats, orientation: int) -> Floats:

@@ -15,7 +15,7 @@ from pixmill.base import formats
 from pixmill.base.faults import Fault, Rejected
 from pixmill.imaging import uncommon
 from pixmill.imaging.colour import flatten, load_eight_bits
-from pixmill.imaging.geometry import frame, turned
+from pixmill.imaging.geometry import frame, inverse_orientation, turned
 from pixmill.imaging.metadata import read_orientation, strip_metadata, trusts_xmp
 from pixmill.imaging.profiles import foreign_profile
 from pixmill.settings.recipe import Recipe, Size
@@ -29,7 +29,6 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_UNDO = {6: 8, 8: 6}
 _MARGIN = 2
 """A JPEG decoded at reduced scale keeps this many pixels for each one of the row, on each axis."""
 
@@ -117,7 +116,7 @@ def _decode(
     if kind == "PNG":
         orientation = read_orientation(image, trusts_xmp(recipe))
     if kind == "TIFF":  # Pillow has turned it upright while loading.
-        stored, orientation = flat.size, 1 if recipe.exif else _UNDO.get(orientation, orientation)
+        stored, orientation = flat.size, 1 if recipe.exif else inverse_orientation(orientation)
     elif not recipe.exif:
         orientation = 1
     return _upright(flat, stored, orientation)
@@ -133,7 +132,7 @@ def turn(image: Image.Image, orientation: int) -> Image.Image:
 
 
 def turn_back(image: Image.Image, orientation: int) -> Image.Image:
-    return turn(image, _UNDO.get(orientation, orientation))
+    return turn(image, inverse_orientation(orientation))
 
 
 def _open(data: bytes, kind: str) -> ImageFile.ImageFile:

@@ -59,6 +59,15 @@ def turned(size: Size, orientation: int) -> Size:
     return (size[1], size[0]) if orientation > 4 else size
 
 
+def inverse_orientation(orientation: int) -> int:
+    """Return the EXIF orientation that undoes another."""
+    return {6: 8, 8: 6}.get(orientation, orientation)
+
+
+def box_areas(corners: Floats) -> Floats:
+    return np.asarray((corners[:, 2:] - corners[:, :2]).prod(axis=1))
+
+
 def covering_sizes(sizes: Ints, size: Size, fraction: float) -> Ints:
     """Return the sizes that `Resize` gives images so that they cover `size / fraction`."""
     across, down = (math.floor(side / fraction + 1e-6) for side in size)

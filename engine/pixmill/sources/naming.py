@@ -1,7 +1,8 @@
 """The file endings of sources, and the names that are derived from paths."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from itertools import count
 from pathlib import Path
 
 from pixmill.base.columns import decode
@@ -24,6 +25,12 @@ def distinct_names(names: Iterable[str]) -> tuple[str, ...]:
             name = f"{base}-{counts[base]}"
         distinct[name] = None
     return tuple(distinct)
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """Return a source's name, or the first of `name~2`, `name~3` and so on that is not taken."""
+    choices = (f"{name}~{turn}" if turn > 1 else name for turn in count(1))
+    return next(choice for choice in choices if choice not in taken)
 
 
 def archive_stem(name: str) -> str:

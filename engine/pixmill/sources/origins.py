@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from pixmill.base.columns import TextColumn, encode
 from pixmill.base.lookup import find_last
 from pixmill.sources.listing import Listing
+from pixmill.sources.naming import free_name
 from pixmill.sources.report import ScanReport
 
 
@@ -27,8 +27,7 @@ def _inherited(listing: Listing, paths: Sequence[Path], report: ScanReport) -> L
     for number, path in enumerate(paths):
         entries, snapshot, first = np.flatnonzero(listing.source_ids == number), report.datasets.get(path), len(names)
         for name in snapshot.manifest.sources if snapshot else [listing.sources[number]]:
-            choices = (f"{name}~{turn}" if turn > 1 else name for turn in count(1))
-            names.append(next(choice for choice in choices if choice not in names))
+            names.append(free_name(name, names))
         source_ids[entries], report.numbers[path] = first, range(first, len(names))
         if snapshot:
             columns = [split.columns for split in snapshot.splits.values()]

@@ -20,6 +20,7 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.errors import UsageError
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.boxes import turn_points
+from pixmill.imaging.geometry import box_areas, inverse_orientation
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.targets.boxes import REJECTED_BOXES
 from pixmill.targets.categories import Categories
@@ -118,7 +119,7 @@ class Frame(NamedTuple):
     def to_original(self, points: Floats) -> Floats:
         """Map (n, 2) points from stored pixels to those that the annotations count in."""
         shares = (points - self.placement[:2]) / self.placement[2:]
-        return turn_points(shares, {6: 8, 8: 6}.get(self.orientation, self.orientation)) * self.original
+        return turn_points(shares, inverse_orientation(self.orientation)) * self.original
 
 
 @dataclass(frozen=True)
@@ -329,10 +330,6 @@ def as_array(values: Any) -> NDArray[Any]:
     if hasattr(values, "detach"):
         values = (values.float() if values.is_floating_point() else values).detach().cpu()
     return np.asarray(values)
-
-
-def box_areas(corners: Floats) -> Floats:
-    return np.asarray((corners[:, 2:] - corners[:, :2]).prod(axis=1))
 
 
 def box_sides(boxes: Any) -> Floats:

@@ -12,7 +12,13 @@ from pixmill.base.arrays import Index, Ints, Mask
 from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, examples
 from pixmill.base.ragged import Ragged
-from pixmill.imaging.boxes import may_need_turning, orientation_to_follow, placements, read_header, turn_corners
+from pixmill.imaging.boxes import (
+    may_need_turning,
+    orientation_of,
+    orientation_to_follow,
+    placements,
+    turn_corners,
+)
 from pixmill.imaging.geometry import stored_sizes
 from pixmill.settings.recipe import Recipe, Size
 from pixmill.targets.boxes import KIND, LEAST_SHARE, StoredBoxes, to_centred
@@ -93,7 +99,7 @@ def find_orientations(declared: Ints, wanted: Mask, originals: Originals) -> tup
     suspects = np.flatnonzero(may_need_turning(declared, originals.sizes, originals.recipe.exif) & wanted)
     for image, content in zip(suspects.tolist(), originals.read(suspects), strict=True):
         orientations[image] = orientation_to_follow(tuple(declared[image]), content, originals.recipe)
-        is_crosswise[image] &= (read_header(content) or (None, 1))[1] < 5
+        is_crosswise[image] &= orientation_of(content) < 5
     declared, sizes = np.sort(declared), np.sort(originals.sizes)
     is_other = is_crosswise | (declared != sizes).any(axis=1)
     if not len(odd := np.flatnonzero(declared.all(axis=1) & sizes.all(axis=1) & is_other)):

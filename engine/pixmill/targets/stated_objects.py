@@ -13,11 +13,11 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted
 from pixmill.base.ragged import Ragged
 from pixmill.imaging.boxes import placements, turn_points
-from pixmill.imaging.geometry import stored_sizes
+from pixmill.imaging.geometry import box_areas, stored_sizes
 from pixmill.settings.recipe import Recipe
 from pixmill.targets.boxes import LEAST_SHARE
 from pixmill.targets.categories import Categories
-from pixmill.targets.objects import BOX, COLUMNS, Objects, StoredObjects, box_areas
+from pixmill.targets.objects import BOX, COLUMNS, Objects, StoredObjects
 from pixmill.targets.protocol import Fitted, Kind, Originals, Targets
 from pixmill.targets.stated_boxes import fault_rows, find_orientations
 

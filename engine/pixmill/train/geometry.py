@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixmill.base.arrays import Floats, Ints, Mask
+from pixmill.imaging.geometry import box_areas
 from pixmill.settings.recipe import Size
 from pixmill.train.masks import follow_plan
 from pixmill.train.plans import Plan
@@ -57,7 +58,7 @@ class PlanGeometry:
             points = np.array([_mapped(maps[samples], corners[:, [x, y]]) for x in (0, 2) for y in (1, 3)])
             whole = np.hstack([points.min(axis=0), points.max(axis=0)])
             corners = whole.clip(0, np.tile(sizes[samples], 2))
-            shares *= _areas(corners) / np.maximum(_areas(whole), 1e-12)
+            shares *= box_areas(corners) / np.maximum(box_areas(whole), 1e-12)
         return corners, shares
 
     def move_mask(self, mask: NDArray[Any], sample: int, padding: int = 0) -> Ints:
@@ -102,7 +103,3 @@ def inverted(maps: Floats) -> Floats:
 
 def _mapped(maps: Floats, points: Floats) -> Floats:
     return np.asarray((maps[..., :2] * points[:, None]).sum(axis=2) + maps[..., 2])
-
-
-def _areas(corners: Floats) -> Floats:
-    return np.asarray((corners[:, 2:] - corners[:, :2]).prod(axis=1))

@@ -7,7 +7,7 @@ from PIL import Image
 
 from pixmill.base import runs
 from pixmill.base.arrays import Ints, Records
-from pixmill.imaging.geometry import Box
+from pixmill.imaging.geometry import Box, inverse_orientation
 from pixmill.native import mask_kernel
 
 TALLY = np.dtype([("index", "<i4"), ("colour", "<i4"), ("pixels", "<u4"), ("solid", "<u4")])
@@ -22,7 +22,7 @@ def turn(samples: Ints, orientation: int) -> Ints:
 
 
 def turn_back(samples: Ints, orientation: int) -> Ints:
-    return turn(samples, {6: 8, 8: 6}.get(orientation, orientation))
+    return turn(samples, inverse_orientation(orientation))
 
 
 def resize(samples: Ints, box: Box, out: Ints, table: Ints | None = None) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +22,7 @@ from pixmill.pipeline.decode.measure import content_digest
 from pixmill.pipeline.placement.fitting import fit_targets
 from pixmill.pipeline.placement.place import dictated_splits
 from pixmill.sources.listing import Listing
+from pixmill.sources.naming import free_name
 from pixmill.sources.report import ScanReport
 from pixmill.sources.spool import Spooler
 from pixmill.store.report import spelt
@@ -224,8 +224,7 @@ def _identify_sources(
         ids.append(len(names) if match is None else match)
         claimed.add(ids[-1])
         if match is None:
-            choices = (f"{name}~{turn}" if turn > 1 else name for turn in itertools.count(1))
-            names[next(choice for choice in choices if choice not in names)] = None
+            names[free_name(name, names)] = None
     return tuple(names), np.array(ids, np.uint32)
 
 
