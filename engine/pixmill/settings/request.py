@@ -6,8 +6,7 @@ from typing import Any
 
 from pixmill.base.errors import UsageError
 from pixmill.settings.declaration import SWITCH, Form, Group, check_fields, choice, parse_fields, setting
-from pixmill.settings.recipe import TASK_NAMES as TASK_NAMES
-from pixmill.settings.recipe import Recipe, SourceOptions, flag
+from pixmill.settings.recipe import TASK_NAMES, Recipe, SourceOptions, flag
 from pixmill.settings.values import PathLike, parse_path
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pixmill.settings.command import Command
-from pixmill.settings.recipe import Recipe
-from pixmill.settings.request import TASK_NAMES
+from pixmill.settings.recipe import TASK_NAMES, Recipe
 from pixmill.sources.labels import LabelRules
 from pixmill.sources.report import ScanReport
 from pixmill.sources.roots import Roots

@@ -13,8 +13,7 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted, printable
 from pixmill.base.errors import SourceError, UsageError
 from pixmill.settings.command import AmbiguityError, Command, Flags
-from pixmill.settings.recipe import SPLIT_NAMES, Recipe
-from pixmill.settings.request import TASK_NAMES
+from pixmill.settings.recipe import SPLIT_NAMES, TASK_NAMES, Recipe
 from pixmill.sources.ambiguities import explain, stop_for, warn_of
 from pixmill.sources.description.syntax import Description
 from pixmill.sources.fs import access

@@ -65,9 +65,6 @@ class Serving(Protocol):
     def draws(self) -> Hashes:
         """Return a random number for each sample, which differs in each epoch."""
 
-    def pixels(self, sample: int) -> NDArray[Any]:
-        """Return one sample's decoded raster, as it is stored."""
-
     def ids(self) -> list[Ints]:
         """Return the augmented int64 (n, H, W) masks of each view. They may be stored as arrays or as run lengths."""
 

@@ -130,9 +130,6 @@ class FieldServing:
         positions = self.server.samples.positions  # A subset gets the same random numbers as the dataset.
         return draw(self.rows if positions is None else positions[self.rows], "target", self.seed, self.request.epoch)
 
-    def pixels(self, sample: int) -> NDArray[Any]:
-        return self._layer[0].pixels(self._layer[1][sample])
-
     def ids(self) -> list[Ints]:
         pairs = zip(self.server.maskers, self.plans, strict=True)
         return [masker.assemble(*self._layer, self.sizes, plan, self.request.spread) for masker, plan in pairs]

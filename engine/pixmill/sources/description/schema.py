@@ -10,8 +10,7 @@ from typing import Any, NoReturn
 from pixmill.base.deep import DTYPES
 from pixmill.base.display import quoted
 from pixmill.base.errors import SourceError
-from pixmill.settings.recipe import MASK_VALUES, SPLIT_NAMES, SPLITS
-from pixmill.settings.request import TASK_NAMES
+from pixmill.settings.recipe import MASK_VALUES, SPLIT_NAMES, SPLITS, TASK_NAMES
 from pixmill.sources.description import patterns
 from pixmill.sources.description.parts import KEYS
 from pixmill.sources.description.patterns import Field, Pattern, Token

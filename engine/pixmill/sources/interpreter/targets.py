@@ -12,8 +12,7 @@ from pixmill.base.columns import TextColumn
 from pixmill.base.display import counted
 from pixmill.base.errors import SourceError
 from pixmill.base.lookup import find_last
-from pixmill.settings.recipe import SPLITS, SourceOptions
-from pixmill.settings.request import TASK_NAMES
+from pixmill.settings.recipe import SPLITS, TASK_NAMES, SourceOptions
 from pixmill.sources.description.schema import DOCUMENTS, IN_IMAGES, SIDECARS, TargetSpec
 from pixmill.sources.interpreter.classes import read_classes, stated_order
 from pixmill.sources.interpreter.files import Found, orphans_of

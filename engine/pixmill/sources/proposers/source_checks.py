@@ -9,7 +9,7 @@ from dataclasses import replace
 from pixmill.base.display import counted, examples, printable, quoted
 from pixmill.base.errors import SourceError
 from pixmill.settings.command import Flags
-from pixmill.settings.request import TASK_NAMES
+from pixmill.settings.recipe import TASK_NAMES
 from pixmill.sources.fs import access
 from pixmill.sources.fs.tree import with_suffix
 from pixmill.sources.proposers.draft import Draft
