@@ -240,7 +240,7 @@ def _refuse(table: Table, ours: TextColumn, spec: TableSpec) -> None:
             f"{quoted(spec.match[column].text)} gives {examples(filter(None, ours[:3]), 0)}, and its column "
             f"{quoted(column)} differs{beside(next(filter(None, ours), ''), cells)}"
         )
-    raise SourceError(
+    raise body.UnmatchedError(
         f"{table.place(0)}: no file for {examples((cell[:120] for cell in cells[:1]), 0)}, nor for any other row; the "
         f"source has {examples(ours[:3], len(ours)) or 'no images'}. Pass the images' folder or archive as SRC, or "
         "check --image-column"

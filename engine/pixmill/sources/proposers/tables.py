@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pixmill.base.arrays import Ints, Mask
-from pixmill.base.errors import SourceError, UsageError
+from pixmill.base.errors import UsageError
 from pixmill.settings.command import AmbiguityError
 from pixmill.settings.recipe import SPLITS, SourceOptions
 from pixmill.sources.description.syntax import Description
@@ -23,6 +23,7 @@ from pixmill.sources.proposers.unused_tables import check_blocks, check_unused
 from pixmill.sources.report import Ambiguity, Reading, Risk
 from pixmill.sources.request import Request
 from pixmill.sources.split_words import TEST, TRAIN
+from pixmill.sources.tables.body import UnmatchedError
 from pixmill.sources.tables.vocabulary import plain
 
 _GROUP_COLUMNS = "(patient|subject|participant)(id|no|number)?", "(video|lesion|study|case|slide)(id|uid|name)"
@@ -109,9 +110,7 @@ def _listed(drafts: Sequence[Draft], tester: Tester) -> list[Guess]:
                 guess.split, guess.is_split, guess.rank = split, True, len(guesses)
                 tester.has_row([guess])
                 guesses.append(guess)
-        except SourceError as error:
-            if "no file for" not in str(error) and "names no image" not in str(error):
-                raise
+        except UnmatchedError:
             report.warnings.append(f"{root.shown(name)} names no image that is there, so it is not used")
             unmatched[split] = root.shown(name)
     if len(unmatched) > 1 and not guesses:

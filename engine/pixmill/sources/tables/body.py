@@ -16,6 +16,10 @@ from pixmill.sources.tables.matching import Matcher
 _MOST_TITLE_ROWS = 30
 
 
+class UnmatchedError(SourceError):
+    """A table, or one of its rows, names no image."""
+
+
 def under_names(grid: Grid, needed: Collection[str]) -> Grid:
     """Return the rows below the first that has most of the `needed` names, with that row as their header."""
     names, usual = {*map(words.plain, needed)} - {""}, int(np.bincount(grid.widths, minlength=1).argmax())
@@ -142,7 +146,7 @@ def without_remarks(grid: Grid, image: int, matcher: Matcher) -> Grid:
         is_data[row] &= not re.match(r"(?i)(grand )?total\b|sum\b|count\b|合计|总计|\(?[0-9,]+ rows", firsts[row])
     if len(blank := np.flatnonzero(is_data & (np.diff(ids.offsets) == 0))):
         cells = grid.row(blank[0])
-        raise SourceError(
+        raise UnmatchedError(
             f"{grid.place(blank[0])}: names no image in {grid.title(image)}, only {examples(cells, len(cells), 6)}; "
             "fill it in or remove the row"
         )
