@@ -82,9 +82,10 @@ def test_other_formats_keep_their_values(tmp_path, decoder):
         encoded(Image.fromarray(grey[0])),
         encoded(Image.fromarray(np.rot90(grey[0])), exif=turn),
         b"P5\n# c\n48 40 4095\n" + grey.astype(">u2").tobytes(),
+        b"P5\n48 40 4095# c\n\n" + grey.astype(">u2").tobytes(),
     ]
     ds = convert(tmp_path / "grey", files, dtype="uint16", size=SIZE, decoder=decoder)
-    np.testing.assert_array_equal(ds.images, np.broadcast_to(grey, (3, 3, 40, 48)))
+    np.testing.assert_array_equal(ds.images, np.broadcast_to(grey, (4, 3, 40, 48)))
     wide = pytest.importorskip("imagecodecs").png_encode(np.ascontiguousarray(rgba.transpose(1, 2, 0)))
     np.testing.assert_array_equal(convert(tmp_path, [wide] * 2, size=SIZE, decoder=decoder, **ALL).image(0), rgba)
 

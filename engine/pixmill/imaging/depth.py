@@ -38,10 +38,11 @@ def grey_step(image: ImageFile.ImageFile) -> int | None:
 
 def stated_depth(image: ImageFile.ImageFile) -> int | None:
     """Return the bit depth of Pillow's pixels, if the file declares one. Pillow stretches such a PGM to 16 bits."""
-    return 16 if _ppm_maximum(image) not in (None, 65535) else 12 if raw_mode(image) == "I;12" else None
+    return 16 if ppm_maximum(image) not in (None, 65535) else 12 if raw_mode(image) == "I;12" else None
 
 
-def _ppm_maximum(image: ImageFile.ImageFile) -> int | None:
+def ppm_maximum(image: ImageFile.ImageFile) -> int | None:
+    """Return the maximum that a PGM or PPM file states, unless Pillow reads its values as they are."""
     arguments = image.tile[0].args if image.format == "PPM" else None
     return arguments[-1] if isinstance(arguments, tuple) and image.tile[0].codec_name != "raw" else None
 
@@ -49,7 +50,7 @@ def _ppm_maximum(image: ImageFile.ImageFile) -> int | None:
 def has_wide_colour(image: ImageFile.ImageFile) -> bool:
     """Return whether this unloaded image has 16-bit colour, of which Pillow alone keeps only the high bytes."""
     if image.format == "PPM":
-        return image.mode == "RGB" and _ppm_maximum(image) == 65535 and image.tile[0].codec_name == "ppm"
+        return image.mode == "RGB" and ppm_maximum(image) == 65535 and image.tile[0].codec_name == "ppm"
     return image.mode in ("RGB", "RGBA") and raw_mode(image).endswith((";16B", ";16L", ";16N"))
 
 

@@ -8,7 +8,7 @@ from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from pixmill.base.arrays import Pixels
 from pixmill.base.deep import DTYPES, NODATA_MARKS, can_hold
@@ -25,7 +25,6 @@ from pixmill.settings.recipe import Recipe, Size
 
 _PALETTE, _INKS, _ORIENTATION = 3, 5, 274
 _LUMA = np.array([0.299, 0.587, 0.114])
-_NETPBM = re.compile(rb"P([2356])(?:(?:\s|#[^\n\r]*)+(\d+)){3}\s")
 _BYTES_A_VALUE = 20
 """The most that a value takes while it is decoded, converted and resized around missing ones."""
 
@@ -116,8 +115,8 @@ def _read_with_pillow(data: bytes, kind: str, recipe: Recipe, admit: uncommon.Ad
         try:
             image = reopen()
             admit(image.width * image.height, 4 * image.width * image.height)
-            if header := _NETPBM.match(data):
-                return _netpbm_values(data, header, image), 1
+            if data[:2] in (b"P2", b"P3", b"P5", b"P6"):
+                return _netpbm_values(data, image), 1
             if depth.has_wide_colour(image):
                 samples = depth.wide_colour_samples(reopen)
             elif image.mode in (*depth.WIDE_MODES, "1", "L", "LA", "RGB", "RGBA"):
@@ -132,13 +131,14 @@ def _read_with_pillow(data: bytes, kind: str, recipe: Recipe, admit: uncommon.Ad
             raise Rejected(fault_of(str(error).lower(), data)) from None
 
 
-def _netpbm_values(data: bytes, header: re.Match[bytes], image: Image.Image) -> Pixels:
+def _netpbm_values(data: bytes, image: ImageFile.ImageFile) -> Pixels:
     """Return the values of a PGM or PPM file, which Pillow would stretch from its stated maximum."""
     shape = image.height, image.width, len(image.getbands())
     count = shape[0] * shape[1] * shape[2]
-    if header[1] in b"23":
-        return np.array(data[header.end() :].split()[:count], np.int64).reshape(shape)
-    return np.frombuffer(data, ">u2" if int(header[2]) > 255 else "u1", count, header.end()).reshape(shape)
+    start, is_wide = image.tile[0].offset, image.mode == "I" or (depth.ppm_maximum(image) or 0) > 255
+    if data[1] in b"23":
+        return np.array(data[start:].split()[:count], np.int64).reshape(shape)
+    return np.frombuffer(data, ">u2" if is_wide else "u1", count, start).reshape(shape)
 
 
 def turned_values(values: Pixels, orientation: int) -> Pixels:
