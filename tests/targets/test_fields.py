@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import pixmill
+from making import write_files
 from many_fields import (
     CELL,
     COUNT,
@@ -412,3 +413,32 @@ def test_an_append_says_which_field_was_edited(tmp_path):
     told = " ".join(pixmill.append(source, out, workers=1).warnings)
     assert '1 file moved to another class ("images/4.png")' in told
     assert '1 file with an edit in the field "text" ("images/3.png")' in told
+
+
+def two_images(folder, table):
+    write_files(folder, ["img/a.jpg", "img/b.jpg"])
+    (folder / "t.csv").write_text(table)
+    return {"root": str(folder), "images": "img/*.jpg"}
+
+
+def test_two_fields_read_their_own_columns_of_one_table_of_boxes(tmp_path):
+    table = "filename,xmin,ymin,xmax,ymax,species,colour\na.jpg,1,1,9,9,cat,red\nb.jpg,2,2,9,9,dog,blue\n"
+    boxes = {"kind": "boxes", "format": "csv", "file": "t.csv"}
+    targets = {name: {**boxes, "columns": {"label": name}} for name in ("species", "colour")}
+    out = convert({**two_images(tmp_path / "source", table), "targets": targets}, tmp_path / "out")
+    ds = pixmill.open(out, "train")
+    assert [*ds.classes] == ["cat", "dog"] and [*ds.field_classes("colour")] == ["blue", "red"]
+
+
+@pytest.mark.parametrize("first", [{}, {"score": {"kind": "values", "from": "{t.x}"}}])
+@pytest.mark.parametrize(
+    ("own", "names"), [({"classes": {"0": "day", "1": "night"}}, ["day", "night"]), ({}, ["0", "1"])]
+)
+def test_a_label_map_names_the_classes_of_one_field(tmp_path, first, own, names):
+    description = two_images(tmp_path / "source", "file,x,y\na.jpg,0,1\nb.jpg,1,0\n")
+    description["tables"] = {"t": {"file": "t.csv", "image": "file"}}
+    animal, time = ({"kind": "class", "from": value} for value in ("{t.x}", "{t.y}"))
+    description["targets"] = {**first, "animal": animal, "time": time | own}
+    (label_map := tmp_path / "map.txt").write_text("0 cat\n1 dog\n")
+    ds = pixmill.open(convert(description, tmp_path / "out", label_map=label_map), "train")
+    assert [*ds.field_classes("animal")] == ["cat", "dog"] and [*ds.field_classes("time")] == names

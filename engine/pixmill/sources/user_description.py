@@ -128,16 +128,29 @@ def edited_by_flags(parts: Sequence[Description], request: Request) -> list[Desc
     """Return the parts with `--label-map` and `--mask-values` written into their targets."""
     by_id, values = request.rules.label_map, request.recipe.mask_values
 
-    def edited(target: Any) -> Any:
+    def edited(target: Any, takes_map: bool) -> Any:
         if not isinstance(target, dict):
             return target
-        if by_id and target.get("kind") not in ("values", "captions"):
+        if by_id and takes_map:
             target = {**target, "classes": {str(number): name for number, name in by_id.items()}}
         return {**target, "values": values} if values != "auto" and target.get("kind") == "masks" else target
 
+    def all_edited(targets: Description) -> Description:
+        mapped = _first_with_classes(targets, request)
+        return {name: edited(each, name == mapped) for name, each in targets.items()}
+
     return [
-        {**part, "targets": {name: edited(each) for name, each in part["targets"].items()}}
-        if isinstance(part.get("targets"), dict)
-        else part
+        {**part, "targets": all_edited(part["targets"])} if isinstance(part.get("targets"), dict) else part
         for part in parts
     ]
+
+
+def _first_with_classes(targets: Description, request: Request) -> str | None:
+    """Return the target that `--label-map` is for: the first field that has classes."""
+    kinds = {name: each.get("kind") for name, each in targets.items() if isinstance(each, dict)}
+    names = [name for name, kind in kinds.items() if kind not in ("values", "captions", "image")]
+    stored = [name for name in request.recipe.by_field if name in names] if request.recipe.fields else []
+    asked = [name for name in names if kinds[name] == request.kind]
+    if (request.kind, asked) == ("multilabel", []):
+        asked = [name for name in names if kinds[name] == "boxes"]
+    return next(iter(stored or sorted(asked or names, key=lambda name: name != request.recipe.field_name)), None)

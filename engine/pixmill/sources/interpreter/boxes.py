@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -180,11 +180,17 @@ def _classes(labels: Sequence[str], names: Names, request: Request) -> _Classes:
     return distinct_names(by_id.get(number, str(number)) for number in range(max(*by_id, *ids) + 1)), "own", ids
 
 
+def document_key(name: str, form: str, kind: str, options: SourceOptions) -> Hashable:
+    """Return the key of a parsed file in its root. It holds everything that the parsing depends on."""
+    of_table = options.delimiter, options.encoding, options.image_column, options.label_column, options.split_column
+    return name, form, COCO_KEYS.get(kind, ""), of_table if form == "csv" else ()
+
+
 def document_of(root: Root, name: str, form: str, kind: str, options: SourceOptions) -> BoxFile | None:
     """Parse a file that lists many images, for a `kind` of target. None for a CSV of anything but boxes."""
-    key = name, form, COCO_KEYS.get(kind, "")
+    key = document_key(name, form, kind, options)
     if key not in root.parsed:
-        parse = _DOCUMENTS.get(form) or partial(coco_file.parse, shape_key=key[2])
+        parse = _DOCUMENTS.get(form) or partial(coco_file.parse, shape_key=COCO_KEYS.get(kind, ""))
         parse = partial(box_table.parse, options=options) if form == "csv" else parse
         root.parsed[key] = parse(root.text(name, options.encoding if form == "csv" else None), name, root.shown(name))
     document: BoxFile | None = root.parsed[key]

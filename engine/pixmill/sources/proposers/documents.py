@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from pixmill.sources.description.syntax import Description
 from pixmill.sources.detection import box_table
 from pixmill.sources.detection.box_file import BoxFile
 from pixmill.sources.fs import access
-from pixmill.sources.interpreter.boxes import document_of, locate
+from pixmill.sources.interpreter.boxes import document_key, document_of, locate
 from pixmill.sources.naming import from_root
 from pixmill.sources.paths import common_folder, is_below, parents, relative, stem
 from pixmill.sources.proposers.draft import Draft
@@ -150,8 +151,8 @@ def _propose_alone(documents: Sequence[Document], request: Request) -> list[Draf
     root.cover([relative(f"{folder}/", top).strip("/") for folder in (*folders, *map(posixpath.dirname, paths))])
     moved = []
     for (own, form, file), path in zip(documents, paths, strict=True):
-        key = COCO_KEYS.get(request.recipe.task, "")
-        root.parsed[relative(path, top), form, key] = own.parsed.pop((file.path, form, key))
+        key = partial(document_key, form=form, kind=request.recipe.task, options=request.recipe.source)
+        root.parsed[key(relative(path, top))] = own.parsed.pop(key(file.path))
         file.path = relative(path, top)
         moved.append((root, form, file))
     return propose(root, moved, request)
